@@ -1,0 +1,201 @@
+//! The general matrix product.
+
+use std::ops::Range;
+
+use super::dots::{self, Thin};
+use super::microkernel::{Offsets, PanelProduct, TILE_ROWS, panel_depth};
+use super::view::{Matrix, span};
+use crate::scratch::{Scratch, spread};
+use crate::simd::Level;
+use crate::tasks::{self, Blocks, Cells, Shared, cells, unravel};
+
+/// A block of `a` with this many rows stays in the second-level cache.
+const BLOCK_ROWS: usize = 192;
+/// The columns of `b` that are packed together, so that whole runs of cache lines are read.
+const PACKED_COLUMNS: usize = 64;
+/// The rows of an unpacked `b` that are read side by side: few enough for the prefetcher to follow.
+const STREAMED_ROWS: usize = 16;
+/// An operand of at most this many values is cheap to read in any order.
+const CACHED: usize = 8192;
+
+/// `alpha * a * b + beta * c + bias`.
+#[derive(Clone, Copy)]
+pub struct Gemm<'a> {
+    pub a: Matrix<'a>,
+    pub b: Matrix<'a>,
+    pub alpha: f32,
+    /// When zero, what `c` held is ignored, even NaN.
+    pub beta: f32,
+    /// One value per column.
+    pub bias: Option<&'a [f32]>,
+}
+
+/// Writes the result to `c`, whose rows are `c_step` apart.
+pub fn gemm(level: Level, product: &Gemm, c: &mut [f32], c_step: usize) {
+    let ([m, k], [b_rows, n]) = (product.a.shape(), product.b.shape());
+    assert!(k == b_rows && product.bias.is_none_or(|bias| bias.len() == n));
+    assert!(span([m, n], [c_step, 1]) <= c.len() && (m <= 1 || c_step >= n));
+    if m == 0 || n == 0 {
+        return;
+    }
+    let long = k >= 4 * level.lanes();
+    if k == 0 {
+        for i in 0..m {
+            for (j, value) in c[i * c_step..][..n].iter_mut().enumerate() {
+                *value = product.addend(*value, j);
+            }
+        }
+    } else if long && m <= 4 && product.b.transposed().has_contiguous_rows() {
+        dots::multiply(level, product, Thin::Left, c, c_step);
+    } else if long && n <= 4 && product.a.has_contiguous_rows() {
+        dots::multiply(level, product, Thin::Right, c, c_step);
+    } else if n == 1 && m > 1 && c_step == 1 && product.bias.is_none() {
+        let (a, b) = (product.b.transposed(), product.a.transposed());
+        Gemm { a, b, ..*product }.in_blocks(level, c, m);
+    } else {
+        product.in_blocks(level, c, c_step);
+    }
+}
+
+impl Gemm<'_> {
+    /// What is added to the scaled product at a place in `column` that held `old`.
+    pub(super) fn addend(&self, old: f32, column: usize) -> f32 {
+        let kept = if self.beta == 0.0 { 0.0 } else { self.beta * old };
+        kept + self.bias.map_or(0.0, |bias| bias[column])
+    }
+
+    fn in_blocks(&self, level: Level, c: &mut [f32], c_step: usize) {
+        let ([m, k], n) = (self.a.shape(), self.b.shape()[1]);
+        let threads = tasks::threads_for((m + 4).saturating_mul(n + 4).saturating_mul(k + 4) / 16);
+        // Each task packs its own operands, which costs least when its block is square.
+        let (mut down, mut across) = (m.div_ceil(BLOCK_ROWS), 1);
+        while threads > 1 && !(down * across).is_multiple_of(threads) && down * across < 4 * threads
+        {
+            if m / down > n / across { down += 1 } else { across += 1 }
+        }
+        let rows = Blocks::about(m, down, TILE_ROWS);
+        let columns = Blocks::about(n, across, level.panel_width());
+        let c = Shared::new(c);
+        tasks::run(threads, rows.count() * columns.count(), |task| {
+            let [i, j] = unravel(task, [rows.count(), columns.count()]);
+            // SAFETY: each task writes its own block of `c`, whose rows do not overlap.
+            self.block(level, rows.get(i), columns.get(j), unsafe { c.cells() }, c_step);
+        });
+    }
+
+    fn block(
+        &self,
+        level: Level,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        c: Cells,
+        c_step: usize,
+    ) {
+        let ([k, n], width) = (self.b.shape(), level.panel_width());
+        let b_is_small = span([k, n], self.b.steps()) <= CACHED;
+        let b_in_place =
+            self.b.has_contiguous_rows() && (b_is_small || rows.len() <= 2 * TILE_ROWS);
+        let a_in_place = span(self.a.shape(), self.a.steps()) <= CACHED
+            || (self.a.has_contiguous_rows() && columns.len() <= 4 * width);
+        let streamed = b_in_place && !b_is_small && n > width;
+        let depths = Blocks::up_to(k, if streamed { STREAMED_ROWS } else { panel_depth(level) });
+        let a_step = spread(depths.size);
+        let mut a_copy = Scratch::new(if a_in_place { 0 } else { rows.len() * a_step });
+        let mut panels = Scratch::new(depths.size * PACKED_COLUMNS);
+
+        for depth in depths.iter() {
+            let mut a = self.a.block(rows.clone(), depth.clone());
+            if !a_in_place {
+                a.copy_to(level, cells(&mut a_copy), a_step);
+                a = Matrix::row_major(&a_copy, a.shape(), a_step);
+            }
+            let multiply = |panel: &[f32], panel_step, columns: Range<usize>| {
+                PanelProduct {
+                    left: a.values(),
+                    left_rows: Offsets::strided(rows.len(), a.steps()[0]),
+                    left_columns: Offsets::strided(depth.len(), a.steps()[1]),
+                    panel,
+                    panel_step,
+                    columns: columns.len(),
+                    out: &c[rows.start * c_step + columns.start..],
+                    out_rows: Offsets::strided(rows.len(), c_step),
+                    alpha: self.alpha,
+                    beta: if depth.start == 0 { self.beta } else { 1.0 },
+                    bias: self.bias.filter(|_| depth.start == 0).map(|bias| &bias[columns]),
+                }
+                .run(level)
+            };
+            let mut next = columns.start;
+            while b_in_place && next + width <= columns.end {
+                let b = self.b.block(depth.clone(), next..next + width);
+                multiply(b.values(), b.steps()[0], next..next + width);
+                next += width;
+            }
+            for first in (next..columns.end).step_by(PACKED_COLUMNS) {
+                let end = columns.end.min(first + PACKED_COLUMNS);
+                let strips = (first..end).step_by(width).map(|start| start..end.min(start + width));
+                for (strip, panel) in strips.clone().zip(panels.chunks_mut(depths.size * width)) {
+                    self.b.block(depth.clone(), strip).pack(level, panel, width);
+                }
+                for (strip, panel) in strips.zip(panels.chunks(depths.size * width)) {
+                    multiply(panel, width, strip);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::Rng;
+
+    use super::*;
+    use crate::testing::{pick, seeded, small_integers};
+
+    #[test]
+    fn random_products_match_the_definition() {
+        let rng = &mut seeded();
+        let sizes = [0, 1, 1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 33, 64, 70, 131, 200, 300, 601];
+        for _ in 0..700 {
+            let [m, n, k] = [(); 3].map(|()| pick(rng, &sizes));
+            if m * n * k > 4_000_000 {
+                continue;
+            }
+            let [a_steps, b_steps] = [[m, k], [k, n]].map(|[rows, columns]| {
+                let layouts = [
+                    [columns, 1],
+                    [1, rows],
+                    [columns + 3, 1],
+                    [1, rows + 1],
+                    [2, 2 * rows],
+                    [0, 1],
+                ];
+                pick(rng, &layouts)
+            });
+            let a = small_integers(rng, span([m, k], a_steps));
+            let b = small_integers(rng, span([k, n], b_steps));
+            let bias = rng.random_bool(0.3).then(|| small_integers(rng, n));
+            let (alpha, beta) = (pick(rng, &[1.0, -0.5]), pick(rng, &[0.0, 0.0, 1.0, 2.0]));
+            let step = n + pick(rng, &[0, 0, 5]);
+            let mut before = small_integers(rng, m * step);
+            let mut expected = before.clone();
+            for (i, j) in (0..m).flat_map(|i| (0..n).map(move |j| (i, j))) {
+                let term =
+                    |l| a[i * a_steps[0] + l * a_steps[1]] * b[l * b_steps[0] + j * b_steps[1]];
+                let at = i * step + j;
+                expected[at] = alpha * (0..k).map(term).sum::<f32>()
+                    + beta * before[at]
+                    + bias.as_ref().map_or(0.0, |bias| bias[j]);
+                if beta == 0.0 {
+                    before[at] = f32::NAN;
+                }
+            }
+            let (a, b) = (Matrix::new(&a, [m, k], a_steps), Matrix::new(&b, [k, n], b_steps));
+            for level in Level::all() {
+                let mut c = before.clone();
+                gemm(level, &Gemm { a, b, alpha, beta, bias: bias.as_deref() }, &mut c, step);
+                assert!(c == expected, "{level:?}: {m}x{k} {a_steps:?} by {k}x{n} {b_steps:?}");
+            }
+        }
+    }
+}

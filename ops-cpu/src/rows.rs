@@ -1,0 +1,35 @@
+//! Small vectorised loops over contiguous values.
+
+use crate::simd::{Level, Simd, Vector, vectorized};
+
+pub fn sum(level: Level, values: &[f32]) -> f32 {
+    vectorized!(level, s => lane_sums(s, values).sum())
+}
+
+#[inline(always)]
+pub fn lane_sums<S: Simd>(s: S, values: &[f32]) -> S::Vector {
+    let mut sums = [s.splat(0.0); 4];
+    let blocks = values.chunks_exact(4 * S::LANES);
+    for rest in blocks.remainder().chunks(S::LANES) {
+        sums[0] = sums[0] + s.load(rest);
+    }
+    for block in blocks {
+        for (i, sum) in sums.iter_mut().enumerate() {
+            *sum = *sum + s.load(&block[i * S::LANES..]);
+        }
+    }
+    (sums[0] + sums[1]) + (sums[2] + sums[3])
+}
+
+/// Adds `from` to `to`, which is no longer.
+#[inline(always)]
+pub fn add<S: Simd>(s: S, from: &[f32], to: &mut [f32]) {
+    let from = &from[..to.len()];
+    let whole = to.len() / S::LANES * S::LANES;
+    for (from, to) in from.chunks_exact(S::LANES).zip(to.chunks_exact_mut(S::LANES)) {
+        s.store(s.load(from) + s.load(to), to);
+    }
+    if whole < to.len() {
+        s.store(s.load(&from[whole..]) + s.load(&to[whole..]), &mut to[whole..]);
+    }
+}

@@ -1,0 +1,172 @@
+//! The choice of instruction set, made once at run time.
+
+use std::sync::OnceLock;
+
+use super::Simd;
+use super::portable::Portable;
+#[cfg(target_arch = "x86_64")]
+use super::{avx2::Avx2, avx512::Avx512};
+
+const VARIABLE: &str = "REMX_CPU";
+const NAMES: [&str; 3] = ["avx512", "avx2", "portable"];
+
+/// An instruction set that this CPU has.
+#[derive(Clone, Copy, Debug)]
+pub enum Level {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(Avx2),
+    Portable(Portable<4>),
+    #[cfg(test)]
+    SixteenLanes(Portable<16>),
+}
+
+/// Evaluates `$kernel` with `$simd` bound to the level's [`Simd`], compiled for its instructions.
+macro_rules! vectorized {
+    ($level:expr, $simd:ident => $kernel:expr) => {{
+        use $crate::simd::{Level, Simd};
+        match $level {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512($simd) => Simd::enter(
+                $simd,
+                #[inline(always)]
+                || $kernel,
+            ),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2($simd) => Simd::enter(
+                $simd,
+                #[inline(always)]
+                || $kernel,
+            ),
+            Level::Portable($simd) => Simd::enter(
+                $simd,
+                #[inline(always)]
+                || $kernel,
+            ),
+            #[cfg(test)]
+            Level::SixteenLanes($simd) => Simd::enter(
+                $simd,
+                #[inline(always)]
+                || $kernel,
+            ),
+        }
+    }};
+}
+pub(crate) use vectorized;
+
+impl Level {
+    /// The level that `REMX_CPU` names, or else the best one.
+    pub fn selected() -> Result<Self, &'static str> {
+        static SELECTED: OnceLock<Result<Level, String>> = OnceLock::new();
+        let choose = || {
+            let wanted = std::env::var_os(VARIABLE).unwrap_or_default();
+            Self::choose(&wanted.to_string_lossy(), Self::detect)
+        };
+        SELECTED.get_or_init(choose).as_ref().copied().map_err(String::as_str)
+    }
+
+    fn choose(wanted: &str, detect: impl Fn(&str) -> Option<Self>) -> Result<Self, String> {
+        if wanted.is_empty() {
+            Ok(NAMES.into_iter().find_map(detect).unwrap_or(Self::Portable(Portable)))
+        } else if NAMES.contains(&wanted) {
+            detect(wanted).ok_or_else(|| {
+                format!("{VARIABLE} is '{wanted}', but this CPU lacks those instructions")
+            })
+        } else {
+            Err(format!("{VARIABLE} is '{wanted}'; expected one of {}", NAMES.join(", ")))
+        }
+    }
+
+    fn detect(name: &str) -> Option<Self> {
+        match name {
+            #[cfg(target_arch = "x86_64")]
+            "avx512" => Avx512::detect().map(Self::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            "avx2" => Avx2::detect().map(Self::Avx2),
+            "portable" => Some(Self::Portable(Portable)),
+            _ => None,
+        }
+    }
+
+    /// Every level that this CPU has, and the stand-in for AVX-512.
+    #[cfg(test)]
+    pub fn all() -> Vec<Self> {
+        NAMES.into_iter().filter_map(Self::detect).chain([Self::SixteenLanes(Portable)]).collect()
+    }
+
+    pub fn lanes(self) -> usize {
+        self.geometry().0
+    }
+
+    /// The most columns that one call of the matrix microkernel covers.
+    pub fn panel_width(self) -> usize {
+        let (lanes, vectors) = self.geometry();
+        lanes * vectors
+    }
+
+    fn geometry(self) -> (usize, usize) {
+        fn of<S: Simd>(_: S) -> (usize, usize) {
+            (S::LANES, S::TILE_VECTORS)
+        }
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(simd) => of(simd),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(simd) => of(simd),
+            Self::Portable(simd) => of(simd),
+            #[cfg(test)]
+            Self::SixteenLanes(simd) => of(simd),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::Vector;
+
+    #[test]
+    fn a_level_can_be_forced_only_if_known_and_present() {
+        let only_portable = |name: &str| Level::detect(name).filter(|_| name == "portable");
+        assert!(matches!(Level::choose("", only_portable), Ok(Level::Portable(_))));
+        assert!(matches!(Level::choose("portable", Level::detect), Ok(Level::Portable(_))));
+        assert!(Level::choose("avx2", only_portable).unwrap_err().contains("this CPU lacks"));
+        assert!(Level::choose("sse", Level::detect).unwrap_err().contains("REMX_CPU is 'sse'"));
+    }
+
+    #[test]
+    fn short_loads_and_stores_touch_only_their_lanes() {
+        let values: Vec<f32> = (1..=16).map(|i| i as f32).collect();
+        for level in Level::all() {
+            for count in 0..=level.lanes() {
+                let mut out = [-1.0; 17];
+                let sum = vectorized!(level, s => {
+                    s.store(s.load(&values), &mut out[..count]);
+                    s.load(&values[..count]).sum()
+                });
+                assert_eq!(out[..count], values[..count]);
+                assert!(out[count..].iter().all(|&x| x == -1.0));
+                assert_eq!(sum, (count * (count + 1) / 2) as f32);
+            }
+        }
+    }
+
+    #[test]
+    fn interleaving_undoes_deinterleaving() {
+        for level in Level::all() {
+            let lanes = level.lanes();
+            let values: Vec<f32> = (0..2 * lanes).map(|i| i as f32).collect();
+            let (mut odds, mut back) = (vec![0.0; lanes], vec![0.0; 2 * lanes]);
+            vectorized!(level, s => {
+                let (even, odd) = s.load(&values).deinterleave(s.load(&values[lanes..]));
+                s.store(odd, &mut odds);
+                let (low, high) = even.interleave(odd);
+                s.store(low, &mut back);
+                s.store(high, &mut back[lanes..]);
+            });
+            assert!(odds.iter().enumerate().all(|(i, &x)| x == (2 * i + 1) as f32));
+            assert_eq!(back, values);
+        }
+    }
+}

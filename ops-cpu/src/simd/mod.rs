@@ -1,0 +1,162 @@
+//! Vectors of `f32`, so that a kernel is written once and compiled for each instruction set.
+//!
+//! A kernel is an `#[inline(always)]` function that is generic over [`Simd`], entered through
+//! [`vectorized!`]. Whatever it calls on vectors must be inlined too, closures included: code that
+//! stays out of line is compiled for the baseline CPU.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod level;
+pub mod math;
+mod portable;
+
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
+
+pub use level::Level;
+pub(crate) use level::vectorized;
+
+/// The most lanes that any instruction set has.
+pub const MAX_LANES: usize = 16;
+/// The side of the square that [`Simd::transpose_square`] moves.
+pub const SQUARE: usize = 8;
+
+/// An instruction set. A value of the type proves that this CPU has it.
+pub trait Simd: Copy {
+    type Vector: Vector;
+    const LANES: usize;
+    /// How many vectors wide a six-row tile of accumulators can be without spilling registers.
+    const TILE_VECTORS: usize;
+
+    /// Runs `kernel` in a function that is compiled for this instruction set.
+    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
+
+    fn splat(self, value: f32) -> Self::Vector;
+
+    /// # Safety
+    /// `LANES` values must be readable at `from`.
+    unsafe fn read(self, from: *const f32) -> Self::Vector;
+
+    /// Reads the first `count` lanes and zeroes the others.
+    ///
+    /// # Safety
+    /// `count <= LANES` values must be readable at `from`.
+    unsafe fn read_first(self, from: *const f32, count: usize) -> Self::Vector;
+
+    /// # Safety
+    /// `SQUARE` rows of `SQUARE` values must be readable at `from` and writable at `to`, with the
+    /// given distances between rows, and the two must not overlap.
+    unsafe fn transpose_square(
+        self,
+        from: *const f32,
+        from_step: usize,
+        to: *mut f32,
+        to_step: usize,
+    );
+
+    /// The leading values of `from`, followed by zeros if there are too few.
+    #[inline(always)]
+    fn load(self, from: &[f32]) -> Self::Vector {
+        // SAFETY: neither branch reads more values than the slice has.
+        unsafe {
+            if from.len() >= Self::LANES {
+                self.read(from.as_ptr())
+            } else {
+                self.read_first(from.as_ptr(), from.len())
+            }
+        }
+    }
+
+    /// Stores as many leading lanes as `to` has room for.
+    #[inline(always)]
+    fn store(self, vector: Self::Vector, to: &mut [f32]) {
+        // SAFETY: neither branch writes more values than the slice has.
+        unsafe {
+            if to.len() >= Self::LANES {
+                vector.write(to.as_mut_ptr())
+            } else {
+                vector.write_first(to.as_mut_ptr(), to.len())
+            }
+        }
+    }
+}
+
+/// Lanes of `f32`. The bit operators work on their representation.
+pub trait Vector:
+    Copy
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+{
+    type Mask: Copy + BitAnd<Output = Self::Mask> + BitOr<Output = Self::Mask>;
+
+    /// # Safety
+    /// All lanes must be writable at `to`.
+    unsafe fn write(self, to: *mut f32);
+
+    /// # Safety
+    /// `count` values, fewer than there are lanes, must be writable at `to`.
+    unsafe fn write_first(self, to: *mut f32, count: usize);
+
+    /// `self * factor + addend`, rounded once where the CPU can do that.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    fn sqrt(self) -> Self;
+    /// The lesser one, or `other` if either is NaN.
+    fn min_or(self, other: Self) -> Self;
+    /// The greater one, or `other` if either is NaN.
+    fn max_or(self, other: Self) -> Self;
+    fn round_ties_even(self) -> Self;
+    fn floor(self) -> Self;
+    fn ceil(self) -> Self;
+    fn trunc(self) -> Self;
+
+    fn lt(self, other: Self) -> Self::Mask;
+    fn le(self, other: Self) -> Self::Mask;
+    fn eq(self, other: Self) -> Self::Mask;
+    /// Also true where either is NaN.
+    fn ne(self, other: Self) -> Self::Mask;
+    fn select(mask: Self::Mask, if_set: Self, if_clear: Self) -> Self;
+
+    /// Shifts the bits up by the width of the fraction, so that the lowest become the exponent.
+    fn shift_into_exponent(self) -> Self;
+    /// Shifts the bits down by the width of the fraction, so that the exponent becomes the lowest.
+    fn shift_out_exponent(self) -> Self;
+
+    /// The lanes at even and at odd positions of `self` followed by `next`.
+    fn deinterleave(self, next: Self) -> (Self, Self);
+    /// The inverse of [`Vector::deinterleave`].
+    fn interleave(self, odd: Self) -> (Self, Self);
+
+    fn sum(self) -> f32;
+}
+
+/// Implements methods of an x86 vector, each as one expression of intrinsics.
+#[cfg(target_arch = "x86_64")]
+macro_rules! intrinsics {
+    ($(fn $name:ident($($parameters:tt)*) -> $result:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name($($parameters)*) -> $result {
+            // SAFETY: a token or vector of this type exists only once its instructions are detected.
+            unsafe { $body }
+        }
+    )*};
+}
+
+/// Implements binary operators of an x86 vector, each as one intrinsic.
+#[cfg(target_arch = "x86_64")]
+macro_rules! operators {
+    ($vector:ty: $($operator:ident $name:ident $intrinsic:ident),*) => {$(
+        impl std::ops::$operator for $vector {
+            type Output = Self;
+            intrinsics! { fn $name(self, other: Self) -> Self = Self($intrinsic(self.0, other.0)); }
+        }
+    )*};
+}
+
+#[cfg(target_arch = "x86_64")]
+use {intrinsics, operators};
