@@ -1,0 +1,37 @@
+"""`remx run`: becomes a Python interpreter in which remx is already imported."""
+
+import argparse
+import os
+import sys
+from typing import Any, NoReturn
+
+from .library import require_library
+
+USAGE = "remx run (script.py | -m module | -c code) [args ...]"
+
+
+def add_parser(subparsers: Any) -> None:
+    # No prefix that a user would type, so that every word reaches the program untouched.
+    parser = subparsers.add_parser(
+        "run", help="run a Python program on remx", usage=USAGE, prefix_chars="\0", add_help=False
+    )
+    parser.add_argument("words", nargs=argparse.REMAINDER)
+    parser.set_defaults(handler=run, error=parser.error)
+
+
+def run(args: argparse.Namespace) -> NoReturn:
+    words: list[str] = args.words
+    if words[:1] in (["-h"], ["--help"]):
+        print(f"usage: {USAGE}")
+        raise SystemExit(0)
+    if not words:
+        args.error("name a script, a module or code to run")
+    # Some of Python's own options (-I, -E, -S) would skip the start-up hook.
+    if words[0].startswith("-") and words[0] not in ("-m", "-c"):
+        args.error(f"unknown option {words[0]}")
+    try:
+        require_library()
+    except ImportError as error:
+        raise SystemExit(f"remx: {error}") from None
+    # Importing this package has prepared the environment.
+    os.execv(sys.executable, [sys.executable, *words])

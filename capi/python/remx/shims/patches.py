@@ -1,0 +1,64 @@
+"""Changes to single modules of the frontend, made in memory once each has been executed."""
+
+import functools
+import re
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+# NumPy 2 prints (2, True) as (np.int64(2), np.True_) when the items are its own scalars.
+_SCALAR = re.compile(r"\bnp\.(?:(?:u?int|float)\d+\(([^()]*)\)|(True|False)_)")
+
+
+def _plain(text: str) -> str:
+    return _SCALAR.sub(r"\1\2", text) if "np." in text and text[0] in "([" else text
+
+
+def _plain_operator_attributes(module: Any) -> None:
+    """The text ends up in symbol files and in CustomOps, where others have to parse it."""
+    to_c = module.c_str_array
+    module.c_str_array = lambda strings: to_c([_plain(text) for text in strings])
+
+
+def _plain_symbol_attributes(module: Any) -> None:
+    set_attr = module.Symbol._set_attr
+
+    @functools.wraps(set_attr)
+    def set_plain_attr(self: Any, **attrs: Any) -> None:
+        set_attr(self, **{k: _plain(v) if isinstance(v, str) else v for k, v in attrs.items()})
+
+    module.Symbol._set_attr = set_plain_attr
+
+
+def _tobytes_for_tostring(module: Any) -> None:
+    """A method of ndarray cannot be put back, so rename it in the callers' code objects."""
+    for function in (module.pack, module.pack_img):
+        code = function.__code__
+        names = tuple("tobytes" if name == "tostring" else name for name in code.co_names)
+        function.__code__ = code.replace(co_names=names)
+
+
+def _scipy_csr_namespace(module: Any) -> None:
+    """Every `mx.nd.array` call reads `scipy.sparse.csr`, which SciPy has deprecated."""
+    if module.spsp is not None:
+        module.spsp = SimpleNamespace(**{**vars(module.spsp), "csr": module.spsp})
+
+
+_FOR_ALL: dict[str, Callable[[Any], None]] = {
+    "mxnet.ndarray.sparse": _scipy_csr_namespace,
+    "mxnet.ndarray.utils": _scipy_csr_namespace,
+    "mxnet.recordio": _tobytes_for_tostring,
+}
+_FOR_NUMPY_2: dict[str, Callable[[Any], None]] = {
+    "mxnet._ctypes.ndarray": _plain_operator_attributes,
+    "mxnet._ctypes.symbol": _plain_operator_attributes,
+    "mxnet.symbol.symbol": _plain_symbol_attributes,
+}
+
+
+def patch(module: Any) -> None:
+    from .old_numpy import IS_NUMPY_2  # late, for the reason given in imports.py
+
+    patches = _FOR_ALL | _FOR_NUMPY_2 if IS_NUMPY_2 else _FOR_ALL
+    if apply := patches.get(module.__name__):
+        apply(module)
