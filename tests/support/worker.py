@@ -12,7 +12,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from .libraries import REMX_LIBRARY, ROOT, copy_libraries, require_loaded, stock_library
+from .libraries import REMX_LIBRARY, copy_libraries, require_loaded, stock_library
 
 TIMEOUT_SECONDS = 300
 
@@ -76,11 +76,10 @@ class Worker:
         self._connection, theirs = multiprocessing.connection.Pipe()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         program = f"from support.worker import serve; serve({theirs.fileno()}, {self._is_remx})"
-        search_path = [str(ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
         env = {
             **os.environ,
             "MXNET_LIBRARY_PATH": str(self._find_library()),
-            "PYTHONPATH": os.pathsep.join(search_path),
+            "PYTHONPATH": os.pathsep.join(sys.path),
             **self._env,
         }
         with theirs:

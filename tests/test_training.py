@@ -1,0 +1,115 @@
+"""The demo's network, end to end, on synthetic pictures; and its files between remx and stock."""
+
+import gzip
+import os
+import re
+import struct
+import subprocess
+import sys
+
+import mxnet as mx
+import numpy as np
+import pytest
+
+import fashion_cnn
+import fashion_data
+from support import REMX_LIBRARY, ROOT, STOCK, assert_close
+
+STEPS = 70  # fewer, and the moving statistics of BatchNorm are still far from the real ones
+
+
+def pictures(count, seed):
+    """Noise with a bright band, whose height is the class."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(0, 10, count, dtype="uint8")
+    images = rng.integers(0, 128, (count, 28, 28), dtype="uint8")
+    for image, label in zip(images, labels, strict=True):
+        image[4 + 2 * label : 6 + 2 * label] += 127
+    return images, labels
+
+
+def idx(array):
+    return struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
+
+
+@pytest.fixture
+def data(tmp_path):
+    """A folder with the training files packed and the test files not."""
+    images, labels = pictures(STEPS * fashion_cnn.BATCH_SIZE, seed=0)
+    (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(idx(images), 1))
+    (tmp_path / "train-labels-idx1-ubyte.gz").write_bytes(gzip.compress(idx(labels)))
+    images, labels = pictures(200, seed=1)
+    (tmp_path / "t10k-images-idx3-ubyte").write_bytes(idx(images))
+    (tmp_path / "t10k-labels-idx1-ubyte").write_bytes(idx(labels))
+    return tmp_path
+
+
+def train_and_export(folder):
+    network = fashion_cnn.build_network()
+    batches = fashion_cnn.batches_of(fashion_data.load(folder, "train"))
+    accuracies = list(fashion_cnn.train(network, batches, STEPS))
+    network.export(str(folder / "model"))
+    return accuracies, fashion_cnn.predict(network, fashion_data.load(folder, "t10k").images)
+
+
+def import_and_predict(folder):
+    network = fashion_cnn.reload(folder / "model")
+    return fashion_cnn.predict(network, fashion_data.load(folder, "t10k").images)
+
+
+def test_network_learns_and_both_libraries_read_our_export(data):
+    accuracies, scores = train_and_export(data)
+    assert accuracies[0] < 0.3
+    assert fashion_cnn.accuracy_of(scores, fashion_data.load(data, "t10k").labels) > 0.95
+    assert_close(import_and_predict(data), scores, atol=1e-4)
+    assert_close(STOCK.call(import_and_predict, data), scores, atol=1e-3)
+
+
+def test_we_read_the_export_of_stock(data):
+    _, scores = STOCK.call(train_and_export, data)
+    assert_close(import_and_predict(data), scores, atol=1e-3)
+
+
+def save_every_dtype(file):
+    dtypes = ["float16", "float32", "float64", "uint8", "int8", "int32", "int64"]
+    values = np.arange(6).reshape(2, 3)
+    mx.nd.save(str(file), {dtype: mx.nd.array(values, dtype=dtype) for dtype in dtypes})
+
+
+def test_params_file_has_the_bytes_that_stock_writes(tmp_path):
+    save_every_dtype(tmp_path / "ours")
+    STOCK.call(save_every_dtype, tmp_path / "stock")
+    assert (tmp_path / "ours").read_bytes() == (tmp_path / "stock").read_bytes()
+
+
+def test_demo(data):
+    command = [sys.executable, "-m", "remx", "run", ROOT / "examples/demo.py"]
+    command += ["--data", data, "--output", data, "--plugin", REMX_LIBRARY.parent / "libswish.so"]
+    env = os.environ | {"PYTHONPATH": str(ROOT / "capi/python")}
+    output = subprocess.check_output(command, env=env, text=True)
+    assert "swish" in output
+    assert "CustomOp" in output
+    assert float(re.search(r"Test accuracy: ([\d.]+)%", output)[1]) > 95
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("train-images-idx3-ubyte.gz", lambda content: content[:-100]),
+        ("train-labels-idx1-ubyte.gz", lambda content: content[:30] + bytes(50) + content[80:]),
+        ("t10k-images-idx3-ubyte", lambda content: content[:-1]),
+        ("t10k-images-idx3-ubyte", lambda content: b""),
+        ("t10k-images-idx3-ubyte", lambda content: b"<html>Not found</html>"),
+        ("t10k-labels-idx1-ubyte", lambda content: content[:-1] + b"\x0a"),
+        ("t10k-labels-idx1-ubyte", lambda content: idx(np.zeros(7, "uint8"))),
+    ],
+)
+def test_damaged_data_file_is_named(data, name, damage):
+    (data / name).write_bytes(damage((data / name).read_bytes()))
+    with pytest.raises(fashion_data.DataError, match=name):
+        fashion_data.load(data, name.split("-")[0])
+
+
+def test_missing_data_file_is_named_with_its_source(tmp_path):
+    with pytest.raises(fashion_data.DataError, match=r"(?s)neither train-images.*zalandoresearch"):
+        fashion_data.load(tmp_path, "train")
