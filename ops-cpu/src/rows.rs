@@ -33,3 +33,30 @@ pub fn add<S: Simd>(s: S, from: &[f32], to: &mut [f32]) {
         s.store(s.load(&from[whole..]) + s.load(&to[whole..]), &mut to[whole..]);
     }
 }
+
+/// Adds all later chunks of `len` values to the first, in order, and returns that.
+pub fn add_into_first(level: Level, values: &mut [f32], len: usize) -> &[f32] {
+    let (total, others) = values.split_at_mut(len);
+    for other in others.chunks(len) {
+        vectorized!(level, s => add(s, other, total));
+    }
+    total
+}
+
+/// Adds the sum of all rows of a microkernel's panel to `total`.
+pub fn add_panel_rows(level: Level, panel: &[f32], total: &mut [f32]) {
+    #[inline(always)]
+    fn kernel<S: Simd>(s: S, panel: &[f32], total: &mut [f32]) {
+        let width = S::TILE_VECTORS * S::LANES;
+        let mut sums = [s.splat(0.0); 4];
+        for row in panel.chunks_exact(width) {
+            for (j, sum) in sums.iter_mut().enumerate().take(S::TILE_VECTORS) {
+                *sum = *sum + s.load(&row[j * S::LANES..]);
+            }
+        }
+        for (total, sum) in total[..width].chunks_exact_mut(S::LANES).zip(sums) {
+            s.store(s.load(total) + sum, total);
+        }
+    }
+    vectorized!(level, s => kernel(s, panel, total))
+}

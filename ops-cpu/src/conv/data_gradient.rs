@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use super::Convolution;
 use super::patch::{Tiling, shifted};
-use crate::matrix::Matrix;
 use crate::matrix::microkernel::{Offsets, PanelProduct, panel_depth};
+use crate::matrix::{Matrix, Prefetch};
 use crate::scratch::{Scratch, spread};
 use crate::simd::Level;
 use crate::tasks::{self, Blocks, Shared, cells, unravel};
@@ -107,6 +107,12 @@ pub fn run(
                         alpha: 1.0,
                         beta: 1.0,
                         bias: None,
+                        upcoming: &Prefetch::new(
+                            panel.as_ptr().wrapping_add(panel_len + depth.start * width),
+                            [1, depth.len() * width],
+                            [0, 1],
+                            tile.len(),
+                        ),
                     }
                     .run(level);
                 }

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::Convolution;
 use super::patch::{Tiling, shifted};
-use crate::matrix::Matrix;
 use crate::matrix::microkernel::{Offsets, PanelProduct, panel_depth};
+use crate::matrix::{Matrix, Prefetch};
 use crate::scratch::Scratch;
 use crate::simd::Level;
-use crate::tasks::{self, Blocks, Shared, cells, unravel};
+use crate::tasks::{self, Blocks, Shared, address, cells, unravel};
 
 const TILE_PIXELS: usize = 256;
 /// A task's results for this many filters stay in the second-level cache.
@@ -82,6 +82,22 @@ pub fn run(
                     strip_bias[..filters.len()].copy_from_slice(&bias[filters.clone()]);
                     &strip_bias[..]
                 });
+                // SAFETY: these filters of this tile belong to this task alone.
+                let out = unsafe { out.cells() };
+                let upcoming = if block.end == channels.len && tile.images.len() == 1 {
+                    tiling.prefetch_output(&tile, address(out), filters.clone(), tile.len())
+                } else if packed.is_some() {
+                    Prefetch::new(
+                        panel.as_ptr().wrapping_add(window * width),
+                        [1, depth.len() * width],
+                        [0, 1],
+                        tile.len(),
+                    )
+                } else {
+                    let next =
+                        weight.values().as_ptr().wrapping_add(filters.end * window + depth.start);
+                    Prefetch::new(next, [width, depth.len()], [window, 1], tile.len())
+                };
                 PanelProduct {
                     left: &patch,
                     left_rows: pixel_offsets.get(0..tile.len()),
@@ -94,13 +110,11 @@ pub fn run(
                     alpha: 1.0,
                     beta: if block.start == 0 { 0.0 } else { 1.0 },
                     bias,
+                    upcoming: &upcoming,
                 }
                 .run(level);
                 if block.end == channels.len {
-                    // SAFETY: these filters of this tile belong to this task alone.
-                    tiling.write_output(level, &tile, results, width, filters, unsafe {
-                        out.cells()
-                    });
+                    tiling.write_output(level, &tile, results, width, filters, out);
                 }
             }
         }

@@ -11,6 +11,7 @@ mod patch;
 #[cfg(test)]
 mod tests;
 mod weight_gradient;
+mod winograd;
 
 use crate::simd::Level;
 use crate::tasks;
@@ -79,6 +80,8 @@ impl Convolution {
             }
         } else if self.is_depthwise() {
             depthwise::forward(level, self, data, weight, bias, out);
+        } else if winograd::suits(self) {
+            winograd::forward(level, self, data, weight, bias, out);
         } else {
             forward::run(level, self, data, weight, bias, out);
         }
@@ -96,6 +99,8 @@ impl Convolution {
             data_grad.fill(0.0);
         } else if self.is_depthwise() {
             depthwise::data_gradient(level, self, out_grad, weight, data_grad);
+        } else if winograd::suits(self) {
+            winograd::data_gradient(level, self, out_grad, weight, data_grad);
         } else {
             data_gradient::run(level, self, out_grad, weight, data_grad);
         }
@@ -115,6 +120,8 @@ impl Convolution {
             weight_grad.fill(0.0);
         } else if self.is_depthwise() {
             depthwise::weight_gradient(level, self, out_grad, data, weight_grad);
+        } else if winograd::suits(self) {
+            return winograd::weight_gradient(level, self, out_grad, data, weight_grad, bias_grad);
         } else {
             return weight_gradient::run(level, self, out_grad, data, weight_grad, bias_grad);
         }

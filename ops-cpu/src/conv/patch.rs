@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{Axis, Convolution};
-use crate::matrix::Matrix;
 use crate::matrix::microkernel::OffsetTable;
+use crate::matrix::{Matrix, Prefetch};
 use crate::rows;
 use crate::scratch::spread;
 use crate::simd::{Level, vectorized};
@@ -291,6 +291,19 @@ impl Tiling {
             );
             block.transposed().copy_to(level, &out[start..], self.conv.output_plane());
         }
+    }
+
+    /// The tile's `filters` in its first image, to be fetched during `product_rows` rows.
+    pub fn prefetch_output(
+        &self,
+        tile: &Tile,
+        out: *const f32,
+        filters: Range<usize>,
+        product_rows: usize,
+    ) -> Prefetch {
+        let start = self.output_starts(tile, filters.start).next().map_or(0, |(_, start)| start);
+        let shape = [filters.len(), tile.pixels.len()];
+        Prefetch::new(out.wrapping_add(start), shape, [self.conv.output_plane(), 1], product_rows)
     }
 
     fn output_starts(&self, tile: &Tile, filter: usize) -> impl Iterator<Item = (usize, usize)> {

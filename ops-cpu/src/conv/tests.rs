@@ -3,7 +3,7 @@
 use rand::Rng;
 use rand::rngs::SmallRng;
 
-use super::{Axis, Convolution};
+use super::{Axis, Convolution, winograd};
 use crate::simd::Level;
 use crate::tasks::unravel;
 use crate::testing::{pick, seeded, small_integers};
@@ -62,7 +62,14 @@ fn check(rng: &mut SmallRng, conv: &Convolution) {
         for (i, name) in
             ["output", "data gradient", "weight gradient", "bias gradient"].iter().enumerate()
         {
-            assert!(actual[i] == expected[i], "{name} at {level:?} of {conv:?}");
+            let largest = expected[i].iter().fold(0.0f32, |largest, x| largest.max(x.abs()));
+            let tolerance = if winograd::suits(conv) { 1e-5 * largest } else { 0.0 };
+            for (actual, expected) in actual[i].iter().zip(&expected[i]) {
+                assert!(
+                    (actual - expected).abs() <= tolerance,
+                    "{name}: {actual}, not {expected}, at {level:?} of {conv:?}"
+                );
+            }
         }
     }
 }
@@ -121,4 +128,32 @@ fn random_depthwise_convolutions_match_the_definition() {
             width,
         }
     });
+}
+
+#[test]
+fn random_winograd_convolutions_match_the_definition() {
+    let rng = &mut seeded();
+    let draw = |rng: &mut SmallRng| {
+        let [height, width] = [(); 2].map(|()| {
+            let input = pick(rng, &[2, 3, 4, 7, 8, 13, 14, 30, 210]);
+            Axis { input, kernel: 3, stride: 1, pad: pick(rng, &[0, 1, 1, 2]), dilation: 1 }
+        });
+        let [channels, filters] = [(); 2].map(|()| pick(rng, &[16, 19, 32, 50, 70, 130]));
+        Convolution {
+            batch: pick(rng, &[1, 2, 7, 25]),
+            channels,
+            filters,
+            groups: 1,
+            height,
+            width,
+        }
+    };
+    let affordable = |conv: &Convolution| {
+        conv.batch * conv.output_plane() * conv.channels * conv.filters < 2_000_000
+    };
+    for _ in 0..60 {
+        let conv = std::iter::repeat_with(|| draw(rng))
+            .find(|conv| conv.is_valid() && winograd::suits(conv) && affordable(conv));
+        check(rng, &conv.unwrap());
+    }
 }

@@ -2,11 +2,11 @@
 
 use super::Convolution;
 use super::patch::{Tiling, shifted};
-use crate::matrix::Matrix;
 use crate::matrix::microkernel::{Offsets, PanelProduct, panel_depth};
+use crate::matrix::{Matrix, Prefetch};
 use crate::rows;
 use crate::scratch::Scratch;
-use crate::simd::{Level, Simd, vectorized};
+use crate::simd::Level;
 use crate::tasks::{self, Blocks, Shared, cells, unravel};
 
 /// A task's sums for this many window values and filters stay in the second-level cache.
@@ -76,6 +76,7 @@ pub fn run(
                     alpha: 1.0,
                     beta: if index == tiles.start { 0.0 } else { 1.0 },
                     bias: None,
+                    upcoming: &Prefetch::nothing(),
                 }
                 .run(level);
                 if block.start == 0 {
@@ -84,7 +85,7 @@ pub fn run(
                     if index == tiles.start {
                         bias_sums.fill(0.0);
                     }
-                    vectorized!(level, s => add_rows(s, &panel[..tile.len() * width], bias_sums));
+                    rows::add_panel_rows(level, &panel[..tile.len() * width], bias_sums);
                 }
             }
         }
@@ -102,29 +103,11 @@ pub fn run(
                 bias_grad.as_ref().map(|grad| grad.part(filters.start, filters.len())),
             )
         };
-        let (total, others) = sums.split_at_mut(share_len);
-        for other in others.chunks(share_len) {
-            vectorized!(level, s => rows::add(s, other, total));
-        }
+        let total = rows::add_into_first(level, sums, share_len);
         let by_filter = Matrix::row_major(total, [window, filters.len()], width).transposed();
         by_filter.copy_to(level, cells(weight_grad), window);
         if let Some(bias_grad) = bias_grad {
             bias_grad.copy_from_slice(&total[window * width..][..filters.len()]);
         }
     });
-}
-
-/// Adds the sum of all rows of a panel to `total`.
-#[inline(always)]
-fn add_rows<S: Simd>(s: S, panel: &[f32], total: &mut [f32]) {
-    let width = S::TILE_VECTORS * S::LANES;
-    let mut sums = [s.splat(0.0); 4];
-    for row in panel.chunks_exact(width) {
-        for (j, sum) in sums.iter_mut().enumerate().take(S::TILE_VECTORS) {
-            *sum = *sum + s.load(&row[j * S::LANES..]);
-        }
-    }
-    for (total, sum) in total[..width].chunks_exact_mut(S::LANES).zip(sums) {
-        s.store(s.load(total) + sum, total);
-    }
 }

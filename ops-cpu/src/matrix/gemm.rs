@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::dots::{self, Thin};
 use super::microkernel::{Offsets, PanelProduct, TILE_ROWS, panel_depth};
+use super::prefetch::Prefetch;
 use super::view::{Matrix, span};
 use crate::scratch::{Scratch, spread};
 use crate::simd::Level;
@@ -109,26 +110,28 @@ impl Gemm<'_> {
                 a.copy_to(level, cells(&mut a_copy), a_step);
                 a = Matrix::row_major(&a_copy, a.shape(), a_step);
             }
-            let multiply = |panel: &[f32], panel_step, columns: Range<usize>| {
-                PanelProduct {
-                    left: a.values(),
-                    left_rows: Offsets::strided(rows.len(), a.steps()[0]),
-                    left_columns: Offsets::strided(depth.len(), a.steps()[1]),
-                    panel,
-                    panel_step,
-                    columns: columns.len(),
-                    out: &c[rows.start * c_step + columns.start..],
-                    out_rows: Offsets::strided(rows.len(), c_step),
-                    alpha: self.alpha,
-                    beta: if depth.start == 0 { self.beta } else { 1.0 },
-                    bias: self.bias.filter(|_| depth.start == 0).map(|bias| &bias[columns]),
-                }
-                .run(level)
-            };
+            let multiply =
+                |panel: &[f32], panel_step, columns: Range<usize>, upcoming: &Prefetch| {
+                    PanelProduct {
+                        left: a.values(),
+                        left_rows: Offsets::strided(rows.len(), a.steps()[0]),
+                        left_columns: Offsets::strided(depth.len(), a.steps()[1]),
+                        panel,
+                        panel_step,
+                        columns: columns.len(),
+                        out: &c[rows.start * c_step + columns.start..],
+                        out_rows: Offsets::strided(rows.len(), c_step),
+                        alpha: self.alpha,
+                        beta: if depth.start == 0 { self.beta } else { 1.0 },
+                        bias: self.bias.filter(|_| depth.start == 0).map(|bias| &bias[columns]),
+                        upcoming,
+                    }
+                    .run(level)
+                };
             let mut next = columns.start;
             while b_in_place && next + width <= columns.end {
                 let b = self.b.block(depth.clone(), next..next + width);
-                multiply(b.values(), b.steps()[0], next..next + width);
+                multiply(b.values(), b.steps()[0], next..next + width, &Prefetch::nothing());
                 next += width;
             }
             for first in (next..columns.end).step_by(PACKED_COLUMNS) {
@@ -137,8 +140,22 @@ impl Gemm<'_> {
                 for (strip, panel) in strips.clone().zip(panels.chunks_mut(depths.size * width)) {
                     self.b.block(depth.clone(), strip).pack(level, panel, width);
                 }
+                let (k_next, n_next) =
+                    if end < columns.end { (depth.start, end) } else { (depth.end, next) };
+                let start = self
+                    .b
+                    .values()
+                    .as_ptr()
+                    .wrapping_add(k_next * self.b.steps()[0] + n_next * self.b.steps()[1]);
+                let shape = [depths.size.min(k - k_next), PACKED_COLUMNS.min(columns.end - n_next)];
+                let upcoming = Prefetch::new(
+                    start,
+                    shape,
+                    self.b.steps(),
+                    rows.len() * strips.clone().count(),
+                );
                 for (strip, panel) in strips.zip(panels.chunks(depths.size * width)) {
-                    multiply(panel, width, strip);
+                    multiply(panel, width, strip, &upcoming);
                 }
             }
         }

@@ -5,7 +5,9 @@
 
 use std::ops::Range;
 
+use super::prefetch::{Prefetch, hint};
 use super::view::span;
+use crate::scratch::LINE;
 use crate::simd::{Level, Simd, Vector, vectorized};
 use crate::tasks::{Cells, address};
 
@@ -92,6 +94,8 @@ pub struct PanelProduct<'a> {
     pub beta: f32,
     /// One value per column.
     pub bias: Option<&'a [f32]>,
+    /// What the caller will need next.
+    pub upcoming: &'a Prefetch,
 }
 
 impl PanelProduct<'_> {
@@ -124,6 +128,7 @@ impl PanelProduct<'_> {
         }
         let (mut row, rows) = (0, self.left_rows.len);
         while row < rows {
+            self.upcoming.advance();
             // Four rows still hide the latency of the additions, so prefer 4 + 4 to 6 + 2.
             // SAFETY: no tile is taller than the rows that remain.
             row += unsafe {
@@ -152,6 +157,15 @@ impl PanelProduct<'_> {
         let mut sums = [[s.splat(0.0); VECTORS]; ROWS];
         let mut rows = [self.left.as_ptr(); ROWS];
         let mut panel = self.panel.as_ptr();
+        // Rows that are far apart defeat the hardware's prefetcher.
+        if self.out_rows.step > 4 * LINE {
+            for i in 0..ROWS {
+                let row = address(self.out).wrapping_add((first + i) * self.out_rows.step);
+                for j in (0..VECTORS * S::LANES).step_by(LINE) {
+                    hint(row.wrapping_add(j));
+                }
+            }
+        }
         // SAFETY: all offsets are within the bounds that `run` checked.
         unsafe {
             for (i, row) in rows.iter_mut().enumerate() {

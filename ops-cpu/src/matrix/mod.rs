@@ -3,7 +3,9 @@
 mod dots;
 mod gemm;
 pub mod microkernel;
+mod prefetch;
 mod view;
 
 pub use gemm::{Gemm, gemm};
+pub use prefetch::Prefetch;
 pub use view::Matrix;

@@ -32,6 +32,11 @@ pub trait Simd: Copy {
     /// Runs `kernel` in a function that is compiled for this instruction set.
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
 
+    #[inline(always)]
+    fn lanes(self) -> usize {
+        Self::LANES
+    }
+
     fn splat(self, value: f32) -> Self::Vector;
 
     /// # Safety

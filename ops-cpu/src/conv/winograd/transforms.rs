@@ -1,0 +1,191 @@
+//! The transforms of Winograd's F(4x4, 3x3), on one vector of channels.
+//!
+//! They interpolate at 0, ±A, ±B and infinity. Points that are nearly reciprocal lose
+//! less to rounding than the textbook ±1 and ±2.
+
+use std::mem::MaybeUninit;
+
+use crate::simd::{Simd, Vector};
+
+const A: f32 = 0.625;
+const B: f32 = 1.5;
+const AA: f32 = A * A;
+const BB: f32 = B * B;
+/// The reciprocals of the Lagrange denominators at 0, ±A and ±B.
+const SCALES: [f32; 3] = [1.0 / (AA * BB), 0.5 / (AA * (AA - BB)), 0.5 / (BB * (BB - AA))];
+
+/// A linear map along one axis, which [`apply`] applies along both.
+pub trait Transform<const FROM: usize, const TO: usize> {
+    fn line<S: Simd>(s: S, values: [S::Vector; FROM]) -> [S::Vector; TO];
+}
+
+/// From a window of the input to the points.
+pub struct Input;
+/// From a kernel to the points.
+pub struct Weight;
+/// From the points to a tile of the output.
+pub struct Output;
+/// The transpose of [`Output`].
+pub struct OutputGradient;
+/// The transpose of [`Weight`].
+pub struct WeightGradient;
+
+impl Transform<6, 6> for Input {
+    #[inline(always)]
+    fn line<S: Simd>(s: S, d: [S::Vector; 6]) -> [S::Vector; 6] {
+        let (product, sum) = (s.splat(AA * BB), s.splat(-AA - BB));
+        let (even_a, odd_a) = (d[2].mul_add(s.splat(-BB), d[4]), d[1].mul_add(s.splat(-BB), d[3]));
+        let (even_b, odd_b) = (d[2].mul_add(s.splat(-AA), d[4]), d[1].mul_add(s.splat(-AA), d[3]));
+        [
+            d[0].mul_add(product, d[2].mul_add(sum, d[4])),
+            odd_a.mul_add(s.splat(A), even_a),
+            odd_a.mul_add(s.splat(-A), even_a),
+            odd_b.mul_add(s.splat(B), even_b),
+            odd_b.mul_add(s.splat(-B), even_b),
+            d[1].mul_add(product, d[3].mul_add(sum, d[5])),
+        ]
+    }
+}
+
+impl Transform<3, 6> for Weight {
+    #[inline(always)]
+    fn line<S: Simd>(s: S, g: [S::Vector; 3]) -> [S::Vector; 6] {
+        let [zero, a, minus_a, b, minus_b, _] =
+            OutputGradient::line(s, [g[0], g[1], g[2], s.splat(0.0)]);
+        let (at_a, at_b) = (s.splat(SCALES[1]), s.splat(SCALES[2]));
+        [zero * s.splat(SCALES[0]), a * at_a, minus_a * at_a, b * at_b, minus_b * at_b, g[2]]
+    }
+}
+
+impl Transform<6, 4> for Output {
+    #[inline(always)]
+    fn line<S: Simd>(s: S, m: [S::Vector; 6]) -> [S::Vector; 4] {
+        let (even_a, odd_a, even_b, odd_b) = (m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]);
+        [
+            m[0] + even_a + even_b,
+            odd_a.mul_add(s.splat(A), odd_b * s.splat(B)),
+            even_a.mul_add(s.splat(AA), even_b * s.splat(BB)),
+            odd_a.mul_add(s.splat(AA * A), odd_b.mul_add(s.splat(BB * B), m[5])),
+        ]
+    }
+}
+
+impl Transform<4, 6> for OutputGradient {
+    #[inline(always)]
+    fn line<S: Simd>(s: S, y: [S::Vector; 4]) -> [S::Vector; 6] {
+        let (even_a, odd_a) = (y[2].mul_add(s.splat(AA), y[0]), y[3].mul_add(s.splat(AA), y[1]));
+        let (even_b, odd_b) = (y[2].mul_add(s.splat(BB), y[0]), y[3].mul_add(s.splat(BB), y[1]));
+        [
+            y[0],
+            odd_a.mul_add(s.splat(A), even_a),
+            odd_a.mul_add(s.splat(-A), even_a),
+            odd_b.mul_add(s.splat(B), even_b),
+            odd_b.mul_add(s.splat(-B), even_b),
+            y[3],
+        ]
+    }
+}
+
+impl Transform<6, 3> for WeightGradient {
+    #[inline(always)]
+    fn line<S: Simd>(s: S, u: [S::Vector; 6]) -> [S::Vector; 3] {
+        let (at_a, at_b) = (s.splat(SCALES[1]), s.splat(SCALES[2]));
+        let scaled =
+            [u[0] * s.splat(SCALES[0]), u[1] * at_a, u[2] * at_a, u[3] * at_b, u[4] * at_b, u[5]];
+        let [first, second, third, _] = Output::line(s, scaled);
+        [first, second, third + u[5]]
+    }
+}
+
+/// Where the vectors of an `N` by `N` square lie in a buffer.
+pub trait Square<const N: usize>: Copy {
+    fn at(self, row: usize, column: usize) -> usize;
+    /// No position is larger.
+    fn bound(self) -> usize;
+}
+
+/// Row by row, this far apart.
+#[derive(Clone, Copy)]
+pub struct Spaced(pub usize);
+
+impl<const N: usize> Square<N> for Spaced {
+    #[inline(always)]
+    fn at(self, row: usize, column: usize) -> usize {
+        (row * N + column) * self.0
+    }
+
+    #[inline(always)]
+    fn bound(self) -> usize {
+        (N * N - 1) * self.0
+    }
+}
+
+/// [`Spaced`] backwards, which turns a kernel by half a turn.
+#[derive(Clone, Copy)]
+pub struct Mirrored(pub usize);
+
+impl<const N: usize> Square<N> for Mirrored {
+    #[inline(always)]
+    fn at(self, row: usize, column: usize) -> usize {
+        (N * N - 1 - row * N - column) * self.0
+    }
+
+    #[inline(always)]
+    fn bound(self) -> usize {
+        (N * N - 1) * self.0
+    }
+}
+
+/// Part of an image. A row or column outside it has an offset that sends it to `outside`.
+#[derive(Clone, Copy)]
+pub struct Clipped<'a, const N: usize> {
+    pub rows: &'a [usize; N],
+    pub columns: &'a [usize; N],
+    pub outside: usize,
+}
+
+impl<const N: usize> Square<N> for Clipped<'_, N> {
+    #[inline(always)]
+    fn at(self, row: usize, column: usize) -> usize {
+        (self.rows[row] + self.columns[column]).min(self.outside)
+    }
+
+    #[inline(always)]
+    fn bound(self) -> usize {
+        self.outside
+    }
+}
+
+/// Transforms a square of vectors, and adds `addend` to each result.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+pub fn apply<S: Simd, T: Transform<FROM, TO>, const FROM: usize, const TO: usize>(
+    s: S,
+    (from, source): (&[f32], impl Square<FROM>),
+    (to, target): (&mut [f32], impl Square<TO>),
+    addend: Option<S::Vector>,
+) {
+    assert!(source.bound() + S::LANES <= from.len() && target.bound() + S::LANES <= to.len());
+    let mut halfway = [const { MaybeUninit::uninit() }; FROM];
+    for row in 0..FROM {
+        let mut line = [s.splat(0.0); FROM];
+        for column in 0..FROM {
+            // SAFETY: the position is within the bound that was checked above.
+            line[column] = unsafe { s.read(from.as_ptr().add(source.at(row, column))) };
+        }
+        halfway[row].write(T::line(s, line));
+    }
+    for column in 0..TO {
+        let mut line = [s.splat(0.0); FROM];
+        for row in 0..FROM {
+            // SAFETY: the first loop wrote every row.
+            line[row] = unsafe { halfway[row].assume_init_ref()[column] };
+        }
+        let line = T::line(s, line);
+        for row in 0..TO {
+            let value = if let Some(addend) = addend { line[row] + addend } else { line[row] };
+            // SAFETY: the position is within the bound that was checked above.
+            unsafe { value.write(to.as_mut_ptr().add(target.at(row, column))) };
+        }
+    }
+}

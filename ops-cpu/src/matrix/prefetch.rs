@@ -1,0 +1,72 @@
+//! Fetching the next block of memory a few lines at a time, while arithmetic hides the wait.
+
+use std::cell::Cell;
+
+use super::microkernel::TILE_ROWS;
+use crate::scratch::LINE;
+
+/// The cache lines of a strided block. Its addresses are only ever hints, so none need be valid.
+pub struct Prefetch {
+    row: Cell<*const f32>,
+    line: Cell<usize>,
+    remaining: Cell<usize>,
+    row_lines: usize,
+    row_step: usize,
+    per_tile: usize,
+}
+
+impl Prefetch {
+    pub fn nothing() -> Self {
+        Self::new(std::ptr::null(), [0, 0], [0, 1], 0)
+    }
+
+    /// Spreads a matrix over the next `product_rows` rows that the microkernel computes.
+    pub fn new(
+        start: *const f32,
+        shape: [usize; 2],
+        steps: [usize; 2],
+        product_rows: usize,
+    ) -> Self {
+        let (rows, row_len, row_step) = match steps {
+            [step, 1] => (shape[0], shape[1], step),
+            [1, step] => (shape[1], shape[0], step),
+            _ => (0, 0, 0),
+        };
+        let misaligned = (start.addr() / size_of::<f32>() | row_step) % LINE != 0;
+        let row_lines = row_len.div_ceil(LINE) + usize::from(misaligned);
+        let per_tile = (rows * row_lines).div_ceil((product_rows / TILE_ROWS).max(1));
+        let remaining = Cell::new(rows * row_lines);
+        Self { row: Cell::new(start), line: Cell::new(0), remaining, row_lines, row_step, per_tile }
+    }
+
+    #[inline(always)]
+    pub(super) fn advance(&self) {
+        let count = self.per_tile.min(self.remaining.get());
+        if count == 0 {
+            return;
+        }
+        let (mut row, mut line) = (self.row.get(), self.line.get());
+        for _ in 0..count {
+            hint(row.wrapping_add(line * LINE));
+            line += 1;
+            if line == self.row_lines {
+                (row, line) = (row.wrapping_add(self.row_step), 0);
+            }
+        }
+        self.row.set(row);
+        self.line.set(line);
+        self.remaining.set(self.remaining.get() - count);
+    }
+}
+
+/// Asks for the line at `address` to be brought into the second-level cache.
+#[inline(always)]
+pub fn hint(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has the instruction, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast())
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
