@@ -1,5 +1,6 @@
 """A small Gluon CNN for Fashion-MNIST. Ordinary MXNet code: nothing here knows of remx."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -78,7 +79,10 @@ def accuracy_of(scores: npt.NDArray[np.float32], labels: npt.NDArray[np.float32]
 
 def reload(prefix: Path) -> gluon.SymbolBlock:
     """The network that `export(prefix)` saved."""
-    return gluon.SymbolBlock.imports(f"{prefix}-symbol.json", ["data"], f"{prefix}-0000.params")
+    with warnings.catch_warnings():
+        # Gluon says so of every exported network: the file does not record its input's type.
+        warnings.filterwarnings("ignore", "Cannot decide type")
+        return gluon.SymbolBlock.imports(f"{prefix}-symbol.json", ["data"], f"{prefix}-0000.params")
 
 
 def export_and_check(network: gluon.HybridBlock, prefix: Path, test: Split) -> float:

@@ -26,6 +26,10 @@ assert mx.test_utils.np.int is int
 header, payload = mx.recordio.unpack(mx.recordio.pack((0, [1, 2], 7, 0), b"picture"))
 assert (header.label.tolist(), payload) == ([1, 2], b"picture")
 
+metric = mx.metric.Loss()
+metric.update(None, [mx.nd.array([2**24]), mx.nd.array([1])])
+assert float(metric.get()[1]) == (2**24 + 1) / 2
+
 shape = tuple(np.array([2, 3]))
 assert mx.nd.zeros(shape).expand_dims(0).shape == (1, 2, 3)
 symbol = mx.sym.reshape(mx.sym.var("x", shape=shape), shape=shape[::-1])

@@ -30,6 +30,23 @@ def _plain_symbol_attributes(module: Any) -> None:
     module.Symbol._set_attr = set_plain_attr
 
 
+def _metric_sums_in_float64(module: Any) -> None:
+    """In NumPy 2 a Python float plus a float32 is a float32, too narrow for an epoch's total."""
+
+    def widening(reset: Callable[[Any], None], *sums: str) -> Callable[[Any], None]:
+        @functools.wraps(reset)
+        def reset_to_float64(metric: Any) -> None:
+            reset(metric)
+            for name in sums:
+                setattr(metric, name, module.numpy.float64(0))
+
+        return reset_to_float64
+
+    base = module.EvalMetric
+    base.reset = widening(base.reset, "sum_metric", "global_sum_metric")
+    base.reset_local = widening(base.reset_local, "sum_metric")
+
+
 def _tobytes_for_tostring(module: Any) -> None:
     """A method of ndarray cannot be put back, so rename it in the callers' code objects."""
     for function in (module.pack, module.pack_img):
@@ -52,6 +69,7 @@ _FOR_ALL: dict[str, Callable[[Any], None]] = {
 _FOR_NUMPY_2: dict[str, Callable[[Any], None]] = {
     "mxnet._ctypes.ndarray": _plain_operator_attributes,
     "mxnet._ctypes.symbol": _plain_operator_attributes,
+    "mxnet.metric": _metric_sums_in_float64,
     "mxnet.symbol.symbol": _plain_symbol_attributes,
 }
 
