@@ -1,11 +1,16 @@
-//! The tuned CPU backend.
+//! The tuned CPU backend: faster kernels for operators that other plugins define.
+//!
+//! [`kernels`] faces the host. The other modules are routines over slices that know no operator.
 
-pub mod conv;
-pub mod matrix;
-mod parallel;
+mod conv;
+mod expression;
+mod kernels;
+mod matrix;
 mod rows;
 mod scratch;
-pub mod simd;
+mod simd;
 mod tasks;
 #[cfg(test)]
 mod testing;
+
+remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

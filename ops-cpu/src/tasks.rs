@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use crate::parallel;
+use remx_sdk::parallel;
 
 /// Below this many cycles of work, roughly, handing some to another thread costs more than it saves.
 const CYCLES_PER_THREAD: usize = 30_000;

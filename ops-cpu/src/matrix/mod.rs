@@ -8,4 +8,4 @@ mod view;
 
 pub use gemm::{Gemm, gemm};
 pub use prefetch::Prefetch;
-pub use view::Matrix;
+pub use view::{Matrix, span};

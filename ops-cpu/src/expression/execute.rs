@@ -1,0 +1,192 @@
+//! The loop that takes a program over its operands.
+
+use std::ops::Range;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
+use remx_sdk::RawTensor;
+use smallvec::{SmallVec, smallvec};
+
+use super::primitives::{Computed, Operand, Row};
+use super::program::{Action, Extent, Program};
+use crate::scratch::Scratch;
+use crate::simd::MAX_LANES;
+use crate::tasks::{self, Blocks};
+
+/// The values in a register: long enough to pay for a call, short enough for the first-level cache.
+const TILE: usize = 512;
+/// Broadcast rows of this length are read where they are. Shorter ones are gathered into tiles.
+const LONG_ROW: usize = 96;
+
+impl<T: Computed> Program<T> {
+    /// # Safety
+    /// See [`Compiled::run`](super::Compiled::run).
+    pub unsafe fn run(&self, inputs: &[RawTensor], targets: &[RawTensor]) {
+        let (size, threads) = (self.layout.size(), tasks::threads_for(self.cycles));
+        // SAFETY: the caller's promise, and the ranges do not overlap.
+        let run = |range| unsafe { self.run_range(inputs, targets, range) };
+        if threads == 1 {
+            return run(0..size);
+        }
+        let blocks = Blocks::about(size, 4 * threads, TILE);
+        tasks::run(threads, blocks.count(), |task| run(blocks.get(task)));
+    }
+
+    /// # Safety
+    /// As for `run`, and no other thread may touch `range` of the targets.
+    unsafe fn run_range(&self, inputs: &[RawTensor], targets: &[RawTensor], range: Range<usize>) {
+        let mut memory = Scratch::new(self.registers * TILE * size_of::<T>() / size_of::<f32>());
+        let registers = memory.as_mut_ptr().cast::<T>();
+        let unset = Operand { values: std::ptr::null(), is_uniform: false };
+        let mut values: SmallVec<[Operand<T>; 24]> = smallvec![unset; self.steps.len()];
+        let values = &mut values[..];
+        // A target that is also an input can be written only once nothing more will be read.
+        let is_direct = |(target, &step): (&RawTensor, &usize)| {
+            T::is_native(target.dtype)
+                && (step + 1 == self.steps.len()
+                    || inputs.iter().all(|input| input.data != target.data))
+        };
+        let direct: SmallVec<[bool; 8]> =
+            targets.iter().zip(&self.results).map(is_direct).collect();
+        let inner = self.inner();
+        let by_rows = self.layout.dims.len() > 1 && inner >= LONG_ROW;
+
+        let mut start = range.start;
+        while start < range.end {
+            let row_end = if by_rows { (start + 1).next_multiple_of(inner) } else { range.end };
+            let tile = start..(start + TILE).min(row_end).min(range.end);
+            for (index, step) in self.steps.iter().enumerate() {
+                // SAFETY: the tile is inside every operand and no longer than a register, and each
+                // step reads only earlier steps, whose registers are still theirs.
+                values[index] = unsafe {
+                    let register = registers.add(step.register * TILE);
+                    match step.action {
+                        Action::Load { input, extent } => {
+                            self.load(&inputs[input], input, extent, &tile, register)
+                        }
+                        Action::Constant(ref lanes) => {
+                            Operand { values: lanes.as_ptr(), is_uniform: true }
+                        }
+                        Action::Compute { primitive, function, operands: [a, b, c], target } => {
+                            let operands = [values[a], values[b], values[c]];
+                            let is_uniform = target.is_none()
+                                && operands.iter().all(|operand| operand.is_uniform);
+                            let out = match target {
+                                Some(target) if direct[target] => {
+                                    targets[target].data.cast::<T>().add(start)
+                                }
+                                _ => register,
+                            };
+                            let len = if is_uniform { MAX_LANES } else { tile.len() };
+                            function(&Row { level: self.level, primitive, operands, out, len });
+                            Operand { values: out, is_uniform }
+                        }
+                    }
+                };
+            }
+            for ((target, &step), _) in
+                targets.iter().zip(&self.results).zip(&direct).filter(|(_, direct)| !**direct)
+            {
+                // SAFETY: the step left the tile in its register, and the target has room for it.
+                unsafe {
+                    let result = from_raw_parts(values[step].values, tile.len());
+                    T::narrow(result, target.dtype, target.data.add(start * target.dtype.size()));
+                }
+            }
+            start = tile.end;
+        }
+    }
+
+    fn inner(&self) -> usize {
+        self.layout.dims[self.layout.dims.len() - 1]
+    }
+
+    /// # Safety
+    /// `tensor` must be the layout's `input`, and `register` have room for a tile.
+    #[inline(always)]
+    unsafe fn load(
+        &self,
+        tensor: &RawTensor,
+        input: usize,
+        extent: Extent,
+        tile: &Range<usize>,
+        register: *mut T,
+    ) -> Operand<T> {
+        // SAFETY: the layout's offsets are inside the input, and a run stays in one of its rows.
+        unsafe {
+            let (offset, is_uniform) = match extent {
+                Extent::Whole => (tile.start, false),
+                Extent::Single => (0, true),
+                Extent::Broadcast if tile.start % self.inner() + tile.len() <= self.inner() => (
+                    self.layout.offset(input, tile.start),
+                    self.layout.strides[input].last() == Some(&0),
+                ),
+                Extent::Broadcast => {
+                    self.gather(
+                        tensor,
+                        input,
+                        tile.start,
+                        from_raw_parts_mut(register, tile.len()),
+                    );
+                    return Operand { values: register, is_uniform: false };
+                }
+            };
+            if !is_uniform && T::is_native(tensor.dtype) {
+                return Operand { values: tensor.data.cast::<T>().add(offset), is_uniform };
+            }
+            let len = if is_uniform { MAX_LANES } else { tile.len() };
+            read_run(tensor, offset, is_uniform, from_raw_parts_mut(register, len));
+            Operand { values: register, is_uniform }
+        }
+    }
+
+    /// Fills `out` with a broadcast input, from element `start` of the result on.
+    ///
+    /// # Safety
+    /// `tensor` must be the layout's `input`, and the elements must be inside the result.
+    unsafe fn gather(&self, tensor: &RawTensor, input: usize, mut start: usize, mut out: &mut [T]) {
+        let ([.., rows, inner], [.., row_step, step]) =
+            (&self.layout.dims[..], &self.layout.strides[input][..])
+        else {
+            unreachable!("an input that is partly repeated has two axes")
+        };
+        while !out.is_empty() {
+            let mut column = start % inner;
+            let mut row_offset = self.layout.offset(input, start - column);
+            for _ in start / inner % rows..*rows {
+                let (run, rest) = out.split_at_mut(out.len().min(inner - column));
+                // SAFETY: the run is inside one row of the input.
+                unsafe { read_run(tensor, row_offset + column * step, *step == 0, run) };
+                (start, column, row_offset, out) =
+                    (start + run.len(), 0, row_offset + row_step, rest);
+                if out.is_empty() {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// From `offset` on, `tensor` must have one element if it `repeats`, and else enough to fill `out`.
+#[inline(always)]
+unsafe fn read_run<T: Computed>(tensor: &RawTensor, offset: usize, repeats: bool, out: &mut [T]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (T::is_native(tensor.dtype), repeats) {
+            (true, true) => out.fill(*tensor.data.cast::<T>().add(offset)),
+            (true, false) => {
+                out.copy_from_slice(from_raw_parts(tensor.data.cast::<T>().add(offset), out.len()))
+            }
+            (false, _) => {
+                let read = if repeats { 1 } else { out.len() };
+                T::widen(
+                    tensor.dtype,
+                    tensor.data.add(offset * tensor.dtype.size()),
+                    &mut out[..read],
+                );
+                let first = out[0];
+                out[read..].fill(first);
+            }
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The row function of each primitive, in each compute type.
+
+use remx_sdk::expr::{Primitive as P, Scalar};
+use remx_sdk::half::slice::HalfFloatSliceExt;
+use remx_sdk::half::{bf16, f16};
+use remx_sdk::{DType, Element};
+
+use crate::simd::{Level, MAX_LANES, Simd, Vector, math, vectorized};
+
+/// Stands for the primitive that returns its operand. Inputs are loaded, so their code is free.
+pub const COPY: P = P::INPUT;
+
+/// The values of one term across a tile.
+#[derive(Clone, Copy)]
+pub struct Operand<T> {
+    pub values: *const T,
+    /// All are equal, and only `MAX_LANES` of them are stored.
+    pub is_uniform: bool,
+}
+
+impl<T> Operand<T> {
+    #[inline(always)]
+    fn at(self, index: usize) -> *const T {
+        self.values.wrapping_add(index & usize::from(self.is_uniform).wrapping_sub(1))
+    }
+}
+
+/// One primitive applied across a tile.
+pub struct Row<T> {
+    pub level: Level,
+    pub primitive: P,
+    /// Those past the primitive's arity repeat the first.
+    pub operands: [Operand<T>; 3],
+    pub out: *mut T,
+    pub len: usize,
+}
+
+/// To call one, `out` and the operands must have `len` values, and overlap only exactly.
+pub type RowFunction<T> = unsafe fn(&Row<T>);
+
+/// A type that formulas are computed in.
+pub trait Computed: Scalar {
+    fn row_function(primitive: P) -> RowFunction<Self>;
+
+    /// # Safety
+    /// As [`Element::load`].
+    unsafe fn widen(dtype: DType, source: *const u8, out: &mut [Self]) {
+        // SAFETY: the caller's promise.
+        unsafe { Self::load(dtype, source, out) }
+    }
+
+    /// # Safety
+    /// As [`Element::store`].
+    unsafe fn narrow(values: &[Self], dtype: DType, target: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe { Self::store(values, dtype, target) }
+    }
+}
+
+/// Roughly how many cycles a primitive takes for eight values.
+pub fn cost(primitive: P) -> usize {
+    match primitive {
+        P::DIV | P::SQRT => 6,
+        P::EXP | P::EXPM1 | P::LN | P::LN1P | P::TANH | P::SIGMOID | P::ERF => 20,
+        P::MOD | P::POW | P::ATAN2 | P::HYPOT => 200,
+        _ if primitive.0 <= P::ROUND_EVEN.0 => 2,
+        _ => 200,
+    }
+}
+
+/// # Safety
+/// See [`RowFunction`].
+unsafe fn one_by_one<T: Scalar>(row: &Row<T>) {
+    let [a, b, c] = row.operands;
+    for i in 0..row.len {
+        // SAFETY: `i` is inside the tile.
+        unsafe { *row.out.add(i) = T::apply(row.primitive, *a.at(i), *b.at(i), *c.at(i)) };
+    }
+}
+
+/// A loop over fixed blocks with the primitive as a constant, for the compiler to vectorise.
+///
+/// # Safety
+/// See [`RowFunction`].
+unsafe fn in_blocks<T: Scalar, const CODE: u32>(row: &Row<T>) {
+    const BLOCK: usize = MAX_LANES / 4;
+    let apply = |a, b, c| if P(CODE) == COPY { a } else { T::apply(P(CODE), a, b, c) };
+    let (operands, out, whole) = (row.operands, row.out, row.len / BLOCK * BLOCK);
+    // SAFETY: every block and index is inside the tile, and a uniform operand has a whole block.
+    unsafe {
+        for i in (0..whole).step_by(BLOCK) {
+            let [a, b, c] = operands.map(|operand| operand.at(i).cast::<[T; BLOCK]>().read());
+            out.add(i).cast::<[T; BLOCK]>().write(std::array::from_fn(|j| apply(a[j], b[j], c[j])));
+        }
+        for i in whole..row.len {
+            *out.add(i) = apply(*operands[0].at(i), *operands[1].at(i), *operands[2].at(i));
+        }
+    }
+}
+
+fn wide_row_function<T: Scalar>(primitive: P) -> RowFunction<T> {
+    macro_rules! specialised {
+        ($($name:ident)*) => {
+            match primitive {
+                $(P::$name => in_blocks::<T, { P::$name.0 }>,)*
+                _ => one_by_one,
+            }
+        };
+    }
+    specialised!(INPUT ADD SUB MUL DIV MAX MIN EQ NE LT LE SELECT NEG ABS SQRT)
+}
+
+impl Computed for f64 {
+    fn row_function(primitive: P) -> RowFunction<Self> {
+        wide_row_function(primitive)
+    }
+}
+
+impl Computed for i64 {
+    fn row_function(primitive: P) -> RowFunction<Self> {
+        wide_row_function(primitive)
+    }
+}
+
+#[inline(always)]
+fn apply<S: Simd, const CODE: u32>(s: S, a: S::Vector, b: S::Vector, c: S::Vector) -> S::Vector {
+    let (zero, one) = (s.splat(0.0), s.splat(1.0));
+    match P(CODE) {
+        COPY => a,
+        P::ADD => a + b,
+        P::SUB => a - b,
+        P::MUL => a * b,
+        P::DIV => a / b,
+        P::MAX => Vector::select(a.ne(a), a, a.max_or(b)),
+        P::MIN => Vector::select(a.ne(a), a, a.min_or(b)),
+        P::EQ => Vector::select(a.eq(b), one, zero),
+        P::NE => Vector::select(a.ne(b), one, zero),
+        P::LT => Vector::select(a.lt(b), one, zero),
+        P::LE => Vector::select(a.le(b), one, zero),
+        P::SELECT => Vector::select(a.ne(zero), b, c),
+        P::NEG => a ^ s.splat(-0.0),
+        P::ABS => math::abs(s, a),
+        P::FLOOR => a.floor(),
+        P::CEIL => a.ceil(),
+        P::TRUNC => a.trunc(),
+        // Adding a whole half would carry the largest number below one half up to 1.
+        P::ROUND => (a + (s.splat(0.5f32.next_down()) | math::sign_bit(s, a))).trunc(),
+        P::ROUND_EVEN => a.round_ties_even(),
+        P::SQRT => a.sqrt(),
+        P::EXP => math::exp(s, a),
+        P::EXPM1 => math::exp_m1(s, a),
+        P::LN => math::ln(s, a),
+        P::LN1P => math::ln_1p(s, a),
+        P::TANH => math::tanh(s, a),
+        P::SIGMOID => math::sigmoid(s, a),
+        P::ERF => math::erf(s, a),
+        _ => unreachable!("the primitive has no vector form"),
+    }
+}
+
+/// # Safety
+/// See [`RowFunction`].
+unsafe fn in_vectors<const CODE: u32>(row: &Row<f32>) {
+    #[inline(always)]
+    unsafe fn kernel<S: Simd, const CODE: u32>(s: S, row: &Row<f32>) {
+        let ([a, b, c], out, rest) = (row.operands, row.out, row.len % S::LANES);
+        let whole = row.len - rest;
+        // SAFETY: every lane is inside the tile, and a uniform operand has a whole vector.
+        unsafe {
+            for i in (0..whole).step_by(S::LANES) {
+                apply::<S, CODE>(s, s.read(a.at(i)), s.read(b.at(i)), s.read(c.at(i)))
+                    .write(out.add(i));
+            }
+            if rest > 0 {
+                let (a, b) = (s.read_first(a.at(whole), rest), s.read_first(b.at(whole), rest));
+                apply::<S, CODE>(s, a, b, s.read_first(c.at(whole), rest))
+                    .write_first(out.add(whole), rest);
+            }
+        }
+    }
+    // SAFETY: the caller's promise.
+    vectorized!(row.level, s => unsafe { kernel::<_, CODE>(s, row) })
+}
+
+impl Computed for f32 {
+    fn row_function(primitive: P) -> RowFunction<Self> {
+        macro_rules! specialised {
+            ($($name:ident)*) => {
+                match primitive {
+                    $(P::$name => in_vectors::<{ P::$name.0 }>,)*
+                    _ => one_by_one,
+                }
+            };
+        }
+        specialised!(INPUT ADD SUB MUL DIV MAX MIN EQ NE LT LE SELECT NEG ABS FLOOR CEIL TRUNC ROUND
+            ROUND_EVEN SQRT EXP EXPM1 LN LN1P TANH SIGMOID ERF)
+    }
+
+    unsafe fn widen(dtype: DType, source: *const u8, out: &mut [Self]) {
+        use std::slice::from_raw_parts;
+        // SAFETY: the caller's promise, and each arm reads the type of its `dtype`.
+        unsafe {
+            match dtype {
+                DType::F16 => {
+                    from_raw_parts(source.cast::<f16>(), out.len()).convert_to_f32_slice(out)
+                }
+                DType::BF16 => {
+                    from_raw_parts(source.cast::<bf16>(), out.len()).convert_to_f32_slice(out)
+                }
+                _ => Self::load(dtype, source, out),
+            }
+        }
+    }
+
+    unsafe fn narrow(values: &[Self], dtype: DType, target: *mut u8) {
+        use std::slice::from_raw_parts_mut;
+        // SAFETY: the caller's promise, and each arm writes the type of its `dtype`.
+        unsafe {
+            match dtype {
+                DType::F16 => from_raw_parts_mut(target.cast::<f16>(), values.len())
+                    .convert_from_f32_slice(values),
+                DType::BF16 => from_raw_parts_mut(target.cast::<bf16>(), values.len())
+                    .convert_from_f32_slice(values),
+                _ => Self::store(values, dtype, target),
+            }
+        }
+    }
+}

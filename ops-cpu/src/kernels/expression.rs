@@ -1,0 +1,57 @@
+//! The kernel of every expression operator.
+
+use remx_sdk::expr::Layout;
+use remx_sdk::kernel::{ANY_EXPRESSION, Kernel, Request};
+use remx_sdk::{Call, Port, Result, Spec, register};
+use smallvec::SmallVec;
+
+use crate::expression::Compiled;
+
+register!(|offers| offers.kernel::<Expression>(ANY_EXPRESSION));
+
+struct Expression {
+    compiled: Compiled,
+    /// The outputs, and then the mutated inputs.
+    targets: Vec<Port>,
+}
+
+impl Kernel for Expression {
+    const IN_PLACE: bool = true;
+
+    fn prepare(request: &Request) -> Result<Option<Self>> {
+        let Some(formula) = request.formula().filter(|_| super::is_on_cpu(request)) else {
+            return Ok(None);
+        };
+        let (inputs, mutated) = (request.inputs(), request.mutated());
+        let targets: Vec<&Spec> =
+            request.outputs().iter().chain(mutated.iter().map(|&i| &inputs[i])).collect();
+        let Some(first) = targets.first() else { return Ok(None) };
+        let fits = formula.results().len() == targets.len()
+            && formula.input_count() <= inputs.len()
+            && targets.iter().all(|target| target.size() == first.size())
+            && inputs.iter().chain(request.outputs()).all(|spec| spec.dtype().is_known());
+        let shapes: Vec<&[usize]> = inputs.iter().map(Spec::shape).collect();
+        let (true, Ok(layout)) = (fits, Layout::new(&shapes, first.shape())) else {
+            return Ok(None);
+        };
+        let input_types: Vec<_> = inputs.iter().map(Spec::dtype).collect();
+        let target_types: Vec<_> = targets.iter().map(|target| target.dtype()).collect();
+        Ok(Some(Self {
+            compiled: Compiled::new(super::level()?, &formula, layout, &input_types, &target_types),
+            targets: (0..request.outputs().len())
+                .map(Port::Out)
+                .chain(mutated.iter().copied().map(Port::In))
+                .collect(),
+        }))
+    }
+
+    fn run(&self, call: &Call) -> Result<()> {
+        let inputs: SmallVec<[_; 8]> =
+            (0..call.input_count()).map(|i| call.raw(Port::In(i))).collect();
+        let targets: SmallVec<[_; 4]> = self.targets.iter().map(|&port| call.raw(port)).collect();
+        // SAFETY: the host lends tensors of the prepared shapes and types, and a writable one
+        // overlaps only an input that is the same in both.
+        unsafe { self.compiled.run(&inputs, &targets) };
+        Ok(())
+    }
+}
