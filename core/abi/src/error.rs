@@ -1,0 +1,107 @@
+use std::any::Any;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use abi_stable::StableAbi;
+
+use crate::{RResult, RString};
+
+/// Chooses the exception class that a frontend raises.
+#[repr(transparent)]
+#[derive(StableAbi, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ErrorKind(pub u32);
+
+impl ErrorKind {
+    pub const GENERAL: Self = Self(0);
+    // In Python the rest are not `MXNetError`s, so use them only where MXNet does.
+    pub const VALUE: Self = Self(1);
+    pub const TYPE: Self = Self(2);
+    pub const INDEX: Self = Self(3);
+}
+
+/// A failure, with a message for the user.
+#[repr(C)]
+#[derive(StableAbi, Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: RString,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A [`Result`] as it crosses the boundary.
+pub type Outcome<T> = RResult<T, Error>;
+
+impl Error {
+    #[cold]
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::GENERAL, message: message.into().into() }
+    }
+
+    pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
+        Self::new(format!("panicked: {}", text.unwrap_or("no message")))
+    }
+
+    #[must_use]
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Says where the error happened, in front of its message.
+    #[must_use]
+    pub fn within(self, place: impl fmt::Display) -> Self {
+        Self { kind: self.kind, message: format!("{place}: {}", self.message).into() }
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl<E: std::error::Error> From<E> for Error {
+    fn from(error: E) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+/// Runs the body of an entry point, and turns a panic into an error.
+pub fn guard<T>(body: impl FnOnce() -> Result<T>) -> Outcome<T> {
+    catch_unwind(AssertUnwindSafe(body))
+        .unwrap_or_else(|payload| Err(Error::from_panic(&*payload)))
+        .into()
+}
+
+/// Makes an [`Error`] from a format string.
+#[macro_export]
+macro_rules! error {
+    ($($message:tt)+) => { $crate::Error::new(::std::format!($($message)+)) };
+}
+
+/// Returns an [`Error`] made from a format string.
+#[macro_export]
+macro_rules! bail {
+    ($($message:tt)+) => { return ::std::result::Result::Err($crate::error!($($message)+)) };
+}
+
+/// Returns an [`Error`] unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        match $condition {
+            true => {}
+            false => $crate::bail!($($message)+),
+        }
+    };
+}

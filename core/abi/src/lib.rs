@@ -1,0 +1,44 @@
+//! The types that cross the boundary between the remx host and its plugins.
+//!
+//! Plugin authors use `remx-sdk` instead. A plugin built once must load in every later host, so:
+//!
+//! - A table of functions is a prefix type and grows only at its end. Everything else is frozen.
+//! - An enumeration is an integer newtype, and a reader must expect values that it does not know.
+//! - A new kind of extension is a new [`NamedTable`].
+//! - Whatever is passed by value belongs to the receiver; the rest is lent for the call.
+//! - No panic crosses: each entry point runs its body in [`guard`].
+//! - Each addition raises this crate's minor version, and says so where it stands.
+
+// abi_stable's derive macros generate these.
+#![allow(non_camel_case_types, non_local_definitions, clippy::undocumented_unsafe_blocks)]
+
+mod arrays;
+mod builder;
+mod callbacks;
+mod error;
+mod expression;
+mod flags;
+mod gemm;
+mod iterator;
+mod kernel;
+mod kvstore;
+mod operator;
+mod root;
+mod table;
+mod tensor;
+
+pub use abi_stable;
+pub use abi_stable::std_types::{ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec};
+pub use arrays::*;
+pub use builder::*;
+pub use callbacks::*;
+pub use error::*;
+pub use expression::*;
+pub use gemm::*;
+pub use iterator::*;
+pub use kernel::*;
+pub use kvstore::*;
+pub use operator::*;
+pub use root::*;
+pub use table::*;
+pub use tensor::*;

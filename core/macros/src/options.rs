@@ -1,0 +1,48 @@
+//! The arguments of `#[operator(...)]`.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::parse::{Parse, ParseStream};
+use syn::punctuated::Punctuated;
+use syn::{Error, Expr, Ident, Meta, Result, Token};
+
+#[derive(Default)]
+pub struct Options {
+    pub name: Option<Expr>,
+    pub inputs: Option<Expr>,
+    pub dispatch: Option<Expr>,
+    pub zero_gradient: bool,
+    /// `shapes`, `types` and `gradient`, for an operator that is a function.
+    pub methods: Vec<(Ident, Expr)>,
+    /// Calls of `Definition`'s methods.
+    pub definition: Vec<TokenStream>,
+}
+
+impl Parse for Options {
+    fn parse(input: ParseStream) -> Result<Self> {
+        let mut options = Self::default();
+        for meta in Punctuated::<Meta, Token![,]>::parse_terminated(input)? {
+            let key = meta.path().require_ident()?.clone();
+            let value = meta.require_name_value().map(|pair| pair.value.clone());
+            match key.to_string().as_str() {
+                "name" => options.name = Some(value?),
+                "inputs" => options.inputs = Some(value?),
+                "dispatch" => options.dispatch = Some(value?),
+                "zero_gradient" => options.zero_gradient = true,
+                "shapes" | "types" | "gradient" => options.methods.push((key, value?)),
+                "internal" | "random" | "same_bytes" => options.definition.push(quote!(.#key())),
+                "aliases" | "outputs" | "mutates" | "count" | "role" => {
+                    let value = value?;
+                    options.definition.push(quote!(.#key(#value)));
+                }
+                _ => {
+                    return Err(Error::new_spanned(
+                        key,
+                        "unknown key; the docs of `operator` list them",
+                    ));
+                }
+            }
+        }
+        Ok(options)
+    }
+}

@@ -1,0 +1,94 @@
+//! Whole arrays of the host, for plugins that keep them or hand them to a frontend.
+
+use std::ffi::c_void;
+
+use remx_abi::{ArrayHandle, ArraysRef, Attr, Device, Result, Spec};
+
+use crate::host::HostTable;
+
+static ARRAYS: HostTable<ArraysRef> = HostTable::new();
+
+/// An owned handle to an array.
+#[derive(Debug)]
+pub struct Array(ArrayHandle);
+
+// SAFETY: the host orders all access to an array, from any thread.
+unsafe impl Send for Array {}
+// SAFETY: as above.
+unsafe impl Sync for Array {}
+
+impl Array {
+    /// An array with undefined contents.
+    pub fn allocate(spec: &Spec, device: Device) -> Result<Self> {
+        ARRAYS.get()?.allocate()(spec, device).into_result().map(Self)
+    }
+
+    /// A handle that holds no array.
+    pub fn none() -> Result<Self> {
+        Ok(Self(ARRAYS.get()?.none()()))
+    }
+
+    /// # Safety
+    /// The handle must be valid, and the caller's to give away.
+    pub(crate) unsafe fn from_handle(handle: ArrayHandle) -> Self {
+        Self(handle)
+    }
+
+    /// # Safety
+    /// The handle must be valid.
+    pub(crate) unsafe fn alias_of(handle: ArrayHandle) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { ARRAYS.get()?.alias()(handle) }.into_result().map(Self)
+    }
+
+    pub(crate) fn into_handle(self) -> ArrayHandle {
+        std::mem::ManuallyDrop::new(self).0
+    }
+
+    /// The C API's `NDArrayHandle`, which the receiver frees.
+    pub fn into_raw(self) -> *mut c_void {
+        self.into_handle().0
+    }
+
+    /// Another handle to the same memory.
+    pub fn alias(&self) -> Result<Self> {
+        // SAFETY: `self` owns a valid handle.
+        unsafe { Self::alias_of(self.0) }
+    }
+
+    pub fn spec(&self) -> Result<Spec> {
+        // SAFETY: `self` owns a valid handle.
+        unsafe { ARRAYS.get()?.spec()(self.0) }.into()
+    }
+
+    pub fn device(&self) -> Result<Device> {
+        // SAFETY: `self` owns a valid handle.
+        unsafe { ARRAYS.get()?.device()(self.0) }.into()
+    }
+}
+
+impl Drop for Array {
+    fn drop(&mut self) {
+        if let Ok(arrays) = ARRAYS.get() {
+            // SAFETY: `self` owns the handle.
+            unsafe { arrays.release()(self.0) }
+        }
+    }
+}
+
+/// Runs an operator, unrecorded. It writes to `outputs`, or if there are none returns new arrays.
+pub fn invoke(
+    operator: &str,
+    attrs: &[(&str, &str)],
+    inputs: &[&Array],
+    outputs: &[&Array],
+) -> Result<Vec<Array>> {
+    let attrs: Vec<Attr> = attrs.iter().map(|&(key, value)| Attr::new(key, value)).collect();
+    let [inputs, outputs] =
+        [inputs, outputs].map(|arrays| arrays.iter().map(|a| a.0).collect::<Vec<_>>());
+    let invoke = ARRAYS.get()?.invoke();
+    // SAFETY: each handle belongs to a borrowed `Array`.
+    let made =
+        unsafe { invoke(operator.into(), attrs[..].into(), inputs[..].into(), outputs[..].into()) };
+    Ok(made.into_result()?.into_iter().map(Array).collect())
+}

@@ -1,0 +1,249 @@
+use std::sync::LazyLock;
+
+use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
+use remx_abi::{
+    Attr, ComposeCall, DType, Error, Expression, GradientCall, Instance, Item, KernelCall, Mode,
+    Object, OperatorTable, Outcome, PartialShape, RSlice, RSliceMut, RVec, Result, Schema, Table,
+    Traits, ValueId, guard,
+};
+
+use crate::expr::{Formula, interpret};
+use crate::graph::{self, GRADIENT_COUNT, OPERAND_COUNT};
+use crate::infer::Facts;
+use crate::operator::{Body, Provides};
+use crate::params::{Attrs, ParamInfo, describe};
+use crate::{
+    Backward, Call, Definition, Forward, Operator, Params, Port, Shapes, Signature, Types, Value,
+};
+
+type Parse = Box<dyn Fn(&mut Attrs) -> Result<Box<dyn Operator>> + Sync>;
+
+pub(crate) struct OfferedOperator {
+    pub definition: Definition,
+    params: fn() -> Vec<ParamInfo>,
+    upgrade: fn(u32, &mut Vec<(String, String)>),
+    parse: Parse,
+}
+
+impl OfferedOperator {
+    pub fn new<T: Operator + Params>(definition: Definition) -> Self {
+        let parse: Parse = Box::new(|attrs| Ok(Box::new(attrs.parse_all::<T>()?)));
+        Self { definition, params: describe::<T>, upgrade: T::upgrade, parse }
+    }
+
+    pub fn backward<T: Operator + Params>(definition: Definition) -> Self {
+        Self::bare(
+            definition,
+            Box::new(|attrs| {
+                let counts =
+                    [attrs.parse(OPERAND_COUNT, None)?, attrs.parse(GRADIENT_COUNT, None)?];
+                Ok(Box::new(BackwardKernel { forward: Box::new(attrs.parse_all::<T>()?), counts }))
+            }),
+        )
+    }
+
+    pub fn unavailable(definition: Definition, reason: Error) -> Self {
+        Self::bare(definition, Box::new(move |_| Err(reason.clone())))
+    }
+
+    fn bare(definition: Definition, parse: Parse) -> Self {
+        Self { definition, params: Vec::new, upgrade: |_, _| {}, parse }
+    }
+}
+
+/// [`Operator::backward`] as an operator. The gradient that calls it states its outputs.
+struct BackwardKernel {
+    forward: Box<dyn Operator>,
+    counts: [usize; 2],
+}
+
+impl Operator for BackwardKernel {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        signature.set_inputs((0..self.counts[0]).map(|index| format!("operand{index}")));
+        signature.set_outputs((0..self.counts[1]).map(|index| format!("gradient{index}")));
+        Ok(())
+    }
+
+    fn shapes(&self, _: &mut Shapes) -> Result<()> {
+        Ok(())
+    }
+
+    fn types(&self, _: &mut Types) -> Result<()> {
+        Ok(())
+    }
+
+    fn compute(&self, call: &Call) -> Result<()> {
+        self.forward.backward(call)
+    }
+
+    fn provides(&self) -> Provides {
+        Provides { body: Body::Kernel, shapes: true, gradient: false, float: None }
+    }
+
+    fn has_backward() -> bool {
+        false
+    }
+}
+
+struct State {
+    name: &'static str,
+    attrs: Vec<Attr>,
+    operator: Box<dyn Operator>,
+    signature: Signature,
+}
+
+/// # Safety
+/// `object` must come from `configure`.
+unsafe fn with_state<R>(object: &Object, body: impl FnOnce(&State) -> Result<R>) -> Outcome<R> {
+    // SAFETY: the caller's promise.
+    guard(|| body(unsafe { object.get() }))
+}
+
+unsafe extern "C" fn describe_operator(item: Item) -> Outcome<Schema> {
+    // SAFETY: the host's promise.
+    let offered: &OfferedOperator = unsafe { item.get() };
+    guard(|| Ok(offered.definition.schema((offered.params)())))
+}
+
+unsafe extern "C" fn upgrade(item: Item, version: u32, attrs: RVec<Attr>) -> Outcome<RVec<Attr>> {
+    // SAFETY: the host's promise.
+    let offered: &OfferedOperator = unsafe { item.get() };
+    guard(|| {
+        let mut pairs =
+            attrs.into_iter().map(|attr| (attr.key.into(), attr.value.into())).collect();
+        (offered.upgrade)(version, &mut pairs);
+        Ok(pairs.into_iter().map(|(key, value)| Attr::new(key, value)).collect())
+    })
+}
+
+unsafe extern "C" fn configure(item: Item, attrs: RSlice<'_, Attr>) -> Outcome<Instance> {
+    // SAFETY: the host's promise.
+    let offered: &OfferedOperator = unsafe { item.get() };
+    guard(|| {
+        let operator = (offered.parse)(&mut Attrs::new(&attrs).allowing(offered.definition.count))?;
+        let mut signature = offered.definition.signature(&mut Attrs::new(&attrs))?;
+        operator.signature(&mut signature)?;
+        let Provides { body, shapes, gradient, .. } = operator.provides();
+        let traits = (signature.traits)
+            .with(Traits::EXPRESSION, body == Body::Expression)
+            .with(Traits::COMPOSITION, body == Body::Composition)
+            .with(Traits::TRACED_SHAPES, body == Body::Composition && !shapes)
+            .with(Traits::GRADIENT, gradient);
+        let (inputs, outputs) = (signature.inputs[..].into(), signature.outputs[..].into());
+        let state =
+            State { name: offered.definition.name, attrs: attrs.to_vec(), operator, signature };
+        Ok(Instance { state: Object::new(state), inputs, outputs, traits })
+    })
+}
+
+unsafe extern "C" fn infer_shapes(
+    state: &Object,
+    mode: Mode,
+    mut inputs: RSliceMut<'_, PartialShape>,
+    mut outputs: RSliceMut<'_, PartialShape>,
+) -> Outcome<()> {
+    let infer = |State { operator, signature, .. }: &State| {
+        operator.shapes(&mut Facts { signature, mode, inputs: &mut inputs, outputs: &mut outputs })
+    };
+    // SAFETY: the host's promise.
+    unsafe { with_state(state, infer) }
+}
+
+unsafe extern "C" fn infer_types(
+    state: &Object,
+    mode: Mode,
+    mut inputs: RSliceMut<'_, DType>,
+    mut outputs: RSliceMut<'_, DType>,
+) -> Outcome<()> {
+    let infer = |State { operator, signature, .. }: &State| {
+        let mut types = Facts { signature, mode, inputs: &mut inputs, outputs: &mut outputs };
+        operator.types(&mut types)?;
+        operator.provides().float.map_or(Ok(()), |port| types.require_float(port))
+    };
+    // SAFETY: the host's promise.
+    unsafe { with_state(state, infer) }
+}
+
+impl State {
+    fn formula(&self, input_types: &[DType]) -> Formula {
+        Formula::trace(input_types, |inputs| self.operator.expression(inputs))
+    }
+}
+
+unsafe extern "C" fn expression(state: &Object, inputs: RSlice<'_, DType>) -> Outcome<Expression> {
+    // SAFETY: the host's promise.
+    unsafe { with_state(state, |state| Ok(state.formula(&inputs).0)) }
+}
+
+fn values(ids: &[ValueId]) -> Vec<Value> {
+    ids.iter().copied().map(Value).collect()
+}
+
+unsafe extern "C" fn compose(state: &Object, call: &ComposeCall<'_>) -> Outcome<RVec<ValueId>> {
+    let emit = |state: &State| {
+        let forward = Forward {
+            inputs: values(&call.inputs),
+            outputs: &call.outputs,
+            mode: call.builder.mode,
+        };
+        Ok(graph::build(call.builder, || state.operator.compose(&forward))?.into())
+    };
+    // SAFETY: the host's promise.
+    unsafe { with_state(state, emit) }
+}
+
+unsafe extern "C" fn gradient(state: &Object, call: &GradientCall<'_>) -> Outcome<RVec<ValueId>> {
+    let emit = |state: &State| {
+        let backward = Backward {
+            name: state.name,
+            attrs: &state.attrs,
+            inputs: values(&call.inputs),
+            outputs: values(&call.outputs),
+            output_grads: values(&call.output_gradients),
+            wanted: &call.wanted,
+            mode: call.builder.mode,
+        };
+        let mut gradients = graph::build(call.builder, || state.operator.gradient(&backward))?;
+        gradients.resize(gradients.len().max(call.inputs.len()), ValueId::NONE);
+        Ok(gradients.into())
+    };
+    // SAFETY: the host's promise.
+    unsafe { with_state(state, emit) }
+}
+
+unsafe extern "C" fn run(state: &Object, call: &KernelCall<'_>) -> Outcome<()> {
+    // SAFETY: the host lends valid tensors.
+    let call = unsafe { Call::new(call) };
+    let compute = |state: &State| {
+        if state.operator.provides().body == Body::Expression {
+            let dtypes: Vec<DType> =
+                (0..call.input_count()).map(|i| call.dtype(Port::In(i))).collect();
+            interpret(&state.formula(&dtypes), &call, &state.signature.mutated())?;
+        } else {
+            state.operator.compute(&call)?;
+        }
+        call.complete();
+        Ok(())
+    };
+    // SAFETY: the host's promise.
+    unsafe { with_state(state, compute) }
+}
+
+pub(crate) fn table() -> Table {
+    static TABLE: LazyLock<Table> = LazyLock::new(|| {
+        let describe = describe_operator;
+        let table = OperatorTable {
+            describe,
+            upgrade,
+            configure,
+            infer_shapes,
+            infer_types,
+            expression,
+            compose,
+            gradient,
+            run,
+        };
+        Table::new(table.leak_into_prefix())
+    });
+    *TABLE
+}

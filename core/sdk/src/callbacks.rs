@@ -1,0 +1,65 @@
+//! For operators that call back into a frontend, or pass state from forward to backward.
+
+use std::any::Any;
+use std::sync::Arc;
+
+pub use remx_abi::{CallbackList, CustomOp};
+use remx_abi::{CallbacksRef, Object, Result, error};
+
+use crate::arrays::Array;
+use crate::host::HostTable;
+use crate::{Call, Port};
+
+static CALLBACKS: HostTable<CallbacksRef> = HostTable::new();
+
+/// What `MXCustomOpRegister` was given for this name.
+pub fn custom_op(op_type: &str) -> Result<Option<CustomOp>> {
+    Ok(CALLBACKS.get()?.custom_op()(op_type.into()).into())
+}
+
+/// Attached state. The owner comes first, so that any plugin can tell whether it is its own.
+#[repr(C)]
+struct Attachment {
+    owner: usize,
+    state: Arc<dyn Any + Send + Sync>,
+}
+
+fn this_plugin() -> usize {
+    (&raw const CALLBACKS).addr()
+}
+
+impl Call<'_> {
+    /// An operand as a whole array. The operator must be [`reentrant`](crate::Signature::reentrant).
+    /// Taking an output this way counts as filling it.
+    pub fn array(&self, port: Port) -> Result<Array> {
+        self.raw(port);
+        let index = match port {
+            Port::In(index) => index,
+            Port::Out(index) => self.input_count() + index,
+        };
+        // SAFETY: the frame is valid during the call, and the handle that comes back is ours.
+        unsafe {
+            Ok(Array::from_handle(CALLBACKS.get()?.operand()(self.frame(), index).into_result()?))
+        }
+    }
+
+    /// Keeps `state` with an output, usually a hidden one that the backward kernel gets.
+    pub fn attach<T: Send + Sync + 'static>(&self, output: usize, state: Arc<T>) -> Result<()> {
+        let attachment = Object::new(Attachment { owner: this_plugin(), state });
+        // SAFETY: the frame is valid during the call.
+        unsafe { CALLBACKS.get()?.attach()(self.frame(), output, attachment) }.into()
+    }
+
+    /// The state that this plugin attached to what is now an input.
+    pub fn attached<T: Send + Sync + 'static>(&self, input: usize) -> Result<Arc<T>> {
+        // SAFETY: the frame is valid during the call, and so is the object. Every attachment
+        // starts with its owner, and one of ours is an `Attachment`.
+        let state = unsafe {
+            let object = CALLBACKS.get()?.attached()(self.frame(), input).as_ref();
+            let ours = object.filter(|object| *object.get::<usize>() == this_plugin());
+            ours.map(|object| object.get::<Attachment>().state.clone())
+        };
+        let state = state.and_then(|state| state.downcast().ok());
+        state.ok_or_else(|| error!("the state of the forward pass is missing"))
+    }
+}

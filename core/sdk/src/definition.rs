@@ -1,0 +1,138 @@
+use remx_abi::{Argument, Result, Schema, ensure};
+
+use crate::Signature;
+use crate::params::{Attrs, ParamInfo};
+
+/// The most inputs that a variadic operator takes.
+const MAX_INPUTS: usize = 1 << 20;
+
+/// An operator's names and docs. [`macro@crate::operator`] makes one from its arguments.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub(crate) name: &'static str,
+    doc: &'static str,
+    aliases: Vec<&'static str>,
+    inputs: Vec<&'static str>,
+    outputs: Vec<&'static str>,
+    mutates: Vec<&'static str>,
+    pub(crate) count: &'static str,
+    role: &'static str,
+    internal: bool,
+    random: bool,
+    same_bytes: bool,
+}
+
+impl Definition {
+    /// With one input, `data`, and one output.
+    pub fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            doc: "",
+            aliases: Vec::new(),
+            inputs: vec!["data"],
+            outputs: vec!["output"],
+            mutates: Vec::new(),
+            count: "",
+            role: "",
+            internal: false,
+            random: false,
+            same_bytes: false,
+        }
+    }
+
+    pub fn doc(self, doc: &'static str) -> Self {
+        Self { doc, ..self }
+    }
+
+    pub fn aliases(self, aliases: impl IntoIterator<Item = &'static str>) -> Self {
+        Self { aliases: aliases.into_iter().collect(), ..self }
+    }
+
+    /// Every input that it can have, each as `name` or `name: doc`. A last `name[]` is variadic.
+    pub fn inputs(self, inputs: impl IntoIterator<Item = &'static str>) -> Self {
+        Self { inputs: inputs.into_iter().collect(), ..self }
+    }
+
+    /// The visible outputs.
+    pub fn outputs(self, outputs: impl IntoIterator<Item = &'static str>) -> Self {
+        Self { outputs: outputs.into_iter().collect(), ..self }
+    }
+
+    /// The inputs that it may change.
+    pub fn mutates(self, mutates: impl IntoIterator<Item = &'static str>) -> Self {
+        Self { mutates: mutates.into_iter().collect(), ..self }
+    }
+
+    /// The parameter that the host sets to the number of inputs, which are then `arg0` and so on.
+    pub fn count(self, count: &'static str) -> Self {
+        Self { count, ..self }
+    }
+
+    /// One of [`crate::role`].
+    pub fn role(self, role: &'static str) -> Self {
+        Self { role, ..self }
+    }
+
+    /// Only compositions and gradients may call it.
+    pub fn internal(self) -> Self {
+        Self { internal: true, ..self }
+    }
+
+    /// See [`Signature::random`].
+    pub fn random(self) -> Self {
+        Self { random: true, ..self }
+    }
+
+    /// See [`Signature::same_bytes`].
+    pub fn same_bytes(self) -> Self {
+        Self { same_bytes: true, ..self }
+    }
+
+    /// Each input's name, doc, and whether it is variadic.
+    fn declared_inputs(&self) -> impl Iterator<Item = (&'static str, &'static str, bool)> {
+        self.inputs.iter().map(|input| {
+            let (name, doc) = input.split_once(": ").unwrap_or((input, "An input array."));
+            (name.trim_end_matches("[]"), doc, name.ends_with("[]"))
+        })
+    }
+
+    pub(crate) fn schema(&self, params: Vec<ParamInfo>) -> Schema {
+        let inputs = self.declared_inputs().map(|(name, doc, variadic)| Argument {
+            name: name.into(),
+            type_info: if variadic { "NDArray-or-Symbol[]" } else { "NDArray-or-Symbol" }.into(),
+            doc: doc.into(),
+        });
+        Schema {
+            aliases: self.aliases.iter().map(|&alias| alias.into()).collect(),
+            doc: self.doc.into(),
+            arguments: inputs.chain(params.into_iter().map(ParamInfo::into_argument)).collect(),
+            count_parameter: self.count.into(),
+            role: self.role.into(),
+            internal: self.internal,
+        }
+    }
+
+    pub(crate) fn signature(&self, attrs: &mut Attrs) -> Result<Signature> {
+        let mut signature = Signature::default();
+        if self.count.is_empty() {
+            signature.set_inputs(self.declared_inputs().map(|(name, ..)| name));
+        } else {
+            let count: usize = attrs.parse(self.count, None)?;
+            ensure!(
+                count <= MAX_INPUTS,
+                "{} is {count}, but the limit is {MAX_INPUTS}",
+                self.count
+            );
+            signature.set_inputs((0..count).map(|index| format!("arg{index}")));
+        }
+        signature.set_outputs(self.outputs.iter().copied());
+        self.mutates.iter().for_each(|name| signature.mutate(name));
+        if self.random {
+            signature.random();
+        }
+        if self.same_bytes {
+            signature.same_bytes();
+        }
+        Ok(signature)
+    }
+}

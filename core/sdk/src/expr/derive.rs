@@ -1,0 +1,203 @@
+//! The gradient of a formula, by reverse differentiation.
+
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
+
+use remx_abi::{DType, Primitive as P, Result, Spec, Term};
+
+use super::Formula;
+use super::formula::operands;
+use super::trace::{Expr, Node, record, with_trace};
+use crate::graph::emit;
+use crate::{Backward, Value};
+
+/// Emits the gradient of an operator whose body is `formula`.
+pub(crate) fn gradient(
+    formula: impl FnOnce(&[Expr]) -> Vec<Expr>,
+    g: &Backward,
+) -> Result<Vec<Value>> {
+    let heads = g.output_grads();
+    let operands = [g.inputs(), &g.outputs()[..heads.len()], heads].concat();
+    let dtypes: Vec<DType> = operands.iter().map(|operand| operand.dtype()).collect();
+    let gradients = derive(formula, &dtypes, g.inputs().len());
+    let emit_one = |(index, gradient): (usize, Option<Formula>)| match gradient {
+        Some(gradient) if g.wants(index) => {
+            let (shape, input) = (heads[0].shape(), g.input(index));
+            emit(gradient, &operands, Spec::new(&shape, input.dtype())).sum_to(&input.shape())
+        }
+        _ => Value::ZERO,
+    };
+    Ok(gradients.into_iter().enumerate().map(emit_one).collect())
+}
+
+/// Each input's gradient, as a formula of the inputs, the outputs and the outputs' gradients.
+fn derive(
+    formula: impl FnOnce(&[Expr]) -> Vec<Expr>,
+    dtypes: &[DType],
+    input_count: usize,
+) -> Vec<Option<Formula>> {
+    record(dtypes, |all| {
+        let (inputs, rest) = all.split_at(input_count);
+        let (outputs, heads) = rest.split_at(rest.len() / 2);
+        let results = formula(inputs);
+        let nodes = with_trace(|trace| trace.nodes.clone());
+        let mut totals: Vec<Option<Expr>> = vec![None; nodes.len()];
+        let add = |totals: &mut [Option<Expr>], to: Expr, part: Expr| {
+            let total = &mut totals[to.0 as usize];
+            *total = Some(total.map_or(part, |sum| sum + part));
+        };
+        results.iter().zip(heads).for_each(|(&result, &head)| add(&mut totals, result, head));
+        for (index, node) in nodes.iter().enumerate().rev() {
+            let Some(total) = totals[index] else { continue };
+            let parts = match node {
+                Node::Sloped { slopes, .. } => {
+                    slopes.iter().map(|&(to, slope)| (to, total * slope)).collect()
+                }
+                Node::Term(term) => chain(term, Expr(index as u32), total),
+            };
+            parts.into_iter().for_each(|(to, part)| add(&mut totals, to, part));
+        }
+        results.iter().zip(outputs).for_each(|(&result, &output)| read_back(result, output));
+        totals[..input_count]
+            .iter()
+            .map(|total| total.map(|total| Formula::extract(&[total])))
+            .collect()
+    })
+}
+
+/// Makes the gradient read a result from the saved output instead of computing it again.
+fn read_back(mut result: Expr, output: Expr) {
+    let exact = output.dtype().is_float();
+    with_trace(|trace| {
+        while let Node::Sloped { value, .. } = trace.nodes[result.0 as usize] {
+            result = value;
+        }
+        let node = &mut trace.nodes[result.0 as usize];
+        if exact && matches!(node, Node::Term(term) if term.primitive.arity() > 0) {
+            *node = Node::Sloped { value: output, slopes: Vec::new() };
+        }
+    });
+}
+
+/// What each operand of the term `y` receives of its gradient `g`.
+fn chain(term: &Term, y: Expr, g: Expr) -> Vec<(Expr, Expr)> {
+    let [a, b, c] = term.operands.map(Expr);
+    let parts = match term.primitive {
+        P::ADD => vec![g, g],
+        P::SUB => vec![g, -g],
+        P::MUL => vec![g * b, g * a],
+        P::DIV => vec![g / b, -g * a / b.square()],
+        P::MOD => vec![g, -g * (a / b).floor()],
+        P::POW => vec![g * b.eq(0).select(0, b * a.pow(b - 1)), g * y.eq(0).select(0, y * a.ln())],
+        // As in MXNet, a tie goes to the first operand.
+        P::MAX => vec![a.ge(b).select(g, 0), a.lt(b).select(g, 0)],
+        P::MIN => vec![a.le(b).select(g, 0), a.gt(b).select(g, 0)],
+        P::ATAN2 => vec![g * b / (a.square() + b.square()), -g * a / (a.square() + b.square())],
+        P::HYPOT => vec![g * a / y, g * b / y],
+        P::SELECT => return vec![(b, a.select(g, 0)), (c, a.select(0, g))],
+        P::NEG => vec![-g],
+        P::ABS => vec![g * a.sign()],
+        P::SQRT => vec![g * 0.5 / y],
+        P::CBRT => vec![g / (3.0 * y.square())],
+        P::EXP => vec![g * y],
+        P::EXPM1 => vec![g * a.exp()],
+        P::LN => vec![g / a],
+        P::LN1P => vec![g / (a + 1)],
+        P::LOG2 => vec![g / (a * LN_2)],
+        P::LOG10 => vec![g / (a * LN_10)],
+        P::SIN => vec![g * a.cos()],
+        P::COS => vec![-g * a.sin()],
+        P::TAN => vec![g * (y.square() + 1)],
+        P::ASIN => vec![g / (1.0 - a.square()).sqrt()],
+        P::ACOS => vec![-g / (1.0 - a.square()).sqrt()],
+        P::ATAN => vec![g / (a.square() + 1)],
+        P::SINH => vec![g * a.cosh()],
+        P::COSH => vec![g * a.sinh()],
+        P::TANH => vec![g * (1.0 - y.square())],
+        P::ASINH => vec![g / a.hypot(1)],
+        P::ACOSH => vec![g / (a.square() - 1).sqrt()],
+        P::ATANH => vec![g / (1.0 - a.square())],
+        P::SIGMOID => vec![g * y * (1.0 - y)],
+        P::ERF => vec![g * FRAC_2_SQRT_PI * (-a.square()).exp()],
+        P::ERFINV => vec![g * y.square().exp() / FRAC_2_SQRT_PI],
+        P::GAMMA => vec![g * y * a.digamma()],
+        P::LN_GAMMA => vec![g * a.digamma()],
+        P::DIGAMMA => vec![g * trigamma(a)],
+        // Inputs and constants have no operand; comparisons and roundings are flat.
+        _ => Vec::new(),
+    };
+    operands(term).iter().copied().map(Expr).zip(parts).collect()
+}
+
+/// By reflection, recurrence and the asymptotic series, so that it needs no primitive.
+fn trigamma(x: Expr) -> Expr {
+    const SHIFT: i32 = 10;
+    let reflected = x.lt(0.5);
+    let positive = reflected.select(1.0 - x, x);
+    let r = (positive + SHIFT).recip();
+    let series = [-1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 1.0 / 6.0];
+    let tail = series.into_iter().fold(Expr::from(5.0 / 66.0), |sum, c| sum * r.square() + c);
+    let far = r + r.square() * (tail * r + 0.5);
+    let value = (0..SHIFT).fold(far, |sum, step| sum + (positive + step).square().recip());
+    let pi = std::f64::consts::PI;
+    reflected.select((pi / (x * pi).sin()).square() - value, value)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+    use crate::expr::Scalar;
+
+    fn evaluate(formula: &Formula, inputs: &[f64]) -> f64 {
+        let mut values = Vec::new();
+        for term in formula.terms() {
+            let [a, b, c] = term.operands.map(|i| values.get(i as usize).copied().unwrap_or(0.0));
+            values.push(match term.primitive {
+                P::INPUT => inputs[term.operands[0] as usize],
+                P::CONSTANT => term.constant,
+                primitive => f64::apply(primitive, a, b, c),
+            });
+        }
+        values[formula.results()[0] as usize]
+    }
+
+    #[test]
+    fn every_primitive_has_its_numeric_slope() {
+        let mut random = crate::Stream::seed_from_u64(1);
+        for &primitive in P::ALL.iter().filter(|primitive| primitive.arity() > 0) {
+            let body = |x: &[Expr]| vec![Expr::apply(primitive, &x[..primitive.arity()])];
+            let forward = Formula::trace(&[DType::F64; 3], body);
+            let gradients = derive(body, &[DType::F64; 5], 3);
+            let mut checked = 0;
+            for _ in 0..50 {
+                let x: [f64; 3] = std::array::from_fn(|_| random.random_range(-2.0..2.0));
+                let y = evaluate(&forward, &x);
+                for (index, gradient) in gradients.iter().enumerate().filter(|_| y.is_finite()) {
+                    let moved = |step: f64| {
+                        let mut x = x;
+                        x[index] += step;
+                        evaluate(&forward, &x)
+                    };
+                    let numeric = 3.0 * (moved(1e-7) - moved(-1e-7)) / 2e-7;
+                    let derived =
+                        gradient.as_ref().map_or(0.0, |g| evaluate(g, &[x[0], x[1], x[2], y, 3.0]));
+                    let close = (numeric - derived).abs() <= 1e-5 * (1.0 + numeric.abs());
+                    assert!(close, "{} at {x:?}: {derived}, not {numeric}", primitive.name());
+                    checked += 1;
+                }
+            }
+            assert!(checked > 0, "{} was never finite", primitive.name());
+        }
+    }
+
+    #[test]
+    fn a_slope_in_terms_of_the_result_reads_no_input() {
+        let relu = |x: &[Expr]| {
+            let y = x[0].max(0);
+            vec![y.with_slopes([(x[0], y.gt(0))])]
+        };
+        let mut gradient = derive(relu, &[DType::F32; 3], 1).remove(0).unwrap();
+        assert_eq!(gradient.drop_unused_inputs(), [1, 2]);
+    }
+}

@@ -1,0 +1,207 @@
+//! A finished formula.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use remx_abi::{DType, Expression, Primitive, Term};
+
+use super::trace::{Expr, Node, record, with_trace};
+use crate::params::{ParamValue, ToAttr};
+
+/// Terms in the order of evaluation, without repeated or unused ones, and the results among them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Formula(pub(crate) Expression);
+
+impl Formula {
+    /// Records what `body` computes from inputs of these types.
+    pub fn trace(input_types: &[DType], body: impl FnOnce(&[Expr]) -> Vec<Expr>) -> Self {
+        record(input_types, |inputs| Self::extract(&body(inputs)))
+    }
+
+    /// Takes what `results` depend on out of the current trace.
+    pub(super) fn extract(results: &[Expr]) -> Self {
+        with_trace(|trace| {
+            let mut needed = vec![false; trace.nodes.len()];
+            results.iter().for_each(|result| needed[result.0 as usize] = true);
+            for (index, node) in trace.nodes.iter().enumerate().rev() {
+                match node {
+                    _ if !needed[index] => {}
+                    Node::Sloped { value, .. } => needed[value.0 as usize] = true,
+                    Node::Term(term) => {
+                        operands(term).iter().for_each(|&i| needed[i as usize] = true)
+                    }
+                }
+            }
+            let mut terms = Vec::new();
+            let mut seen = HashMap::new();
+            let mut place = vec![0; trace.nodes.len()];
+            for (index, node) in trace.nodes.iter().enumerate().filter(|(index, _)| needed[*index])
+            {
+                place[index] = match *node {
+                    Node::Sloped { value, .. } => place[value.0 as usize],
+                    Node::Term(mut term) => {
+                        let used = &mut term.operands[..term.primitive.arity()];
+                        used.iter_mut().for_each(|operand| *operand = place[*operand as usize]);
+                        let key = (term.primitive, term.operands, term.constant.to_bits());
+                        *seen.entry(key).or_insert_with(|| {
+                            terms.push(term);
+                            terms.len() as u32 - 1
+                        })
+                    }
+                };
+            }
+            let results = results.iter().map(|result| place[result.0 as usize]).collect();
+            Self(Expression { terms: terms.into(), results })
+        })
+    }
+
+    /// The formula applied to other expressions.
+    pub fn apply(&self, inputs: &[Expr]) -> Vec<Expr> {
+        let mut values: Vec<Expr> = Vec::new();
+        for term in self.terms() {
+            let arguments: Vec<Expr> = operands(term).iter().map(|&i| values[i as usize]).collect();
+            values.push(match term.primitive {
+                Primitive::INPUT => inputs[term.operands[0] as usize],
+                Primitive::CONSTANT => term.constant.into(),
+                primitive => Expr::apply(primitive, &arguments),
+            });
+        }
+        self.results().iter().map(|&result| values[result as usize]).collect()
+    }
+
+    pub fn terms(&self) -> &[Term] {
+        &self.0.terms
+    }
+
+    /// The term for each output, and then for each mutated input.
+    pub fn results(&self) -> &[u32] {
+        &self.0.results
+    }
+
+    /// One more than the highest input that it reads.
+    pub fn input_count(&self) -> usize {
+        let inputs = self.terms().iter().filter(|term| term.primitive == Primitive::INPUT);
+        inputs.map(|term| term.operands[0] as usize + 1).max().unwrap_or(0)
+    }
+
+    /// Whether each primitive is known, and each index is that of an earlier term.
+    pub fn is_valid(&self) -> bool {
+        let is_sound = |(index, term): (usize, &Term)| {
+            Primitive::ALL.contains(&term.primitive)
+                && operands(term).iter().all(|&i| (i as usize) < index)
+        };
+        self.terms().iter().enumerate().all(is_sound)
+            && self.results().iter().all(|&result| (result as usize) < self.terms().len())
+    }
+
+    /// The type that every term is computed in, for operands stored as `dtypes`: float32, float64
+    /// or int64. It holds each operand exactly, except for an int64 that meets a fraction.
+    pub fn compute_type(&self, dtypes: impl IntoIterator<Item = DType>) -> DType {
+        let (mut any_float, mut any_wide) = (false, false);
+        for dtype in dtypes {
+            any_float |= dtype.is_float();
+            any_wide |= matches!(dtype, DType::F64 | DType::I32 | DType::I64);
+        }
+        let stays_whole = |term: &Term| match term.primitive {
+            Primitive::CONSTANT => term.constant.fract() == 0.0,
+            Primitive::ATAN2 | Primitive::HYPOT => false,
+            primitive => primitive.0 <= Primitive::ROUND_EVEN.0,
+        };
+        match (any_float, any_wide) {
+            (true, false) => DType::F32,
+            (false, _) if self.terms().iter().all(stays_whole) => DType::I64,
+            _ => DType::F64,
+        }
+    }
+
+    pub(crate) fn is_identity(&self) -> bool {
+        matches!(self.terms(), [term] if term.primitive == Primitive::INPUT)
+    }
+
+    /// Numbers the inputs that it reads from 0, and returns their former indices.
+    pub(crate) fn drop_unused_inputs(&mut self) -> Vec<usize> {
+        let inputs = self.0.terms.iter_mut().filter(|term| term.primitive == Primitive::INPUT);
+        let renumber =
+            |(new, term): (usize, &mut Term)| std::mem::replace(&mut term.operands[0], new as u32);
+        inputs.enumerate().map(renumber).map(|old| old as usize).collect()
+    }
+}
+
+pub(super) fn operands(term: &Term) -> &[u32] {
+    &term.operands[..term.primitive.arity()]
+}
+
+/// `INPUT 0;CONSTANT 2;MUL 0 1;=2`
+impl fmt::Display for Formula {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for term in self.terms() {
+            f.write_str(term.primitive.name())?;
+            match term.primitive {
+                Primitive::INPUT => write!(f, " {}", term.operands[0])?,
+                Primitive::CONSTANT => write!(f, " {:?}", term.constant)?,
+                _ => operands(term).iter().try_for_each(|operand| write!(f, " {operand}"))?,
+            }
+            f.write_str(";")?;
+        }
+        self.results().iter().try_for_each(|result| write!(f, "={result}"))
+    }
+}
+
+impl ToAttr for Formula {
+    fn to_attr(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl ParamValue for Formula {
+    fn parse(text: &str) -> Option<Self> {
+        let parse_term = |text: &str| {
+            let (name, rest) = text.split_once(' ')?;
+            let primitive = *Primitive::ALL.iter().find(|primitive| primitive.name() == name)?;
+            let mut term = Term { primitive, operands: [0; 3], constant: 0.0 };
+            if primitive == Primitive::CONSTANT {
+                term.constant = rest.parse().ok()?;
+            } else {
+                for (operand, word) in term.operands.iter_mut().zip(rest.split(' ')) {
+                    *operand = word.parse().ok()?;
+                }
+            }
+            Some(term)
+        };
+        let (terms, results) = text.split_once('=')?;
+        let terms = terms.split_terminator(';').map(parse_term).collect::<Option<_>>()?;
+        let results =
+            results.split('=').map(|result| result.parse().ok()).collect::<Option<_>>()?;
+        Some(Self(Expression { terms, results })).filter(Self::is_valid)
+    }
+
+    fn type_name() -> String {
+        "string".into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeated_and_unused_terms_go_and_the_text_reads_back() {
+        let formula = Formula::trace(&[DType::F32; 2], |x| {
+            let _unused = x[0].sin();
+            vec![x[1].exp() * 0.1 + x[1].exp().detach()]
+        });
+        assert_eq!(formula.to_string(), "INPUT 1;EXP 0;CONSTANT 0.1;MUL 1 2;ADD 3 1;=4");
+        assert_eq!(Formula::parse(&formula.to_string()), Some(formula));
+        assert_eq!(Formula::parse("INPUT 0;ADD 0 1;=1"), None);
+    }
+
+    #[test]
+    fn integers_stay_exact_where_they_can() {
+        let double = Formula::trace(&[DType::I64], |x| vec![x[0] * 2]);
+        let root = Formula::trace(&[DType::I64], |x| vec![x[0].sqrt()]);
+        assert_eq!(double.compute_type([DType::I64]), DType::I64);
+        assert_eq!(root.compute_type([DType::I64]), DType::F64);
+        assert_eq!(double.compute_type([DType::I32, DType::F32]), DType::F64);
+        assert_eq!(double.compute_type([DType::U8, DType::F16]), DType::F32);
+    }
+}

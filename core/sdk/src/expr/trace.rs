@@ -1,0 +1,208 @@
+//! [`Expr`], and the list of terms that arithmetic on it records.
+
+use std::cell::RefCell;
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
+
+use remx_abi::{DType, Primitive, Term};
+
+/// A symbolic scalar. Arithmetic on it records a formula, and numbers mix in freely.
+///
+/// Comparisons give 1 or 0. The formula is computed in one type for all of its terms:
+/// see [`Formula::compute_type`](super::Formula::compute_type).
+#[derive(Clone, Copy, Debug)]
+pub struct Expr(pub(super) u32);
+
+#[derive(Clone, Debug)]
+pub(super) enum Node {
+    Term(Term),
+    /// Has `value`, and these slopes in place of its own.
+    Sloped {
+        value: Expr,
+        slopes: Vec<(Expr, Expr)>,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Trace {
+    pub nodes: Vec<Node>,
+    pub input_types: Vec<DType>,
+}
+
+thread_local! {
+    static TRACES: RefCell<Vec<Trace>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(super) fn with_trace<R>(action: impl FnOnce(&mut Trace) -> R) -> R {
+    TRACES.with_borrow_mut(|traces| {
+        action(traces.last_mut().expect("an Expr is used only in a formula"))
+    })
+}
+
+/// Runs `body` with a new trace. Input `i` is node `i`.
+pub(super) fn record<R>(input_types: &[DType], body: impl FnOnce(&[Expr]) -> R) -> R {
+    struct Close;
+    impl Drop for Close {
+        fn drop(&mut self) {
+            TRACES.with_borrow_mut(Vec::pop);
+        }
+    }
+    let trace = Trace { nodes: Vec::with_capacity(32), input_types: input_types.to_vec() };
+    TRACES.with_borrow_mut(|traces| traces.push(trace));
+    let _close = Close;
+    let input = |index| push_term(Primitive::INPUT, [index as u32, 0, 0], 0.0);
+    body(&(0..input_types.len()).map(input).collect::<Vec<_>>())
+}
+
+fn push(node: Node) -> Expr {
+    with_trace(|trace| {
+        trace.nodes.push(node);
+        Expr(trace.nodes.len() as u32 - 1)
+    })
+}
+
+fn push_term(primitive: Primitive, operands: [u32; 3], constant: f64) -> Expr {
+    push(Node::Term(Term { primitive, operands, constant }))
+}
+
+macro_rules! unary {
+    ($($method:ident = $primitive:ident),*) => {$(
+        #[doc = concat!("See [`Primitive::", stringify!($primitive), "`].")]
+        pub fn $method(self) -> Self {
+            Self::apply(Primitive::$primitive, &[self])
+        }
+    )*};
+}
+
+macro_rules! binary {
+    ($($method:ident = $primitive:ident),*) => {$(
+        #[doc = concat!("See [`Primitive::", stringify!($primitive), "`].")]
+        pub fn $method(self, other: impl Into<Self>) -> Self {
+            Self::apply(Primitive::$primitive, &[self, other.into()])
+        }
+    )*};
+}
+
+impl Expr {
+    /// A primitive, with as many operands as it takes.
+    pub fn apply(primitive: Primitive, operands: &[Self]) -> Self {
+        assert!(!operands.is_empty() && operands.len() == primitive.arity());
+        push_term(primitive, std::array::from_fn(|i| operands.get(i).map_or(0, |e| e.0)), 0.0)
+    }
+
+    unary! {
+        abs = ABS, floor = FLOOR, ceil = CEIL, trunc = TRUNC, round = ROUND, round_even = ROUND_EVEN,
+        sqrt = SQRT, cbrt = CBRT, exp = EXP, exp_m1 = EXPM1, ln = LN, ln_1p = LN1P, log2 = LOG2,
+        log10 = LOG10, sin = SIN, cos = COS, tan = TAN, asin = ASIN, acos = ACOS, atan = ATAN,
+        sinh = SINH, cosh = COSH, tanh = TANH, asinh = ASINH, acosh = ACOSH, atanh = ATANH,
+        sigmoid = SIGMOID, erf = ERF, erfinv = ERFINV, gamma = GAMMA, ln_gamma = LN_GAMMA,
+        digamma = DIGAMMA
+    }
+
+    binary! {
+        modulo = MOD, pow = POW, max = MAX, min = MIN, eq = EQ, ne = NE, lt = LT, le = LE,
+        atan2 = ATAN2, hypot = HYPOT
+    }
+
+    pub fn gt(self, other: impl Into<Self>) -> Self {
+        other.into().lt(self)
+    }
+
+    pub fn ge(self, other: impl Into<Self>) -> Self {
+        other.into().le(self)
+    }
+
+    /// `then` where this is not 0, else `otherwise`.
+    pub fn select(self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
+        Self::apply(Primitive::SELECT, &[self, then.into(), otherwise.into()])
+    }
+
+    pub fn square(self) -> Self {
+        self * self
+    }
+
+    pub fn recip(self) -> Self {
+        1.0 / self
+    }
+
+    /// -1, 0 or 1; NaN for NaN.
+    pub fn sign(self) -> Self {
+        self.gt(0).select(1, self.lt(0).select(-1, self)).detach()
+    }
+
+    pub fn clamp(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
+        self.max(low).min(high)
+    }
+
+    /// This value with its derivative overridden: each pair is an operand and the slope with
+    /// respect to it. A slope may use the value itself, and then the inputs need not be kept.
+    pub fn with_slopes(self, slopes: impl IntoIterator<Item = (Self, Self)>) -> Self {
+        push(Node::Sloped { value: self, slopes: slopes.into_iter().collect() })
+    }
+
+    /// This value, through which no gradient flows.
+    pub fn detach(self) -> Self {
+        self.with_slopes([])
+    }
+
+    /// The type that an input is stored in.
+    pub fn dtype(self) -> DType {
+        with_trace(|trace| trace.input_types.get(self.0 as usize).copied())
+            .expect("only an input has a type")
+    }
+}
+
+impl From<f64> for Expr {
+    fn from(constant: f64) -> Self {
+        push_term(Primitive::CONSTANT, [0; 3], constant)
+    }
+}
+
+impl From<f32> for Expr {
+    fn from(constant: f32) -> Self {
+        f64::from(constant).into()
+    }
+}
+
+impl From<i32> for Expr {
+    fn from(constant: i32) -> Self {
+        f64::from(constant).into()
+    }
+}
+
+impl Neg for Expr {
+    type Output = Self;
+    fn neg(self) -> Self {
+        Self::apply(Primitive::NEG, &[self])
+    }
+}
+
+macro_rules! arithmetic {
+    ($($trait:ident::$method:ident, $assign:ident::$assign_method:ident = $primitive:ident;)*) => {$(
+        impl<R: Into<Expr>> $trait<R> for Expr {
+            type Output = Expr;
+            fn $method(self, other: R) -> Expr {
+                Expr::apply(Primitive::$primitive, &[self, other.into()])
+            }
+        }
+
+        impl<R: Into<Expr>> $assign<R> for Expr {
+            fn $assign_method(&mut self, other: R) {
+                *self = (*self).$method(other);
+            }
+        }
+
+        // For `f64` alone: with more, the type of `(1.0 - x).abs()` could not be inferred.
+        impl $trait<Expr> for f64 {
+            type Output = Expr;
+            fn $method(self, other: Expr) -> Expr {
+                Expr::from(self).$method(other)
+            }
+        }
+    )*};
+}
+arithmetic! {
+    Add::add, AddAssign::add_assign = ADD;
+    Sub::sub, SubAssign::sub_assign = SUB;
+    Mul::mul, MulAssign::mul_assign = MUL;
+    Div::div, DivAssign::div_assign = DIV;
+}

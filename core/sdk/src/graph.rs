@@ -1,0 +1,316 @@
+//! Compositions and gradients: calls of operators, emitted into the host's graph.
+
+use std::cell::RefCell;
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+use remx_abi::{Attr, Builder, DType, Error, Mode, Result, Spec, ValueId, error};
+
+use crate::Expr;
+use crate::expr::{Formula, broadcast_shape};
+use crate::params::ToAttr;
+
+/// The graph that a recipe on this thread is adding to.
+struct Scope {
+    builder: Builder,
+    /// Once a call fails the rest do nothing, so that recipes need no `?` at each step.
+    failure: Option<Error>,
+}
+
+thread_local! {
+    static SCOPES: RefCell<Vec<Scope>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Runs a recipe. The first failed call is its error, even if the recipe panicked over the result.
+pub(crate) fn build(
+    builder: Builder,
+    recipe: impl FnOnce() -> Result<Vec<Value>>,
+) -> Result<Vec<ValueId>> {
+    SCOPES.with_borrow_mut(|scopes| scopes.push(Scope { builder, failure: None }));
+    let values = remx_abi::guard(recipe).into_result();
+    match SCOPES.with_borrow_mut(Vec::pop).and_then(|scope| scope.failure) {
+        Some(failure) => Err(failure),
+        None => Ok(values?.into_iter().map(|value| value.0).collect()),
+    }
+}
+
+fn with_builder<T>(action: impl FnOnce(Builder) -> Result<T>) -> Option<T> {
+    let builder = SCOPES.with_borrow(|scopes| {
+        let scope = scopes.last().expect("a Value is used only in a composition or a gradient");
+        scope.failure.is_none().then_some(scope.builder)
+    })?;
+    // The host may enter another recipe of this plugin, so nothing stays borrowed.
+    let fail = |error| {
+        SCOPES.with_borrow_mut(|scopes| scopes.last_mut().map(|scope| scope.failure = Some(error)))
+    };
+    action(builder).map_err(fail).ok()
+}
+
+/// A tensor in a composition or a gradient. Its shape and type are known, its elements are not.
+///
+/// `+`, `-`, `*` and `/` broadcast, and give the type of the left operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Value(pub(crate) ValueId);
+
+/// Starts a call of the operator with this name.
+pub fn op(name: &str) -> OpCall {
+    OpCall { name: name.into(), attrs: Vec::new(), outputs: Vec::new() }
+}
+
+/// A call that is being put together: `op("sum").attr("axis", 1).call([x])`.
+#[must_use]
+pub struct OpCall {
+    name: String,
+    attrs: Vec<Attr>,
+    outputs: Vec<Spec>,
+}
+
+impl OpCall {
+    pub fn attr(mut self, key: &str, value: impl ToAttr) -> Self {
+        self.attrs.push(Attr::new(key, value.to_attr()));
+        self
+    }
+
+    /// States the next output's shape and type, for an operator that cannot infer them.
+    pub fn output(mut self, shape: &[usize], dtype: DType) -> Self {
+        self.outputs.push(Spec::new(shape, dtype));
+        self
+    }
+
+    /// States that the next output has the shape and type of `value`.
+    pub fn output_like(mut self, value: Value) -> Self {
+        self.outputs.push(value.spec());
+        self
+    }
+
+    /// The first output.
+    pub fn call(self, inputs: impl IntoIterator<Item = Value>) -> Value {
+        self.call_all(inputs).first().copied().unwrap_or(Value::ZERO)
+    }
+
+    /// Every output, the hidden ones too.
+    pub fn call_all(self, inputs: impl IntoIterator<Item = Value>) -> Vec<Value> {
+        let inputs: Vec<ValueId> = inputs.into_iter().map(|value| value.0).collect();
+        let (name, attrs, outputs) = (self.name.as_str(), &self.attrs[..], &self.outputs[..]);
+        let added = with_builder(|Builder { graph, table, .. }| {
+            // SAFETY: a scope's builder is valid while the scope is open.
+            unsafe {
+                table.call()(graph, name.into(), attrs.into(), inputs[..].into(), outputs.into())
+            }
+            .into()
+        });
+        added.into_iter().flatten().map(Value).collect()
+    }
+}
+
+/// Applies a formula to each element. The operands broadcast, and the first gives the type.
+pub fn map<const N: usize>(operands: [Value; N], formula: impl FnOnce([Expr; N]) -> Expr) -> Value {
+    let specs = operands.map(Value::spec);
+    let shape = with_builder(|_| broadcast_shape(specs.iter().map(Spec::shape)));
+    let output = Spec::new(&shape.unwrap_or_default(), specs[0].dtype());
+    apply(&operands, output, |inputs| formula(std::array::from_fn(|index| inputs[index])))
+}
+
+fn apply(operands: &[Value], output: Spec, formula: impl FnOnce(&[Expr]) -> Expr) -> Value {
+    let dtypes: Vec<DType> = operands.iter().map(|operand| operand.dtype()).collect();
+    emit(Formula::trace(&dtypes, |inputs| vec![formula(inputs)]), operands, output)
+}
+
+/// Adds a node for a formula of one result. It gets only the operands that it reads.
+pub(crate) fn emit(mut formula: Formula, operands: &[Value], output: Spec) -> Value {
+    let operands: Vec<Value> =
+        formula.drop_unused_inputs().into_iter().map(|i| operands[i]).collect();
+    if formula.is_identity() && operands[0].spec() == output {
+        return operands[0];
+    }
+    let call = op("_expression").attr("formula", formula.to_string());
+    OpCall { outputs: vec![output], ..call }.call(operands)
+}
+
+impl Value {
+    /// As a gradient: zero. It cannot be an operand.
+    pub const ZERO: Self = Self(ValueId::NONE);
+
+    /// A tensor filled with one number.
+    pub fn full(shape: &[usize], dtype: DType, value: f64) -> Self {
+        apply(&[], Spec::new(shape, dtype), |_| value.into())
+    }
+
+    pub fn spec(self) -> Spec {
+        // SAFETY: a scope's builder is valid while the scope is open.
+        with_builder(|builder| unsafe { builder.table.spec()(builder.graph, self.0) }.into())
+            .unwrap_or_else(|| Spec::new(&[], DType::F32))
+    }
+
+    pub fn shape(self) -> Vec<usize> {
+        self.spec().shape().to_vec()
+    }
+
+    pub fn dtype(self) -> DType {
+        self.spec().dtype()
+    }
+
+    /// The number of elements.
+    pub fn size(self) -> usize {
+        self.spec().size()
+    }
+
+    /// The same elements in exactly this shape. In a graph it costs nothing.
+    pub fn reshape(self, shape: &[usize]) -> Self {
+        if self.shape() == shape {
+            return self;
+        }
+        op("_reinterpret").output(shape, self.dtype()).call([self])
+    }
+
+    pub fn cast(self, dtype: DType) -> Self {
+        apply(&[self], Spec::new(&self.shape(), dtype), |inputs| inputs[0])
+    }
+
+    pub fn broadcast_to(self, shape: &[usize]) -> Self {
+        apply(&[self], Spec::new(shape, self.dtype()), |inputs| inputs[0])
+    }
+
+    /// Undoes a broadcast from `shape` by summing.
+    pub fn sum_to(self, shape: &[usize]) -> Self {
+        let own = self.shape();
+        let target =
+            |axis: usize| (axis + shape.len()).checked_sub(own.len()).map_or(1, |i| shape[i]);
+        let axes: Vec<usize> = (0..own.len()).filter(|&axis| own[axis] != target(axis)).collect();
+        if axes.is_empty() {
+            return self.reshape(shape);
+        }
+        op("sum").attr("axis", axes).attr("keepdims", true).call([self]).reshape(shape)
+    }
+}
+
+macro_rules! arithmetic {
+    ($($trait:ident::$method:ident),*) => {$(
+        impl $trait for Value {
+            type Output = Value;
+            fn $method(self, other: Value) -> Value {
+                map([self, other], |[a, b]| a.$method(b))
+            }
+        }
+
+        impl $trait<f64> for Value {
+            type Output = Value;
+            fn $method(self, other: f64) -> Value {
+                map([self], |[a]| a.$method(other))
+            }
+        }
+
+        impl $trait<Value> for f64 {
+            type Output = Value;
+            fn $method(self, other: Value) -> Value {
+                map([other], |[b]| self.$method(b))
+            }
+        }
+    )*};
+}
+arithmetic!(Add::add, Sub::sub, Mul::mul, Div::div);
+
+impl Neg for Value {
+    type Output = Value;
+    fn neg(self) -> Value {
+        map([self], |[a]| -a)
+    }
+}
+
+/// What a composition starts from.
+pub struct Forward<'a> {
+    pub(crate) inputs: Vec<Value>,
+    pub(crate) outputs: &'a [Spec],
+    pub(crate) mode: Mode,
+}
+
+impl Forward<'_> {
+    pub fn input(&self, index: usize) -> Value {
+        self.inputs[index]
+    }
+
+    pub fn inputs(&self) -> &[Value] {
+        &self.inputs
+    }
+
+    /// What the operator's own shape and type rules gave.
+    pub fn output_spec(&self, index: usize) -> Result<&Spec> {
+        self.outputs
+            .get(index)
+            .ok_or_else(|| error!("a body that asks for its output needs a shape rule"))
+    }
+
+    pub fn is_training(&self) -> bool {
+        self.mode.has(Mode::TRAINING)
+    }
+
+    pub fn is_numpy(&self) -> bool {
+        self.mode.has(Mode::NUMPY)
+    }
+}
+
+/// What a gradient starts from.
+pub struct Backward<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) attrs: &'a [Attr],
+    pub(crate) inputs: Vec<Value>,
+    pub(crate) outputs: Vec<Value>,
+    pub(crate) output_grads: Vec<Value>,
+    pub(crate) wanted: &'a [bool],
+    pub(crate) mode: Mode,
+}
+
+/// The attributes that tell a backward kernel how many inputs and outputs it has.
+pub(crate) const OPERAND_COUNT: &str = "__operands__";
+pub(crate) const GRADIENT_COUNT: &str = "__gradients__";
+
+impl Backward<'_> {
+    pub fn input(&self, index: usize) -> Value {
+        self.inputs[index]
+    }
+
+    pub fn inputs(&self) -> &[Value] {
+        &self.inputs
+    }
+
+    pub fn output(&self, index: usize) -> Value {
+        self.outputs[index]
+    }
+
+    /// Hidden outputs are included.
+    pub fn outputs(&self) -> &[Value] {
+        &self.outputs
+    }
+
+    pub fn output_grad(&self, index: usize) -> Value {
+        self.output_grads[index]
+    }
+
+    /// One for each visible output.
+    pub fn output_grads(&self) -> &[Value] {
+        &self.output_grads
+    }
+
+    /// Asking is optional: the host drops what is emitted for an input that needs no gradient.
+    pub fn wants(&self, input: usize) -> bool {
+        self.wanted[input]
+    }
+
+    /// Whether the forward pass was training.
+    pub fn is_training(&self) -> bool {
+        self.mode.has(Mode::TRAINING)
+    }
+
+    pub fn is_numpy(&self) -> bool {
+        self.mode.has(Mode::NUMPY)
+    }
+
+    /// Calls [`Operator::backward`](crate::Operator::backward), and returns each input's gradient.
+    pub fn kernel(&self, operands: impl IntoIterator<Item = Value>) -> Vec<Value> {
+        let operands: Vec<Value> = operands.into_iter().collect();
+        let outputs = self.inputs.iter().map(|input| input.spec()).collect();
+        OpCall { name: format!("_backward_{}", self.name), attrs: self.attrs.to_vec(), outputs }
+            .attr(OPERAND_COUNT, operands.len())
+            .attr(GRADIENT_COUNT, self.inputs.len())
+            .call_all(operands)
+    }
+}

@@ -1,0 +1,58 @@
+//! A faster kernel for an operator that another plugin defines.
+
+use remx_abi::{DeviceKind, KernelRequest, Mode, Result, Spec};
+
+use crate::expr::Formula;
+use crate::params::Attrs;
+use crate::{Call, Params};
+
+/// The name to offer a kernel under for it to be asked about every expression operator.
+pub const ANY_EXPRESSION: &str = remx_abi::ANY_EXPRESSION;
+
+/// Offer one with [`Offers::kernel`](crate::Offers::kernel).
+pub trait Kernel: Sized + Send + Sync + 'static {
+    /// Whether an output may be exactly the memory of an input of its shape and type. Such a pair
+    /// can be reached only through [`Call::raw`].
+    const IN_PLACE: bool = false;
+
+    /// Takes a case, or returns none to leave it to the next kernel. The result is kept for calls
+    /// with the same parameters, shapes, types and mode.
+    fn prepare(request: &Request) -> Result<Option<Self>>;
+
+    fn run(&self, call: &Call) -> Result<()>;
+}
+
+/// A case for which the operator's shape and type rules have passed.
+pub struct Request<'a>(pub(crate) &'a KernelRequest<'a>);
+
+impl Request<'_> {
+    pub fn params<P: Params>(&self) -> Result<P> {
+        Attrs::new(&self.0.attrs).parse_all()
+    }
+
+    pub fn inputs(&self) -> &[Spec] {
+        &self.0.inputs
+    }
+
+    pub fn outputs(&self) -> &[Spec] {
+        &self.0.outputs
+    }
+
+    pub fn device(&self) -> DeviceKind {
+        self.0.device
+    }
+
+    pub fn is_training(&self) -> bool {
+        self.0.mode.has(Mode::TRAINING)
+    }
+
+    /// The operator's body, if that is an expression which this SDK understands.
+    pub fn formula(&self) -> Option<Formula> {
+        self.0.expression.into_option().cloned().map(Formula).filter(Formula::is_valid)
+    }
+
+    /// The inputs that the operator may change.
+    pub fn mutated(&self) -> &[usize] {
+        &self.0.mutated
+    }
+}

@@ -1,0 +1,60 @@
+//! A key-value store, which `mx.kv.create` finds by name.
+
+use std::fmt;
+
+use remx_abi::{Result, StoreKey};
+
+use crate::arrays::Array;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Key {
+    Number(i32),
+    Text(String),
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Text(text) => write!(f, "'{text}'"),
+        }
+    }
+}
+
+/// The frontend's optimizer. It re-enters the library, so hold no lock while it runs.
+pub struct Updater(pub(crate) remx_abi::Updater);
+
+impl Updater {
+    /// Applies a pushed value to the stored one.
+    pub fn update(&self, key: &Key, pushed: &Array, stored: &Array) -> Result<()> {
+        let key = match key {
+            Key::Number(number) => StoreKey { is_text: false, number: *number, text: "".into() },
+            Key::Text(text) => StoreKey { is_text: true, number: 0, text: text.as_str().into() },
+        };
+        let (pushed, stored) = (pushed.alias()?, stored.alias()?);
+        // SAFETY: `update` belongs to `state`, and both handles are ours to give away.
+        unsafe { (self.0.update)(&self.0.state, key, pushed.into_handle(), stored.into_handle()) }
+            .into()
+    }
+}
+
+/// Offer one with [`Offers::kvstore`](crate::Offers::kvstore). Among the entries of a call, a key
+/// is repeated for each device.
+pub trait KvStore: Sized + Send + Sync + 'static {
+    fn create() -> Result<Self>;
+    fn init(&self, entries: Vec<(Key, Array)>) -> Result<()>;
+    fn push(&self, entries: Vec<(Key, Array)>) -> Result<()>;
+    /// Writes the stored values into the arrays.
+    fn pull(&self, entries: Vec<(Key, Array)>) -> Result<()>;
+    fn set_updater(&self, updater: Updater) -> Result<()>;
+
+    /// This worker's rank, and the number of workers.
+    fn group(&self) -> Result<[u32; 2]> {
+        Ok([0, 1])
+    }
+
+    /// Returns when every worker has called it.
+    fn barrier(&self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+//! Write plugins for remx: operators, faster kernels, key-value stores and data iterators.
+//!
+//! A plugin is a `cdylib` that calls [`plugin!`] once. An operator has one of three bodies:
+//!
+//! ```
+//! use remx_sdk::prelude::*;
+//!
+//! /// An expression gets every type, broadcasting, SIMD and its gradient.
+//! #[operator]
+//! fn swish(data: Expr) -> Expr {
+//!     data * data.sigmoid()
+//! }
+//!
+//! /// A composition calls other operators, and gets their gradients.
+//! #[operator]
+//! fn mean_square(data: Value) -> Value {
+//!     op("mean").call([data * data])
+//! }
+//!
+//! #[derive(Params)]
+//! struct Roll {
+//!     /// How many places each element moves.
+//!     #[param(default = 1)]
+//!     shift: i64,
+//! }
+//!
+//! /// A kernel works on `ndarray` views or slices.
+//! #[operator(name = "roll_flat")]
+//! impl Operator for Roll {
+//!     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
+//!         let (data, out) = (call.input_slice::<T>(0), call.output_slice::<T>(0));
+//!         out.copy_from_slice(data);
+//!         out.rotate_right(self.shift.rem_euclid(data.len().max(1) as i64) as usize);
+//!         Ok(())
+//!     }
+//!
+//!     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+//!         Ok(vec![op("roll_flat").attr("shift", -self.shift).call([g.output_grad(0)])])
+//!     }
+//! }
+//!
+//! let rolled = remx_sdk::testing::Case::new("roll_flat").input(&[3], &[1.0f32, 2.0, 3.0]).run();
+//! assert_eq!(rolled.unwrap()[0].as_slice().unwrap(), [3.0, 1.0, 2.0]);
+//! ```
+//!
+//! Start with [`Operator`] and [`macro@operator`].
+
+extern crate self as remx_sdk;
+
+pub mod arrays;
+mod boundary;
+mod call;
+pub mod callbacks;
+mod definition;
+mod element;
+pub mod expr;
+pub mod gemm;
+mod graph;
+mod host;
+mod infer;
+pub mod iterator;
+pub mod kernel;
+pub mod kvstore;
+mod offers;
+mod operator;
+pub mod parallel;
+pub mod params;
+mod random;
+mod signature;
+pub mod testing;
+
+pub use call::{Call, RawTensor};
+pub use definition::Definition;
+pub use element::{Bits, Element, Float, Number};
+pub use expr::Expr;
+pub use graph::{Backward, Forward, OpCall, Value, map, op};
+pub use host::warn;
+pub use infer::{Facts, Port, Shapes, Types, UNKNOWN, axis_index};
+pub use offers::Offers;
+pub use operator::Operator;
+pub use params::Params;
+pub use random::{Random, Stream};
+pub use remx_abi::{DType, Device, DeviceKind, Error, ErrorKind, Result, Spec, Tuple};
+pub use remx_abi::{bail, ensure, error, priority, role};
+pub use remx_macros::{Choice, Params, operator};
+pub use signature::Signature;
+pub use {half, ndarray, num_traits, rand};
+
+/// What most plugins need.
+pub mod prelude {
+    pub use crate::Port::{In, Out};
+    pub use crate::{
+        Backward, Bits, Call, Choice, DType, Definition, Error, Expr, Float, Forward, Number,
+        Operator, Params, Result, Shapes, Signature, Tuple, Types, UNKNOWN, Value, axis_index,
+        bail, ensure, error, map, ndarray, op, operator, parallel, plugin, register,
+    };
+}
+
+/// For the macros' expansions only.
+#[doc(hidden)]
+pub mod private {
+    pub use inventory;
+    pub use remx_abi as abi;
+
+    pub use crate::boundary::root::{Registration, register};
+    pub use crate::element::{B8, B16, B32, B64};
+    pub use crate::operator::{Body, Provides, Results};
+}

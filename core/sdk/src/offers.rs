@@ -1,0 +1,110 @@
+//! The list of what a plugin provides.
+
+use remx_abi::{Item, Offer, Table, priority};
+
+use crate::boundary::{self, iterator::OfferedIterator, operator::OfferedOperator};
+use crate::gemm::GemmService;
+use crate::iterator::DataSource;
+use crate::kernel::Kernel;
+use crate::kvstore::KvStore;
+use crate::params::describe;
+use crate::{Definition, Error, Operator, Params};
+
+/// Makes this library a remx plugin. Call it once, in the crate's root.
+///
+/// An operator replaces one of the same name unless that has a higher [`priority`](crate::priority).
+/// `plugin!(priority = ...)` changes this plugin's from `USER`.
+#[macro_export]
+macro_rules! plugin {
+    () => {
+        $crate::plugin!(priority = $crate::priority::USER);
+    };
+    (priority = $priority:expr) => {
+        const _: () = {
+            use $crate::private::abi;
+
+            extern "C" fn register(host: abi::HostRef) -> abi::Outcome<abi::RVec<abi::Offer>> {
+                $crate::private::register(host, $priority)
+            }
+
+            abi::export_plugin!(register);
+        };
+    };
+}
+
+/// Adds to the plugin's [`Offers`] when it is loaded: `register!(|offers| offers.kernel::<K>("dot"));`
+///
+/// It can stand in any module. The function may return `()` or `Result<()>`; an error refuses the
+/// whole plugin.
+#[macro_export]
+macro_rules! register {
+    ($function:expr) => {
+        $crate::private::inventory::submit! {
+            $crate::private::Registration(|offers| $crate::private::Registration::run(offers, $function))
+        }
+    };
+}
+
+/// What a plugin provides. See [`register!`].
+pub struct Offers {
+    pub(crate) priority: i32,
+    pub(crate) list: Vec<Offer>,
+}
+
+fn leak<T: Sync + 'static>(value: T) -> Item {
+    Item::new(Box::leak(Box::new(value)))
+}
+
+impl Offers {
+    fn add(&mut self, name: &'static str, table: Table, item: Item) {
+        self.list.push(Offer { name: name.into(), priority: self.priority, table, item });
+    }
+
+    fn add_operator(&mut self, operator: OfferedOperator) {
+        self.add(operator.definition.name, boundary::operator::table(), leak(operator));
+    }
+
+    /// An operator. [`macro@crate::operator`] calls this when it is given a name.
+    pub fn operator<T: Operator + Params>(&mut self, definition: Definition) {
+        if T::has_backward() {
+            let name = format!("_backward_{}", definition.name).leak();
+            self.add_operator(OfferedOperator::backward::<T>(Definition::new(name).internal()));
+        }
+        self.add_operator(OfferedOperator::new::<T>(definition));
+    }
+
+    /// An operator that is listed, but fails with `reason` when it is used.
+    pub fn unavailable_operator(&mut self, definition: Definition, reason: Error) {
+        self.add_operator(OfferedOperator::unavailable(definition, reason));
+    }
+
+    /// A kernel for an operator of this plugin's priority or less.
+    pub fn kernel<K: Kernel>(&mut self, operator: &'static str) {
+        let (table, item) = (boundary::kernel::table::<K>(), Item::new(&()));
+        let priority = self.priority + priority::KERNEL_BONUS;
+        self.list.push(Offer { name: operator.into(), priority, table, item });
+    }
+
+    /// The matrix product of [`gemm`](crate::gemm::gemm), for all plugins.
+    pub fn gemm<G: GemmService>(&mut self) {
+        self.add("cpu", boundary::gemm::table::<G>(), Item::new(&()));
+    }
+
+    /// A type of key-value store. The name is in lower case.
+    pub fn kvstore<S: KvStore>(&mut self, name: &'static str) {
+        self.add(name, boundary::kvstore::table::<S>(), Item::new(&()));
+    }
+
+    pub fn iterator<S: DataSource>(&mut self, name: &'static str, doc: &'static str) {
+        let open = Box::new(|attrs: &mut crate::params::Attrs| attrs.parse_all::<S>()?.open());
+        let iterator = OfferedIterator { doc, params: describe::<S>, open };
+        self.add(name, boundary::iterator::table(), leak(iterator));
+    }
+
+    /// A data iterator that is listed, but fails with `reason` when it is created.
+    pub fn unavailable_iterator(&mut self, name: &'static str, doc: &'static str, reason: Error) {
+        let open = Box::new(move |_: &mut crate::params::Attrs| Err(reason.clone()));
+        let iterator = OfferedIterator { doc, params: Vec::new, open };
+        self.add(name, boundary::iterator::table(), leak(iterator));
+    }
+}

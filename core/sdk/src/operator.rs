@@ -1,0 +1,137 @@
+use remx_abi::{Result, bail};
+
+use crate::{Backward, Call, Expr, Forward, Port, Shapes, Signature, Types, Value};
+
+/// An operator, implemented on its [`Params`](crate::Params) under [`macro@crate::operator`].
+///
+/// Write one body: [`expression`](Self::expression), [`compose`](Self::compose) or
+/// [`compute`](Self::compute). Everything else has a default.
+#[allow(unused_variables)]
+pub trait Operator: Send + Sync + 'static {
+    /// Adjusts the inputs and outputs to the parameters, and refuses parameters that conflict.
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        Ok(())
+    }
+
+    /// States what is known about the shapes. It is called again as more becomes known, so return
+    /// `Ok` when something is missing, and an error only for a conflict.
+    ///
+    /// By default an expression broadcasts, a composition has the shapes that its body gives, and
+    /// a kernel's inputs and outputs all have one shape.
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        match self.provides().body {
+            Body::Expression => shapes.broadcast(),
+            Body::Composition => Ok(()),
+            Body::Kernel => shapes.all_same(),
+        }
+    }
+
+    /// As [`shapes`](Self::shapes). By default all inputs and outputs have one type.
+    fn types(&self, types: &mut Types) -> Result<()> {
+        types.all_same()
+    }
+
+    /// One element of each output, then the new value of each mutated input.
+    fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
+        Vec::new()
+    }
+
+    /// Each output, made by calling other operators.
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        bail!("it is not a composition")
+    }
+
+    /// Fills the outputs. Declare it as `compute<T: Float>`, `<T: Number>` or `<T: Bits>` to get a
+    /// copy for each type. An error from here is raised when the result is read.
+    fn compute(&self, call: &Call) -> Result<()> {
+        bail!("it has no kernel")
+    }
+
+    /// Each input's gradient, made by calling operators. Those left out at the end are zero.
+    ///
+    /// Only the values that this uses are kept from the forward pass. By default an expression or
+    /// a composition derives its gradient, and a kernel calls [`backward`](Self::backward) with
+    /// the outputs' gradients and the inputs.
+    fn gradient(&self, backward: &Backward) -> Result<Vec<Value>> {
+        match self.provides().body {
+            Body::Expression => crate::expr::gradient(|inputs| self.expression(inputs), backward),
+            _ => Ok(backward.kernel([backward.output_grads(), backward.inputs()].concat())),
+        }
+    }
+
+    /// A kernel for the gradient, generic like [`compute`](Self::compute) but by its own input 0.
+    /// Its inputs are the operands of [`Backward::kernel`], and output `i` is the gradient of the
+    /// operator's input `i`. Backends know it as `_backward_NAME`.
+    fn backward(&self, call: &Call) -> Result<()> {
+        bail!("it has no backward kernel")
+    }
+
+    /// Rewrites the attributes that an old MXNet saved. 1.9.1 is `10901`.
+    fn upgrade(version: u32, attrs: &mut Vec<(String, String)>)
+    where
+        Self: Sized,
+    {
+    }
+
+    /// Written by the macro.
+    #[doc(hidden)]
+    fn provides(&self) -> Provides;
+
+    /// Written by the macro.
+    #[doc(hidden)]
+    fn has_backward() -> bool
+    where
+        Self: Sized;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Body {
+    Expression,
+    Composition,
+    Kernel,
+}
+
+/// Which methods an implementation has.
+#[derive(Clone, Copy, Debug)]
+pub struct Provides {
+    pub body: Body,
+    pub shapes: bool,
+    pub gradient: bool,
+    /// The port that must have a floating-point type, if any.
+    pub float: Option<Port>,
+}
+
+/// What an operator written as a function may return.
+pub trait Results<T> {
+    fn into_results(self) -> Result<Vec<T>>;
+}
+
+impl Results<Expr> for Expr {
+    fn into_results(self) -> Result<Vec<Expr>> {
+        Ok(vec![self])
+    }
+}
+
+impl Results<Value> for Value {
+    fn into_results(self) -> Result<Vec<Value>> {
+        Ok(vec![self])
+    }
+}
+
+impl<T> Results<T> for () {
+    fn into_results(self) -> Result<Vec<T>> {
+        Ok(Vec::new())
+    }
+}
+
+impl<T, const N: usize> Results<T> for [T; N] {
+    fn into_results(self) -> Result<Vec<T>> {
+        Ok(self.into())
+    }
+}
+
+impl<R: Results<Value>> Results<Value> for Result<R> {
+    fn into_results(self) -> Result<Vec<Value>> {
+        self?.into_results()
+    }
+}

@@ -1,0 +1,97 @@
+use remx_abi::{Attr, PortFlags, RVec, Traits};
+
+use crate::Port;
+
+/// An operator's inputs and outputs for one set of parameters. It starts as the
+/// [`Definition`](crate::Definition) has them.
+#[derive(Clone, Debug, Default)]
+pub struct Signature {
+    pub(crate) inputs: Vec<remx_abi::Port>,
+    pub(crate) outputs: Vec<remx_abi::Port>,
+    pub(crate) traits: Traits,
+}
+
+fn port(name: impl Into<String>, flags: PortFlags) -> remx_abi::Port {
+    remx_abi::Port { name: name.into().into(), flags, variable_attrs: RVec::new() }
+}
+
+impl Signature {
+    pub fn input_count(&self) -> usize {
+        self.inputs.len()
+    }
+
+    /// Replaces all inputs.
+    pub fn set_inputs(&mut self, names: impl IntoIterator<Item: Into<String>>) {
+        self.inputs = names.into_iter().map(|name| port(name, PortFlags::NONE)).collect();
+    }
+
+    /// Replaces all outputs.
+    pub fn set_outputs(&mut self, names: impl IntoIterator<Item: Into<String>>) {
+        self.outputs = names.into_iter().map(|name| port(name, PortFlags::NONE)).collect();
+    }
+
+    /// Leaves an optional input out unless `present`.
+    pub fn keep_input_if(&mut self, name: &str, present: bool) {
+        self.inputs.retain(|input| present || input.name != name);
+    }
+
+    /// Appends an input that the operator may change. In a symbol it is an auxiliary state.
+    pub fn add_mutated_input(&mut self, name: impl Into<String>) {
+        self.inputs.push(port(name, PortFlags::MUTATED));
+    }
+
+    /// Marks an input as one that the operator may change.
+    pub fn mutate(&mut self, name: &str) {
+        self.input(name).flags = PortFlags::MUTATED;
+    }
+
+    /// Appends an output. A hidden one is for the gradient alone, and follows the visible ones.
+    pub fn add_output(&mut self, name: impl Into<String>, hidden: bool) {
+        self.outputs.push(port(name, PortFlags::NONE.with(PortFlags::HIDDEN, hidden)));
+    }
+
+    /// Gives the variable that feeds an input an attribute, such as `__init__`, if it lacks it.
+    pub fn variable_attr(&mut self, input: &str, key: &str, value: &str) {
+        self.input(input).variable_attrs.push(Attr::new(key, value));
+    }
+
+    /// Says that output 0 has the bytes of input 0, so that a graph can skip the call.
+    pub fn same_bytes(&mut self) {
+        self.traits = self.traits.with(Traits::SAME_BYTES, true);
+    }
+
+    /// Says that the kernel draws from [`Call::random`](crate::Call::random).
+    pub fn random(&mut self) {
+        self.traits = self.traits.with(Traits::RANDOM, true);
+    }
+
+    /// Says that the kernel calls back into a frontend. See [`crate::callbacks`].
+    pub fn reentrant(&mut self) {
+        self.traits = self.traits.with(Traits::REENTRANT, true);
+    }
+
+    /// Says that the inputs may be on other devices than the outputs.
+    pub fn any_device(&mut self) {
+        self.traits = self.traits.with(Traits::ANY_DEVICE, true);
+    }
+
+    fn input(&mut self, name: &str) -> &mut remx_abi::Port {
+        let found = self.inputs.iter_mut().find(|input| input.name == name);
+        found.unwrap_or_else(|| panic!("there is no input {name}"))
+    }
+
+    pub(crate) fn name(&self, port: Port) -> &str {
+        match port {
+            Port::In(index) => &self.inputs[index].name,
+            Port::Out(index) => &self.outputs[index].name,
+        }
+    }
+
+    pub(crate) fn mutated(&self) -> Vec<usize> {
+        (0..self.inputs.len()).filter(|&i| self.inputs[i].flags.has(PortFlags::MUTATED)).collect()
+    }
+
+    pub(crate) fn ports(&self) -> impl Iterator<Item = Port> + Clone + use<> {
+        (0..self.inputs.len()).map(Port::In).chain((0..self.outputs.len()).map(Port::Out))
+    }
+}

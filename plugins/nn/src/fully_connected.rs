@@ -1,0 +1,91 @@
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+use remx_sdk::gemm::gemm;
+use remx_sdk::prelude::*;
+
+#[derive(Params)]
+struct FullyConnected(remx_nn_spec::FullyConnected);
+
+impl FullyConnected {
+    /// The axes of the data that stay, and those that are transformed.
+    fn split<'a, D>(&self, dims: &'a [D]) -> (&'a [D], &'a [D]) {
+        dims.split_at(if self.0.flatten { 1 } else { dims.len() - 1 })
+    }
+}
+
+/// A linear layer: `data * transpose(weight) + bias`.
+#[operator(
+    name = "FullyConnected",
+    aliases = ["_npx_fully_connected", "_sparse_FullyConnected"],
+    inputs = ["data: The examples.", "weight: One row for each output.", "bias: One number for each output."],
+)]
+impl Operator for FullyConnected {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        signature.keep_input_if("bias", !self.0.no_bias);
+        Ok(())
+    }
+
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        let hidden = self.0.num_hidden as i64;
+        shapes.set(In(1), [hidden, UNKNOWN])?;
+        if !self.0.no_bias {
+            shapes.set(In(2), [hidden])?;
+        }
+        let Some(data) = shapes.dims(In(0)) else { return Ok(()) };
+        ensure!(!data.is_empty(), "data must have at least one dimension");
+        let (batch, features) = self.split(&data);
+        if !features.contains(&UNKNOWN) {
+            shapes.set(In(1), [hidden, features.iter().product()])?;
+        }
+        shapes.set(Out(0), [batch, &[hidden]].concat())?;
+        (0..batch.len())
+            .try_for_each(|axis| shapes.same_dim([(In(0), axis), (Out(0), axis)]).map(drop))
+    }
+
+    fn compute<T: Float>(&self, call: &Call) -> Result<()> {
+        let weight: ArrayView2<T> = call.input(1).into_dimensionality()?;
+        let rows = call.size(Out(0)) / weight.nrows();
+        let data = ArrayView2::from_shape((rows, weight.ncols()), call.input_slice(0))?;
+        let mut out = ArrayViewMut2::from_shape((rows, weight.nrows()), call.output_slice(0))?;
+        if self.0.no_bias {
+            return gemm(T::one(), data, weight.t(), T::zero(), out);
+        }
+        out.assign(&call.input::<T>(2));
+        gemm(T::one(), data, weight.t(), T::one(), out)
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(g.kernel([g.output_grad(0), g.input(0), g.input(1)]))
+    }
+
+    fn backward<T: Float>(&self, call: &Call) -> Result<()> {
+        let weight: ArrayView2<T> = call.input(2).into_dimensionality()?;
+        let rows = call.size(In(0)) / weight.nrows();
+        let head = ArrayView2::from_shape((rows, weight.nrows()), call.input_slice(0))?;
+        let data = ArrayView2::from_shape((rows, weight.ncols()), call.input_slice(1))?;
+        if call.wants(0) {
+            let data_grad = ArrayViewMut2::from_shape(data.dim(), call.output_slice(0))?;
+            gemm(T::one(), head, weight, T::zero(), data_grad)?;
+        }
+        if call.wants(1) {
+            gemm(T::one(), head.t(), data, T::zero(), call.output(1).into_dimensionality()?)?;
+        }
+        if !self.0.no_bias && call.wants(2) {
+            call.output::<T>(2).assign(&head.sum_axis(Axis(0)));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use remx_sdk::testing::Case;
+
+    #[test]
+    fn multiplies_by_the_transposed_weight_and_adds_the_bias() {
+        let case =
+            Case::new("FullyConnected").attr("num_hidden", 2).input(&[1, 3], &[1.0f32, 2.0, 3.0]);
+        let case =
+            case.input(&[2, 3], &[1.0f32, 0.0, 0.0, 1.0, 1.0, 1.0]).input(&[2], &[10.0f32, 20.0]);
+        assert_eq!(case.run().unwrap()[0], remx_sdk::ndarray::array![[11.0, 26.0]].into_dyn());
+    }
+}

@@ -1,0 +1,3 @@
+//! Samplers and probability densities.
+
+remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

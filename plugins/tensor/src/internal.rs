@@ -1,0 +1,55 @@
+//! The operators that the SDK's `Value` calls. The caller states their outputs.
+
+use remx_sdk::expr::Formula;
+use remx_sdk::prelude::*;
+use remx_sdk::role;
+
+#[derive(Params)]
+struct Expression {
+    formula: Formula,
+}
+
+/// Applies a formula to each element.
+#[operator(name = "_expression", internal)]
+impl Operator for Expression {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        signature.set_inputs((0..self.formula.input_count()).map(|index| format!("arg{index}")));
+        Ok(())
+    }
+
+    fn shapes(&self, _: &mut Shapes) -> Result<()> {
+        Ok(())
+    }
+
+    fn types(&self, _: &mut Types) -> Result<()> {
+        Ok(())
+    }
+
+    fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
+        self.formula.apply(inputs)
+    }
+}
+
+#[derive(Params)]
+struct Reinterpret;
+
+/// The same elements in another shape.
+#[operator(name = "_reinterpret", role = role::REINTERPRET, internal, same_bytes)]
+impl Operator for Reinterpret {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        if let (Some(from), Some(to)) = (shapes.known(In(0)), shapes.known(Out(0))) {
+            let fits = from.iter().product::<usize>() == to.iter().product();
+            ensure!(fits, "shape {} cannot become {}", Tuple(&from), Tuple(&to));
+        }
+        Ok(())
+    }
+
+    fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
+        call.output_slice::<T>(0).copy_from_slice(call.input_slice(0));
+        Ok(())
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(vec![g.output_grad(0).reshape(&g.input(0).shape())])
+    }
+}
