@@ -1,0 +1,51 @@
+//! Sums that are accurate, and that the compiler can vectorise.
+
+use remx_sdk::prelude::*;
+
+const LANES: usize = 8;
+/// Longer runs are added up in `f64`.
+const RUN: usize = 512;
+
+/// The sum of `term` over the pairs of elements.
+pub fn sum_pairs<T: Float>(a: &[T], b: &[T], term: impl Fn(T, T) -> T) -> f64 {
+    let run = |(a, b): (&[T], &[T])| {
+        let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+        let mut lanes = [T::zero(); LANES];
+        for (a, b) in a.iter().zip(b) {
+            lanes = std::array::from_fn(|lane| lanes[lane] + term(a[lane], b[lane]));
+        }
+        let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b));
+        lanes.into_iter().chain(rest).map(T::as_f64).sum::<f64>()
+    };
+    a.chunks(RUN).zip(b.chunks(RUN)).map(run).sum()
+}
+
+pub fn sum<T: Float>(values: &[T], term: impl Fn(T) -> T) -> f64 {
+    sum_pairs(values, values, |value, _| term(value))
+}
+
+/// The runs of one channel in data of the shape `[outer, channels, inner]`.
+pub fn channel_runs<T>(
+    data: &[T],
+    [outer, channels, inner]: [usize; 3],
+    channel: usize,
+) -> impl Iterator<Item = &[T]> + Clone {
+    (0..outer).map(move |index| &data[(index * channels + channel) * inner..][..inner])
+}
+
+/// The mean and the biased variance of all the runs together.
+pub fn moments<'a, T: Float>(runs: impl Iterator<Item = &'a [T]> + Clone) -> (f64, f64) {
+    let count = runs.clone().map(<[T]>::len).sum::<usize>() as f64;
+    let mean = runs.clone().map(|run| sum(run, |x| x)).sum::<f64>() / count;
+    let centre = T::of(mean);
+    (mean, runs.map(|run| sum(run, |x| (x - centre) * (x - centre))).sum::<f64>() / count)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_float32_sum_does_not_stall() {
+        let ones = vec![1.0f32; (1 << 24) + 1001];
+        assert_eq!(super::sum(&ones, |x| x), ones.len() as f64);
+    }
+}
