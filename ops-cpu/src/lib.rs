@@ -2,10 +2,12 @@
 //!
 //! [`kernels`] faces the host. The other modules are routines over slices that know no operator.
 
+mod batch_norm;
 mod conv;
 mod expression;
 mod kernels;
 mod matrix;
+mod pooling;
 mod rows;
 mod scratch;
 mod simd;

@@ -1,17 +1,33 @@
 //! What the backend offers to the host. A kernel declines every case that it does not handle.
 
+mod batch_norm;
+mod convolution;
 mod expression;
+mod fully_connected;
 mod gemm;
+mod pooling;
 
 use remx_sdk::kernel::Request;
-use remx_sdk::{DeviceKind, Result, error};
+use remx_sdk::{DType, DeviceKind, Result, Spec, error};
 
 use crate::simd::Level;
 
+/// A bad `REMX_CPU` fails each call with its reason, which a plugin that refused to load could not.
 fn level() -> Result<Level> {
     Level::selected().map_err(|reason| error!("{reason}"))
 }
 
 fn is_on_cpu(request: &Request) -> bool {
     [DeviceKind::CPU, DeviceKind::CPU_PINNED, DeviceKind::CPU_SHARED].contains(&request.device())
+}
+
+/// Whether every operand is on the CPU and is computed in `f32`, to which the call converts it.
+fn is_single_precision(request: &Request) -> bool {
+    let fits = |spec: &Spec| [DType::F32, DType::F16, DType::BF16].contains(&spec.dtype());
+    is_on_cpu(request) && request.inputs().iter().chain(request.outputs()).all(fits)
+}
+
+/// Whether the operands begin with ones of these sizes. Backward operators have no shape rules.
+fn have_sizes(specs: &[Spec], sizes: &[usize]) -> bool {
+    specs.len() >= sizes.len() && specs.iter().zip(sizes).all(|(spec, &size)| spec.size() == size)
 }

@@ -7,5 +7,5 @@ mod prefetch;
 mod view;
 
 pub use gemm::{Gemm, gemm};
-pub use prefetch::Prefetch;
+pub use prefetch::{Prefetch, hint};
 pub use view::{Matrix, span};

@@ -1,0 +1,132 @@
+"""Each kernel of the CPU backend against the plain one, at every level that this CPU has."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import PLAIN, Case, Rand, WorkerError, check, remx_with
+
+NEEDED_FLAGS = {"avx512": {"avx512f", "avx512dq"}, "avx2": {"avx2", "fma"}, "portable": set()}
+FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+LEVELS = [level for level, flags in NEEDED_FLAGS.items() if flags <= FLAGS]
+RNG = np.random.default_rng(0)
+
+
+def pick(*choices):
+    return choices[RNG.integers(len(choices))]
+
+
+def whole(*shape):
+    """Small whole numbers, so that windows have ties."""
+    return Rand(shape, low=-3, high=4, whole=True)
+
+
+def convolution(batch, channels, filters, size, kernel, groups=1, grad=True, **attrs):
+    inputs = [(batch, channels, *size), (filters, channels // groups, *kernel), (filters,)]
+    attrs = {"kernel": kernel, "num_filter": filters, "num_group": groups, **attrs}
+    inputs = inputs[: 2 if attrs.get("no_bias") else 3]
+    return Case("Convolution", inputs, attrs, grad=grad, rtol=1e-4, atol=1e-3)
+
+
+def random_convolution():
+    axes, groups = range(pick(1, 2, 2)), pick(1, 1, 2, 3)
+    return convolution(
+        pick(1, 2, 5),
+        groups * pick(1, 3, 8, 20),
+        groups * pick(1, 4, 18),
+        tuple(pick(9, 12, 21) for _ in axes),
+        tuple(pick(1, 2, 3, 5) for _ in axes),
+        groups,
+        stride=tuple(pick(1, 1, 2, 3) for _ in axes),
+        pad=tuple(pick(0, 1, 2) for _ in axes),
+        dilate=tuple(pick(1, 1, 2) for _ in axes),
+        no_bias=pick(False, True),
+    )
+
+
+def random_pooling():
+    axes = range(pick(1, 2, 2))
+    attrs = {
+        "pool_type": pick("max", "max", "avg", "sum"),
+        "kernel": tuple(pick(1, 2, 3) for _ in axes),
+        "stride": tuple(pick(1, 2, 3) for _ in axes),
+        "pad": tuple(pick(0, 0, 1) for _ in axes),
+        "pooling_convention": pick("valid", "full"),
+        "count_include_pad": pick(False, True),
+        "global_pool": pick(False, False, False, True),
+    }
+    return Case("Pooling", [whole(pick(1, 3), pick(1, 7), *(pick(5, 14) for _ in axes))], attrs)
+
+
+def batch_norm(shape, train=True, grad=True, **attrs):
+    each = (shape[attrs.get("axis", 1)],)
+    inputs = [Rand(shape, low=2, high=5), each, each, each, Rand(each, low=0.5, high=2)]
+    return Case("BatchNorm", inputs, attrs, grad=grad, train=train, rtol=1e-4, atol=1e-3)
+
+
+def random_batch_norm():
+    return batch_norm(
+        (pick(1, 4), pick(1, 5), pick(3, 7), pick(9, 14)),
+        train=pick(True, True, False),
+        axis=pick(0, 1, 1, 2),
+        fix_gamma=pick(False, True),
+        use_global_stats=pick(False, False, True),
+    )
+
+
+def random_fully_connected():
+    rows, features, hidden = pick(1, 3, 40), pick(1, 33, 400), pick(1, 10, 70)
+    inputs = [(rows, features), (hidden, features), (hidden,)][: pick(2, 3)]
+    attrs = {"num_hidden": hidden, "no_bias": len(inputs) == 2}
+    return Case("FullyConnected", inputs, attrs, rtol=1e-4, atol=1e-4)
+
+
+def random_broadcast():
+    shape = [pick(2, 5, 130) for _ in range(pick(1, 2))] + [pick(3, 100)]
+    dtype = pick("float32", "float32", "float16", "float64", "int32")
+    inputs = [Rand(tuple(pick(dim, dim, 1) for dim in shape), dtype) for _ in range(2)]
+    return Case(pick("broadcast_add", "broadcast_mul", "broadcast_maximum"), inputs, grad=False)
+
+
+# The large ones are shared among threads.
+CASES = [
+    convolution(16, 1, 32, (28, 28), (3, 3), pad=(1, 1)),
+    convolution(13, 32, 64, (14, 14), (3, 3), pad=(1, 1)),
+    convolution(1, 70, 40, (30, 30), (3, 3)),
+    convolution(17, 20, 50, (12, 12), (5, 5)),
+    convolution(1, 150, 140, (14, 14), (1, 1), stride=(2, 2)),
+    convolution(3, 20, 20, (30, 30), (3, 3), groups=20, pad=(1, 1)),
+    *(convolution(2, 3, 4, (6, 6), (3, 3), grad=[wanted]) for wanted in range(3)),
+    Case("Pooling", [whole(8, 32, 28, 28)], {"kernel": (2, 2), "stride": (2, 2)}),
+    Case("Pooling", [whole(8, 33, 27, 27)], {"kernel": (3, 3), "stride": (2, 2), "pad": (1, 1)}),
+    Case("Pooling", [Rand((2, 3, 7, 7), "float16")], {"kernel": (2, 2), "stride": (2, 2)}),
+    batch_norm((16, 32, 14, 14), fix_gamma=False),
+    batch_norm((2, 3, 50, 50), fix_gamma=False, grad=[1]),
+    Case("FullyConnected", [(130, 700), (90, 700), (90,)], {"num_hidden": 90}, atol=1e-3),
+    *(Case(op, [(301, 501)]) for op in ("relu", "sigmoid", "tanh", "exp", "erf", "_copy")),
+    Case("sgd_mom_update", [(100_003,)] * 3, {"lr": 0.1, "momentum": 0.9}, grad=False),
+    Case("Cast", [Rand((1000,), low=0, high=200)], {"dtype": "uint8"}, grad=False),
+    Case("ones_like", [Rand((700, 701), "float16")], grad=False),
+    *(random_convolution() for _ in range(20)),
+    *(random_pooling() for _ in range(20)),
+    *(random_batch_norm() for _ in range(10)),
+    *(random_fully_connected() for _ in range(8)),
+    *(random_broadcast() for _ in range(10)),
+]
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_matches_the_plain_kernel(case, level):
+    check(case, PLAIN, on=remx_with(REMX_CPU=level))
+
+
+def add_one():
+    import mxnet as mx
+
+    return (mx.nd.ones(3) + 1).asnumpy()
+
+
+def test_an_unknown_level_is_an_error():
+    with pytest.raises(WorkerError, match="REMX_CPU is 'sse'"):
+        remx_with(REMX_CPU="sse").call(add_one)
