@@ -52,10 +52,11 @@ pub fn run(
         let depth = block.start * taps..block.end * taps;
         let mut patch = Scratch::new(channels.size * tiling.channel_step());
         let mut panel = Scratch::new(tiling.tile_len() * width);
-        for index in tiles.clone() {
-            let tile = tiling.tile(index);
+        let own_strips = task_strips.get(strip_block);
+        let mut own_tiles = tiles.clone().map(|index| (index, tiling.tile(index))).peekable();
+        while let Some((index, tile)) = own_tiles.next() {
             tiling.gather(&tile, data, shifted(&block, group * channels.len), &mut patch);
-            for strip in task_strips.get(strip_block) {
+            for strip in own_strips.clone() {
                 let filters = filters_of(group, strip);
                 for (pixel, grads) in tiling.output_blocks(&tile, out_grad, filters.clone()) {
                     grads.transposed().pack(level, &mut panel[pixel * width..], width);
@@ -64,6 +65,19 @@ pub fn run(
                 // SAFETY: these rows of this share and strip belong to this task alone.
                 let own_sums =
                     unsafe { sums.part(start + depth.start * width, depth.len() * width) };
+                let next = if strip + 1 < own_strips.end {
+                    Some((&tile, strip + 1))
+                } else {
+                    own_tiles.peek().map(|(_, tile)| (tile, own_strips.start))
+                };
+                let upcoming = next.map_or(Prefetch::nothing(), |(tile, strip)| {
+                    tiling.prefetch_output(
+                        tile,
+                        out_grad.as_ptr(),
+                        filters_of(group, strip),
+                        depth.len(),
+                    )
+                });
                 PanelProduct {
                     left: &patch,
                     left_rows: window_offsets.get(0..depth.len()),
@@ -76,7 +90,7 @@ pub fn run(
                     alpha: 1.0,
                     beta: if index == tiles.start { 0.0 } else { 1.0 },
                     bias: None,
-                    upcoming: &Prefetch::nothing(),
+                    upcoming: &upcoming,
                 }
                 .run(level);
                 if block.start == 0 {

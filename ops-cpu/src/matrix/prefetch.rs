@@ -12,7 +12,7 @@ pub struct Prefetch {
     remaining: Cell<usize>,
     row_lines: usize,
     row_step: usize,
-    per_tile: usize,
+    per_part: usize,
 }
 
 impl Prefetch {
@@ -27,31 +27,41 @@ impl Prefetch {
         steps: [usize; 2],
         product_rows: usize,
     ) -> Self {
+        Self::in_parts(start, shape, steps, product_rows / TILE_ROWS)
+    }
+
+    /// Spreads a matrix over that many calls of [`Prefetch::advance`].
+    pub fn in_parts(start: *const f32, shape: [usize; 2], steps: [usize; 2], parts: usize) -> Self {
         let (rows, row_len, row_step) = match steps {
             [step, 1] => (shape[0], shape[1], step),
             [1, step] => (shape[1], shape[0], step),
             _ => (0, 0, 0),
         };
-        let misaligned = (start.addr() / size_of::<f32>() | row_step) % LINE != 0;
+        let misaligned = !start.addr().is_multiple_of(LINE * size_of::<f32>())
+            || (rows > 1 && !row_step.is_multiple_of(LINE));
         let row_lines = row_len.div_ceil(LINE) + usize::from(misaligned);
-        let per_tile = (rows * row_lines).div_ceil((product_rows / TILE_ROWS).max(1));
+        let per_part = (rows * row_lines).div_ceil(parts.max(1));
         let remaining = Cell::new(rows * row_lines);
-        Self { row: Cell::new(start), line: Cell::new(0), remaining, row_lines, row_step, per_tile }
+        Self { row: Cell::new(start), line: Cell::new(0), remaining, row_lines, row_step, per_part }
     }
 
     #[inline(always)]
-    pub(super) fn advance(&self) {
-        let count = self.per_tile.min(self.remaining.get());
+    pub fn advance(&self) {
+        let count = self.per_part.min(self.remaining.get());
         if count == 0 {
             return;
         }
         let (mut row, mut line) = (self.row.get(), self.line.get());
-        for _ in 0..count {
-            hint(row.wrapping_add(line * LINE));
-            line += 1;
-            if line == self.row_lines {
-                (row, line) = (row.wrapping_add(self.row_step), 0);
-            }
+        let mut left = count;
+        while left > 0 {
+            let end = self.row_lines.min(line + left);
+            (line..end).for_each(|line| hint(row.wrapping_add(line * LINE)));
+            left -= end - line;
+            (row, line) = if end == self.row_lines {
+                (row.wrapping_add(self.row_step), 0)
+            } else {
+                (row, end)
+            };
         }
         self.row.set(row);
         self.line.set(line);

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::transforms::{self, Clipped, Spaced, Transform, apply};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, Prefetch};
 use crate::scratch::Scratch;
 use crate::simd::{Level, vectorized};
-use crate::tasks::{Blocks, Cells, unravel};
+use crate::tasks::{Blocks, Cells, address, unravel};
 
 /// The side of a tile of output.
 pub const TILE: usize = 4;
@@ -128,6 +128,20 @@ impl<const N: usize> Staging<N> {
         (image * self.shape.channels + channel) * self.shape.plane() + self.pixels.start
     }
 
+    /// Fetches one image's `channels` in `values` while the tiles of one image are transformed.
+    fn prefetch(&self, values: *const f32, image: usize, channels: Range<usize>) -> Prefetch {
+        let (start, tiles) = (
+            values.wrapping_add(self.start(image, channels.start)),
+            self.rows.len() * self.columns.len(),
+        );
+        Prefetch::in_parts(
+            start,
+            [channels.len(), self.pixels.len()],
+            [self.shape.plane(), 1],
+            tiles,
+        )
+    }
+
     /// Transforms one strip of `channels`, and shows `inspect` the staged pixels of each image.
     pub fn read<T: Transform<N, 6>>(
         &mut self,
@@ -149,6 +163,12 @@ impl<const N: usize> Staging<N> {
             planes.transposed().pack(level, &mut self.buffer, step);
             let staged = &self.buffer[..];
             inspect(&staged[..outside]);
+            let upcoming = if image + 1 < self.images.end {
+                self.prefetch(values.as_ptr(), image + 1, channels.clone())
+            } else {
+                let next = channels.end..self.shape.channels.min(channels.end + step);
+                self.prefetch(values.as_ptr(), self.images.start, next)
+            };
             vectorized!(level, s => for rows in &self.rows {
                 for columns in &self.columns {
                     for lane in (0..channels.len()).step_by(s.lanes()) {
@@ -156,6 +176,7 @@ impl<const N: usize> Staging<N> {
                         let to = (&mut points[tile * steps.tile + lane..], Spaced(steps.point));
                         apply::<_, T, N, 6>(s, from, to, None);
                     }
+                    upcoming.advance();
                     tile += 1;
                 }
             });
@@ -176,6 +197,7 @@ impl Staging<TILE> {
         let outside = self.pixels.len() * step;
         let mut tile = 0;
         for image in self.images.clone() {
+            let upcoming = self.prefetch(address(out), image, channels.clone());
             let staged = &mut self.buffer[..];
             vectorized!(level, s => for rows in &self.rows {
                 for columns in &self.columns {
@@ -185,6 +207,7 @@ impl Staging<TILE> {
                         let bias = s.load(bias.get(lane..).unwrap_or_default());
                         apply::<_, transforms::Output, 6, TILE>(s, from, to, Some(bias));
                     }
+                    upcoming.advance();
                     tile += 1;
                 }
             });
