@@ -1,0 +1,42 @@
+//! Element types: how `dtype` parameters are listed, and which types can hold an index.
+
+use remx_sdk::prelude::*;
+
+// The C++ frontend numbers its enumerations by these lists, so they stay as in MXNet.
+pub const NUMERIC: &str =
+    "{'bfloat16', 'float16', 'float32', 'float64', 'int32', 'int64', 'int8', 'uint8'}, required";
+pub const NUMERIC_OR_FLOAT32: &str = "{'bfloat16', 'float16', 'float32', 'float64', 'int32', 'int64', 'int8', 'uint8'},optional, default='float32'";
+pub const EYE: &str = "{'float16', 'float32', 'float64', 'int32', 'int64', 'int8', 'uint8'},optional, default='float32'";
+pub const INDEX: &str =
+    "{'float16', 'float32', 'float64', 'int32', 'int64', 'uint8'},optional, default='float32'";
+pub const NORM: &str =
+    "{None, 'float16', 'float32', 'float64', 'int32', 'int64', 'int8'},optional, default='None'";
+
+/// The output has the first input's type. The other inputs may have any.
+pub fn like_first_input(types: &mut Types) -> Result<()> {
+    types.same([In(0), Out(0)])
+}
+
+/// Up to this number the type holds every whole number.
+fn exact_limit(dtype: DType) -> i64 {
+    match dtype {
+        DType::BOOL => 1,
+        DType::I8 => i8::MAX.into(),
+        DType::U8 => u8::MAX.into(),
+        DType::BF16 => 1 << 8,
+        DType::F16 => 1 << 11,
+        DType::F32 => 1 << 24,
+        DType::I32 => i32::MAX.into(),
+        DType::F64 => 1 << 53,
+        _ => i64::MAX,
+    }
+}
+
+/// Fills an output with indices, unless its type could round one of them.
+pub fn store_indices(call: &Call, output: usize, indices: &[i64]) -> Result<()> {
+    let dtype = call.dtype(Out(output));
+    let largest = indices.iter().copied().max().unwrap_or(0);
+    ensure!(largest <= exact_limit(dtype), "the index {largest} is too large for dtype {dtype}");
+    call.output_slice(output).copy_from_slice(indices);
+    Ok(())
+}

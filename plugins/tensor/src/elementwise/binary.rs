@@ -1,0 +1,99 @@
+//! The forms in which a function of two elements is an operator.
+
+use std::marker::PhantomData;
+
+use remx_sdk::half::{bf16, f16};
+use remx_sdk::prelude::*;
+
+pub trait Function: Send + Sync + 'static {
+    const IS_PREDICATE: bool;
+
+    fn apply(a: Expr, b: Expr) -> Expr;
+}
+
+/// On two arrays of one shape.
+#[derive(Params)]
+pub struct Elementwise<F>(#[param(skip)] PhantomData<F>);
+
+#[operator]
+impl<F: Function> Operator for Elementwise<F> {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        shapes.all_same()
+    }
+
+    fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
+        vec![F::apply(inputs[0], inputs[1])]
+    }
+}
+
+/// On two arrays that broadcast.
+#[derive(Params)]
+pub struct Broadcast<F>(#[param(skip)] PhantomData<F>);
+
+#[operator]
+impl<F: Function> Operator for Broadcast<F> {
+    fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
+        vec![F::apply(inputs[0], inputs[1])]
+    }
+}
+
+/// On an array and a number, which is the second operand unless `FIRST`.
+#[derive(Params)]
+pub struct WithScalar<F, const FIRST: bool> {
+    /// The other operand.
+    #[param(default = 1)]
+    scalar: f64,
+    /// Whether arithmetic on integers stays in integers. If not, it gives float64.
+    #[param(default = true)]
+    is_int: bool,
+    #[param(skip)]
+    function: PhantomData<F>,
+}
+
+impl<F: Function, const FIRST: bool> WithScalar<F, FIRST> {
+    fn scalar_for(&self, dtype: DType) -> f64 {
+        match dtype {
+            // An element that was made from this number must compare as equal to it.
+            DType::F16 if F::IS_PREDICATE => f16::from_f64(self.scalar).into(),
+            DType::BF16 if F::IS_PREDICATE => bf16::from_f64(self.scalar).into(),
+            // As in MXNet (elemwise_binary_scalar_op.h), integers times 1.5 are integers times 1.
+            _ if self.is_int && !dtype.is_float() && !F::IS_PREDICATE => self.scalar.trunc(),
+            _ => self.scalar,
+        }
+    }
+}
+
+#[operator]
+impl<F: Function, const FIRST: bool> Operator for WithScalar<F, FIRST> {
+    fn types(&self, types: &mut Types) -> Result<()> {
+        match types.get(In(0)) {
+            Some(dtype) if !dtype.is_float() && !self.is_int => types.set(Out(0), DType::F64),
+            Some(DType::BOOL) => types.set(Out(0), DType::I64),
+            _ => types.all_same(),
+        }
+    }
+
+    fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
+        let (data, scalar) = (inputs[0], self.scalar_for(inputs[0].dtype()).into());
+        vec![if FIRST { F::apply(scalar, data) } else { F::apply(data, scalar) }]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use remx_sdk::DType;
+    use remx_sdk::testing::Case;
+
+    #[test]
+    fn integers_are_compared_with_the_whole_scalar() {
+        let out = Case::new("_lesser_scalar").attr("scalar", 1.5).input(&[2], &[1, 2]).run();
+        assert_eq!(out.unwrap()[0].as_slice().unwrap(), [1.0, 0.0]);
+    }
+
+    #[test]
+    fn a_half_float_equals_the_number_that_it_was_made_from() {
+        let case = Case::new("_equal_scalar").attr("scalar", 0.1);
+        let out = case.input_as(DType::F16, &[2], &[0.1, 0.2]).run();
+        assert_eq!(out.unwrap()[0].as_slice().unwrap(), [1.0, 0.0]);
+    }
+}

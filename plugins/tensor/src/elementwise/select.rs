@@ -1,0 +1,32 @@
+//! `where`.
+
+use remx_sdk::prelude::*;
+
+use crate::dims::tie;
+
+fn shapes(shapes: &mut Shapes) -> Result<()> {
+    shapes.same([In(1), In(2), Out(0)])?;
+    match (shapes.dims(In(0)).map(|dims| dims.len()), shapes.dims(In(1))) {
+        (Some(1), Some(dims)) if !dims.is_empty() => tie(shapes, [In(1), In(0)], [(0, 0)]),
+        (Some(1), None) | (None, _) => Ok(()),
+        _ => shapes.all_same(),
+    }
+}
+
+/// Takes from `x` where `condition` is not 0, and from `y` elsewhere. The condition has their
+/// shape, or one element for each position along their first axis.
+#[operator(
+    aliases = ["_sparse_where"],
+    shapes = shapes,
+    types = |types| types.same([In(1), In(2), Out(0)]),
+)]
+fn r#where(condition: Value, x: Value, y: Value) -> Value {
+    let mut aligned = condition.shape();
+    aligned.resize(x.shape().len(), 1);
+    let mut condition = condition.reshape(&aligned);
+    if condition.dtype().is_float() && !x.dtype().is_float() {
+        // A formula with a float operand would round large integers.
+        condition = condition.cast(DType::BOOL);
+    }
+    map([x, y, condition], |[x, y, condition]| condition.select(x, y))
+}

@@ -1,0 +1,9 @@
+//! Operators that take an array of indices.
+
+mod gather;
+mod lookup;
+mod one_hot;
+mod ravel;
+mod scatter;
+
+pub use lookup::{Lookup, Mode};

@@ -1,0 +1,57 @@
+//! Assignment to a slice.
+
+use remx_sdk::prelude::*;
+
+use super::copy::{copy, copy_all, scatter};
+use super::slice::Slice;
+use super::strided::Strided;
+
+#[derive(Params)]
+struct Assign(Slice);
+
+/// `lhs`, with `rhs` in place of a slice.
+#[operator(
+    name = "_slice_assign",
+    aliases = ["_crop_assign", "_npi_slice_assign"],
+    inputs = ["lhs", "rhs: The new elements, in the shape of the slice."],
+)]
+impl Operator for Assign {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        shapes.same([In(0), Out(0)])?;
+        let Some(dims) = shapes.dims(In(0)) else { return Ok(()) };
+        shapes.set(In(1), self.0.dims_of_part(dims)?)
+    }
+
+    fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
+        let out = call.output_slice::<T>(0);
+        copy_all(call.input_slice(0), out);
+        scatter(call.input_slice(1), out, &self.0.part(call.shape(Out(0))));
+        Ok(())
+    }
+}
+
+#[derive(Params)]
+struct AssignScalar {
+    /// The new value.
+    #[param(default = 0)]
+    scalar: f64,
+    #[param(flatten)]
+    slice: Slice,
+}
+
+/// The input, with `scalar` in all of a slice.
+#[operator(name = "_slice_assign_scalar", aliases = ["_crop_assign_scalar", "_npi_slice_assign_scalar"])]
+impl Operator for AssignScalar {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        shapes.all_same()?;
+        shapes.dims(In(0)).map_or(Ok(()), |dims| self.slice.dims_of_part(dims).map(drop))
+    }
+
+    fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
+        let (out, part) = (call.output_slice::<T>(0), self.slice.part(call.shape(Out(0))));
+        copy_all(call.input_slice(0), out);
+        let everywhere = Strided { offset: 0, strides: vec![0; part.dims.len()], ..part.clone() };
+        copy(&[T::encode(self.scalar, call.dtype(Out(0)))], &everywhere, out, &part);
+        Ok(())
+    }
+}

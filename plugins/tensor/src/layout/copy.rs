@@ -1,0 +1,203 @@
+//! The loop that copies between two selections.
+
+use std::cmp::Reverse;
+
+use remx_sdk::parallel::{self, GRAIN};
+
+use super::strided::Strided;
+
+/// Fewer elements than this are not worth a thread.
+const TASK: usize = 4 * GRAIN;
+
+pub fn copy_all<T: Copy + Send + Sync>(source: &[T], target: &mut [T]) {
+    parallel::rows(target, TASK, TASK, |index, part| {
+        part.copy_from_slice(&source[index * TASK..][..part.len()]);
+    });
+}
+
+pub fn fill<T: Copy + Send + Sync>(target: &mut [T], value: T) {
+    parallel::rows(target, TASK, TASK, |_, part| part.fill(value));
+}
+
+/// Fills all of `target` with the selected elements.
+pub fn gather<T: Copy + Send + Sync>(source: &[T], from: &Strided, target: &mut [T]) {
+    copy(source, from, target, &Strided::whole(&from.dims));
+}
+
+/// Puts all of `source` in the selected places.
+pub fn scatter<T: Copy + Send + Sync>(source: &[T], target: &mut [T], to: &Strided) {
+    copy(source, &Strided::whole(&to.dims), target, to);
+}
+
+/// The selections have the same dimensions, and `to` has no place twice.
+pub fn copy<T: Copy + Send + Sync>(source: &[T], from: &Strided, target: &mut [T], to: &Strided) {
+    if to.size() == 0 {
+        return;
+    }
+    let (mut start, mut target_start, mut axes) = (from.offset, to.offset, Vec::new());
+    for (index, &length) in to.dims.iter().enumerate().filter(|(_, length)| **length > 1) {
+        let (mut from, to) = (from.strides[index], to.strides[index]);
+        if to < 0 {
+            let last = length as i64 - 1;
+            (start, target_start, from) = (start + last * from, target_start + last * to, -from);
+        }
+        axes.push(Axis { length, from, to: to.unsigned_abs() as usize });
+    }
+    axes.sort_unstable_by_key(|axis| Reverse(axis.to));
+    axes.dedup_by(|inner, outer| outer.absorb(inner));
+    let whole = Block { start, axes, target: &mut target[target_start as usize..] };
+    if to.size() <= TASK {
+        return whole.run(source);
+    }
+    let mut blocks = Vec::new();
+    whole.split(TASK.max(to.size() / (4 * parallel::thread_count())), &mut blocks);
+    parallel::each(blocks, |block| block.run(source));
+}
+
+/// With its steps in the source and in the target.
+#[derive(Clone, Copy)]
+struct Axis {
+    length: usize,
+    from: i64,
+    to: usize,
+}
+
+impl Axis {
+    /// Takes in the next axis if the two are one run on both sides.
+    fn absorb(&mut self, inner: &Self) -> bool {
+        let continues =
+            self.from == inner.from * inner.length as i64 && self.to == inner.to * inner.length;
+        if continues {
+            *self = Self { length: self.length * inner.length, ..*inner };
+        }
+        continues
+    }
+}
+
+/// Part of a copy. It starts at the first element of `target`, and its axes go inwards there.
+struct Block<'a, T> {
+    start: i64,
+    axes: Vec<Axis>,
+    target: &'a mut [T],
+}
+
+impl<T: Copy> Block<'_, T> {
+    /// Halves the outermost axis until the blocks are small, or would interleave in the target.
+    fn split(mut self, limit: usize, blocks: &mut Vec<Self>) {
+        self.axes.retain(|axis| axis.length > 1);
+        let size: usize = self.axes.iter().map(|axis| axis.length).product();
+        let reach: usize = self.axes.iter().skip(1).map(|axis| (axis.length - 1) * axis.to).sum();
+        if size <= limit || reach >= self.axes[0].to {
+            return blocks.push(self);
+        }
+        let Axis { length, from, to } = self.axes[0];
+        let half = length / 2;
+        let (first, second) = self.target.split_at_mut(half * to);
+        for (skipped, length, target) in [(0, half, first), (half, length - half, second)] {
+            let mut axes = self.axes.clone();
+            axes[0].length = length;
+            Self { start: self.start + skipped as i64 * from, axes, target }.split(limit, blocks);
+        }
+    }
+
+    fn run(mut self, source: &[T]) {
+        // The axis that is densest in the source joins the innermost one, so that tiles apply.
+        if let Some((last, outer)) = self.axes.split_last_mut()
+            && last.from.abs() > 1
+            && let Some(dense) = outer.iter().position(|axis| axis.from.abs() == 1)
+        {
+            outer[dense..].rotate_left(1);
+        }
+        nest(source, self.start, &self.axes, self.target);
+    }
+}
+
+fn nest<T: Copy>(source: &[T], start: i64, axes: &[Axis], target: &mut [T]) {
+    match *axes {
+        [] => target[0] = source[start as usize],
+        [axis] => row(source, start, axis, target),
+        [outer, inner] if inner.length < 4 => {
+            tiles::<_, 4, 256>(source, start, inner, outer, target)
+        }
+        [outer, inner] if inner.from.abs() > 1 && outer.from.abs() == 1 => {
+            tiles::<_, 32, 32>(source, start, outer, inner, target);
+        }
+        [outer, ref rest @ ..] => {
+            for i in 0..outer.length {
+                nest(source, start + i as i64 * outer.from, rest, &mut target[i * outer.to..]);
+            }
+        }
+    }
+}
+
+/// Copies a plane in pieces that stay in the cache on both sides.
+fn tiles<T: Copy, const HEIGHT: usize, const WIDTH: usize>(
+    source: &[T],
+    start: i64,
+    outer: Axis,
+    inner: Axis,
+    target: &mut [T],
+) {
+    for top in (0..outer.length).step_by(HEIGHT) {
+        for left in (0..inner.length).step_by(WIDTH) {
+            let piece = Axis { length: WIDTH.min(inner.length - left), ..inner };
+            for i in top..outer.length.min(top + HEIGHT) {
+                let start = start + i as i64 * outer.from + left as i64 * inner.from;
+                row(source, start, piece, &mut target[i * outer.to + left * inner.to..]);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn row<T: Copy>(source: &[T], start: i64, Axis { length, from, to }: Axis, target: &mut [T]) {
+    let read = |i: usize| source[(start + i as i64 * from) as usize];
+    match (from, to) {
+        (1, 1) => target[..length].copy_from_slice(&source[start as usize..][..length]),
+        (0, 1) => target[..length].fill(read(0)),
+        (_, 1) => target[..length].iter_mut().enumerate().for_each(|(i, out)| *out = read(i)),
+        _ => (0..length).for_each(|i| target[i * to] = read(i)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use remx_sdk::Stream;
+    use remx_sdk::ndarray::{ArrayD, Axis, Slice};
+    use remx_sdk::rand::seq::SliceRandom;
+    use remx_sdk::rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn random_selections_agree_with_ndarray_in_both_directions() {
+        let mut random = Stream::seed_from_u64(1);
+        for trial in 0..300 {
+            let (rank, longest) = if trial % 30 == 0 { (3, 60..110) } else { (trial % 5, 1..9) };
+            let shape: Vec<usize> =
+                (0..rank).map(|_| random.random_range(longest.clone())).collect();
+            let numbers: Vec<usize> = (1..=shape.iter().product()).collect();
+            let mut expected = ArrayD::from_shape_vec(&shape[..], numbers.clone()).unwrap();
+            let mut view = Strided::whole(&shape);
+            for (axis, &length) in shape.iter().enumerate() {
+                let step = [1, 1, -1, 2, -2][random.random_range(0..5)];
+                expected.slice_axis_inplace(Axis(axis), Slice::new(0, None, step));
+                let start = if step < 0 { length as i64 - 1 } else { 0 };
+                view = view.stepped(axis, start, expected.shape()[axis], step as i64);
+            }
+            let mut order: Vec<usize> = (0..rank).collect();
+            order.shuffle(&mut random);
+            let view = view.permuted(&order);
+            let expected: Vec<usize> = expected.permuted_axes(order).iter().copied().collect();
+
+            let mut gathered = vec![0; view.size()];
+            gather(&numbers, &view, &mut gathered);
+            assert_eq!(gathered, expected, "{view:?}");
+
+            let (mut scattered, mut put_back) = (vec![0; numbers.len()], vec![0; numbers.len()]);
+            scatter(&gathered, &mut scattered, &view);
+            expected.iter().for_each(|&number| put_back[number - 1] = number);
+            assert_eq!(scattered, put_back, "{view:?}");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Several arrays made into one.
+
+use remx_sdk::prelude::*;
+
+use super::copy::scatter;
+use super::strided::Strided;
+use crate::dims::{Lanes, sum, tie};
+
+define! {
+    /// Joins arrays along one of their axes.
+    "Concat" = Joined<Concat>, aliases(["concat", "_sparse_concat"]),
+        inputs(["data[]: The arrays to join."]), count("num_args");
+    /// Joins arrays of one shape along a new axis.
+    "stack" = Joined<Stack>, inputs(["data[]: The arrays to join."]), count("num_args");
+}
+
+/// The places in `whole` of parts with these sizes that follow each other along `axis`.
+pub fn parts(
+    whole: &[usize],
+    axis: usize,
+    sizes: impl Iterator<Item = usize>,
+) -> impl Iterator<Item = Strided> {
+    let Lanes { outer, length, inner } = Lanes::around(whole, axis);
+    sizes.scan(0, move |start, size| {
+        let width = size.checked_div(outer).unwrap_or(0);
+        *start += width;
+        Some(Strided::whole(&[outer, length * inner]).narrowed(1, *start - width, width))
+    })
+}
+
+pub trait Join: Params + Send + Sync + 'static {
+    /// An axis of the output.
+    fn axis(&self) -> i32;
+
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()>;
+}
+
+#[derive(Params)]
+pub struct Joined<J: Join>(J);
+
+#[operator]
+impl<J: Join> Operator for Joined<J> {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        self.0.shapes(shapes)
+    }
+
+    fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
+        let (out, whole) = (call.output_slice::<T>(0), call.shape(Out(0)));
+        let sizes = (0..call.input_count()).map(|i| call.size(In(i)));
+        for (i, part) in parts(whole, axis_index(self.0.axis(), whole.len())?, sizes).enumerate() {
+            scatter(call.input_slice(i), out, &part);
+        }
+        Ok(())
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let (head, whole) = (g.output_grad(0), g.output_grad(0).shape());
+        let sizes = g.inputs().iter().map(|input| input.size());
+        let cut = |(i, part): (usize, Strided)| {
+            if g.wants(i) { part.select(head, &g.input(i).shape()) } else { Value::ZERO }
+        };
+        Ok(parts(&whole, axis_index(self.0.axis(), whole.len())?, sizes)
+            .enumerate()
+            .map(cut)
+            .collect())
+    }
+}
+
+#[derive(Params)]
+struct Concat {
+    /// The number of arrays.
+    #[param(min = 1)]
+    num_args: usize,
+    /// The axis to join along.
+    #[param(default = 1)]
+    dim: i32,
+}
+
+impl Join for Concat {
+    fn axis(&self) -> i32 {
+        self.dim
+    }
+
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        let ports = || (0..self.num_args).map(In).chain([Out(0)]);
+        let Some(rank) = ports().find_map(|port| Some(shapes.dims(port)?.len())) else {
+            return Ok(());
+        };
+        let axis = axis_index(self.dim, rank)?;
+        let (mut joint, mut lengths) = (vec![UNKNOWN; rank], Vec::new());
+        for port in ports() {
+            let dims = shapes.rank(port, rank)?;
+            lengths.push(dims[axis]);
+            joint.iter_mut().zip(dims).filter(|(a, _)| **a == UNKNOWN).for_each(|(a, b)| *a = b);
+        }
+        let total = lengths.pop().unwrap_or(UNKNOWN);
+        if let [missing] =
+            (0..lengths.len()).filter(|&i| lengths[i] == UNKNOWN).collect::<Vec<_>>()[..]
+            && total != UNKNOWN
+        {
+            lengths[missing] = 0;
+            lengths[missing] = (total - sum(&lengths)).max(0);
+        }
+        lengths.push(sum(&lengths));
+        ports().zip(lengths).try_for_each(|(port, length)| {
+            joint[axis] = length;
+            shapes.set(port, joint.iter().copied())
+        })
+    }
+}
+
+#[derive(Params)]
+struct Stack {
+    /// The position of the new axis.
+    #[param(default = 0)]
+    axis: i32,
+    /// The number of arrays.
+    #[param(min = 1)]
+    num_args: usize,
+}
+
+impl Join for Stack {
+    fn axis(&self) -> i32 {
+        self.axis
+    }
+
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        shapes.same((0..self.num_args).map(In))?;
+        let Some(mut dims) = shapes.dims(In(0)) else { return Ok(()) };
+        let (rank, axis) = (dims.len(), axis_index(self.axis, dims.len() + 1)?);
+        dims.insert(axis, self.num_args as i64);
+        shapes.set(Out(0), dims)?;
+        tie(shapes, [In(0), Out(0)], (0..rank).map(|i| (i, i + usize::from(i >= axis))))?;
+        shapes.same((0..self.num_args).map(In))
+    }
+}

@@ -1,0 +1,16 @@
+//! Operators that move elements to places that depend on shapes alone.
+
+mod assign;
+mod broadcast;
+mod copy;
+mod diag;
+mod join;
+mod pad;
+mod reshape;
+mod slice;
+mod split;
+mod strided;
+mod transpose;
+mod view;
+
+pub use copy::{copy_all, fill};

@@ -1,0 +1,109 @@
+//! The kernel and the gradient of every operator whose result is a [`Strided`] of its input.
+
+use remx_sdk::prelude::*;
+
+use super::copy::{fill, gather, scatter};
+use super::strided::Strided;
+use crate::dtypes::like_first_input;
+
+pub trait View: Send + Sync + 'static {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()>;
+
+    /// The elements of the first input that make up the output, for shapes that passed the rule.
+    fn view(&self, data: &[usize], out: &[usize]) -> Result<Strided>;
+}
+
+#[derive(Params)]
+pub struct Viewed<V: Params>(V);
+
+#[operator]
+impl<V: View + Params> Operator for Viewed<V> {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        self.0.shapes(shapes)
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        like_first_input(types)
+    }
+
+    fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
+        let view = self.0.view(call.shape(In(0)), call.shape(Out(0)))?;
+        gather::<T>(call.input_slice(0), &view, call.output_slice(0));
+        Ok(())
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let (head, shape) = (g.output_grad(0), g.input(0).shape());
+        Ok(vec![self.0.view(&shape, &head.shape())?.spread(head, &shape)])
+    }
+}
+
+/// In a composition or a gradient.
+impl Strided {
+    fn call(&self, operator: &str, input: Value, shape: &[usize]) -> Value {
+        let call = op(operator).attr("offset", self.offset).attr("dims", &self.dims);
+        call.attr("strides", &self.strides).output(shape, input.dtype()).call([input])
+    }
+
+    /// The selected elements of `data`, in this shape.
+    pub fn select(&self, data: Value, shape: &[usize]) -> Value {
+        self.call("_strided", data, shape)
+    }
+
+    /// An array of `shape` with `values` added in the selected places, and zero elsewhere.
+    pub fn spread(mut self, values: Value, shape: &[usize]) -> Value {
+        if self.size() == 0 {
+            return Value::full(shape, values.dtype(), 0.0);
+        }
+        let values = values.reshape(&self.dims);
+        for (dim, _) in self.dims.iter_mut().zip(&self.strides).filter(|(_, step)| **step == 0) {
+            *dim = 1;
+        }
+        let values = values.sum_to(&self.dims);
+        let dense = Self::whole(&self.dims).strides;
+        let in_order = |axis: usize| self.dims[axis] == 1 || self.strides[axis] == dense[axis];
+        if self.size() == shape.iter().product() && (0..dense.len()).all(in_order) {
+            return values.reshape(shape);
+        }
+        self.call("_spread", values, shape)
+    }
+}
+
+impl View for Strided {
+    fn shapes(&self, _: &mut Shapes) -> Result<()> {
+        Ok(())
+    }
+
+    fn view(&self, _: &[usize], _: &[usize]) -> Result<Strided> {
+        Ok(self.clone())
+    }
+}
+
+define! {
+    /// The selected elements, in the shape that the caller states.
+    "_strided" = Viewed<Strided>, internal();
+}
+
+#[derive(Params)]
+struct Spread(Strided);
+
+/// Zeros, with the input in the selected places, which are distinct.
+#[operator(name = "_spread", internal)]
+impl Operator for Spread {
+    fn shapes(&self, _: &mut Shapes) -> Result<()> {
+        Ok(())
+    }
+
+    fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
+        let out = call.output_slice::<T>(0);
+        if self.0.size() < out.len() {
+            fill(out, T::default());
+        }
+        scatter(call.input_slice(0), out, &self.0);
+        Ok(())
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(vec![self.0.select(g.output_grad(0), &g.input(0).shape())])
+    }
+}

@@ -1,0 +1,226 @@
+//! Sorting. NaN ranks above all numbers, and equal elements keep their order.
+
+use remx_sdk::prelude::*;
+
+use crate::dims::{Lanes, product};
+use crate::dtypes::{self, store_indices};
+use crate::indexing::{Lookup, Mode};
+
+define! {
+    /// The `k` largest or smallest elements along an axis, in order. NaN ranks above all numbers.
+    "topk" = Ranked<TopK>, aliases(["_npx_topk"]);
+    /// Sorts along an axis. NaN ranks above all numbers.
+    "sort" = Ranked<Sort>, aliases(["_npi_sort"]);
+    /// The indices that sort along an axis. Equal elements keep their order.
+    "argsort" = Ranked<ArgSort>, aliases(["_npi_argsort"]);
+}
+
+#[derive(Choice, Clone, Copy, PartialEq)]
+enum Returns {
+    Both,
+    Indices,
+    Mask,
+    Value,
+}
+
+#[derive(Params, Clone, Copy)]
+struct TopK {
+    /// The axis to rank along. With None the array is flattened first.
+    #[param(default = -1)]
+    axis: Option<i32>,
+    /// How many elements to keep. Below 1, all are kept.
+    #[param(default = 1)]
+    k: i32,
+    /// Their values, their indices, both, or a mask in the input's shape with 1 at their places.
+    #[param(default = "indices")]
+    ret_typ: Returns,
+    /// Keeps the smallest, not the largest.
+    #[param(default = false)]
+    is_ascend: bool,
+    /// The type of the indices.
+    #[param(default = "float32", type_info = dtypes::INDEX)]
+    dtype: DType,
+}
+
+#[derive(Params, Clone, Copy)]
+struct Sort {
+    /// The axis to sort along. With None the array is flattened first.
+    #[param(default = -1)]
+    axis: Option<i32>,
+    /// Puts the smallest first.
+    #[param(default = true)]
+    is_ascend: bool,
+}
+
+#[derive(Params, Clone, Copy)]
+struct ArgSort {
+    #[param(flatten)]
+    sort: Sort,
+    /// The type of the indices.
+    #[param(default = "float32", type_info = dtypes::INDEX)]
+    dtype: DType,
+}
+
+impl From<Sort> for TopK {
+    fn from(Sort { axis, is_ascend }: Sort) -> Self {
+        Self { axis, k: 0, ret_typ: Returns::Value, is_ascend, dtype: DType::I64 }
+    }
+}
+
+impl From<ArgSort> for TopK {
+    fn from(ArgSort { sort, dtype }: ArgSort) -> Self {
+        Self { ret_typ: Returns::Indices, dtype, ..sort.into() }
+    }
+}
+
+/// A number that sorts as the element does.
+fn key<T: Number>(x: T) -> i64 {
+    if !T::DTYPE.is_float() {
+        return x.as_i64();
+    }
+    // Adding 0 makes the two zeros one.
+    let x = x.as_f64() + 0.0;
+    let magnitude = x.abs().to_bits() as i64;
+    if x.is_nan() {
+        i64::MAX
+    } else if x < 0.0 {
+        -magnitude
+    } else {
+        magnitude
+    }
+}
+
+/// Fills `first` with the indices of the lowest keys, in order.
+fn rank(mut keyed: Vec<(i64, i64)>, first: &mut [i64]) {
+    if first.len() < keyed.len() {
+        keyed.select_nth_unstable(first.len());
+        keyed.truncate(first.len());
+    }
+    keyed.sort_unstable();
+    first.iter_mut().zip(keyed).for_each(|(out, (_, index))| *out = index);
+}
+
+impl TopK {
+    fn has_values(&self) -> bool {
+        matches!(self.ret_typ, Returns::Value | Returns::Both)
+    }
+
+    /// The indices that are kept, in the layout of the result.
+    fn indices<T: Number>(
+        &self,
+        data: &[T],
+        Lanes { outer, length, inner }: Lanes,
+        k: usize,
+    ) -> Vec<i64> {
+        let flip = if self.is_ascend { 0 } else { !0 };
+        let mut by_lane = vec![0; outer * inner * k];
+        parallel::rows(&mut by_lane, k, 8 * length, |lane, first| {
+            let elements =
+                data[lane / inner * length * inner + lane % inner..].iter().step_by(inner);
+            rank(elements.take(length).map(|&x| key(x) ^ flip).zip(0..).collect(), first);
+        });
+        if inner == 1 {
+            return by_lane;
+        }
+        let by_lane = ndarray::Array3::from_shape_vec((outer, inner, k), by_lane);
+        by_lane.expect("it has k for each lane").permuted_axes([0, 2, 1]).into_iter().collect()
+    }
+}
+
+#[derive(Params)]
+struct Ranked<P: Params>(P);
+
+#[operator]
+impl<P: Params + Copy + Into<TopK> + Send + Sync + 'static> Operator for Ranked<P> {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        let top: TopK = self.0.into();
+        if top.has_values() {
+            signature.set_outputs(["output0"]);
+            signature.add_output("output1", top.ret_typ == Returns::Value);
+        }
+        Ok(())
+    }
+
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        let (top, Some(dims)): (TopK, _) = (self.0.into(), shapes.dims(In(0))) else {
+            return Ok(());
+        };
+        let (axis, mut dims) = match top.axis {
+            Some(axis) => (axis_index(axis, dims.len())?, dims),
+            None => (0, vec![product(&dims)]),
+        };
+        if top.k > 0 {
+            let length = std::mem::replace(&mut dims[axis], top.k.into());
+            ensure!(
+                length == UNKNOWN || length >= dims[axis],
+                "k is {}, but the axis has length {length}",
+                top.k
+            );
+        }
+        if top.ret_typ == Returns::Mask {
+            return shapes.all_same();
+        }
+        (0..shapes.output_count()).try_for_each(|i| shapes.set(Out(i), dims.iter().copied()))
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        let top: TopK = self.0.into();
+        match top.ret_typ {
+            Returns::Indices => return types.set(Out(0), top.dtype),
+            Returns::Both => types.set(Out(1), top.dtype)?,
+            Returns::Value => types.set(Out(1), DType::I64)?,
+            Returns::Mask => {}
+        }
+        types.same([In(0), Out(0)])
+    }
+
+    fn compute<T: Number>(&self, call: &Call) -> Result<()> {
+        let (top, data): (TopK, &[T]) = (self.0.into(), call.input_slice(0));
+        let lanes @ Lanes { length, inner, .. } = Lanes::along(call.shape(In(0)), top.axis)?;
+        let k = if top.k > 0 { top.k as usize } else { length };
+        let indices = top.indices(data, lanes, k);
+        let places = indices.chunks((k * inner).max(1)).enumerate().flat_map(|(block, indices)| {
+            let place = move |(&index, column)| (block * length + index as usize) * inner + column;
+            indices.iter().zip((0..inner).cycle()).map(place)
+        });
+        if top.ret_typ == Returns::Indices {
+            return store_indices(call, 0, &indices);
+        }
+        let out = call.output_slice::<T>(0);
+        if top.ret_typ == Returns::Mask {
+            out.fill(T::zero());
+            places.for_each(|place| out[place] = T::one());
+            return Ok(());
+        }
+        places.enumerate().for_each(|(i, place)| out[i] = data[place]);
+        if call.wants(1) { store_indices(call, 1, &indices) } else { Ok(()) }
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let top: TopK = self.0.into();
+        let lookup = Lookup::elements(top.axis, Mode::Raise);
+        let spread = || lookup.spread(g.output_grad(0), g.output(1), &g.input(0).shape());
+        Ok(top.has_values().then(spread).into_iter().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use remx_sdk::testing::Case;
+
+    #[test]
+    fn nan_is_highest_and_ties_keep_their_order() {
+        let data = [0.0, -f32::NAN, -1.0, f32::INFINITY, -0.0, f32::NEG_INFINITY];
+        let order = |ascend| {
+            Case::new("argsort").attr("is_ascend", ascend).input(&[6], &data).run().unwrap()
+        };
+        assert_eq!(order(true)[0].as_slice().unwrap(), [5.0, 2.0, 0.0, 4.0, 3.0, 1.0]);
+        assert_eq!(order(false)[0].as_slice().unwrap(), [1.0, 3.0, 0.0, 4.0, 2.0, 5.0]);
+    }
+
+    #[test]
+    fn large_integers_are_told_apart() {
+        let out = Case::new("topk").input(&[3], &[1i64 << 60, (1 << 60) + 1, i64::MIN]).run();
+        assert_eq!(out.unwrap()[0][0], 1.0);
+    }
+}

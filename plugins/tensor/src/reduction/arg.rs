@@ -1,0 +1,101 @@
+//! The positions of extremes.
+
+use remx_sdk::prelude::*;
+
+use super::axes::Axes;
+use super::reduce::is_nan;
+use crate::dims::Lanes;
+use crate::dtypes::store_indices;
+
+define! {
+    /// The index of the first largest element, or of the first NaN. It has the type of the input.
+    "argmax" = Arg<true>;
+    /// The index of the first smallest element, or of the first NaN. It has the type of the input.
+    "argmin" = Arg<false>;
+}
+
+#[derive(Params)]
+struct Arg<const MAX: bool> {
+    /// The axis to search. Without one the array is flattened first.
+    axis: Option<i32>,
+    /// Keeps that axis, with length 1.
+    #[param(default = false)]
+    keepdims: bool,
+}
+
+fn positions<T: Number, const MAX: bool>(data: &[T], lanes: Lanes) -> Vec<i64> {
+    let Lanes { outer, length, inner } = lanes;
+    let beats =
+        |x: T, best: T| (if MAX { x > best } else { x < best }) || (is_nan(x) && !is_nan(best));
+    let mut positions = vec![0; outer * inner];
+    parallel::rows(&mut positions, inner, length * inner, |lane, positions| {
+        let rows = &data[lane * length * inner..][..length * inner];
+        if inner == 1 {
+            let mut best = rows[0];
+            for (index, &x) in rows.iter().enumerate() {
+                if beats(x, best) {
+                    (best, positions[0]) = (x, index as i64);
+                }
+            }
+            return;
+        }
+        let mut bests = rows[..inner].to_vec();
+        for (index, row) in rows.chunks_exact(inner).enumerate().skip(1) {
+            for ((&x, best), position) in row.iter().zip(&mut bests).zip(&mut *positions) {
+                if beats(x, *best) {
+                    (*best, *position) = (x, index as i64);
+                }
+            }
+        }
+    });
+    positions
+}
+
+#[operator(zero_gradient)]
+impl<const MAX: bool> Operator for Arg<MAX> {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        if let Some(shape) = shapes.known(In(0)) {
+            let length = Lanes::along(&shape, self.axis)?.length;
+            ensure!(length > 0, "an empty axis has no largest or smallest element");
+        }
+        let axis = self.axis.map(|axis| vec![axis.into()]);
+        Axes { axis, keepdims: self.keepdims, exclude: false }.shapes(shapes)
+    }
+
+    fn compute<T: Number>(&self, call: &Call) -> Result<()> {
+        let lanes = Lanes::along(call.shape(In(0)), self.axis)?;
+        store_indices(call, 0, &positions::<T, MAX>(call.input_slice(0), lanes))
+    }
+
+    /// Before 0.9.5 an axis of -1 meant none.
+    fn upgrade(version: u32, attrs: &mut Vec<(String, String)>) {
+        attrs.retain(|(key, value)| version >= 905 || key != "axis" || value != "-1");
+    }
+}
+
+/// `argmax` along axis 1.
+#[operator]
+fn argmax_channel(data: Value) -> Value {
+    op("argmax").attr("axis", 1).call([data])
+}
+
+#[cfg(test)]
+mod tests {
+    use remx_sdk::DType;
+    use remx_sdk::testing::Case;
+
+    #[test]
+    fn the_first_extreme_or_nan_wins() {
+        let data = [1.0, 3.0, 3.0, 5.0, f32::NAN, f32::NAN];
+        let out = Case::new("argmax").attr("axis", 1).input(&[2, 3], &data).run().unwrap();
+        assert_eq!(out[0].as_slice().unwrap(), [1.0, 1.0]);
+    }
+
+    #[test]
+    fn an_index_that_the_type_would_round_is_an_error() {
+        let mut data = [0; 3000];
+        data[2049] = 1;
+        let error = Case::new("argmax").input_as(DType::F16, &[3000], &data).run().unwrap_err();
+        assert!(error.message().contains("2049"), "{error}");
+    }
+}

@@ -1,0 +1,85 @@
+//! `norm`.
+
+use remx_sdk::prelude::*;
+
+use super::axes::Axes;
+use super::fold::fold;
+use crate::dtypes;
+
+#[derive(Params)]
+struct Norm {
+    /// 1 for the sum of absolute values, 2 for the root of the sum of squares.
+    #[param(default = 2, min = 1, max = 2)]
+    ord: i32,
+    /// The axes to reduce. Without any, all are.
+    axis: Option<Vec<i64>>,
+    /// The type of the result, if not that of the input.
+    #[param(type_info = dtypes::NORM)]
+    out_dtype: Option<DType>,
+    /// Keeps the reduced axes, with length 1.
+    #[param(default = false)]
+    keepdims: bool,
+}
+
+impl Norm {
+    fn axes(&self) -> Axes {
+        Axes { axis: self.axis.clone(), keepdims: self.keepdims, exclude: false }
+    }
+}
+
+/// The L1 or L2 norm of the elements along the given axes.
+#[operator(name = "norm", aliases = ["_sparse_norm"])]
+impl Operator for Norm {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        self.axes().shapes(shapes)
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        match self.out_dtype {
+            Some(dtype) => types.set(Out(0), dtype),
+            None => types.all_same(),
+        }
+    }
+
+    fn compute<T: Number>(&self, call: &Call) -> Result<()> {
+        let (data, shape) = (call.input_slice::<T>(0), call.shape(In(0)));
+        let over = (shape, &self.axes().reduced(shape.len())?[..]);
+        let mut norms;
+        if self.ord == 1 {
+            norms = fold(data, over, 0.0, |x| x.as_f64().abs(), |a, b| a + b);
+        } else {
+            norms = fold(data, over, 0.0, |x| x.as_f64() * x.as_f64(), |a, b| a + b);
+            norms.iter_mut().for_each(|norm| *norm = norm.sqrt());
+            // Only the squares of float64 can leave the range of float64.
+            let left_range = |&norm: &f64| norm < 1e-140 || norm == f64::INFINITY;
+            if T::DTYPE == DType::F64 && norms.iter().any(left_range) {
+                norms = fold(data, over, 0.0, |x| x.as_f64().abs(), f64::hypot);
+            }
+        }
+        call.output_slice(0).copy_from_slice(&norms);
+        Ok(())
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let kept = self.axes().kept_shape(&g.input(0).shape())?;
+        let operands = [g.input(0), g.output(0).reshape(&kept), g.output_grad(0).reshape(&kept)];
+        Ok(vec![map(operands, |[x, norm, head]| match self.ord {
+            1 => head * x.sign(),
+            _ => head * (x / norm.eq(0).select(1, norm)),
+        })])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use remx_sdk::testing::Case;
+
+    #[test]
+    fn squares_neither_overflow_nor_vanish() {
+        for scale in [1e-200, 1.0, 1e200] {
+            let norm =
+                Case::new("norm").input(&[2], &[3.0 * scale, -4.0 * scale]).run().unwrap()[0][0];
+            assert!((norm / scale - 5.0).abs() < 1e-12, "{norm}");
+        }
+    }
+}
