@@ -3,6 +3,8 @@ use remx_sdk::Random;
 use remx_sdk::prelude::*;
 use remx_sdk::rand::RngCore;
 
+use crate::rules::one_float_type;
+
 #[derive(Params)]
 struct Dropout(remx_nn_spec::Dropout);
 
@@ -14,8 +16,7 @@ impl Operator for Dropout {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        types.all_same()?;
-        types.require_float(In(0))
+        one_float_type(types)
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
@@ -31,7 +32,7 @@ impl Operator for Dropout {
         let mask = op("_dropout_mask").attr("p", p).output(&shape, DType::U8).call([]);
         // With `p` of 1 this is NaN, which upstream's `test_dropout` requires.
         let scale = 1.0 / (1.0 - f64::from(p));
-        Ok(vec![map([data, mask], |[x, kept]| x * (kept.detach() * scale))])
+        Ok(vec![map([data, mask], |[x, kept]| x * (kept * scale))])
     }
 }
 

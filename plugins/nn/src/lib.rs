@@ -1,11 +1,24 @@
 //! Layers, activations, normalisations and losses.
 
+mod activation;
 mod batch_norm;
 mod columns;
 mod convolution;
+mod ctc;
+mod deconvolution;
 mod dropout;
+mod embedding;
 mod fully_connected;
+mod im2col;
+mod loss;
+mod normalization;
 mod pooling;
+mod rules;
+mod sequence;
+mod softmax;
+mod softmax_output;
 mod sums;
+mod upsampling;
+mod v1;
 
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

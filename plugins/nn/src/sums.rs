@@ -1,4 +1,4 @@
-//! Sums that are accurate, and that the compiler can vectorise.
+//! Sums: accurate and vectorisable ones for kernels, and calls for compositions.
 
 use remx_sdk::prelude::*;
 
@@ -39,6 +39,28 @@ pub fn moments<'a, T: Float>(runs: impl Iterator<Item = &'a [T]> + Clone) -> (f6
     let mean = runs.clone().map(|run| sum(run, |x| x)).sum::<f64>() / count;
     let centre = T::of(mean);
     (mean, runs.map(|run| sum(run, |x| (x - centre) * (x - centre))).sum::<f64>() / count)
+}
+
+fn reduce(name: &str, value: Value, axes: Vec<usize>) -> Value {
+    if axes.is_empty() {
+        return value;
+    }
+    op(name).attr("axis", axes).attr("keepdims", true).call([value])
+}
+
+/// Keeps the axes, with length 1.
+pub fn sum_over(value: Value, axes: impl IntoIterator<Item = usize>) -> Value {
+    reduce("sum", value, axes.into_iter().collect())
+}
+
+/// Keeps the axes, with length 1.
+pub fn mean_over(value: Value, axes: impl IntoIterator<Item = usize>) -> Value {
+    reduce("mean", value, axes.into_iter().collect())
+}
+
+/// In at least float32, so that squares and sums do not overflow.
+pub fn widened(value: Value) -> Value {
+    if value.dtype() == DType::F64 { value } else { value.cast(DType::F32) }
 }
 
 #[cfg(test)]

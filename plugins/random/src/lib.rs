@@ -1,3 +1,9 @@
 //! Samplers and probability densities.
 
+mod density;
+mod discrete;
+mod laws;
+mod rules;
+mod samplers;
+
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

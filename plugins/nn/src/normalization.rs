@@ -1,0 +1,262 @@
+//! Normalisations that keep no state between batches.
+
+use remx_sdk::prelude::*;
+
+use crate::convolution::per_group;
+use crate::rules::{one_float_type, shaped_like_data};
+use crate::sums::{mean_over, sum_over, widened};
+
+/// The mean and the biased variance, in at least float32. The axes are kept.
+fn moments(data: Value, axes: &[usize]) -> [Value; 2] {
+    let mean = mean_over(widened(data), axes.to_vec());
+    [mean, mean_over(map([mean, data], |[mean, x]| (x - mean).square()), axes.to_vec())]
+}
+
+/// Standardises `data` over `axes`, then applies gamma and beta, inputs 1 and 2, along `channel`.
+/// Returns that, the mean and the standard deviation.
+fn standardise(
+    forward: &Forward,
+    data: Value,
+    axes: &[usize],
+    channel: usize,
+    eps: f32,
+) -> [Value; 3] {
+    let mut along = vec![1; data.shape().len()];
+    along[channel] = forward.input(1).size();
+    let [gamma, beta] = [1, 2].map(|index| forward.input(index).reshape(&along));
+    let [mean, variance] = moments(data, axes);
+    let deviation = map([variance], |[variance]| (variance + eps).sqrt());
+    let out = map([data, mean, 1.0 / deviation, gamma, beta], |[x, mean, inverse, gamma, beta]| {
+        (x - mean) * inverse * gamma + beta
+    });
+    [out, mean, deviation]
+}
+
+/// As many of the results as the operator has outputs, in their shapes and types.
+fn as_outputs(forward: &Forward, results: impl IntoIterator<Item = Value>) -> Vec<Value> {
+    let specs = (0..).map_while(|index| forward.output_spec(index).ok());
+    specs.zip(results).map(|(spec, value)| value.reshape(spec.shape()).cast(spec.dtype())).collect()
+}
+
+fn add_statistics(signature: &mut Signature, wanted: bool) -> Result<()> {
+    if wanted {
+        signature.set_outputs(["output", "mean", "std"]);
+    }
+    Ok(())
+}
+
+/// States the length of gamma and beta, and the shape of the statistics if they are returned.
+fn set_shapes(shapes: &mut Shapes, channels: i64, statistics: &[i64]) -> Result<()> {
+    [In(1), In(2)].into_iter().try_for_each(|port| shapes.set(port, [channels]))?;
+    (1..shapes.output_count()).try_for_each(|index| shapes.set(Out(index), statistics.to_vec()))
+}
+
+const AFFINE_INPUTS: [&str; 3] = ["data: The input.", "gamma: The scales.", "beta: The shifts."];
+
+#[derive(Params)]
+struct Statistics {
+    /// Added to the variance.
+    #[param(default = 1e-5)]
+    eps: f32,
+    /// Also returns the mean and the standard deviation.
+    #[param(default = false)]
+    output_mean_var: bool,
+}
+
+#[derive(Params)]
+struct LayerNorm {
+    /// The axis to normalise, along which gamma and beta lie.
+    #[param(default = -1)]
+    axis: i32,
+    #[param(flatten)]
+    statistics: Statistics,
+}
+
+/// Brings each line along an axis to mean 0 and variance 1, then scales and shifts it.
+#[operator(name = "LayerNorm", aliases = ["_npx_layer_norm"], inputs = AFFINE_INPUTS)]
+impl Operator for LayerNorm {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        add_statistics(signature, self.statistics.output_mean_var)
+    }
+
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        let Some(mut dims) = shaped_like_data(shapes, 1)? else { return Ok(()) };
+        let axis = axis_index(self.axis, dims.len())?;
+        let channels = std::mem::replace(&mut dims[axis], 1);
+        set_shapes(shapes, channels, &dims)
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        one_float_type(types)
+    }
+
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let data = forward.input(0);
+        let axis = axis_index(self.axis, data.shape().len())?;
+        Ok(as_outputs(forward, standardise(forward, data, &[axis], axis, self.statistics.eps)))
+    }
+}
+
+#[derive(Params)]
+struct GroupNorm {
+    /// The number of groups that the channels are split into.
+    #[param(default = 1, min = 1)]
+    num_groups: usize,
+    #[param(flatten)]
+    statistics: Statistics,
+}
+
+/// Brings each group of channels of each example to mean 0 and variance 1, then scales and shifts
+/// it. `gamma` and `beta` have one number for each group.
+#[operator(name = "GroupNorm", inputs = AFFINE_INPUTS)]
+impl Operator for GroupNorm {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        add_statistics(signature, self.statistics.output_mean_var)
+    }
+
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        let Some(dims) = shaped_like_data(shapes, 3)? else { return Ok(()) };
+        let groups = i64::try_from(self.num_groups).map_err(|_| error!("too many groups"))?;
+        per_group("the data's channels", dims[1], groups)?;
+        set_shapes(shapes, groups, &[dims[0], groups])
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        one_float_type(types)
+    }
+
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let (shape, groups) = (forward.input(0).shape(), self.num_groups);
+        let grouped = [shape[0], groups, shape[1..].iter().product::<usize>() / groups];
+        let data = forward.input(0).reshape(&grouped);
+        Ok(as_outputs(forward, standardise(forward, data, &[2], 1, self.statistics.eps)))
+    }
+}
+
+#[derive(Params)]
+struct InstanceNorm {
+    /// Added to the variance.
+    #[param(default = 1e-3)]
+    eps: f32,
+}
+
+/// Brings each channel of each example to mean 0 and variance 1, then scales and shifts it.
+#[operator(name = "InstanceNorm", inputs = AFFINE_INPUTS)]
+impl Operator for InstanceNorm {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        let Some(dims) = shaped_like_data(shapes, 3)? else { return Ok(()) };
+        set_shapes(shapes, dims[1], &[])
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        one_float_type(types)
+    }
+
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let data = forward.input(0);
+        let axes: Vec<usize> = (2..data.shape().len()).collect();
+        Ok(as_outputs(forward, standardise(forward, data, &axes, 1, self.eps)))
+    }
+}
+
+#[derive(Params)]
+struct Moments {
+    /// The axes to reduce. The default is all.
+    axes: Option<Vec<i64>>,
+    /// Keeps those axes, with length 1.
+    #[param(default = false)]
+    keepdims: bool,
+}
+
+impl Moments {
+    fn axes(&self, rank: usize) -> Result<Vec<usize>> {
+        let given = self.axes.iter().flatten().map(|&axis| axis_index(axis, rank));
+        let given = given.collect::<Result<Vec<_>>>()?;
+        Ok((0..rank).filter(|axis| given.is_empty() || given.contains(axis)).collect())
+    }
+}
+
+/// The mean and the biased variance.
+#[operator(name = "moments", outputs = ["output0", "output1"])]
+impl Operator for Moments {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        let Some(dims) = shapes.dims(In(0)) else { return Ok(()) };
+        let axes = self.axes(dims.len())?;
+        let left = |(axis, dim)| match axes.contains(&axis) {
+            true => self.keepdims.then_some(1),
+            false => Some(dim),
+        };
+        shapes.set(Out(0), dims.into_iter().enumerate().filter_map(left))?;
+        shapes.same([Out(0), Out(1)])
+    }
+
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let data = forward.input(0);
+        Ok(as_outputs(forward, moments(data, &self.axes(data.shape().len())?)))
+    }
+}
+
+#[derive(Choice, Clone, Copy)]
+enum Extent {
+    Instance,
+    Channel,
+    Spatial,
+}
+
+#[derive(Params)]
+struct L2Normalization {
+    /// Added to the sum of squares.
+    #[param(default = 1e-10)]
+    eps: f32,
+    /// The vectors: all of each example, the channels at each position, or each channel's positions.
+    #[param(default = "instance")]
+    mode: Extent,
+}
+
+/// Divides each vector by its Euclidean length.
+#[operator(name = "L2Normalization", shapes = Shapes::all_same, types = one_float_type)]
+fn l2_normalization(params: &L2Normalization, data: Value) -> Result<Value> {
+    let rank = data.shape().len();
+    let (axes, least_rank) = match params.mode {
+        Extent::Instance => (1..rank, 1),
+        Extent::Channel => (1..2, 2),
+        Extent::Spatial => (2..rank, 3),
+    };
+    ensure!(rank >= least_rank, "this mode needs data of {least_rank} dimensions, not {rank}");
+    let squares = sum_over(map([widened(data)], |[x]| x.square()), axes);
+    Ok(data / map([squares], |[total]| (total + params.eps).sqrt()))
+}
+
+#[derive(Params)]
+struct LocalResponse {
+    /// Multiplies the mean of the squares.
+    #[param(default = 1e-4)]
+    alpha: f32,
+    /// The power.
+    #[param(default = 0.75)]
+    beta: f32,
+    /// The constant term.
+    #[param(default = 2)]
+    knorm: f32,
+    /// The number of channels in the window, which is odd.
+    nsize: u32,
+}
+
+/// Divides by `(knorm + alpha * m) ** beta`, where `m` is the mean square of the `nsize` channels
+/// around each element, with zeros beyond the ends.
+#[operator(
+    name = "LRN",
+    shapes = |shapes| shaped_like_data(shapes, 2).map(drop),
+    types = one_float_type,
+)]
+fn local_response_normalization(params: &LocalResponse, data: Value) -> Result<Value> {
+    let (shape, size) = (data.shape(), params.nsize);
+    ensure!(size % 2 == 1, "nsize must be odd, not {size}");
+    let squares = map([widened(data)], |[x]| x.square());
+    let squares = squares.reshape(&remx_nn_spec::split_at_axis(&shape, 1));
+    let pool = op("Pooling").attr("pool_type", "avg").attr("layout", "NWC");
+    let means = pool.attr("kernel", [size]).attr("pad", [size / 2]).call([squares]);
+    Ok(map([data, means.reshape(&shape)], |[x, mean]| {
+        x * (mean * params.alpha + params.knorm).pow(-params.beta)
+    }))
+}

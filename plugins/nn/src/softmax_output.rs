@@ -1,0 +1,125 @@
+use remx_nn_spec::split_at_axis;
+use remx_sdk::prelude::*;
+
+use crate::loss::Normalization;
+use crate::rules::{product, shaped_like_data, typed_by_data};
+use crate::softmax::{map_lines, probabilities};
+
+#[derive(Params)]
+struct SoftmaxOutput {
+    /// Multiplies the gradient.
+    #[param(default = 1)]
+    grad_scale: f32,
+    /// The label of examples that `use_ignore` leaves out, and that `valid` does not count.
+    #[param(default = -1)]
+    ignore_label: f32,
+    /// The classes are axis 1, and each position of the later axes has a label.
+    #[param(default = false)]
+    multi_output: bool,
+    /// Gives no gradient to examples that have `ignore_label`.
+    #[param(default = false)]
+    use_ignore: bool,
+    /// The classes are the last axis. Otherwise they are all axes but the first.
+    #[param(default = false)]
+    preserve_shape: bool,
+    /// Divides the gradient by nothing, by the batch size, or by the number of valid labels.
+    #[param(default = "null")]
+    normalization: Normalization,
+    /// Multiplies the gradient by the head gradient.
+    #[param(default = false)]
+    out_grad: bool,
+    /// The probability that the target takes from the label and spreads over the other classes.
+    #[param(default = 0, min = 0, max = 1)]
+    smooth_alpha: f32,
+}
+
+impl SoftmaxOutput {
+    /// The data as `[examples, classes, positions]`.
+    fn dims(&self, shape: &[usize]) -> [usize; 3] {
+        match (self.multi_output, self.preserve_shape) {
+            (true, _) => split_at_axis(shape, 1),
+            (_, true) => split_at_axis(shape, shape.len() - 1),
+            _ => [shape[0], shape[1..].iter().product(), 1],
+        }
+    }
+
+    /// The shapes that labels may have if they are class numbers. The first is the one inferred.
+    fn label_shapes(&self, data: &[i64]) -> Result<Vec<Vec<i64>>> {
+        if !self.multi_output {
+            return Ok(vec![data[..data.len() - 1].to_vec()]);
+        }
+        let (batch, positions) = (&data[..1], &data[2..]);
+        let flat = vec![data[0], product(positions)?];
+        Ok(vec![flat, [batch, positions].concat(), [batch, &[1], positions].concat()])
+    }
+}
+
+/// Softmax, with the gradient of the cross-entropy between it and `label`.
+///
+/// Labels are class numbers, of which one out of range matches no class; or they are
+/// probabilities in the data's shape.
+#[operator(
+    name = "SoftmaxOutput",
+    aliases = ["Softmax"],
+    inputs = ["data: The scores.", "label: The right answers."],
+)]
+impl Operator for SoftmaxOutput {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        let least_rank = 1 + usize::from(self.multi_output);
+        let Some(data) = shaped_like_data(shapes, least_rank)? else { return Ok(()) };
+        let (mut allowed, label) = (self.label_shapes(&data)?, shapes.dims(In(1)));
+        allowed.push(data);
+        let agree = |(&a, &b): (&i64, &i64)| a == b || a == UNKNOWN || b == UNKNOWN;
+        let fits = |dims: &&Vec<i64>| {
+            label.as_ref().is_some_and(|l| l.len() == dims.len() && l.iter().zip(*dims).all(agree))
+        };
+        match allowed.iter().filter(fits).collect::<Vec<_>>()[..] {
+            [] => shapes.set(In(1), allowed[0].clone()),
+            [only] => shapes.set(In(1), only.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        typed_by_data(types)
+    }
+
+    fn compute<T: Float>(&self, call: &Call) -> Result<()> {
+        probabilities::<T>(call, self.dims(call.shape(In(0))));
+        Ok(())
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let (out, label) = (g.output(0), g.input(1));
+        let gradient = match out.shape() == label.shape() {
+            true => map([out, label], |[y, target]| (y - target) * self.grad_scale),
+            false => g.kernel([out, label]).first().copied().unwrap_or(Value::ZERO),
+        };
+        Ok(vec![if self.out_grad { gradient * g.output_grad(0) } else { gradient }])
+    }
+
+    fn backward<T: Float>(&self, call: &Call) -> Result<()> {
+        let dims @ [examples, classes, positions] = self.dims(call.shape(In(0)));
+        let (labels, ignored) = (call.input_slice::<i64>(1), self.ignore_label as i64);
+        let count = examples * positions;
+        ensure!(labels.len() >= count, "label has {} elements, not {count}", labels.len());
+        let divisor = match self.normalization {
+            Normalization::Null => positions,
+            Normalization::Batch => labels.len(),
+            Normalization::Valid => labels.iter().filter(|&&label| label != ignored).count(),
+        };
+        let scale = T::of(f64::from(self.grad_scale) / divisor.max(1) as f64);
+        // As in softmax_output-inl.h, there is no smoothing with `multi_output`.
+        let alpha = if self.multi_output { 0.0 } else { f64::from(self.smooth_alpha) };
+        let (hit, miss) = (T::of(1.0 - alpha), T::of(alpha / (classes.max(2) - 1) as f64));
+        map_lines(call.input_slice(0), dims, call.output_slice(0), |index, line| {
+            if self.use_ignore && labels[index] == ignored {
+                return line.fill(T::zero());
+            }
+            for (class, y) in (0..).zip(line) {
+                *y = (*y - if class == labels[index] { hit } else { miss }) * scale;
+            }
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! Parameters, formulas and inference rules that the updates share.
+
+use remx_sdk::OpCall;
+use remx_sdk::prelude::*;
+
+#[derive(Params)]
+pub struct Scaling {
+    /// Multiplies the gradient first.
+    #[param(default = 1)]
+    pub rescale_grad: f32,
+    /// Limits the gradient to this magnitude, unless it is negative.
+    #[param(default = -1)]
+    pub clip_gradient: f32,
+}
+
+impl Scaling {
+    pub fn apply(&self, grad: Expr) -> Expr {
+        clip(grad * self.rescale_grad, self.clip_gradient)
+    }
+
+    pub fn pass_to(&self, call: OpCall) -> OpCall {
+        call.attr("rescale_grad", self.rescale_grad).attr("clip_gradient", self.clip_gradient)
+    }
+}
+
+#[derive(Params)]
+pub struct Decay {
+    /// The weight decay: this much of the weight is added to the gradient.
+    #[param(default = 0)]
+    pub wd: f32,
+    #[param(flatten)]
+    pub scaling: Scaling,
+}
+
+impl Decay {
+    /// The gradient with the decay added after clipping.
+    pub fn after_clipping(&self, weight: Expr, grad: Expr) -> Expr {
+        self.scaling.apply(grad) + weight * self.wd
+    }
+
+    /// The gradient with the decay added before clipping.
+    pub fn before_clipping(&self, weight: Expr, grad: Expr) -> Expr {
+        clip(grad * self.scaling.rescale_grad + weight * self.wd, self.scaling.clip_gradient)
+    }
+}
+
+#[derive(Params)]
+pub struct Lazy {
+    /// Has no effect on a dense gradient.
+    #[param(default = true, name = "lazy_update")]
+    _lazy_update: bool,
+}
+
+#[derive(Params)]
+pub struct Betas {
+    /// How much of the mean of the gradients carries over.
+    #[param(default = 0.9)]
+    pub beta1: f32,
+    /// How much of the mean of their squares carries over.
+    #[param(default = 0.999)]
+    pub beta2: f32,
+}
+
+impl Betas {
+    pub fn update(&self, grad: Expr, mean: &mut Expr, var: &mut Expr) {
+        *mean = blend(*mean, grad, self.beta1);
+        *var = blend(*var, grad.square(), self.beta2);
+    }
+
+    pub fn pass_to(&self, call: OpCall) -> OpCall {
+        call.attr("beta1", self.beta1).attr("beta2", self.beta2)
+    }
+}
+
+/// Limits the magnitude, unless `limit` is negative.
+pub fn clip(value: Expr, limit: f32) -> Expr {
+    if limit >= 0.0 { value.clamp(-limit, limit) } else { value }
+}
+
+/// One step of a moving average that keeps `kept` of its past.
+pub fn blend(average: Expr, value: Expr, kept: f32) -> Expr {
+    average * kept + value * (1.0 - f64::from(kept))
+}
+
+/// `1 - beta ** step`: how much of its full value a moving average that began at 0 has reached.
+pub fn warmth(beta: f32, step: i32) -> f64 {
+    1.0 - f64::from(beta).powi(step)
+}
+
+/// The inputs at `scalars` hold one number. All other inputs and the output have one shape.
+pub fn same_but_scalars(shapes: &mut Shapes, scalars: &[usize]) -> Result<()> {
+    scalars.iter().try_for_each(|&index| shapes.set(In(index), [1]))?;
+    let others = (0..shapes.input_count()).filter(|index| !scalars.contains(index));
+    shapes.same(others.map(In).chain([Out(0)]))
+}
+
+/// The weight, the gradient and the output have one type, and the other inputs are float32.
+pub fn mixed_types(types: &mut Types) -> Result<()> {
+    types.same([In(0), In(1), Out(0)])?;
+    (2..types.input_count()).try_for_each(|index| types.set(In(index), DType::F32))
+}

@@ -1,0 +1,306 @@
+//! The distributions. Each gives four operators: three samplers and a density.
+
+use std::f64::consts::TAU;
+
+use rand_distr::{Distribution, Exp1, StandardNormal};
+use remx_sdk::prelude::*;
+use remx_sdk::rand::Rng;
+use remx_sdk::{Offers, Stream};
+
+use crate::density::Density;
+use crate::samplers::{Like, PerElement, Sampler};
+
+/// A distribution of one or two parameters, implemented on their scalar form. A law of one
+/// parameter ignores the second.
+pub trait Law: Params + Send + Sync + 'static {
+    /// The parameters' names as inputs.
+    const INPUTS: &[&str];
+    /// A discrete law's density has no gradient with respect to the sample.
+    const IS_DISCRETE: bool = false;
+
+    fn values(&self) -> [f64; 2];
+
+    /// Refuses finite parameters that describe no distribution.
+    fn check(parameters: [f64; 2]) -> Result<()>;
+
+    fn draw<T: Float>(stream: &mut Stream, parameters: [f64; 2]) -> T;
+
+    /// For a sample within the distribution's range.
+    fn log_density(sample: Expr, parameters: [Expr; 2]) -> Expr;
+}
+
+fn not_negative(name: &str, value: f64) -> Result<()> {
+    ensure!(value >= 0.0, "{name} must not be negative, but is {value}");
+    Ok(())
+}
+
+fn positive(name: &str, value: f64) -> Result<()> {
+    ensure!(value > 0.0, "{name} must be positive, but is {value}");
+    Ok(())
+}
+
+/// `factor * ln(value)`, which is 0 where both are.
+pub fn times_ln(factor: Expr, value: Expr) -> Expr {
+    factor * (factor.eq(0) * value.eq(0)).select(1, value).ln()
+}
+
+/// With a shape of 0 the limit, 0.
+fn gamma(stream: &mut Stream, shape: f64, scale: f64) -> f64 {
+    rand_distr::Gamma::new(shape, 1.0).map_or(0.0, |law| law.sample(stream) * scale)
+}
+
+/// A rate of 0 gives itself, as does one so large that the spread is lost in rounding.
+fn poisson(stream: &mut Stream, rate: f64) -> f64 {
+    rand_distr::Poisson::new(rate).map_or(rate, |law| law.sample(stream))
+}
+
+#[derive(Params)]
+struct Uniform {
+    /// The least value.
+    #[param(default = 0)]
+    low: f32,
+    /// The bound that the values stay below.
+    #[param(default = 1)]
+    high: f32,
+}
+
+impl Law for Uniform {
+    const INPUTS: &[&str] = &["low", "high"];
+
+    fn values(&self) -> [f64; 2] {
+        [self.low.into(), self.high.into()]
+    }
+
+    fn check([low, high]: [f64; 2]) -> Result<()> {
+        ensure!(low <= high, "low, {low}, must not be above high, {high}");
+        Ok(())
+    }
+
+    fn draw<T: Float>(stream: &mut Stream, [low, high]: [f64; 2]) -> T {
+        let value = T::of(low + (high - low) * stream.random::<f64>());
+        // Rounding can reach the bound.
+        if value < T::of(high) { value } else { T::of(low) }
+    }
+
+    fn log_density(_: Expr, [low, high]: [Expr; 2]) -> Expr {
+        -(high - low).ln()
+    }
+}
+
+#[derive(Params)]
+struct Normal {
+    /// The mean.
+    #[param(default = 0)]
+    loc: f32,
+    /// The standard deviation.
+    #[param(default = 1)]
+    scale: f32,
+}
+
+impl Law for Normal {
+    const INPUTS: &[&str] = &["mu", "sigma"];
+
+    fn values(&self) -> [f64; 2] {
+        [self.loc.into(), self.scale.into()]
+    }
+
+    fn check([_, scale]: [f64; 2]) -> Result<()> {
+        not_negative("the scale (sigma)", scale)
+    }
+
+    fn draw<T: Float>(stream: &mut Stream, [mean, scale]: [f64; 2]) -> T {
+        T::of(mean + scale * stream.sample::<f64, _>(StandardNormal))
+    }
+
+    fn log_density(sample: Expr, [mean, scale]: [Expr; 2]) -> Expr {
+        ((sample - mean) / scale).square() * -0.5 - (scale * TAU.sqrt()).ln()
+    }
+}
+
+#[derive(Params)]
+struct Gamma {
+    /// The shape.
+    #[param(default = 1)]
+    alpha: f32,
+    /// The scale.
+    #[param(default = 1)]
+    beta: f32,
+}
+
+impl Law for Gamma {
+    const INPUTS: &[&str] = &["alpha", "beta"];
+
+    fn values(&self) -> [f64; 2] {
+        [self.alpha.into(), self.beta.into()]
+    }
+
+    fn check([alpha, beta]: [f64; 2]) -> Result<()> {
+        positive("alpha", alpha).and(positive("beta", beta))
+    }
+
+    fn draw<T: Float>(stream: &mut Stream, [alpha, beta]: [f64; 2]) -> T {
+        T::of(gamma(stream, alpha, beta))
+    }
+
+    /// As in upstream's pdf_op.h, `beta` is here the rate and not the scale.
+    fn log_density(sample: Expr, [alpha, rate]: [Expr; 2]) -> Expr {
+        alpha * rate.ln() + times_ln(alpha - 1, sample) - rate * sample - alpha.ln_gamma()
+    }
+}
+
+#[derive(Params)]
+struct Exponential {
+    /// The rate, which is the inverse of the mean.
+    #[param(default = 1)]
+    lam: f32,
+}
+
+impl Law for Exponential {
+    const INPUTS: &[&str] = &["lam"];
+
+    fn values(&self) -> [f64; 2] {
+        [self.lam.into(); 2]
+    }
+
+    fn check([rate, _]: [f64; 2]) -> Result<()> {
+        positive("lam", rate)
+    }
+
+    fn draw<T: Float>(stream: &mut Stream, [rate, _]: [f64; 2]) -> T {
+        T::of(stream.sample::<f64, _>(Exp1) / rate)
+    }
+
+    fn log_density(sample: Expr, [rate, _]: [Expr; 2]) -> Expr {
+        rate.ln() - rate * sample
+    }
+}
+
+#[derive(Params)]
+struct Poisson {
+    /// The mean.
+    #[param(default = 1)]
+    lam: f32,
+}
+
+impl Law for Poisson {
+    const INPUTS: &[&str] = &["lam"];
+    const IS_DISCRETE: bool = true;
+
+    fn values(&self) -> [f64; 2] {
+        [self.lam.into(); 2]
+    }
+
+    fn check([rate, _]: [f64; 2]) -> Result<()> {
+        not_negative("lam", rate)
+    }
+
+    fn draw<T: Float>(stream: &mut Stream, [rate, _]: [f64; 2]) -> T {
+        T::of(poisson(stream, rate))
+    }
+
+    fn log_density(sample: Expr, [rate, _]: [Expr; 2]) -> Expr {
+        times_ln(sample, rate) - (sample + 1).ln_gamma() - rate
+    }
+}
+
+#[derive(Params)]
+struct NegativeBinomial {
+    /// The number of successes to wait for. The sample counts the failures.
+    #[param(default = 1)]
+    k: i32,
+    /// The probability of a success.
+    #[param(default = 1)]
+    p: f32,
+}
+
+impl Law for NegativeBinomial {
+    const INPUTS: &[&str] = &["k", "p"];
+    const IS_DISCRETE: bool = true;
+
+    fn values(&self) -> [f64; 2] {
+        [self.k.into(), self.p.into()]
+    }
+
+    fn check([k, p]: [f64; 2]) -> Result<()> {
+        ensure!(p > 0.0 && p <= 1.0, "p must be above 0 and at most 1, but is {p}");
+        not_negative("k", k)
+    }
+
+    fn draw<T: Float>(stream: &mut Stream, [k, p]: [f64; 2]) -> T {
+        let rate = gamma(stream, k, (1.0 - p) / p);
+        T::of(poisson(stream, rate))
+    }
+
+    fn log_density(sample: Expr, [k, p]: [Expr; 2]) -> Expr {
+        let ways = (sample + k).ln_gamma() - (sample + 1).ln_gamma() - k.ln_gamma();
+        ways + k * p.ln() + times_ln(sample, 1.0 - p)
+    }
+}
+
+#[derive(Params)]
+struct GeneralizedNegativeBinomial {
+    /// The mean.
+    #[param(default = 1)]
+    mu: f32,
+    /// The dispersion: the variance is `mu + alpha * mu * mu`.
+    #[param(default = 1)]
+    alpha: f32,
+}
+
+impl Law for GeneralizedNegativeBinomial {
+    const INPUTS: &[&str] = &["mu", "alpha"];
+    const IS_DISCRETE: bool = true;
+
+    fn values(&self) -> [f64; 2] {
+        [self.mu.into(), self.alpha.into()]
+    }
+
+    fn check([mu, alpha]: [f64; 2]) -> Result<()> {
+        not_negative("mu", mu).and(not_negative("alpha", alpha))
+    }
+
+    fn draw<T: Float>(stream: &mut Stream, [mu, alpha]: [f64; 2]) -> T {
+        let rate = if alpha == 0.0 { mu } else { gamma(stream, alpha.recip(), alpha * mu) };
+        T::of(poisson(stream, rate))
+    }
+
+    fn log_density(sample: Expr, [mu, alpha]: [Expr; 2]) -> Expr {
+        NegativeBinomial::log_density(sample, [alpha.recip(), (mu * alpha + 1).recip()])
+    }
+}
+
+/// Offers a law's operators. `title` names it in their docs.
+fn offer<L: Law>(offers: &mut Offers, name: &str, title: &str, extra_alias: Option<&'static str>) {
+    let keep = |text: String| -> &'static str { text.leak() };
+    let define = |name: String, doc: String| Definition::new(keep(name)).doc(keep(doc)).inputs([]);
+    let doc = format!("Samples of {title} distribution.");
+    let aliases = [keep(format!("random_{name}"))].into_iter().chain(extra_alias);
+    offers.operator::<Sampler<L>>(define(format!("_random_{name}"), doc).aliases(aliases).random());
+
+    let doc = format!("Samples of {title} distribution, in the shape and type of `data`.");
+    offers.operator::<Like<L>>(define(format!("_random_{name}_like"), doc).random());
+
+    let doc = format!("Samples of {title} distribution for each element of the parameters.");
+    let aliases = [keep(format!("sample_{name}"))];
+    offers.operator::<PerElement<L>>(
+        define(format!("_sample_{name}"), doc).aliases(aliases).random(),
+    );
+
+    let doc = format!(
+        "The density of {title} distribution at samples within its range. The parameters have \
+         the shape of the samples' leading axes."
+    );
+    let aliases = [keep(format!("random_pdf_{name}"))];
+    offers.operator::<Density<L>>(define(format!("_random_pdf_{name}"), doc).aliases(aliases));
+}
+
+register!(|offers| {
+    offer::<Uniform>(offers, "uniform", "a uniform", Some("uniform"));
+    offer::<Normal>(offers, "normal", "a normal", Some("normal"));
+    offer::<Gamma>(offers, "gamma", "a gamma", None);
+    offer::<Exponential>(offers, "exponential", "an exponential", None);
+    offer::<Poisson>(offers, "poisson", "a Poisson", None);
+    offer::<NegativeBinomial>(offers, "negative_binomial", "a negative binomial", None);
+    let (name, title) = ("generalized_negative_binomial", "a generalised negative binomial");
+    offer::<GeneralizedNegativeBinomial>(offers, name, title, None);
+});
