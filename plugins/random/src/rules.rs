@@ -10,7 +10,7 @@ pub fn input(name: &'static str, doc: &'static str) -> ParamInfo {
 
 #[derive(Params)]
 pub struct OutputShape {
-    /// The shape of the result.
+    /// The shape of the result. The default is that of `out`, or else one number.
     #[param(type_info = "Shape(tuple), optional, default=None", min = -1)]
     shape: Option<Vec<i64>>,
 }
@@ -23,6 +23,7 @@ impl OutputShape {
             Some(dims) if !dims.is_empty() => {
                 shapes.set(Out(0), dims.iter().map(|&dim| if dim == 0 { UNKNOWN } else { dim }))
             }
+            None if shapes.dims(Out(0)).is_none() => shapes.set(Out(0), [1]),
             _ => Ok(()),
         }
     }

@@ -1,0 +1,165 @@
+"""The optimizer updates, against stock, or against NumPy where stock's is wrong or sparse only."""
+
+import mxnet as mx
+import numpy as np
+import pytest
+
+from support import Case, Rand, check, check_refused, check_signature
+
+SHAPE, OTHER = (3, 4), (5,)
+DECAY = {"wd": 0.1, "rescale_grad": 2}
+CLIPPED = {**DECAY, "clip_gradient": 0.5}
+
+
+def arrays(kinds, shape=SHAPE):
+    """A letter for each: any float32, positive float32, half, or a scalar."""
+    by_kind = {
+        "a": shape,
+        "p": Rand(shape, low=1, high=2),
+        "h": Rand(shape, "float16"),
+        "s": Rand((1,), low=0.5, high=2),
+    }
+    return [by_kind[kind] for kind in kinds]
+
+
+def update(op, kinds, expect=None, **attrs):
+    # Stock cannot make a symbol of most of these.
+    return Case(op, arrays(kinds), attrs, grad=False, graph=False, expect=expect)
+
+
+def multi(op, kinds, shared=(), **attrs):
+    inputs = [*arrays(kinds), *arrays(kinds, OTHER), *shared]
+    return Case(op, inputs, attrs, grad=False, graph=False)
+
+
+def adagrad(weight, grad, history):
+    history += grad**2
+    return weight - 0.5 * grad / np.sqrt(history + np.float32(1e-7))
+
+
+def group_adagrad(weight, grad, history):
+    history += (grad**2).mean(axis=1, keepdims=True)
+    return weight - 0.5 * grad / np.sqrt(history + np.float32(1e-5))
+
+
+def mp_lamb_phase2(weight, direction, r1, r2, weight32):
+    weight32 -= 0.5 * r1 / r2 * direction
+    return weight32.astype(weight.dtype)
+
+
+def adamw(weight, grad, mean, var, scale):
+    mean += 0.1 * (grad * scale - mean)
+    var += 0.001 * ((grad * scale) ** 2 - var)
+    return weight - 0.5 * (0.25 * mean / np.sqrt(var) + 0.1 * weight)
+
+
+RATES = {"lrs": (0.1, 0.2), "wds": (0.3, 0), "num_weights": 2, "clip_gradient": 0.5}
+PRELOADED = {"shared": [[0.1, 0.2], [0.3, 0]], "num_weights": 2, "rescale_grad": 2}
+ADAMW = {"shared": arrays("s"), "etas": (1, 0.5), **RATES}
+LAMB = {"learning_rates": (0.1, 0.2), "wds": (0.3, 0), "step_count": (1, 4), "num_tensors": 2}
+
+CASES = [
+    *[
+        update(op, kinds, lr=0.25, **own, **shared)
+        for op, kinds, own in [
+            ("sgd_update", "aa", {}),
+            ("mp_sgd_update", "hha", {}),
+            ("sgd_mom_update", "aaa", {"momentum": 0.9}),
+            ("mp_sgd_mom_update", "hhaa", {"momentum": 0.9}),
+            ("nag_mom_update", "aaa", {"momentum": 0.9}),
+            ("mp_nag_mom_update", "hhaa", {"momentum": 0.9}),
+            ("signsgd_update", "aa", {}),
+            ("signum_update", "aaa", {"momentum": 0.9, "wd_lh": 0.2}),
+            ("adam_update", "aaap", {"beta1": 0.7}),
+            ("rmsprop_update", "aap", {"clip_weights": 0.5}),
+            ("rmspropalex_update", "aapaa", {}),
+            ("ftrl_update", "aaap", {"lamda1": 0.5}),
+        ]
+        for shared in (DECAY, CLIPPED)
+    ],
+    update("ftml_update", "aaapa", lr=0.25, t=3, clip_grad=0.5, **DECAY),
+    update("_sparse_adagrad_update", "aap", adagrad, lr=0.5),
+    Case(
+        "_contrib_group_adagrad_update",
+        [SHAPE, SHAPE, Rand((3, 1), low=0)],
+        {"lr": 0.5},
+        grad=False,
+        expect=group_adagrad,
+    ),
+    # Stock overwrites the gradient.
+    update("_adamw_update", "aaaps", adamw, lr=0.25, eta=0.5, wd=0.1),
+    update("_mp_adamw_update", "hhapas", lr=0.25, eta=0.5, wd=0.1, clip_gradient=0.5),
+    update("lamb_update_phase1", "aaap", t=2, **CLIPPED),
+    update("lamb_update_phase1", "aaap", t=2, bias_correction=False, **DECAY),
+    update("mp_lamb_update_phase1", "hhapa", t=2, **CLIPPED),
+    update("lamb_update_phase2", "aass", lr=0.5),
+    update("lamb_update_phase2", "aass", lr=0.5, lower_bound=3, upper_bound=4),
+    # Stock leaves the float32 copy behind.
+    update("mp_lamb_update_phase2", "hassa", mp_lamb_phase2, lr=0.5),
+    multi("multi_sgd_update", "aa", **RATES),
+    multi("multi_mp_sgd_update", "hha", **RATES),
+    multi("multi_sgd_mom_update", "aaa", momentum=0.9, **RATES),
+    multi("multi_mp_sgd_mom_update", "hhaa", momentum=0.9, **RATES),
+    multi("preloaded_multi_sgd_update", "aa", **PRELOADED),
+    multi("preloaded_multi_mp_sgd_update", "hha", **PRELOADED),
+    multi("preloaded_multi_sgd_mom_update", "aaa", momentum=0.9, **PRELOADED),
+    multi("preloaded_multi_mp_sgd_mom_update", "hhaa", momentum=0.9, **PRELOADED),
+    multi("_multi_adamw_update", "aaap", **ADAMW),
+    multi("_multi_mp_adamw_update", "hhapa", **ADAMW),
+    multi("_multi_lamb_update", "aaap", upper_bound=1.5, **LAMB),
+    multi("_multi_mp_lamb_update", "hhapa", **LAMB),
+    Case("multi_lars", [(3,), [0, 2, 3], [1, 0, 5], (3,)], {"eta": 2, "eps": 0.1}, grad=False),
+    Case("multi_sum_sq", [SHAPE, (70001,)], {"num_arrays": 2}, grad=False),
+    *[Case("all_finite", [[3e38, 3e38, last]], grad=False) for last in (1, np.inf, np.nan)],
+    *[
+        Case("multi_all_finite", [SHAPE, [last]], {"num_arrays": 2}, grad=False)
+        for last in (1, -np.inf)
+    ],
+]
+
+REFUSED = [
+    (Case("sgd_update", [SHAPE, (4,)], {"lr": 1}), "shape"),
+    (update("mp_sgd_update", "hhh", lr=1), "weight32"),
+    (update("_adamw_update", "aaapa", lr=1, eta=1), "rescale_grad"),
+    (update("_sparse_adagrad_update", "aap", lr=1, wd=0.1), "wd"),
+    (multi("multi_sgd_update", "aa", **{**RATES, "lrs": (1,)}), "lrs"),
+    (multi("preloaded_multi_sgd_update", "aa", [[1], [1]], num_weights=2), "lrs"),
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_case(case):
+    check(case)
+
+
+@pytest.mark.parametrize("op", [*sorted({case.op for case in CASES}), "reset_arrays"])
+def test_signature(op):
+    check_signature(op)
+
+
+@pytest.mark.parametrize(("case", "cause"), REFUSED, ids=str)
+def test_refused(case, cause):
+    check_refused(case, case.op, cause)
+
+
+def test_several_weights_are_updated_in_place():
+    weights, moms = [mx.nd.ones(3), mx.nd.ones(2)], [mx.nd.ones(3), mx.nd.zeros(2)]
+    inputs = [array for w, mom in zip(weights, moms, strict=True) for array in (w, w * 2, mom)]
+    attrs = {"lrs": (1, 2), "wds": (0, 0), "momentum": 0.5, "num_weights": 2}
+    mx.nd.multi_sgd_mom_update(*inputs, out=weights, **attrs)
+    values = [set(array.asnumpy()) for array in weights + moms]
+    assert values == [{-0.5}, {-3}, {-1.5}, {-4}]
+
+
+def test_arrays_of_any_types_are_reset():
+    targets = [mx.nd.ones(3, dtype=dtype) for dtype in ("float16", "float32", "float64", "int32")]
+    mx.nd.reset_arrays(*targets, num_arrays=len(targets))
+    assert not any(array.asnumpy().any() for array in targets)
+
+
+def test_a_shared_verdict_is_only_lowered():
+    verdict, seen = mx.nd.ones(1), []
+    for value in (1, np.inf, 1):
+        mx.nd.multi_all_finite(mx.nd.array([value]), init_output=False, out=verdict)
+        seen.append(verdict.asscalar())
+    assert seen == [1, 0, 0]
