@@ -7,6 +7,7 @@ use remx_sdk::gemm::gemm;
 use remx_sdk::prelude::*;
 
 use crate::dims::{at_least_1d, tie};
+use crate::storage::Storage;
 
 define! {
     /// Sums products over the last axis of `lhs` and the first of `rhs`. For two matrices that is
@@ -14,13 +15,6 @@ define! {
     "dot" = Dot<false>, aliases(["_sparse_dot"]), inputs(["lhs", "rhs"]);
     /// The products of the matrices in the last two axes, for each position on the other axes.
     "batch_dot" = Dot<true>, aliases(["_npx_batch_dot"]), inputs(["lhs", "rhs"]);
-}
-
-#[derive(Choice, PartialEq)]
-enum Storage {
-    Csr,
-    Default,
-    RowSparse,
 }
 
 #[derive(Params)]
@@ -66,10 +60,7 @@ fn matrix<T>(
 #[operator]
 impl<const BATCHED: bool> Operator for Dot<BATCHED> {
     fn signature(&self, _: &mut Signature) -> Result<()> {
-        let is_dense =
-            self.forward_stype.as_ref().is_none_or(|storage| *storage == Storage::Default);
-        ensure!(is_dense, "sparse storage is not implemented, so forward_stype must be 'default'");
-        Ok(())
+        self.forward_stype.map_or(Ok(()), |storage| storage.require_dense("forward_stype"))
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {

@@ -19,10 +19,12 @@ mod dims;
 mod dot;
 mod dtypes;
 mod elementwise;
+mod in_place;
 mod indexing;
 mod internal;
 mod layout;
 mod ordering;
 mod reduction;
+mod storage;
 
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

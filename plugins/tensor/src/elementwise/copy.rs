@@ -4,6 +4,7 @@ use remx_sdk::prelude::*;
 use remx_sdk::role;
 
 use crate::dtypes;
+use crate::storage::Storage;
 
 #[derive(Params)]
 struct CopyTo {
@@ -80,13 +81,6 @@ impl Operator for Cast {
     }
 }
 
-#[derive(Choice, PartialEq)]
-enum Storage {
-    Csr,
-    Default,
-    RowSparse,
-}
-
 #[derive(Params)]
 struct CastStorage {
     /// How the result is stored.
@@ -97,9 +91,7 @@ struct CastStorage {
 #[operator(name = "cast_storage", aliases = ["_sparse_cast_storage"])]
 impl Operator for CastStorage {
     fn signature(&self, _: &mut Signature) -> Result<()> {
-        let is_dense = self.stype == Storage::Default;
-        ensure!(is_dense, "sparse storage is not implemented, so stype must be 'default'");
-        Ok(())
+        self.stype.require_dense("stype")
     }
 
     fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {

@@ -6,7 +6,10 @@ use remx_sdk::prelude::*;
 use super::gather::selected_dims;
 use super::lookup::{Lookup, Mode};
 use crate::dtypes::like_first_input;
-use crate::layout::{copy_all, fill};
+use crate::in_place::{InPlace, start_from_input};
+use crate::layout::fill;
+
+register!(|offers| offers.kernel::<InPlace<SetNd>>("_scatter_set_nd"));
 
 #[derive(Params)]
 struct Target {
@@ -53,9 +56,8 @@ impl Operator for ScatterNd {
 
 /// Input 0, with input 1 at the indices in input 2.
 fn assign<T: Bits>(lookup: Lookup, call: &Call) -> Result<()> {
-    let (places, out) = (lookup.places(call.shape(Out(0)), call, 2)?, call.output_slice::<T>(0));
-    copy_all(call.input_slice(0), out);
-    places.write(call.input_slice(1), out);
+    let places = lookup.places(call.shape(Out(0)), call, 2)?;
+    places.write::<T>(call.input_slice(1), start_from_input(call));
     Ok(())
 }
 

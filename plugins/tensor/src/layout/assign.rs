@@ -2,9 +2,15 @@
 
 use remx_sdk::prelude::*;
 
-use super::copy::{copy, copy_all, scatter};
+use super::copy::{copy, scatter};
 use super::slice::Slice;
 use super::strided::Strided;
+use crate::in_place::{InPlace, start_from_input};
+
+register!(|offers| {
+    offers.kernel::<InPlace<Assign>>("_slice_assign");
+    offers.kernel::<InPlace<AssignScalar>>("_slice_assign_scalar");
+});
 
 #[derive(Params)]
 struct Assign(Slice);
@@ -23,8 +29,7 @@ impl Operator for Assign {
     }
 
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
-        let out = call.output_slice::<T>(0);
-        copy_all(call.input_slice(0), out);
+        let out = start_from_input::<T>(call);
         scatter(call.input_slice(1), out, &self.0.part(call.shape(Out(0))));
         Ok(())
     }
@@ -48,8 +53,7 @@ impl Operator for AssignScalar {
     }
 
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
-        let (out, part) = (call.output_slice::<T>(0), self.slice.part(call.shape(Out(0))));
-        copy_all(call.input_slice(0), out);
+        let (out, part) = (start_from_input::<T>(call), self.slice.part(call.shape(Out(0))));
         let everywhere = Strided { offset: 0, strides: vec![0; part.dims.len()], ..part.clone() };
         copy(&[T::encode(self.scalar, call.dtype(Out(0)))], &everywhere, out, &part);
         Ok(())
