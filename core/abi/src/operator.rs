@@ -108,8 +108,6 @@ flags! {
         /// It calls back into the frontend, so the host holds no lock while it runs, and configures
         /// it anew for each node and each eager call.
         REENTRANT = 6,
-        /// It may read inputs that are on another device than its outputs.
-        ANY_DEVICE = 7,
     }
 }
 

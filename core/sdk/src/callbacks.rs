@@ -17,6 +17,11 @@ pub fn custom_op(op_type: &str) -> Result<Option<CustomOp>> {
     Ok(CALLBACKS.get()?.custom_op()(op_type.into()).into())
 }
 
+/// True once the frontend has begun to exit. Its delete callbacks may be gone by then.
+pub fn is_shutting_down() -> bool {
+    CALLBACKS.get().is_ok_and(|callbacks| callbacks.is_shutting_down()())
+}
+
 /// Attached state. The owner comes first, so that any plugin can tell whether it is its own.
 #[repr(C)]
 struct Attachment {

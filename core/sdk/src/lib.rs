@@ -82,7 +82,7 @@ pub use params::Params;
 pub use random::{Random, Stream};
 pub use remx_abi::{DType, Device, DeviceKind, Error, ErrorKind, Result, Spec, Tuple};
 pub use remx_abi::{bail, ensure, error, priority, role};
-pub use remx_macros::{Choice, Params, operator};
+pub use sdk_macros::{Choice, Params, operator};
 pub use signature::Signature;
 pub use {half, ndarray, num_traits, rand};
 

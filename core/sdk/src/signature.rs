@@ -35,6 +35,10 @@ impl Signature {
         self.inputs.retain(|input| present || input.name != name);
     }
 
+    pub fn add_input(&mut self, name: impl Into<String>) {
+        self.inputs.push(port(name, PortFlags::NONE));
+    }
+
     /// Appends an input that the operator may change. In a symbol it is an auxiliary state.
     pub fn add_mutated_input(&mut self, name: impl Into<String>) {
         self.inputs.push(port(name, PortFlags::MUTATED));
@@ -68,11 +72,6 @@ impl Signature {
     /// Says that the kernel calls back into a frontend. See [`crate::callbacks`].
     pub fn reentrant(&mut self) {
         self.traits = self.traits.with(Traits::REENTRANT, true);
-    }
-
-    /// Says that the inputs may be on other devices than the outputs.
-    pub fn any_device(&mut self) {
-        self.traits = self.traits.with(Traits::ANY_DEVICE, true);
     }
 
     fn input(&mut self, name: &str) -> &mut remx_abi::Port {

@@ -1,0 +1,13 @@
+//! The types of C arguments and results.
+//!
+//! Only a C caller can make a value of an argument type, and it vouches for what that points to.
+//! So their methods are safe, and refuse the one thing that can be seen: a null pointer.
+
+mod arguments;
+mod slot;
+mod status;
+
+pub use arguments::{Handle, List, Out, Text, pairs};
+pub use slot::Slot;
+pub(crate) use slot::slot;
+pub use status::status;

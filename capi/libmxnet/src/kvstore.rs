@@ -1,0 +1,181 @@
+//! Key-value stores.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+
+use remx_abi::{ArrayHandle, Object, Outcome, Result, StoreEntry, StoreKey, Updater, bail, guard};
+use remx_runtime::handle::{Boxed, NdArray};
+use remx_runtime::kvstore::{KvStore, Transfer};
+
+use crate::ffi::{Handle, List, Out, Text, slot, status};
+use crate::library::with_plugins;
+
+trait Key {
+    fn get(&self) -> Result<StoreKey<'_>>;
+}
+
+impl Key for c_int {
+    fn get(&self) -> Result<StoreKey<'_>> {
+        Ok(StoreKey { is_text: false, number: *self, text: "".into() })
+    }
+}
+
+impl Key for Text {
+    fn get(&self) -> Result<StoreKey<'_>> {
+        Ok(StoreKey { is_text: true, number: 0, text: Text::get(self)?.into() })
+    }
+}
+
+fn transfer<K: Key>(
+    store: &Handle<KvStore>,
+    transfer: Transfer,
+    count: u32,
+    keys: &List<K>,
+    arrays: &List<Handle<NdArray>>,
+) -> Result<()> {
+    let entries = keys.get(count)?.iter().zip(arrays.get(count)?);
+    let entries = entries
+        .map(|(key, array)| Ok(StoreEntry { key: key.get()?, array: ArrayHandle(array.raw()) }));
+    // SAFETY: the caller lends the handles.
+    unsafe { store.get()?.transfer(transfer, &entries.collect::<Result<Vec<_>>>()?) }
+}
+
+/// Each function has a form for integer keys and one for strings. Work is done at once, so there
+/// is no use for a priority; and no array is sparse, so none is ignored.
+macro_rules! transfers {
+    ($($name:ident, $text_name:ident($($unused:ident: $type:ty),*) = $transfer:ident;)*) => {$(
+        transfers!(@one $name, c_int, $transfer, $($unused: $type),*);
+        transfers!(@one $text_name, Text, $transfer, $($unused: $type),*);
+    )*};
+    (@one $name:ident, $key:ty, $transfer:ident, $($unused:ident: $type:ty),*) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(store: Handle<KvStore>, count: u32, keys: List<$key>, arrays: List<Handle<NdArray>>, $($unused: $type),*) -> c_int {
+            status(|| transfer(&store, Transfer::$transfer, count, &keys, &arrays))
+        }
+    };
+}
+transfers! {
+    MXKVStoreInit, MXKVStoreInitEx() = Init;
+    MXKVStorePush, MXKVStorePushEx(_priority: c_int) = Push;
+    MXKVStorePull, MXKVStorePullEx(_priority: c_int) = Pull;
+    MXKVStorePullWithSparse, MXKVStorePullWithSparseEx(_priority: c_int, _ignore_sparse: bool) = Pull;
+}
+
+macro_rules! transfers_then_pull {
+    ($($name:ident($key:ty) = $transfer:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(
+            store: Handle<KvStore>, count: u32, keys: List<$key>, out_count: u32, out_keys: List<$key>,
+            arrays: List<Handle<NdArray>>, outs: List<Handle<NdArray>>, _priority: c_int,
+        ) -> c_int {
+            status(|| {
+                transfer(&store, Transfer::$transfer, count, &keys, &arrays)?;
+                transfer(&store, Transfer::Pull, out_count, &out_keys, &outs)
+            })
+        }
+    )*};
+}
+transfers_then_pull! {
+    MXKVStoreBroadcast(c_int) = Init;
+    MXKVStoreBroadcastEx(Text) = Init;
+    MXKVStorePushPull(c_int) = Push;
+    MXKVStorePushPullEx(Text) = Push;
+}
+
+type Update<K> = Option<
+    unsafe extern "C" fn(key: K, pushed: ArrayHandle, stored: ArrayHandle, context: *mut c_void),
+>;
+
+struct Callbacks {
+    by_number: Update<c_int>,
+    by_text: Update<*const c_char>,
+    context: *mut c_void,
+}
+
+// SAFETY: MXNet calls an updater from any thread too.
+unsafe impl Send for Callbacks {}
+// SAFETY: as above.
+unsafe impl Sync for Callbacks {}
+
+unsafe extern "C" fn update(
+    state: &Object,
+    key: StoreKey<'_>,
+    pushed: ArrayHandle,
+    stored: ArrayHandle,
+) -> Outcome<()> {
+    // SAFETY: the state was made with this function, the callbacks are the caller's, and both
+    // handles are ours to pass on or free.
+    guard(|| unsafe {
+        let &Callbacks { by_number, by_text, context } = state.get();
+        match (key.is_text, by_number, by_text) {
+            (false, Some(update), _) => update(key.number, pushed, stored, context),
+            (true, _, Some(update)) => {
+                update(CString::new(key.text.as_str())?.as_ptr(), pushed, stored, context)
+            }
+            _ => {
+                NdArray::free(pushed.0).and(NdArray::free(stored.0))?;
+                bail!("the updater does not take this type of key");
+            }
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreSetUpdaterEx(
+    store: Handle<KvStore>,
+    by_number: Update<c_int>,
+    by_text: Update<*const c_char>,
+    context: *mut c_void,
+) -> c_int {
+    status(|| {
+        store.get()?.set_updater(Updater {
+            state: Object::new(Callbacks { by_number, by_text, context }),
+            update,
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreSetUpdater(
+    store: Handle<KvStore>,
+    by_number: Update<c_int>,
+    context: *mut c_void,
+) -> c_int {
+    MXKVStoreSetUpdaterEx(store, by_number, None, context)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreCreate(kind: Text, out: Out<*mut c_void>) -> c_int {
+    with_plugins(|| out.hand(KvStore::create(kind.get()?)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreFree(store: Handle<KvStore>) -> c_int {
+    status(|| store.free())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreGetType(store: Handle<KvStore>, out: Out<*const c_char>) -> c_int {
+    status(|| out.set(slot!().text(store.get()?.kind())))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreGetRank(store: Handle<KvStore>, out: Out<c_int>) -> c_int {
+    status(|| out.set_count(store.get()?.group()?[0] as usize))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreGetGroupSize(store: Handle<KvStore>, out: Out<c_int>) -> c_int {
+    status(|| out.set_count(store.get()?.group()?[1] as usize))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreBarrier(store: Handle<KvStore>) -> c_int {
+    status(|| store.get()?.barrier())
+}
+
+/// There are no server processes.
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreIsWorkerNode(out: Out<c_int>) -> c_int {
+    status(|| out.set(1))
+}

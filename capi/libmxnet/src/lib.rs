@@ -1,0 +1,18 @@
+//! MXNet's C API. Each function checks and converts its arguments, and calls the runtime.
+
+// The names and the argument lists are MXNet's.
+#![allow(non_snake_case, clippy::too_many_arguments)]
+
+mod autograd;
+mod cached_op;
+mod data_iter;
+mod executor;
+mod ffi;
+mod infer;
+mod kvstore;
+mod library;
+mod ndarray;
+mod not_implemented;
+mod operators;
+mod saving;
+mod symbol;

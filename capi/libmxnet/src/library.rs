@@ -1,0 +1,156 @@
+//! The library as a whole: plugins, features, seeds and devices.
+
+use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use remx_abi::{Device, DeviceKind, Result, ensure};
+use remx_runtime::array::{check_device, release_idle_memory};
+use remx_runtime::engine::random;
+use remx_runtime::host;
+use remx_runtime::symbol::MXNET_VERSION;
+
+use crate::ffi::{Out, Text, slot, status};
+
+/// This library's file, with links resolved.
+fn own_path() -> Result<PathBuf> {
+    // SAFETY: zeros are a valid `Dl_info`, and `dladdr` fills in a name that lives as long as we do.
+    let name = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        ensure!(
+            libc::dladdr(own_path as *const c_void, &raw mut info) != 0,
+            "cannot find libmxnet.so's own file"
+        );
+        CStr::from_ptr(info.dli_fname)
+    };
+    Ok(Path::new(OsStr::from_bytes(name.to_bytes())).canonicalize()?)
+}
+
+/// As [`status`], once the installed plugins are loaded. If one cannot be, every such call fails.
+pub fn with_plugins(body: impl FnOnce() -> Result<()>) -> c_int {
+    static LOADED: OnceLock<Result<()>> = OnceLock::new();
+    status(|| {
+        LOADED.get_or_init(|| host::load_installed_plugins(&own_path()?)).clone()?;
+        body()
+    })
+}
+
+pub fn device(kind: c_int, id: c_int) -> Device {
+    Device { kind: DeviceKind(kind), id }
+}
+
+/// Tells remx from the stock library, which has no such function.
+#[unsafe(no_mangle)]
+extern "C" fn RemxVersion() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXGetVersion(out: Out<c_int>) -> c_int {
+    status(|| out.set(MXNET_VERSION as c_int))
+}
+
+/// The 1.6 frontend passes no `verbose`, so it is never read.
+#[unsafe(no_mangle)]
+extern "C" fn MXLoadLib(path: Text, _verbose: c_uint) -> c_int {
+    with_plugins(|| host::load_plugin(path.path()?))
+}
+
+#[repr(C)]
+struct LibFeature {
+    name: *const c_char,
+    enabled: bool,
+}
+
+/// Python raises for a feature that is not listed, so these are all of MXNet's.
+const FEATURES: &str = "CUDA CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 \
+    CPU_SSE4_2 CPU_SSE4A CPU_AVX CPU_AVX2 OPENMP SSE F16C JEMALLOC BLAS_OPEN BLAS_ATLAS BLAS_MKL \
+    BLAS_APPLE LAPACK MKLDNN OPENCV CAFFE PROFILER DIST_KVSTORE CXX14 INT64_TENSOR_SIZE \
+    SIGNAL_HANDLER DEBUG TVM_OP";
+
+#[unsafe(no_mangle)]
+extern "C" fn MXLibInfoFeatures(features: Out<*const LibFeature>, count: Out<usize>) -> c_int {
+    // Python keeps pointers into the list for good.
+    thread_local!(static LIST: *const LibFeature = {
+        let feature = |name: &str| LibFeature { name: format!("{name}\0").leak().as_ptr().cast(), enabled: name == "INT64_TENSOR_SIZE" };
+        FEATURES.split(' ').map(feature).collect::<Vec<_>>().leak().as_ptr()
+    });
+    status(|| {
+        features.set(LIST.with(|list| *list))?;
+        count.set(FEATURES.split(' ').count())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXNotifyShutdown() -> c_int {
+    host::notify_shutdown();
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXRandomSeed(seed: c_int) -> c_int {
+    random::seed_all(seed as u32);
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXRandomSeedContext(seed: c_int, kind: c_int, id: c_int) -> c_int {
+    status(|| {
+        check_device(device(kind, id)).map(|()| random::seed_device(seed as u32, device(kind, id)))
+    })
+}
+
+/// Operators run when they are called, so the size is only remembered.
+#[unsafe(no_mangle)]
+extern "C" fn MXEngineSetBulkSize(size: c_int, former: Out<c_int>) -> c_int {
+    static BULK_SIZE: AtomicI32 = AtomicI32::new(0);
+    status(|| former.set(BULK_SIZE.swap(size, Ordering::Relaxed)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXGetGPUCount(out: Out<c_int>) -> c_int {
+    status(|| out.set(0))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXStorageEmptyCache(kind: c_int, id: c_int) -> c_int {
+    status(|| check_device(device(kind, id)).map(|()| release_idle_memory()))
+}
+
+/// The packed functions serve `mx.np`, and no plugin offers one.
+#[unsafe(no_mangle)]
+extern "C" fn MXNetFuncListGlobalNames(
+    count: Out<c_int>,
+    names: Out<*const *const c_char>,
+) -> c_int {
+    status(|| {
+        count.set(0)?;
+        names.set(slot!().list([]))
+    })
+}
+
+/// Gives null for a variable that is not set.
+#[unsafe(no_mangle)]
+extern "C" fn MXGetEnv(name: Text, out: Out<*const c_char>) -> c_int {
+    status(|| {
+        let value = std::env::var_os(name.get()?);
+        out.set(value.map_or(std::ptr::null(), |value| slot!().text(value.to_string_lossy())))
+    })
+}
+
+/// A null value removes the variable.
+#[unsafe(no_mangle)]
+extern "C" fn MXSetEnv(name: Text, value: Text) -> c_int {
+    status(|| {
+        // SAFETY: as with C's `setenv`, the caller keeps other threads from reading meanwhile.
+        unsafe {
+            match value.optional()? {
+                Some(value) => std::env::set_var(name.get()?, value),
+                None => std::env::remove_var(name.get()?),
+            }
+        }
+        Ok(())
+    })
+}

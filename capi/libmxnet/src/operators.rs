@@ -1,0 +1,180 @@
+//! Lists, describes and calls operators.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use remx_abi::{Argument, CustomOp, Result, Schema, ensure, error};
+use remx_runtime::eager;
+use remx_runtime::handle::NdArray;
+
+use crate::ffi::{Handle, List, Out, Slot, Text, pairs, slot, status};
+use crate::library::with_plugins;
+
+/// `OpHandle` and `AtomicSymbolCreator`: the address of a slot of the registry.
+#[repr(transparent)]
+pub struct OpHandle(Option<&'static remx_registry::Slot>);
+
+impl OpHandle {
+    pub fn get(&self) -> Result<&'static remx_registry::Slot> {
+        self.0.ok_or_else(|| error!("the operator handle is null"))
+    }
+}
+
+fn public_slots() -> Vec<&'static remx_registry::Slot> {
+    remx_registry::slots().into_iter().filter(|slot| !slot.operator().schema.internal).collect()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXListAllOpNames(count: Out<c_uint>, names: Out<*const *const c_char>) -> c_int {
+    with_plugins(|| {
+        let slots = public_slots();
+        count.set_count(slots.len())?;
+        names.set(slot!().texts(slots.iter().map(|slot| slot.name())))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXSymbolListAtomicSymbolCreators(
+    count: Out<c_uint>,
+    out: Out<*const OpHandle>,
+) -> c_int {
+    with_plugins(|| {
+        let mut slots = public_slots();
+        slots.retain(|slot| slot.name() == slot.operator().name);
+        count.set_count(slots.len())?;
+        out.set(slot!().list(slots.into_iter().map(|slot| OpHandle(Some(slot)))))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn NNGetOpHandle(name: Text, out: Out<OpHandle>) -> c_int {
+    with_plugins(|| out.set(OpHandle(Some(eager::operator(name.get()?)?))))
+}
+
+/// Where an operator's or an iterator's description goes.
+pub struct Description {
+    pub name: Out<*const c_char>,
+    pub doc: Out<*const c_char>,
+    pub count: Out<c_uint>,
+    /// The arguments' names, types and docs.
+    pub columns: [Out<*const *const c_char>; 3],
+}
+
+/// Python pastes docs into a raw string in triple quotes, which they must not be able to end.
+fn inert(doc: &str) -> String {
+    let doc = doc.replace("\"\"\"", "'''");
+    if doc.ends_with(['\\', '"']) { doc + " " } else { doc }
+}
+
+impl Description {
+    pub fn set(&self, slot: Slot, name: &str, schema: &Schema) -> Result<()> {
+        self.name.set(slot.text(name))?;
+        self.doc.set(slot.text(inert(&schema.doc)))?;
+        self.count.set_count(schema.arguments.len())?;
+        let columns: [fn(&Argument) -> &str; 3] = [|a| &a.name, |a| &a.type_info, |a| &a.doc];
+        let mut columns = self.columns.iter().zip(columns);
+        columns.try_for_each(|(out, column)| {
+            out.set(slot.texts(schema.arguments.iter().map(column).map(inert)))
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXSymbolGetAtomicSymbolInfo(
+    op: OpHandle,
+    name: Out<*const c_char>,
+    doc: Out<*const c_char>,
+    count: Out<c_uint>,
+    names: Out<*const *const c_char>,
+    types: Out<*const *const c_char>,
+    docs: Out<*const *const c_char>,
+    count_parameter: Out<*const c_char>,
+    return_type: Out<*const c_char>,
+) -> c_int {
+    status(|| {
+        let (operator, slot) = (op.get()?.operator(), slot!());
+        Description { name, doc, count, columns: [names, types, docs] }.set(
+            slot,
+            operator.name,
+            &operator.schema,
+        )?;
+        return_type.set_if_wanted(std::ptr::null());
+        count_parameter.set(slot.text(&operator.schema.count_parameter))
+    })
+}
+
+/// The legacy function table. Its entries are ordinary operators here.
+#[unsafe(no_mangle)]
+extern "C" fn MXListFunctions(count: Out<c_uint>, out: Out<*const *const c_void>) -> c_int {
+    status(|| {
+        count.set(0)?;
+        out.set(slot!().list([]))
+    })
+}
+
+/// Calls `invoke` with the outputs that the caller gave, or else returns the ones that it makes.
+pub fn with_outputs(
+    count: &Out<c_int>,
+    outputs: &Out<List<Handle<NdArray>>>,
+    storage_types: Option<&Out<*const c_int>>,
+    invoke: impl FnOnce(&[&NdArray]) -> Result<Vec<NdArray>>,
+) -> Result<()> {
+    let given = outputs.given()?;
+    let given = if given.is_null() { Vec::new() } else { given.values(*count.given()?)? };
+    let made = invoke(&given)?;
+    let (total, slot) = (given.len() + made.len(), slot!());
+    if given.is_empty() {
+        count.set_count(total)?;
+        outputs.set_list(slot.handles(made).cast())?;
+    }
+    storage_types.map_or(Ok(()), |out| out.set(slot.list(vec![crate::ndarray::DENSE; total])))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXImperativeInvoke(
+    op: OpHandle,
+    input_count: c_int,
+    inputs: List<Handle<NdArray>>,
+    output_count: Out<c_int>,
+    outputs: Out<List<Handle<NdArray>>>,
+    attr_count: c_int,
+    keys: List<Text>,
+    values: List<Text>,
+) -> c_int {
+    status(|| {
+        let (attrs, inputs) = (pairs(attr_count, &keys, &values)?, inputs.values(input_count)?);
+        with_outputs(&output_count, &outputs, None, |given| {
+            eager::invoke(op.get()?, &attrs, &inputs, given)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXImperativeInvokeEx(
+    op: OpHandle,
+    input_count: c_int,
+    inputs: List<Handle<NdArray>>,
+    output_count: Out<c_int>,
+    outputs: Out<List<Handle<NdArray>>>,
+    attr_count: c_int,
+    keys: List<Text>,
+    values: List<Text>,
+    storage_types: Out<*const c_int>,
+) -> c_int {
+    status(|| {
+        let (attrs, inputs) = (pairs(attr_count, &keys, &values)?, inputs.values(input_count)?);
+        with_outputs(&output_count, &outputs, Some(&storage_types), |given| {
+            eager::invoke(op.get()?, &attrs, &inputs, given)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXCustomOpRegister(op_type: Text, creator: *const c_void) -> c_int {
+    status(|| {
+        ensure!(!creator.is_null(), "the creator of a custom operator is null");
+        // SAFETY: the caller passes a `CustomOpPropCreator`, which is all that a `CustomOp` holds.
+        let op = unsafe { std::mem::transmute::<*const c_void, CustomOp>(creator) };
+        remx_registry::register_custom_op(op_type.get()?, op);
+        Ok(())
+    })
+}

@@ -1,0 +1,94 @@
+//! Arrays in files and buffers.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use remx_abi::Result;
+use remx_runtime::files::{self, ArrayList};
+use remx_runtime::handle::NdArray;
+
+use crate::ffi::{Handle, List, Out, Text, slot, status};
+
+#[unsafe(no_mangle)]
+extern "C" fn MXNDArraySave(
+    path: Text,
+    count: u32,
+    arrays: List<Handle<NdArray>>,
+    names: List<Text>,
+) -> c_int {
+    status(|| {
+        let arrays = arrays.values(count)?.into_iter().map(NdArray::get).collect();
+        let names = names
+            .texts(if names.is_null() { 0 } else { count })?
+            .into_iter()
+            .map(str::to_owned)
+            .collect();
+        files::save_arrays(path.path()?, &ArrayList { arrays, names })
+    })
+}
+
+fn return_list(
+    list: ArrayList,
+    count: &Out<u32>,
+    arrays: &Out<*const *mut c_void>,
+    name_count: &Out<u32>,
+    names: &Out<*const *const c_char>,
+) -> Result<()> {
+    let slot = slot!();
+    count.set_count(list.arrays.len())?;
+    name_count.set_count(list.names.len())?;
+    names.set(slot.texts(list.names))?;
+    arrays.set(slot.handles(list.arrays.into_iter().map(NdArray::from)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXNDArrayLoad(
+    path: Text,
+    count: Out<u32>,
+    arrays: Out<*const *mut c_void>,
+    name_count: Out<u32>,
+    names: Out<*const *const c_char>,
+) -> c_int {
+    status(|| return_list(files::load_arrays(path.path()?)?, &count, &arrays, &name_count, &names))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXNDArrayLoadFromBuffer(
+    buffer: List<u8>,
+    size: usize,
+    count: Out<u32>,
+    arrays: Out<*const *mut c_void>,
+    name_count: Out<u32>,
+    names: Out<*const *const c_char>,
+) -> c_int {
+    status(|| {
+        return_list(
+            files::arrays_from_bytes(buffer.get(size)?)?,
+            &count,
+            &arrays,
+            &name_count,
+            &names,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXNDArraySaveRawBytes(
+    array: Handle<NdArray>,
+    size: Out<usize>,
+    buffer: Out<*const u8>,
+) -> c_int {
+    status(|| {
+        let bytes = files::array_to_bytes(array.get()?.get().as_ref())?;
+        size.set(bytes.len())?;
+        buffer.set(slot!().list(bytes))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXNDArrayLoadFromRawBytes(
+    buffer: List<u8>,
+    size: usize,
+    out: Out<*mut c_void>,
+) -> c_int {
+    status(|| out.hand(NdArray::from(files::array_from_bytes(buffer.get(size)?)?)))
+}

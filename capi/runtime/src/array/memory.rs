@@ -1,0 +1,183 @@
+//! Host memory. Large blocks are kept for reuse, because fresh pages cost more than most kernels.
+
+use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::collections::BTreeMap;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use remx_abi::{Result, error};
+
+const PAGE: usize = 4096;
+/// Smaller blocks come from the system's allocator.
+const SMALLEST_POOLED: usize = 32 << 10;
+const LARGEST_POOLED: usize = 256 << 20;
+/// Idle and used blocks together stay below one and a half times the peak in use, plus this.
+const SLACK: usize = 16 << 20;
+
+/// Idle blocks by size. It is only ever tried, never waited for, so `fork` cannot leave it stuck.
+static IDLE: Mutex<Idle> = Mutex::new(Idle { blocks: BTreeMap::new(), bytes: 0 });
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+
+struct Idle {
+    blocks: BTreeMap<usize, Vec<Pages>>,
+    bytes: usize,
+}
+
+impl Idle {
+    /// The smallest block of at least `size`, if it is not much larger.
+    fn take(&mut self, size: usize) -> Option<Pages> {
+        let (&found, blocks) =
+            self.blocks.range_mut(size..=size.saturating_add(size / 2)).next()?;
+        let pages = blocks.pop();
+        if blocks.is_empty() {
+            self.blocks.remove(&found);
+        }
+        self.bytes -= found;
+        pages
+    }
+
+    fn shrink_to(&mut self, limit: usize) {
+        while self.bytes > limit
+            && let Some((&largest, _)) = self.blocks.last_key_value()
+        {
+            self.take(largest);
+        }
+    }
+}
+
+/// An anonymous mapping. It is zero, and takes no memory, until it is touched.
+struct Pages {
+    start: NonNull<u8>,
+    size: usize,
+}
+
+// SAFETY: it owns its mapping, and hands out only a raw pointer.
+unsafe impl Send for Pages {}
+
+impl Pages {
+    fn map(size: usize) -> Option<Self> {
+        let (access, kind) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: a new anonymous mapping disturbs nothing.
+        let start = unsafe { libc::mmap(std::ptr::null_mut(), size, access, kind, -1, 0) };
+        (start != libc::MAP_FAILED).then_some(())?;
+        Some(Self { start: NonNull::new(start.cast())?, size })
+    }
+
+    fn obtain(size: usize) -> Option<Self> {
+        let mut idle = IDLE.try_lock();
+        let reused = idle.as_mut().and_then(|idle| idle.take(size));
+        let pages = reused.or_else(|| Self::map(size)).or_else(|| {
+            idle.as_mut()?.shrink_to(0);
+            Self::map(size)
+        })?;
+        let in_use = IN_USE.fetch_add(pages.size, Relaxed) + pages.size;
+        let peak = PEAK.fetch_max(in_use, Relaxed).max(in_use);
+        if let Some(idle) = &mut idle {
+            idle.shrink_to(peak + peak / 2 + SLACK - in_use);
+        }
+        Some(pages)
+    }
+
+    fn give_back(self) {
+        IN_USE.fetch_sub(self.size, Relaxed);
+        if self.size <= LARGEST_POOLED
+            && let Some(mut idle) = IDLE.try_lock()
+        {
+            idle.bytes += self.size;
+            idle.blocks.entry(self.size).or_default().push(self);
+        }
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `map` made, and nothing points into it any more.
+        unsafe { libc::munmap(self.start.as_ptr().cast(), self.size) };
+    }
+}
+
+/// Returns the idle blocks to the system.
+pub fn release_idle_memory() {
+    if let Some(mut idle) = IDLE.try_lock() {
+        idle.shrink_to(0);
+        PEAK.store(IN_USE.load(Relaxed), Relaxed);
+    }
+}
+
+/// Initialised bytes with arbitrary values, aligned for any element.
+pub(crate) struct Memory {
+    start: NonNull<u8>,
+    source: Source,
+}
+
+enum Source {
+    Heap(Layout),
+    Pool(Option<Pages>),
+}
+
+// SAFETY: it owns its bytes, and `Storage` orders all access to them.
+unsafe impl Send for Memory {}
+// SAFETY: as above.
+unsafe impl Sync for Memory {}
+
+impl Memory {
+    pub fn allocate(bytes: usize) -> Result<Self> {
+        Self::try_allocate(bytes)
+            .ok_or_else(|| error!("out of memory: cannot allocate {bytes} bytes"))
+    }
+
+    fn try_allocate(bytes: usize) -> Option<Self> {
+        if bytes >= SMALLEST_POOLED {
+            let pages = Pages::obtain(bytes.checked_next_multiple_of(PAGE)?)?;
+            return Some(Self { start: pages.start, source: Source::Pool(Some(pages)) });
+        }
+        // Aligning to a cache line is slower, and only pays for arrays that span several.
+        let layout =
+            Layout::from_size_align(bytes.max(1), if bytes < 1024 { 8 } else { 64 }).ok()?;
+        // SAFETY: the size is not zero.
+        let start = NonNull::new(unsafe { alloc_zeroed(layout) })?;
+        Some(Self { start, source: Source::Heap(layout) })
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        match &mut self.source {
+            // SAFETY: `try_allocate` got this pointer for this layout.
+            Source::Heap(layout) => unsafe { dealloc(self.start.as_ptr(), *layout) },
+            Source::Pool(pages) => pages.take().into_iter().for_each(Pages::give_back),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn idle_blocks_are_reused_only_if_they_nearly_fit() {
+        let mut idle = Idle { blocks: BTreeMap::new(), bytes: 30 * PAGE };
+        idle.blocks.insert(30 * PAGE, vec![Pages::map(30 * PAGE).unwrap()]);
+        assert!(idle.take(31 * PAGE).is_none());
+        assert!(idle.take(10 * PAGE).is_none());
+        assert_eq!(idle.take(20 * PAGE).map(|pages| pages.size), Some(30 * PAGE));
+        assert_eq!(idle.bytes, 0);
+    }
+
+    #[test]
+    fn an_impossible_size_is_an_error() {
+        for bytes in [1 << 60, usize::MAX] {
+            assert!(
+                Memory::allocate(bytes)
+                    .is_err_and(|error| error.message().contains("out of memory"))
+            );
+        }
+    }
+}

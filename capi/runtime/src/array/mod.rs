@@ -1,0 +1,216 @@
+//! Dense arrays and their views.
+
+mod memory;
+mod storage;
+
+use std::sync::Arc;
+
+pub use memory::release_idle_memory;
+use remx_abi::{DType, Device, DeviceKind, Result, Spec, Tuple, bail, ensure, error};
+use smallvec::SmallVec;
+pub(crate) use storage::Storage;
+
+use crate::engine;
+
+/// The most axes that an array can have.
+pub const MAX_RANK: usize = 32;
+
+/// A row-major range of a storage. Clones share the memory.
+#[derive(Clone)]
+pub struct Array {
+    storage: Arc<Storage>,
+    offset: usize,
+    shape: SmallVec<[usize; 4]>,
+    dtype: DType,
+}
+
+/// The size of a tensor, if one of this shape and type can exist. Everything that makes a shape
+/// checks it here, so nothing else has to fear an overflow.
+pub(crate) fn checked_bytes(shape: &[usize], dtype: DType) -> Result<usize> {
+    ensure!(dtype.is_known(), "{} is not the code of a type", dtype.0);
+    ensure!(
+        shape.len() <= MAX_RANK,
+        "an array has at most {MAX_RANK} dimensions, not {}",
+        shape.len()
+    );
+    let extent = shape.iter().try_fold(dtype.size(), |bytes, &dim| bytes.checked_mul(dim.max(1)));
+    match extent.filter(|&bytes| bytes <= isize::MAX as usize) {
+        Some(bytes) => Ok(if shape.contains(&0) { 0 } else { bytes }),
+        None => bail!("an array of shape {} is too large", Tuple(shape)),
+    }
+}
+
+/// Refuses a device that nothing can compute on.
+pub fn check_device(device: Device) -> Result<()> {
+    match device.kind {
+        DeviceKind::CPU | DeviceKind::CPU_PINNED | DeviceKind::CPU_SHARED => Ok(()),
+        DeviceKind::GPU => bail!("cannot use {device}: GPU support is not implemented"),
+        DeviceKind(code) => bail!("{code} is not the code of a device type"),
+    }
+}
+
+impl Array {
+    /// The contents are arbitrary.
+    pub fn allocate(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
+        check_device(device)?;
+        let bytes = checked_bytes(shape, dtype)?;
+        let storage = Storage {
+            memory: memory::Memory::allocate(bytes)?,
+            bytes,
+            device,
+            access: Default::default(),
+            failure: Default::default(),
+            attachment: Default::default(),
+        };
+        Ok(Self {
+            storage: Arc::new(storage),
+            offset: 0,
+            shape: SmallVec::from_slice(shape),
+            dtype,
+        })
+    }
+
+    pub(crate) fn for_spec(spec: &Spec, device: Device) -> Result<Self> {
+        Self::allocate(spec.shape(), spec.dtype(), device)
+    }
+
+    pub fn zeros(spec: &Spec, device: Device) -> Result<Self> {
+        let array = Self::for_spec(spec, device)?;
+        array.write(|bytes| bytes.fill(0));
+        Ok(array)
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn device(&self) -> Device {
+        self.storage.device
+    }
+
+    /// Where results computed from it go: pinned and shared memory are not passed on.
+    pub(crate) fn result_device(&self) -> Device {
+        Device { kind: DeviceKind::CPU, ..self.device() }
+    }
+
+    pub fn spec(&self) -> Spec {
+        Spec::new(&self.shape, self.dtype)
+    }
+
+    pub(crate) fn has_spec(&self, spec: &Spec) -> bool {
+        self.shape() == spec.shape() && self.dtype == spec.dtype()
+    }
+
+    /// The number of elements.
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.size() * self.dtype.size()
+    }
+
+    /// The first element. Whoever uses it must order that with the engine's work.
+    pub fn data(&self) -> *mut u8 {
+        self.storage.memory.start().wrapping_add(self.offset)
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// Equal for arrays that share a storage.
+    pub(crate) fn storage_id(&self) -> usize {
+        Arc::as_ptr(&self.storage).addr()
+    }
+
+    /// Whether nothing else can reach its memory.
+    pub(crate) fn is_unique(&self) -> bool {
+        Arc::strong_count(&self.storage) == 1
+    }
+
+    pub(crate) fn fills_storage(&self) -> bool {
+        self.bytes() == self.storage.bytes
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.storage_id() == other.storage_id()
+            && self.offset.max(other.offset)
+                < (self.offset + self.bytes()).min(other.offset + other.bytes())
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.data() == other.data() && self.shape == other.shape && self.dtype == other.dtype
+    }
+
+    /// A view that starts `skipped` elements in.
+    pub(crate) fn view(&self, skipped: usize, shape: &[usize]) -> Result<Self> {
+        let start = skipped.saturating_mul(self.dtype.size());
+        let fits = start.saturating_add(checked_bytes(shape, self.dtype)?) <= self.bytes();
+        fits.then(|| Self {
+            offset: self.offset + start,
+            shape: SmallVec::from_slice(shape),
+            ..self.clone()
+        })
+        .ok_or_else(|| {
+            error!("shape {} does not fit in shape {}", Tuple(shape), Tuple(&self.shape))
+        })
+    }
+
+    /// Waits for writers, raises a deferred error, and shows `reader` the bytes.
+    pub fn read<R>(&self, reader: impl FnOnce(&[u8]) -> R) -> Result<R> {
+        let _running = engine::fork::hold_off();
+        let _access = self.storage.access.read();
+        engine::raise(&self.storage)?;
+        // SAFETY: the view lies in the storage, and the lock keeps writers out.
+        Ok(reader(unsafe { std::slice::from_raw_parts(self.data(), self.bytes()) }))
+    }
+
+    /// Waits for readers and writers, and lets `writer` replace the bytes.
+    pub fn write<R>(&self, writer: impl FnOnce(&mut [u8]) -> R) -> R {
+        let _running = engine::fork::hold_off();
+        let _access = self.storage.access.write();
+        engine::mark_written(self);
+        // SAFETY: the view lies in the storage, and the lock keeps all others out.
+        writer(unsafe { std::slice::from_raw_parts_mut(self.data(), self.bytes()) })
+    }
+
+    /// A copy in memory of its own. A deferred error comes along.
+    pub(crate) fn duplicate(&self) -> Result<Self> {
+        let copy = Self::allocate(&self.shape, self.dtype, self.device())?;
+        engine::copy(self, &copy);
+        Ok(copy)
+    }
+}
+
+impl AsRef<Array> for Array {
+    fn as_ref(&self) -> &Array {
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn views_share_memory_and_stay_inside() {
+        let array = Array::zeros(&Spec::new(&[3, 2], DType::U8), Device::CPU).unwrap();
+        let (middle, last) = (array.view(2, &[2]).unwrap(), array.view(4, &[2]).unwrap());
+        middle.write(|bytes| bytes.copy_from_slice(&[7, 8]));
+        assert_eq!(array.read(<[u8]>::to_vec).unwrap(), [0, 0, 7, 8, 0, 0]);
+        assert!(middle.overlaps(&array) && !middle.overlaps(&last));
+        assert!(middle.view(1, &[2]).is_err());
+    }
+
+    #[test]
+    fn sizes_that_overflow_are_refused_even_when_empty() {
+        assert!(checked_bytes(&[1 << 40, 1 << 40], DType::F32).is_err());
+        assert!(checked_bytes(&[1 << 40, 1 << 40, 0], DType::F32).is_err());
+        assert_eq!(checked_bytes(&[1 << 40, 0], DType::F32), Ok(0));
+    }
+}

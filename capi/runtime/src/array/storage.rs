@@ -1,0 +1,20 @@
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use remx_abi::{Device, Object};
+
+use super::memory::Memory;
+use crate::engine::Failure;
+
+/// The memory of an array and of its views.
+pub(crate) struct Storage {
+    pub memory: Memory,
+    pub bytes: usize,
+    pub device: Device,
+    /// Held to read or write the memory. Take several in the order of their addresses.
+    pub access: RwLock<()>,
+    /// Why the contents are not valid, until that has been raised.
+    pub failure: Mutex<Option<Arc<Failure>>>,
+    /// State that a kernel hands to its backward pass.
+    pub attachment: Mutex<Option<Arc<Object>>>,
+}

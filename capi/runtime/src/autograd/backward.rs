@@ -1,0 +1,297 @@
+//! The backward pass over the tape.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use remx_abi::{Result, Spec, Tuple, ensure, error, role};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::record::{apply_role, replay};
+use super::{Entry, Operation, Request, TapeNode, Tracked};
+use crate::array::Array;
+use crate::graph::Source;
+use crate::handle::NdArray;
+use crate::{eager, mode};
+
+/// An output, and its gradient. None stands for ones.
+pub type Head<'a> = (&'a NdArray, Option<&'a NdArray>);
+
+/// Stores the gradient of every variable that the heads depend on, as that variable requests.
+pub fn backward(heads: &[Head], retain: bool, create_graph: bool) -> Result<()> {
+    let mut pass = Pass::start(heads, retain, create_graph, None)?;
+    if !create_graph {
+        pass.find_direct_buffers();
+    }
+    pass.run()?;
+    for node in pass.nodes.values() {
+        if let Some(variable) = node.variable() {
+            let total = pass.totals.remove(&(node.number, 0));
+            variable.request.store(total.as_ref().map(|total| &total.array), &variable.gradient)?;
+            variable.is_fresh.store(true, Relaxed);
+        }
+    }
+    Ok(())
+}
+
+/// Returns the gradients of `variables`, and stores none.
+pub fn gradients(
+    heads: &[Head],
+    variables: &[&NdArray],
+    retain: bool,
+    create_graph: bool,
+) -> Result<Vec<NdArray>> {
+    let number = |(index, variable): (usize, &&NdArray)| {
+        let entry = variable
+            .entry()
+            .filter(|entry| entry.node.variable().is_some() && entry.node.needs_gradient);
+        Ok(entry
+            .ok_or_else(|| error!("variable {index} has no gradient; call attach_grad on it"))?
+            .node
+            .number)
+    };
+    let numbers = variables.iter().enumerate().map(number).collect::<Result<Vec<_>>>()?;
+    let mut pass = Pass::start(heads, retain, create_graph, Some(&numbers))?;
+    if let Some(index) = numbers.iter().position(|number| !pass.nodes.contains_key(number)) {
+        return Err(error!(
+            "cannot differentiate with respect to variable {index}: no output depends on it"
+        ));
+    }
+    pass.run()?;
+    let result = |(variable, &number): (&&NdArray, &u64)| {
+        let variable = variable.array()?;
+        let Some(total) = pass.totals.get(&(number, 0)) else {
+            return Array::zeros(&variable.spec(), variable.device()).map(NdArray::from);
+        };
+        if total.array.is_unique() && total.array.device() == variable.device() {
+            return Ok(total.clone().into());
+        }
+        let copy = Array::for_spec(&variable.spec(), variable.device())?;
+        pass.apply(role::COPY, std::slice::from_ref(total), copy).map(NdArray::from)
+    };
+    variables.iter().zip(&numbers).map(result).collect()
+}
+
+/// A gradient that a user gave for an output, in that output's shape and type.
+pub(crate) fn fit_head(head: Array, output: &Spec) -> Result<Array> {
+    let (has, needs) = (Tuple(head.shape()), Tuple(output.shape()));
+    ensure!(
+        head.size() == output.size(),
+        "the head gradient has shape {has}, but its output has shape {needs}"
+    );
+    let head = head.view(0, output.shape())?;
+    if head.dtype() == output.dtype() {
+        return Ok(head);
+    }
+    let converted = Array::for_spec(output, head.device())?;
+    eager::copy(&head, &converted)?;
+    Ok(converted)
+}
+
+struct Pass {
+    /// The nodes between the heads and the variables, by number.
+    nodes: BTreeMap<u64, Arc<TapeNode>>,
+    /// The parts of each output's gradient that have arrived, summed.
+    totals: FxHashMap<(u64, usize), Tracked>,
+    /// The variables whose buffer can take their one part as it is computed.
+    direct: FxHashSet<u64>,
+    retain: bool,
+    create_graph: bool,
+}
+
+const RELEASED: &str = "To go through a graph twice, pass retain_graph=True to the first backward";
+
+impl Pass {
+    fn start(
+        heads: &[Head],
+        retain: bool,
+        create_graph: bool,
+        only: Option<&[u64]>,
+    ) -> Result<Self> {
+        let entry = |(output, _): &Head| {
+            output.entry().ok_or_else(|| error!("cannot differentiate an array that is not in a computational graph. Compute it under autograd.record(). {RELEASED}"))
+        };
+        let entries = heads.iter().map(entry).collect::<Result<Vec<_>>>()?;
+        let nodes = reachable(&entries, only)?;
+        ensure!(
+            only.is_some() || !nodes.is_empty(),
+            "no input of the computational graph requires a gradient; call attach_grad first"
+        );
+        let mut pass = Self {
+            nodes,
+            totals: Default::default(),
+            direct: Default::default(),
+            retain,
+            create_graph,
+        };
+        for (&(output, given), entry) in heads.iter().zip(&entries) {
+            let output = output.array()?;
+            let head = match given.filter(|given| given.get().is_some()) {
+                Some(given) if given.array()?.has_spec(&output.spec()) => {
+                    given.operand(create_graph)?
+                }
+                Some(given) => fit_head(given.array()?, &output.spec())?.into(),
+                None => eager::filled(&output.spec(), 1.0, output.result_device())?.into(),
+            };
+            pass.add(entry, head)?;
+        }
+        Ok(pass)
+    }
+
+    /// A buffer is written early only if it gets one part, and nothing in the pass reads it.
+    fn find_direct_buffers(&mut self) {
+        let mut parts: FxHashMap<u64, usize> =
+            self.totals.keys().map(|&(number, _)| (number, 1)).collect();
+        let mut read: FxHashSet<usize> =
+            self.totals.values().map(|head| head.array.storage_id()).collect();
+        for operation in self.nodes.values().filter_map(|node| node.operation()) {
+            operation
+                .inputs
+                .iter()
+                .flatten()
+                .for_each(|input| *parts.entry(input.node.number).or_default() += 1);
+            read.extend(operation.saved.iter().flatten().map(Array::storage_id));
+        }
+        let is_direct = |node: &&Arc<TapeNode>| {
+            node.variable().is_some_and(|variable| {
+                variable.request == Request::Write && read.insert(variable.gradient.storage_id())
+            }) && parts.get(&node.number) == Some(&1)
+        };
+        self.direct = self.nodes.values().filter(is_direct).map(|node| node.number).collect();
+    }
+
+    /// Runs the operator of a role, recorded if the pass is.
+    fn apply(&self, role: &str, inputs: &[Tracked], output: Array) -> Result<Tracked> {
+        if self.create_graph {
+            let device = output.device();
+            return apply_role(role, mode::current(), inputs, Some(output), device);
+        }
+        eager::run_role(
+            role,
+            &[],
+            &inputs.iter().map(|input| &input.array).collect::<Vec<_>>(),
+            &output,
+        )?;
+        Ok(output.into())
+    }
+
+    fn add(&mut self, to: &Entry, mut part: Tracked) -> Result<()> {
+        if !self.nodes.contains_key(&to.node.number) {
+            return Ok(());
+        }
+        let key = (to.node.number, to.index);
+        if let Some(total) = self.totals.remove(&key) {
+            let output = match total.array.is_unique() && !self.create_graph {
+                true => total.array.clone(),
+                false => Array::for_spec(&total.array.spec(), total.array.device())?,
+            };
+            part = self.apply(role::SUM, &[total, part], output)?;
+        }
+        self.totals.insert(key, part);
+        Ok(())
+    }
+
+    fn run(&mut self) -> Result<()> {
+        let operations: Vec<_> =
+            self.nodes.values().filter(|node| node.variable().is_none()).cloned().collect();
+        for node in operations.into_iter().rev() {
+            let operation = if self.retain { node.operation() } else { node.release() };
+            let operation = operation
+                .ok_or_else(|| error!("another thread has freed the graph. {RELEASED}"))?;
+            // Once released, the saved arrays are ours alone, to overwrite or free as we go.
+            self.step(&node, Arc::unwrap_or_clone(operation))?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, node: &Arc<TapeNode>, operation: Operation) -> Result<()> {
+        let Operation { inputs, outputs, device, gradient, saved, has_higher_orders } = operation;
+        let mut heads: Vec<_> =
+            (0..outputs.len()).map(|index| self.totals.remove(&(node.number, index))).collect();
+        let Some(gradient) = gradient.filter(|_| heads.iter().any(Option::is_some)) else {
+            return Ok(());
+        };
+        let gradient = gradient?;
+        let operand = |(&source, saved): (&Source, Option<Array>)| {
+            let entry = match source {
+                Source::Head(index) => {
+                    return heads[index].take().map_or_else(
+                        || Array::zeros(&outputs[index], device).map(Tracked::from),
+                        Ok,
+                    );
+                }
+                Source::Input(index) => inputs[index].clone(),
+                Source::Output(index) => {
+                    (index < outputs.len()).then(|| Entry { node: node.clone(), index })
+                }
+            };
+            Ok(Tracked { array: saved.expect("every source but a head is saved"), entry })
+        };
+        let operands =
+            gradient.sources.iter().zip(saved).map(operand).collect::<Result<Vec<_>>>()?;
+        let targets = || gradient.targets.iter().map(|&input| inputs[input].as_ref());
+
+        let parts = if self.create_graph {
+            ensure!(
+                has_higher_orders,
+                "higher-order gradients of a hybridized block are not implemented"
+            );
+            replay(&gradient.recipe.graph, operands, device)?
+        } else {
+            let buffer = |target: Option<&Entry>| {
+                let variable = target
+                    .filter(|target| self.direct.contains(&target.node.number))?
+                    .node
+                    .variable()?;
+                Some(variable.gradient.clone())
+            };
+            let buffers: Vec<_> = targets().map(buffer).collect();
+            let arrays = operands.into_iter().map(|operand| operand.array).collect();
+            gradient
+                .recipe
+                .plan()
+                .run(arrays, &buffers, 0, device)?
+                .into_iter()
+                .map(Tracked::from)
+                .collect()
+        };
+        targets()
+            .zip(parts)
+            .try_for_each(|(target, part)| target.map_or(Ok(()), |target| self.add(target, part)))
+    }
+}
+
+/// The nodes on a way from the heads to a variable that wants a gradient, or to one of `only`.
+fn reachable(heads: &[Entry], only: Option<&[u64]>) -> Result<BTreeMap<u64, Arc<TapeNode>>> {
+    let mut nodes = BTreeMap::new();
+    let mut pending: Vec<_> =
+        heads.iter().map(|head| head.node.clone()).filter(|node| node.needs_gradient).collect();
+    let inputs_of = |node: &TapeNode| -> Vec<Arc<TapeNode>> {
+        node.operation()
+            .iter()
+            .flat_map(|operation| operation.inputs.iter().flatten())
+            .map(|input| input.node.clone())
+            .collect()
+    };
+    while let Some(node) = pending.pop() {
+        if !nodes.contains_key(&node.number) {
+            ensure!(
+                node.is_live(),
+                "an earlier backward has freed a part of this graph. {RELEASED}"
+            );
+            pending.extend(inputs_of(&node));
+            nodes.insert(node.number, node);
+        }
+    }
+    if let Some(only) = only {
+        // Inputs come before the nodes that read them.
+        let mut leads: FxHashSet<u64> = only.iter().copied().collect();
+        nodes.retain(|&number, node| {
+            if inputs_of(node).iter().any(|input| leads.contains(&input.number)) {
+                leads.insert(number);
+            }
+            leads.contains(&number)
+        });
+    }
+    Ok(nodes)
+}

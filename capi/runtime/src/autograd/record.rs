@@ -1,0 +1,159 @@
+//! Runs operators and puts them on the tape.
+
+use std::sync::Arc;
+
+use remx_abi::{Device, Mode, Result, role};
+
+use super::tape::Kind;
+use super::{Entry, Operation, TapeNode, Tracked};
+use crate::array::Array;
+use crate::eager;
+use crate::graph::{Gradient, Graph, Source};
+use crate::op::{Prepared, by_role};
+
+/// Records a call that has run. `outputs` are the visible ones and then any others that it made.
+pub(crate) fn record(
+    gradient: Option<Result<Arc<Gradient>>>,
+    inputs: &[Tracked],
+    outputs: Vec<Array>,
+    visible: usize,
+    has_higher_orders: bool,
+) -> Vec<Tracked> {
+    let save = |&source| match source {
+        Source::Input(index) => Some(inputs[index].array.clone()),
+        Source::Output(index) => Some(outputs[index].clone()),
+        Source::Head(_) => None,
+    };
+    let operation = Operation {
+        inputs: inputs
+            .iter()
+            .map(|input| input.entry.clone().filter(|_| input.needs_gradient()))
+            .collect(),
+        outputs: outputs[..visible].iter().map(Array::spec).collect(),
+        device: outputs.first().map_or(Device::CPU, Array::result_device),
+        saved: sources(&gradient).iter().map(save).collect(),
+        gradient,
+        has_higher_orders,
+    };
+    let node = TapeNode::new(
+        operation.gradient.is_some(),
+        Kind::Operation(Some(Arc::new(operation)).into()),
+    );
+    let entry = |index| (index < visible).then(|| Entry { node: node.clone(), index });
+    outputs
+        .into_iter()
+        .enumerate()
+        .map(|(index, array)| Tracked { array, entry: entry(index) })
+        .collect()
+}
+
+fn sources(gradient: &Option<Result<Arc<Gradient>>>) -> &[Source] {
+    match gradient {
+        Some(Ok(gradient)) => &gradient.sources,
+        _ => &[],
+    }
+}
+
+fn gradient_for(op: &Prepared, inputs: &[Tracked]) -> Option<Result<Arc<Gradient>>> {
+    let wants =
+        |(index, input): (usize, &Tracked)| input.needs_gradient() && !op.config.mutates(index);
+    let wanted: Vec<bool> = inputs.iter().enumerate().map(wants).collect();
+    wanted.contains(&true).then(|| op.gradient(&wanted))
+}
+
+/// Records `view` as the result of `op`, which does not run.
+pub(crate) fn record_view(op: &Prepared, source: &[Tracked], view: Array) -> Tracked {
+    record(gradient_for(op, source), source, vec![view], 1, true).remove(0)
+}
+
+/// Runs and records `op`, and returns all of its outputs.
+pub(crate) fn apply(
+    op: &Prepared,
+    inputs: &[Tracked],
+    destinations: &[Option<Array>],
+    device: Device,
+) -> Result<Vec<Tracked>> {
+    let overwritten =
+        |input: &Tracked| destinations.iter().flatten().any(|to| to.overlaps(&input.array));
+    if let Some(body) = op.differentiable_expansion() {
+        let keep = |input: &Tracked| {
+            if overwritten(input) { detached_copy(input) } else { Ok(input.clone()) }
+        };
+        let results = replay(&body.graph, inputs.iter().map(keep).collect::<Result<_>>()?, device)?;
+        let deliver = |(index, result): (usize, &Tracked)| {
+            let destination = destinations.get(index).cloned().flatten();
+            let is_shared = inputs
+                .iter()
+                .chain(&results[..index])
+                .any(|other| other.array.overlaps(&result.array));
+            if destination.is_none() && !is_shared {
+                return Ok(result.clone());
+            }
+            apply_role(role::COPY, op.mode, std::slice::from_ref(result), destination, device)
+        };
+        return results.iter().enumerate().map(deliver).collect();
+    }
+    let gradient = gradient_for(op, inputs);
+    let is_saved = |source| sources(&gradient).contains(&source);
+    // `x *= w` must not lose the `x` that the gradient of `w` needs.
+    let keep = |(index, input): (usize, &Tracked)| match overwritten(input)
+        && is_saved(Source::Input(index))
+    {
+        true => detached_copy(input),
+        false => Ok(input.clone()),
+    };
+    let kept = inputs.iter().enumerate().map(keep).collect::<Result<Vec<_>>>()?;
+    let shown = op.config.visible.max(destinations.len());
+    let unused: Vec<bool> = (0..op.outputs.len())
+        .map(|index| index >= shown && !is_saved(Source::Output(index)))
+        .collect();
+    let outputs =
+        eager::run(op, inputs.iter().map(|input| &input.array), destinations, &unused, device)?;
+    Ok(record(gradient, &kept, outputs, op.config.visible, true))
+}
+
+/// The same place on the tape, in memory of its own.
+fn detached_copy(input: &Tracked) -> Result<Tracked> {
+    Ok(Tracked { array: input.array.duplicate()?, entry: input.entry.clone() })
+}
+
+pub(super) fn apply_role(
+    role: &str,
+    mode: Mode,
+    inputs: &[Tracked],
+    destination: Option<Array>,
+    device: Device,
+) -> Result<Tracked> {
+    let destination = [destination];
+    let op = eager::prepare(by_role(role)?, &[], mode, inputs, &destination)?;
+    Ok(apply(&op, inputs, &destination, device)?.remove(0))
+}
+
+/// Runs and records each node of a graph.
+pub(super) fn replay(graph: &Graph, inputs: Vec<Tracked>, device: Device) -> Result<Vec<Tracked>> {
+    let mut values: Vec<Option<Tracked>> = inputs.into_iter().map(Some).collect();
+    values.resize(graph.specs.len(), None);
+    let read = |values: &[Option<Tracked>], list: &[usize]| -> Vec<Tracked> {
+        list.iter()
+            .map(|&value| values[value].clone().expect("a value is computed before it is read"))
+            .collect()
+    };
+    for node in &graph.nodes {
+        // A recipe may read hidden outputs, so each gets a destination.
+        let hidden = node.op.config.visible < node.outputs.len();
+        let destinations = node
+            .op
+            .outputs
+            .iter()
+            .filter(|_| hidden)
+            .map(|spec| Array::for_spec(spec, device).map(Some));
+        let results = apply(
+            &node.op,
+            &read(&values, &node.inputs),
+            &destinations.collect::<Result<Vec<_>>>()?,
+            device,
+        )?;
+        node.outputs.iter().zip(results).for_each(|(&value, result)| values[value] = Some(result));
+    }
+    Ok(read(&values, &graph.outputs))
+}

@@ -1,0 +1,201 @@
+//! The nodes of the tape.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use remx_abi::{Device, Result, Spec, bail, ensure, role};
+
+use crate::array::Array;
+use crate::graph::Gradient;
+use crate::handle::NdArray;
+use crate::{eager, engine};
+
+/// What to do with a gradient.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    Null,
+    Write,
+    Add,
+}
+
+impl Request {
+    pub fn from_code(code: u32) -> Result<Self> {
+        match code {
+            0 => Ok(Self::Null),
+            1 | 2 => Ok(Self::Write),
+            3 => Ok(Self::Add),
+            _ => bail!("{code} is not the code of a gradient request"),
+        }
+    }
+
+    pub fn from_name(name: &str) -> Result<Self> {
+        match name {
+            "null" => Ok(Self::Null),
+            "write" => Ok(Self::Write),
+            "add" => Ok(Self::Add),
+            _ => bail!("grad_req cannot be '{name}'; expected 'null', 'write' or 'add'"),
+        }
+    }
+
+    /// Stores a gradient, where none means zero.
+    pub(crate) fn store(self, gradient: Option<&Array>, buffer: &Array) -> Result<()> {
+        match (self, gradient) {
+            (Self::Write, None) => buffer.write(|bytes| bytes.fill(0)),
+            (Self::Write, Some(gradient)) if !gradient.is_same(buffer) => {
+                engine::copy(gradient, buffer)
+            }
+            (Self::Add, Some(gradient)) => {
+                eager::run_role(role::SUM, &[], &[buffer, gradient], buffer)?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// An array and its place on the tape.
+#[derive(Clone)]
+pub struct Tracked {
+    pub(crate) array: Array,
+    pub(crate) entry: Option<Entry>,
+}
+
+impl From<Array> for Tracked {
+    fn from(array: Array) -> Self {
+        Self { array, entry: None }
+    }
+}
+
+impl AsRef<Array> for Tracked {
+    fn as_ref(&self) -> &Array {
+        &self.array
+    }
+}
+
+impl Tracked {
+    pub(crate) fn needs_gradient(&self) -> bool {
+        self.entry.as_ref().is_some_and(|entry| entry.node.needs_gradient)
+    }
+}
+
+/// An output of a node.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub node: Arc<TapeNode>,
+    pub index: usize,
+}
+
+pub(crate) struct TapeNode {
+    /// A node's inputs have lower numbers.
+    pub number: u64,
+    /// Whether it is, or was computed from, a variable that wants a gradient.
+    pub needs_gradient: bool,
+    pub kind: Kind,
+}
+
+pub(crate) enum Kind {
+    Variable(Variable),
+    /// None once a backward pass has released it.
+    Operation(Mutex<Option<Arc<Operation>>>),
+}
+
+pub(crate) struct Variable {
+    pub gradient: Array,
+    pub request: Request,
+    /// A backward pass has written the gradient since the frontend last cleared this.
+    pub is_fresh: AtomicBool,
+}
+
+/// A recorded call of an operator or of a cached operator.
+#[derive(Clone)]
+pub(crate) struct Operation {
+    /// Those that need a gradient.
+    pub inputs: Vec<Option<Entry>>,
+    /// The visible ones.
+    pub outputs: Vec<Spec>,
+    pub device: Device,
+    /// None if no input needs one. An error waits until a gradient arrives.
+    pub gradient: Option<Result<Arc<Gradient>>>,
+    /// For each of the gradient's sources that comes from the forward pass.
+    pub saved: Vec<Option<Array>>,
+    /// False for a cached operator, whose saved values have no history.
+    pub has_higher_orders: bool,
+}
+
+impl TapeNode {
+    pub fn new(needs_gradient: bool, kind: Kind) -> Arc<Self> {
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self { number: NUMBERS.fetch_add(1, Relaxed), needs_gradient, kind })
+    }
+
+    pub fn is_live(&self) -> bool {
+        match &self.kind {
+            Kind::Variable(_) => true,
+            Kind::Operation(operation) => operation.lock().is_some(),
+        }
+    }
+
+    pub fn variable(&self) -> Option<&Variable> {
+        match &self.kind {
+            Kind::Variable(variable) => Some(variable),
+            Kind::Operation(_) => None,
+        }
+    }
+
+    pub fn operation(&self) -> Option<Arc<Operation>> {
+        let Kind::Operation(operation) = &self.kind else { return None };
+        operation.lock().clone()
+    }
+
+    /// Takes the operation, with all that it has saved, off the tape.
+    pub fn release(&self) -> Option<Arc<Operation>> {
+        let Kind::Operation(operation) = &self.kind else { return None };
+        operation.lock().take()
+    }
+}
+
+impl Drop for TapeNode {
+    /// A long tape would overflow the stack if each node dropped the one before it.
+    fn drop(&mut self) {
+        let mut pending: Vec<Arc<Operation>> = self.release().into_iter().collect();
+        while let Some(operation) = pending.pop() {
+            let inputs =
+                Arc::into_inner(operation).into_iter().flat_map(|operation| operation.inputs);
+            let orphans = inputs.flatten().filter_map(|entry| Arc::into_inner(entry.node));
+            pending.extend(orphans.filter_map(|node| node.release()));
+        }
+    }
+}
+
+/// Makes `variable` a leaf of the tape whose gradient goes to `gradient`.
+pub fn mark_variable(variable: &NdArray, gradient: &NdArray, request: Request) -> Result<()> {
+    let (array, gradient) = (variable.array()?, gradient.array()?);
+    let (spec, gradient_spec) = (array.spec(), gradient.spec());
+    ensure!(
+        request == Request::Null || spec == gradient_spec,
+        "a variable of {spec} cannot have a gradient of {gradient_spec}"
+    );
+    let kind = Kind::Variable(Variable { gradient, request, is_fresh: false.into() });
+    let entry = Entry { node: TapeNode::new(request != Request::Null, kind), index: 0 };
+    variable.receive(Tracked { array, entry: Some(entry) });
+    Ok(())
+}
+
+fn with_variable<R>(array: &NdArray, action: impl FnOnce(&Variable) -> R) -> Option<R> {
+    array.entry()?.node.variable().map(action)
+}
+
+pub fn gradient_of(array: &NdArray) -> Option<Array> {
+    with_variable(array, |variable| variable.gradient.clone())
+}
+
+pub fn is_gradient_fresh(array: &NdArray) -> bool {
+    with_variable(array, |variable| variable.is_fresh.load(Relaxed)).unwrap_or(false)
+}
+
+pub fn set_gradient_fresh(array: &NdArray, fresh: bool) -> Result<()> {
+    let found = with_variable(array, |variable| variable.is_fresh.store(fresh, Relaxed));
+    ensure!(found.is_some(), "the array has no gradient; call attach_grad first");
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! Calls of single operators.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use remx_abi::{Attr, Device, DeviceKind, Mode, Result, Spec, Traits, Tuple, ensure, error, role};
+use remx_registry::Slot;
+use smallvec::SmallVec;
+
+use crate::array::Array;
+use crate::autograd::{self, Tracked};
+use crate::cache::{Cache, Key};
+use crate::handle::NdArray;
+use crate::op::{Config, Prepared, by_role};
+use crate::{engine, mode};
+
+/// Finds an operator that a user may call.
+pub fn operator(name: &str) -> Result<&'static Slot> {
+    crate::op::by_name(name)
+}
+
+/// Runs an operator, and records it if this thread is recording. It writes to `outputs`, or if
+/// there are none returns new arrays.
+pub fn invoke(
+    slot: &'static Slot,
+    attrs: &[(&str, &str)],
+    inputs: &[&NdArray],
+    outputs: &[&NdArray],
+) -> Result<Vec<NdArray>> {
+    let call =
+        Invocation::new(inputs, outputs).map_err(|error| error.within(slot.operator().name))?;
+    let op = prepare(slot, attrs, mode::current(), &call.inputs, &call.destinations)?;
+    let (visible, all) = (op.config.visible, op.outputs.len());
+    let count = outputs.len();
+    ensure!(
+        [0, visible, all].contains(&count),
+        "{} has {visible} outputs, but got {count}",
+        op.config.name()
+    );
+    let device = call
+        .device()
+        .map_or_else(|| device_attr(attrs), Ok)
+        .map_err(|error| op.config.blame(error))?;
+    let mut results = match call.recording {
+        true => autograd::apply(&op, &call.inputs, &call.destinations, device)?,
+        false => {
+            let unused: SmallVec<[bool; 8]> =
+                (0..all).map(|index| index >= visible.max(count)).collect();
+            let arrays = call.inputs.iter().map(|input| &input.array);
+            run(&op, arrays, &call.destinations, &unused, device)?
+                .into_iter()
+                .map(Tracked::from)
+                .collect()
+        }
+    };
+    results.truncate(visible.max(count));
+    Ok(call.finish(results))
+}
+
+/// The operands of a call from a frontend.
+pub(crate) struct Invocation<'a> {
+    pub recording: bool,
+    pub inputs: SmallVec<[Tracked; 4]>,
+    pub destinations: SmallVec<[Option<Array>; 2]>,
+    handles: [&'a [&'a NdArray]; 2],
+}
+
+impl<'a> Invocation<'a> {
+    pub fn new(inputs: &'a [&'a NdArray], outputs: &'a [&'a NdArray]) -> Result<Self> {
+        let recording = mode::is_recording();
+        ensure!(
+            !recording || !outputs.iter().any(|output| output.is_on_tape()),
+            "in-place operations (+=, x[:] = ..., out=) are not supported on an array that autograd is recording"
+        );
+        let operand = |(index, input): (usize, &&NdArray)| {
+            input.operand(recording).map_err(|error| error.within(format_args!("input {index}")))
+        };
+        Ok(Self {
+            recording,
+            inputs: inputs.iter().enumerate().map(operand).collect::<Result<_>>()?,
+            destinations: outputs.iter().map(|output| output.get()).collect(),
+            handles: [inputs, outputs],
+        })
+    }
+
+    /// Where new outputs go.
+    pub fn device(&self) -> Option<Device> {
+        let mut arrays =
+            self.inputs.iter().map(|input| &input.array).chain(self.destinations.iter().flatten());
+        arrays.next().map(Array::result_device)
+    }
+
+    /// Hands the results to the given outputs, or returns them if there are none.
+    pub fn finish(self, results: Vec<Tracked>) -> Vec<NdArray> {
+        let [inputs, outputs] = self.handles;
+        if let Some(entry) = results.first().and_then(|result| result.entry.as_ref()) {
+            inputs.iter().for_each(|input| input.note_reader(Arc::downgrade(&entry.node)));
+        }
+        if outputs.is_empty() {
+            return results.into_iter().map(NdArray::from).collect();
+        }
+        outputs.iter().zip(results).for_each(|(output, result)| output.receive(result));
+        Vec::new()
+    }
+}
+
+/// An operator without operands is told its device as `ctx`, such as `cpu(1)`.
+fn device_attr(attrs: &[(&str, &str)]) -> Result<Device> {
+    let Some(&(_, text)) =
+        attrs.iter().find(|(key, text)| *key == "ctx" && !["", "None"].contains(text))
+    else {
+        return Ok(Device::CPU);
+    };
+    let parse = || {
+        let (kind, id) = text.strip_suffix(')')?.split_once('(')?;
+        Some(Device {
+            kind: DeviceKind::ALL.into_iter().find(|known| known.name() == kind)?,
+            id: id.parse().ok()?,
+        })
+    };
+    parse()
+        .ok_or_else(|| error!("parameter ctx cannot be '{text}'; expected a device such as cpu(0)"))
+}
+
+/// Parses, infers and chooses a kernel once for each case that this thread meets.
+pub(crate) fn prepare(
+    slot: &'static Slot,
+    attrs: &[(&str, &str)],
+    mode: Mode,
+    inputs: &[impl AsRef<Array>],
+    given: &[Option<Array>],
+) -> Result<Arc<Prepared>> {
+    thread_local!(static CACHE: RefCell<Cache<Arc<Prepared>>> = RefCell::new(Cache::new(1024)));
+    let mut key = Key::new(mode);
+    [std::ptr::from_ref(slot).addr(), attrs.len(), inputs.len()]
+        .into_iter()
+        .for_each(|number| key.number(number));
+    attrs.iter().flat_map(|&(name, value)| [name, value]).for_each(|text| key.text(text));
+    for array in
+        inputs.iter().map(|input| Some(input.as_ref())).chain(given.iter().map(Option::as_ref))
+    {
+        match array {
+            Some(array) => key.tensor(array.shape(), array.dtype()),
+            None => key.number(usize::MAX),
+        }
+    }
+    if let Some(known) = CACHE.with_borrow_mut(|cache| cache.get(&key)) {
+        return Ok(known);
+    }
+    let config = Config::from_user(slot, attrs.iter().copied(), Some(inputs.len()))?;
+    let given: Vec<_> = given.iter().map(|array| array.as_ref().map(Array::spec)).collect();
+    let op = Prepared::new(
+        config,
+        mode,
+        inputs.iter().map(|input| input.as_ref().spec()).collect(),
+        &given,
+    )?;
+    if !op.config.has(Traits::REENTRANT) {
+        drop(CACHE.with_borrow_mut(|cache| cache.insert(&key, op.clone())));
+    }
+    Ok(op)
+}
+
+/// Computes all outputs of `op`, in the destinations where there are any.
+pub(crate) fn run<'a>(
+    op: &Prepared,
+    inputs: impl Iterator<Item = &'a Array>,
+    destinations: &[Option<Array>],
+    unused: &[bool],
+    device: Device,
+) -> Result<Vec<Array>> {
+    if let Some(body) = op.expansion() {
+        return body.plan().run(inputs.cloned().collect(), destinations, op.outputs.len(), device);
+    }
+    let output = |(index, spec)| match destinations.get(index) {
+        Some(Some(destination)) => Ok(Array::clone(destination)),
+        _ => Array::for_spec(spec, device).map_err(|error| op.config.blame(error)),
+    };
+    let outputs = op.outputs.iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
+    let inputs: SmallVec<[&Array; 4]> = inputs.collect();
+    engine::execute(op, &inputs, &outputs.iter().collect::<SmallVec<[_; 4]>>(), unused)?;
+    Ok(outputs)
+}
+
+/// Runs the operator of a role, unrecorded.
+pub(crate) fn run_role(
+    role: &str,
+    attrs: &[(&str, &str)],
+    inputs: &[&Array],
+    output: &Array,
+) -> Result<()> {
+    let destination = [Some(output.clone())];
+    let op = prepare(by_role(role)?, attrs, mode::current(), inputs, &destination)?;
+    run(&op, inputs.iter().copied(), &destination, &[], output.device()).map(drop)
+}
+
+pub(crate) fn fill_attrs(spec: &Spec, value: f64) -> Vec<Attr> {
+    let shape = Attr::new("shape", Tuple(spec.shape()).to_string());
+    vec![shape, Attr::new("dtype", spec.dtype().name()), Attr::new("value", value.to_string())]
+}
+
+pub(crate) fn filled(spec: &Spec, value: f64, device: Device) -> Result<Array> {
+    let (array, attrs) = (Array::for_spec(spec, device)?, fill_attrs(spec, value));
+    let attrs: Vec<_> = attrs.iter().map(|attr| (attr.key.as_str(), attr.value.as_str())).collect();
+    run_role(role::FILL, &attrs, &[], &array)?;
+    Ok(array)
+}
+
+/// Copies between arrays of one shape, and converts the type.
+pub fn copy(from: &Array, to: &Array) -> Result<()> {
+    run_role(role::COPY, &[], &[from], to)
+}

@@ -1,0 +1,187 @@
+//! One run of one kernel.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use remx_abi::{
+    Device, Frame, KernelCall, Mode, Object, Result, Tensor, TensorFlags, Traits, ensure,
+};
+use smallvec::SmallVec;
+
+use super::locks::Claims;
+use super::{Failure, mark_written, random};
+use crate::array::Array;
+use crate::op::Prepared;
+
+/// What a [`Frame`] points to.
+pub(crate) struct Operands<'a> {
+    pub inputs: &'a [&'a Array],
+    pub outputs: &'a [&'a Array],
+    pub is_reentrant: bool,
+    /// Attachments that the kernel has been shown, kept alive until it returns.
+    pub lent: RefCell<Vec<Arc<Object>>>,
+}
+
+/// Runs the kernel of `op` on arrays of the shapes and types that it was prepared for. If the
+/// kernel fails, or an input has, the error goes to everything that would have been written.
+pub(crate) fn execute(
+    op: &Prepared,
+    inputs: &[&Array],
+    outputs: &[&Array],
+    unused: &[bool],
+) -> Result<()> {
+    let read = inputs.iter().enumerate().map(|(index, &input)| (input, op.config.mutates(index)));
+    let claims = Claims::new(read.chain(outputs.iter().map(|&output| (output, true))));
+    if claims.may_overlap && needs_separating(op, inputs, outputs)? {
+        return execute_separated(op, inputs, outputs, unused, &claims);
+    }
+    let held = claims.hold();
+    // A callback may use any array, its own operands above all, so it only waits for them.
+    let _held = (!op.config.has(Traits::REENTRANT)).then_some(held);
+    run(op, inputs, outputs, unused);
+    Ok(())
+}
+
+fn clashes(op: &Prepared, written: &Array, read: &Array) -> bool {
+    written.overlaps(read) && !(op.works_in_place() && written.is_same(read))
+}
+
+fn mutated<'a>(op: &'a Prepared, inputs: &'a [&Array]) -> impl Iterator<Item = &'a Array> + Clone {
+    op.config.mutated.iter().map(|&index| inputs[index])
+}
+
+fn needs_separating(op: &Prepared, inputs: &[&Array], outputs: &[&Array]) -> Result<bool> {
+    let states: SmallVec<[&Array; 4]> = mutated(op, inputs).collect();
+    for (index, state) in states.iter().enumerate() {
+        let is_shared = states[..index].iter().any(|other| other.overlaps(state));
+        ensure!(!is_shared, "{}: two inputs that it changes share memory", op.config.name());
+    }
+    Ok((0..inputs.len()).any(|index| input_clashes(op, inputs, index))
+        || (0..outputs.len()).any(|index| output_clashes(op, inputs, outputs, index)))
+}
+
+fn input_clashes(op: &Prepared, inputs: &[&Array], index: usize) -> bool {
+    !op.config.mutates(index) && mutated(op, inputs).any(|state| clashes(op, state, inputs[index]))
+}
+
+fn output_clashes(op: &Prepared, inputs: &[&Array], outputs: &[&Array], index: usize) -> bool {
+    let output = outputs[index];
+    inputs.iter().any(|input| clashes(op, output, input))
+        || mutated(op, inputs)
+            .chain(outputs[..index].iter().copied())
+            .any(|other| other.overlaps(output))
+}
+
+/// Gives the kernel stand-ins for the operands that overlap. All is one step to other threads.
+fn execute_separated(
+    op: &Prepared,
+    inputs: &[&Array],
+    outputs: &[&Array],
+    unused: &[bool],
+    claims: &Claims,
+) -> Result<()> {
+    let stand_in = |array: &Array, needed: bool| match needed {
+        true => Array::allocate(array.shape(), array.dtype(), array.device()).map(Some),
+        false => Ok(None),
+    };
+    let copies = (0..inputs.len()).map(|i| stand_in(inputs[i], input_clashes(op, inputs, i)));
+    let copies = copies.collect::<Result<Vec<_>>>()?;
+    let scratch =
+        (0..outputs.len()).map(|i| stand_in(outputs[i], output_clashes(op, inputs, outputs, i)));
+    let scratch = scratch.collect::<Result<Vec<_>>>()?;
+    fn pairs<'a>(
+        arrays: &'a [&Array],
+        stand_ins: &'a [Option<Array>],
+    ) -> impl Iterator<Item = (&'a Array, Option<&'a Array>)> {
+        arrays.iter().copied().zip(stand_ins.iter().map(Option::as_ref))
+    }
+    let [own_inputs, own_outputs] = [pairs(inputs, &copies), pairs(outputs, &scratch)]
+        .map(|pairs| pairs.map(|(array, stand_in)| stand_in.unwrap_or(array)).collect::<Vec<_>>());
+
+    let held = claims.hold();
+    // SAFETY: the operands are held, and nothing else knows the stand-ins.
+    pairs(inputs, &copies)
+        .for_each(|(from, to)| to.into_iter().for_each(|to| unsafe { transfer(from, to) }));
+    let held = (!op.config.has(Traits::REENTRANT)).then_some(held);
+    run(op, &own_inputs, &own_outputs, unused);
+    let _held = held.unwrap_or_else(|| claims.hold());
+    // SAFETY: as above.
+    pairs(outputs, &scratch)
+        .for_each(|(to, from)| from.into_iter().for_each(|from| unsafe { transfer(from, to) }));
+    Ok(())
+}
+
+/// Copies the bytes, or passes an error on and leaves the old contents.
+///
+/// # Safety
+/// The caller must hold both arrays.
+unsafe fn transfer(from: &Array, to: &Array) {
+    assert_eq!(from.bytes(), to.bytes());
+    if let Some(failure) = Failure::of(from) {
+        return failure.spoil(to);
+    }
+    mark_written(to);
+    // SAFETY: both have that many bytes, and the caller keeps others away.
+    unsafe { std::ptr::copy(from.data(), to.data(), to.bytes()) };
+}
+
+/// Copies between arrays of one size and type, which may overlap.
+pub(crate) fn copy(from: &Array, to: &Array) {
+    let _held = Claims::new([(from, false), (to, true)].into_iter()).hold();
+    // SAFETY: both are held.
+    unsafe { transfer(from, to) }
+}
+
+fn run(op: &Prepared, inputs: &[&Array], outputs: &[&Array], unused: &[bool]) {
+    let inherited = inputs.iter().find_map(|input| Failure::of(input));
+    let failure = inherited.or_else(|| {
+        outputs.iter().for_each(|output| mark_written(output));
+        call_kernel(op, inputs, outputs, unused).err().map(Failure::new)
+    });
+    if let Some(failure) = failure {
+        outputs.iter().copied().chain(mutated(op, inputs)).for_each(|array| failure.spoil(array));
+    }
+}
+
+fn lend(array: &Array, writable: bool, unused: bool) -> Tensor<'_> {
+    let flags =
+        TensorFlags::NONE.with(TensorFlags::WRITABLE, writable).with(TensorFlags::UNUSED, unused);
+    Tensor {
+        data: array.data(),
+        shape: array.shape().into(),
+        dtype: array.dtype(),
+        device: array.device(),
+        flags,
+    }
+}
+
+fn call_kernel(
+    op: &Prepared,
+    inputs: &[&Array],
+    outputs: &[&Array],
+    unused: &[bool],
+) -> Result<()> {
+    let lent_inputs: SmallVec<[Tensor; 4]> = inputs
+        .iter()
+        .enumerate()
+        .map(|(i, input)| lend(input, op.config.mutates(i), false))
+        .collect();
+    let lent_outputs: SmallVec<[Tensor; 4]> = outputs
+        .iter()
+        .enumerate()
+        .map(|(i, output)| lend(output, true, unused.get(i) == Some(&true)))
+        .collect();
+    let is_reentrant = op.config.has(Traits::REENTRANT);
+    let operands = Operands { inputs, outputs, is_reentrant, lent: RefCell::default() };
+    let device = outputs.first().map_or(Device::CPU, |output| output.device());
+    let call = KernelCall {
+        inputs: lent_inputs[..].into(),
+        outputs: lent_outputs[..].into(),
+        mode: op.mode,
+        random_key: if op.config.has(Traits::RANDOM) { random::next_key(device) } else { [0; 2] },
+        frame: Frame((&raw const operands).cast()),
+    };
+    // SAFETY: the arrays are held or belong to a callback, and overlap only as the kernel allows.
+    let run = || unsafe { op.run(&call) };
+    if is_reentrant { crate::mode::unrecorded(op.mode.has(Mode::TRAINING), run) } else { run() }
+}

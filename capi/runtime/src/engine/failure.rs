@@ -1,0 +1,79 @@
+//! Errors of kernels. Each array that one has spoiled raises it once, when it is first read.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use remx_abi::{Error, Result};
+
+use crate::array::{Array, Storage};
+
+pub(crate) struct Failure {
+    error: Error,
+    /// Some array has raised it, so `wait_all` does not.
+    seen: AtomicBool,
+    /// `wait_all` has raised it, so no array does.
+    cleared: AtomicBool,
+}
+
+thread_local! {
+    /// This thread's failures. One that no array holds any more concerns nobody.
+    static FAILURES: RefCell<Vec<Weak<Failure>>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Failure {
+    pub fn new(error: Error) -> Arc<Self> {
+        let failure = Arc::new(Self { error, seen: false.into(), cleared: false.into() });
+        FAILURES.with_borrow_mut(|failures| {
+            if failures.len() == failures.capacity() {
+                failures.retain(|failure| failure.strong_count() > 0);
+            }
+            failures.push(Arc::downgrade(&failure));
+        });
+        failure
+    }
+
+    /// The failure that has spoiled an array, if it still counts.
+    pub fn of(array: &Array) -> Option<Arc<Self>> {
+        array
+            .storage()
+            .failure
+            .lock()
+            .as_ref()
+            .filter(|failure| !failure.cleared.load(Relaxed))
+            .cloned()
+    }
+
+    pub fn spoil(self: &Arc<Self>, array: &Array) {
+        *array.storage().failure.lock() = Some(self.clone());
+    }
+}
+
+/// Returns a storage's error, once.
+pub(crate) fn raise(storage: &Storage) -> Result<()> {
+    match storage.failure.lock().take() {
+        Some(failure) if !failure.cleared.load(Relaxed) => {
+            failure.seen.store(true, Relaxed);
+            Err(failure.error.clone())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// New contents end an error, unless other parts of the storage keep the old ones.
+pub(crate) fn mark_written(array: &Array) {
+    if array.fills_storage() {
+        *array.storage().failure.lock() = None;
+    }
+}
+
+/// Raises the first of the calling thread's unseen errors, and clears them all. That thread's work
+/// is already done, because it ran when it was called.
+pub fn wait_all() -> Result<()> {
+    let failures = FAILURES.take();
+    let unseen =
+        failures.iter().filter_map(Weak::upgrade).filter(|failure| !failure.seen.load(Relaxed));
+    let unseen: Vec<_> = unseen.collect();
+    unseen.iter().for_each(|failure| failure.cleared.store(true, Relaxed));
+    unseen.first().map_or(Ok(()), |failure| Err(failure.error.clone()))
+}

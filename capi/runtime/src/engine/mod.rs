@@ -1,0 +1,12 @@
+//! Runs kernels on the caller's thread, in order with other threads, with errors deferred.
+
+mod execute;
+mod failure;
+pub(crate) mod fork;
+mod locks;
+pub mod random;
+pub mod threads;
+
+pub(crate) use execute::{Operands, copy, execute};
+pub use failure::wait_all;
+pub(crate) use failure::{Failure, mark_written, raise};

@@ -1,0 +1,199 @@
+//! The one thread pool. The caller of a loop works too, and never waits for a worker to wake up.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+use remx_abi::{Error, Result, Task};
+
+/// How long a worker stays hot after a loop. It spans the frontend's gaps between short kernels.
+const LINGER: Duration = Duration::from_micros(300);
+const MAX_THREADS: usize = 1024;
+
+/// `OMP_NUM_THREADS`, or as many as the CPU affinity and the container's quota allow.
+pub fn thread_count() -> usize {
+    static COUNT: OnceLock<usize> = OnceLock::new();
+    *COUNT.get_or_init(|| {
+        let setting = std::env::var("OMP_NUM_THREADS").unwrap_or_default();
+        let asked = setting.split(',').next().and_then(|count| count.trim().parse().ok());
+        let available = || std::thread::available_parallelism().ok();
+        asked.or_else(available).map_or(1, std::num::NonZero::get).min(MAX_THREADS)
+    })
+}
+
+struct Job {
+    task: Task,
+    count: usize,
+    next: AtomicUsize,
+    done: AtomicUsize,
+    failed: AtomicBool,
+    error: Mutex<Option<Error>>,
+}
+
+// SAFETY: a task may run on any thread, and only runs for an index that its caller waits for.
+unsafe impl Send for Job {}
+// SAFETY: as above.
+unsafe impl Sync for Job {}
+
+thread_local! {
+    static IN_TASK: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Job {
+    fn work(&self) {
+        let outer = IN_TASK.replace(true);
+        while let index = self.next.fetch_add(1, Relaxed)
+            && index < self.count
+        {
+            // SAFETY: the caller of the loop waits until this index is done.
+            let run = || unsafe { (self.task.run)(self.task.context, index) }.into_result();
+            if !self.failed.load(Relaxed)
+                && let Err(error) = run()
+            {
+                self.failed.store(true, Relaxed);
+                self.error.lock().get_or_insert(error);
+            }
+            self.done.fetch_add(1, Release);
+        }
+        IN_TASK.set(outer);
+    }
+}
+
+struct Pool {
+    workers: rayon::ThreadPool,
+    /// The latest loop. One that it displaces is finished by the threads that are already on it.
+    job: ArcSwapOption<Job>,
+    published: AtomicUsize,
+    awake: AtomicUsize,
+}
+
+static POOL: AtomicPtr<Pool> = AtomicPtr::new(std::ptr::null_mut());
+
+/// A forked child has none of the workers, so it starts a new pool when it needs one.
+pub(super) fn abandon_pool() {
+    POOL.store(std::ptr::null_mut(), Release);
+}
+
+/// Spins until `ready`, for at most `limit`.
+fn spin_until(limit: Duration, ready: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while start.elapsed() < limit {
+        for _ in 0..128 {
+            if ready() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        std::thread::yield_now();
+    }
+    ready()
+}
+
+impl Pool {
+    /// None if the system refuses to start threads.
+    fn get() -> Option<&'static Self> {
+        if POOL.load(Acquire).is_null() {
+            let builder = rayon::ThreadPoolBuilder::new().num_threads(thread_count() - 1);
+            let workers = builder.thread_name(|index| format!("remx-{index}")).build().ok()?;
+            let pool = Self { workers, job: None.into(), published: 0.into(), awake: 0.into() };
+            let pool = Box::into_raw(Box::new(pool));
+            if POOL.compare_exchange(std::ptr::null_mut(), pool, AcqRel, Acquire).is_err() {
+                // SAFETY: another thread was first, so this box was never shared.
+                drop(unsafe { Box::from_raw(pool) });
+            }
+        }
+        // SAFETY: a pool that has been shared is never freed.
+        unsafe { POOL.load(Acquire).as_ref() }
+    }
+
+    fn publish(&'static self, job: &Arc<Job>) {
+        self.job.store(Some(job.clone()));
+        self.published.fetch_add(1, Release);
+        let wanted = (job.count - 1).min(thread_count() - 1);
+        for _ in self.awake.fetch_max(wanted, Relaxed)..wanted {
+            self.workers.spawn(|| self.serve());
+        }
+    }
+
+    fn serve(&self) {
+        let mut seen = 0;
+        while spin_until(LINGER, || self.published.load(Acquire) != seen) {
+            seen = self.published.load(Acquire);
+            self.job.load_full().iter().for_each(|job| job.work());
+        }
+        self.awake.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Runs `task` for each index below `count`. A nested loop runs on its own thread.
+///
+/// # Safety
+/// The task must be safe to run from several threads at once until this returns.
+pub(crate) unsafe fn parallel_for(count: usize, task: Task) -> Result<()> {
+    let job = Arc::new(Job {
+        task,
+        count,
+        next: 0.into(),
+        done: 0.into(),
+        failed: false.into(),
+        error: None.into(),
+    });
+    if count > 1
+        && thread_count() > 1
+        && !IN_TASK.get()
+        && let Some(pool) = Pool::get()
+    {
+        pool.publish(&job);
+    }
+    job.work();
+    while !spin_until(Duration::from_millis(2), || job.done.load(Acquire) == count) {
+        std::thread::sleep(Duration::from_micros(50));
+    }
+    job.error.lock().take().map_or(Ok(()), Err)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::c_void;
+
+    use remx_abi::{Outcome, ensure, guard};
+
+    use super::*;
+
+    type Body<'a> = &'a (dyn Fn(usize) -> Result<()> + Sync);
+
+    fn run(count: usize, body: Body) -> Result<()> {
+        unsafe extern "C" fn call(context: *const c_void, index: usize) -> Outcome<()> {
+            // SAFETY: the context is the body below.
+            guard(|| unsafe { (*context.cast::<Body>())(index) })
+        }
+        // SAFETY: the body is `Sync`.
+        unsafe { parallel_for(count, Task { context: (&raw const body).cast(), run: call }) }
+    }
+
+    #[test]
+    fn nested_loops_from_many_threads_run_each_index_once() {
+        let check = || {
+            for outer in 0..60 {
+                let visits: Vec<AtomicUsize> = (0..outer * 3).map(|_| 0.into()).collect();
+                let visit = |index: usize| Ok(_ = visits[index].fetch_add(1, Relaxed));
+                run(outer, &|i| run(3, &|j| visit(i * 3 + j))).unwrap();
+                assert!(visits.iter().all(|count| count.load(Relaxed) == 1));
+            }
+        };
+        std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(check)));
+    }
+
+    #[test]
+    fn an_error_in_a_task_reaches_the_caller() {
+        let outcome = run(100, &|index| {
+            ensure!(index != 57, "task {index} failed");
+            Ok(())
+        });
+        assert_eq!(outcome.unwrap_err().message(), "task 57 failed");
+    }
+}

@@ -1,0 +1,176 @@
+//! Plans a graph's memory, and runs it.
+//!
+//! A value is allocated when its node runs and goes back to the pool after its last reader. A
+//! reshape shares its input's memory, and a kernel that works in place takes over a dying input.
+//! A run keeps nothing in the plan, so one plan serves many threads at once.
+
+use remx_abi::{Device, Result, Traits};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use super::{Graph, Node, Value};
+use crate::array::Array;
+use crate::engine;
+use crate::op::Prepared;
+
+struct Step {
+    node: Node,
+    /// Its first output is a view of its first input, and the kernel does not run.
+    is_view: bool,
+    unused: Vec<bool>,
+    /// The values that nothing after this step needs.
+    releases: Vec<Value>,
+}
+
+pub(crate) struct Plan {
+    steps: Vec<Step>,
+    value_count: usize,
+    outputs: Vec<Value>,
+    /// For each output, the value whose memory it has, unless an input or an earlier output has it.
+    own_memory: Vec<Option<Value>>,
+}
+
+impl Plan {
+    pub fn new(graph: &Graph) -> Self {
+        let mut graph = graph.expanded(Prepared::expansion);
+        let used = graph.prune();
+        let value_count = graph.specs.len();
+        let mut is_mutated = vec![false; value_count];
+        for node in &graph.nodes {
+            node.op.config.mutated.iter().for_each(|&input| is_mutated[node.inputs[input]] = true);
+        }
+        let mut owners: Vec<Value> = (0..value_count).collect();
+        let mut steps = Vec::new();
+        for node in graph.nodes {
+            let unused: Vec<bool> = node.outputs.iter().map(|&value| !used[value]).collect();
+            let is_view = match (node.inputs.first(), node.outputs.first()) {
+                (Some(&input), Some(&output)) if node.op.config.has(Traits::SAME_BYTES) => {
+                    let (from, to) = (&graph.specs[input], &graph.specs[output]);
+                    (from.size(), from.dtype()) == (to.size(), to.dtype())
+                        && !(is_mutated[input]
+                            || is_mutated[output]
+                            || unused[1..].contains(&false))
+                }
+                _ => false,
+            };
+            if is_view {
+                owners[node.outputs[0]] = owners[node.inputs[0]];
+            }
+            steps.push(Step { node, is_view, unused, releases: Vec::new() });
+        }
+
+        let mut needed_later: FxHashSet<Value> = graph.outputs.iter().copied().collect();
+        for step in steps.iter_mut().rev() {
+            let touched = step.node.inputs.iter().chain(&step.node.outputs).copied();
+            step.releases = touched.filter(|&value| needed_later.insert(value)).collect();
+        }
+        let mut claimed = FxHashSet::default();
+        let own = |&value: &Value| {
+            Some(owners[value]).filter(|&owner| owner >= graph.input_count && claimed.insert(owner))
+        };
+        Self {
+            own_memory: graph.outputs.iter().map(own).collect(),
+            steps,
+            value_count,
+            outputs: graph.outputs,
+        }
+    }
+
+    /// Computes the outputs. The first `private` share memory with no input and with none of the
+    /// others, and those with a destination are written there. An input that the caller holds no
+    /// other reference to may be overwritten.
+    pub fn run(
+        &self,
+        inputs: Vec<Array>,
+        destinations: &[Option<Array>],
+        private: usize,
+        device: Device,
+    ) -> Result<Vec<Array>> {
+        let direct = are_apart(&inputs, destinations);
+        let mut values: Vec<Option<Array>> = inputs.into_iter().map(Some).collect();
+        values.resize(self.value_count, None);
+        for (destination, owner) in destinations.iter().zip(&self.own_memory).filter(|_| direct) {
+            if let (Some(destination), Some(owner)) = (destination, *owner) {
+                values[owner] = Some(destination.clone());
+            }
+        }
+        for step in &self.steps {
+            step.run(&mut values, device)?;
+            step.releases.iter().for_each(|&value| values[value] = None);
+        }
+
+        let destination = |index: usize| destinations.get(index).and_then(Option::as_ref);
+        let collect = |(index, &value): (usize, &Value)| {
+            let output = computed(&values, value);
+            let must_be_private =
+                if destination(index).is_some() { !direct } else { index < private };
+            if must_be_private && self.own_memory[index].is_none() {
+                output.duplicate()
+            } else {
+                Ok(output.clone())
+            }
+        };
+        let mut outputs =
+            self.outputs.iter().enumerate().map(collect).collect::<Result<Vec<_>>>()?;
+        for (index, output) in outputs.iter_mut().enumerate() {
+            if let Some(destination) =
+                destination(index).filter(|destination| !destination.is_same(output))
+            {
+                engine::copy(output, destination);
+                *output = destination.clone();
+            }
+        }
+        Ok(outputs)
+    }
+}
+
+/// Whether the destinations can be written before the inputs have been read.
+fn are_apart(inputs: &[Array], destinations: &[Option<Array>]) -> bool {
+    let mut written = FxHashSet::default();
+    destinations.iter().flatten().all(|destination| written.insert(destination.storage_id()))
+        && (written.is_empty() || !inputs.iter().any(|input| written.contains(&input.storage_id())))
+}
+
+fn computed(values: &[Option<Array>], value: Value) -> &Array {
+    values[value].as_ref().expect("a value is computed before it is read")
+}
+
+impl Step {
+    fn run(&self, values: &mut [Option<Array>], device: Device) -> Result<()> {
+        let Node { op, inputs, outputs } = &self.node;
+        if self.is_view {
+            values[outputs[0]] = Some(computed(values, inputs[0]).view(0, op.outputs[0].shape())?);
+            return Ok(());
+        }
+        for (&output, spec) in outputs.iter().zip(&op.outputs) {
+            let is_spare = |&(index, &input): &(usize, &Value)| {
+                let array = computed(values, input);
+                array.is_unique()
+                    && array.has_spec(spec)
+                    && array.device() == device
+                    && !op.config.mutates(index)
+                    && self.releases.contains(&input)
+            };
+            let spare = || {
+                inputs
+                    .iter()
+                    .enumerate()
+                    .find(is_spare)
+                    .map(|(_, &input)| computed(values, input).clone())
+            };
+            values[output] = Some(match &values[output] {
+                Some(destination) => destination.view(0, spec.shape())?,
+                None => match op.works_in_place().then(spare).flatten() {
+                    Some(input) => input,
+                    None => {
+                        Array::for_spec(spec, device).map_err(|error| op.config.blame(error))?
+                    }
+                },
+            });
+        }
+        let [inputs, outputs] = [inputs, outputs].map(|list| {
+            list.iter().map(|&value| computed(values, value)).collect::<SmallVec<[&Array; 6]>>()
+        });
+        engine::execute(op, &inputs, &outputs, &self.unused)
+    }
+}

@@ -1,0 +1,61 @@
+//! The host as plugins see it, and the loading of plugins.
+
+mod arrays;
+mod callbacks;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+pub use callbacks::notify_shutdown;
+use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
+use remx_abi::{Host, HostRef, Offer, Outcome, ROption, RStr, Result, Table, Task, guard};
+
+use crate::engine::{fork, threads};
+
+static TABLES: LazyLock<[Table; 2]> = LazyLock::new(|| [arrays::table(), callbacks::table()]);
+
+extern "C" fn table(name: RStr<'_>) -> ROption<Table> {
+    TABLES.iter().find(|table| name == table.name()).copied().into()
+}
+
+extern "C" fn find(kind: RStr<'_>, name: RStr<'_>) -> ROption<Offer> {
+    remx_registry::find(&kind, &name).into()
+}
+
+extern "C" fn thread_count() -> usize {
+    threads::thread_count()
+}
+
+unsafe extern "C" fn parallel_for(count: usize, task: Task) -> Outcome<()> {
+    // SAFETY: the plugin vouches for its task.
+    guard(|| unsafe { threads::parallel_for(count, task) })
+}
+
+extern "C" fn warn(message: RStr<'_>) {
+    remx_registry::warn(message);
+}
+
+static HOST: LazyLock<HostRef> = LazyLock::new(|| {
+    fork::install_handlers();
+    Host { table, find, thread_count, parallel_for, warn }.leak_into_prefix()
+});
+
+/// What `MXLoadLib` does. Our own plugins come in the same way.
+pub fn load_plugin(path: &Path) -> Result<()> {
+    remx_registry::load(path, *HOST)
+}
+
+/// Loads the `libremx_*.so` beside the host, and then each file, or each folder's `*.so`, in
+/// `REMX_PLUGIN_PATH`.
+pub fn load_installed_plugins(host: &Path) -> Result<()> {
+    let mut paths = remx_registry::plugins_in(host.parent().unwrap_or(host), "libremx_")?;
+    let listed = std::env::var_os("REMX_PLUGIN_PATH").unwrap_or_default();
+    // To a shell an empty item means the working directory, which is never searched.
+    for path in std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()) {
+        match path.is_dir() {
+            true => paths.extend(remx_registry::plugins_in(&path, "")?),
+            false => paths.push(path),
+        }
+    }
+    paths.iter().try_for_each(|path| load_plugin(path))
+}

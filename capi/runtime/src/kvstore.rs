@@ -1,0 +1,84 @@
+//! A key-value store that a plugin provides.
+
+use remx_abi::{
+    KvStoreRef, NamedTable, Object, Outcome, RSlice, Result, StoreEntry, Updater, error,
+};
+
+use crate::handle::Boxed;
+
+pub struct KvStore {
+    kind: String,
+    table: KvStoreRef,
+    state: Object,
+}
+
+impl Boxed for KvStore {
+    const KIND: &'static str = "KVStoreHandle";
+}
+
+/// What to do with some keys and their arrays.
+#[derive(Clone, Copy)]
+pub enum Transfer {
+    Init,
+    Push,
+    Pull,
+}
+
+impl KvStore {
+    pub fn create(kind: &str) -> Result<Self> {
+        let kind = kind.to_lowercase();
+        let offer = remx_registry::find(KvStoreRef::NAME, &kind).ok_or_else(|| {
+            let known: Vec<&str> = remx_registry::offers(KvStoreRef::NAME)
+                .iter()
+                .map(|offer| offer.name.as_str())
+                .collect();
+            error!(
+                "no loaded plugin has a key-value store '{kind}'; there are: {}",
+                known.join(", ")
+            )
+        })?;
+        let table: KvStoreRef = offer.table.open()?;
+        // SAFETY: the item belongs to the table.
+        let state = unsafe { table.create()(offer.item) }.into_result()?;
+        Ok(Self { kind, table, state })
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    fn blame<T>(&self, outcome: Outcome<T>) -> Result<T> {
+        outcome
+            .into_result()
+            .map_err(|error| error.within(format_args!("key-value store '{}'", self.kind)))
+    }
+
+    /// # Safety
+    /// The entries' handles must be valid.
+    pub unsafe fn transfer(&self, transfer: Transfer, entries: &[StoreEntry]) -> Result<()> {
+        let function = match transfer {
+            Transfer::Init => self.table.init(),
+            Transfer::Push => self.table.push(),
+            Transfer::Pull => self.table.pull(),
+        };
+        // SAFETY: the state belongs to the table, and the caller vouches for the handles.
+        let call = || unsafe { function(&self.state, RSlice::from(entries)) };
+        self.blame(crate::mode::unrecorded(crate::mode::is_training(), call))
+    }
+
+    pub fn set_updater(&self, updater: Updater) -> Result<()> {
+        // SAFETY: the state belongs to the table.
+        self.blame(unsafe { self.table.set_updater()(&self.state, updater) })
+    }
+
+    /// This worker's rank, and the number of workers.
+    pub fn group(&self) -> Result<[u32; 2]> {
+        // SAFETY: the state belongs to the table.
+        self.blame(unsafe { self.table.group()(&self.state) })
+    }
+
+    pub fn barrier(&self) -> Result<()> {
+        // SAFETY: the state belongs to the table.
+        self.blame(unsafe { self.table.barrier()(&self.state) })
+    }
+}

@@ -1,0 +1,19 @@
+//! Everything between the C API and the plugins. It knows no operator by name.
+
+pub mod array;
+pub mod autograd;
+mod cache;
+pub mod cached_op;
+pub mod eager;
+pub mod engine;
+pub mod executor;
+pub mod files;
+mod graph;
+pub mod handle;
+pub mod host;
+pub mod iterator;
+pub mod kvstore;
+pub mod mode;
+mod op;
+pub mod symbol;
+pub mod views;

@@ -1,0 +1,127 @@
+//! An operator with its parameters parsed.
+
+use std::sync::Arc;
+
+use remx_abi::{Attr, Error, Instance, Port, PortFlags, Result, Traits, ensure, error};
+use remx_registry::{Operator, Slot};
+
+use crate::symbol::attrs::is_parameter;
+
+/// An operator that a user may name.
+pub(crate) fn by_name(name: &str) -> Result<&'static Slot> {
+    let slot = remx_registry::slot(name).filter(|slot| !slot.operator().schema.internal);
+    slot.ok_or_else(|| {
+        error!("there is no operator {name}; if a plugin provides it, load that first")
+    })
+}
+
+/// The operator that does one of the runtime's own jobs.
+pub(crate) fn by_role(role: &str) -> Result<&'static Slot> {
+    remx_registry::by_role(role).ok_or_else(|| {
+        error!(
+            "no loaded plugin has an operator for the role '{role}'; is libremx_tensor.so missing?"
+        )
+    })
+}
+
+pub(crate) struct Config {
+    pub slot: &'static Slot,
+    pub operator: &'static Operator,
+    pub attrs: Vec<Attr>,
+    pub instance: Instance,
+    /// How many of the outputs the user sees.
+    pub visible: usize,
+    /// The indices of the inputs that it may change.
+    pub mutated: Vec<usize>,
+}
+
+impl Config {
+    /// From a user's attributes. `input_count` sets a variadic operator's count if they do not.
+    pub fn from_user<'a>(
+        slot: &'static Slot,
+        attrs: impl IntoIterator<Item = (&'a str, &'a str)>,
+        input_count: Option<usize>,
+    ) -> Result<Arc<Self>> {
+        let attrs = attrs.into_iter().filter(|(key, _)| is_parameter(key));
+        Self::new(slot, attrs.map(|(key, value)| Attr::new(key, value)).collect(), input_count)
+    }
+
+    pub fn new(
+        slot: &'static Slot,
+        mut attrs: Vec<Attr>,
+        input_count: Option<usize>,
+    ) -> Result<Arc<Self>> {
+        let operator = slot.operator();
+        let count_key = &operator.schema.count_parameter;
+        if let Some(count) = input_count
+            && !count_key.is_empty()
+            && !attrs.iter().any(|attr| attr.key == *count_key)
+        {
+            attrs.push(Attr::new(count_key.as_str(), count.to_string()));
+        }
+        // SAFETY: the item belongs to the table.
+        let instance = unsafe { operator.table.configure()(operator.item, attrs[..].into()) };
+        let instance = instance.into_result().map_err(|error| error.within(operator.name))?;
+        let visible =
+            instance.outputs.iter().take_while(|port| !port.flags.has(PortFlags::HIDDEN)).count();
+        let is_mutated = |&index: &usize| instance.inputs[index].flags.has(PortFlags::MUTATED);
+        let mutated = (0..instance.inputs.len()).filter(is_mutated).collect();
+        Ok(Arc::new(Self { slot, operator, attrs, instance, visible, mutated }))
+    }
+
+    /// Itself, or its successor if a plugin has replaced the operator.
+    pub fn current(self: &Arc<Self>) -> Result<Arc<Self>> {
+        if std::ptr::eq(self.slot.operator(), self.operator) {
+            return Ok(self.clone());
+        }
+        let successor = Self::new(self.slot, self.attrs.clone(), None)?;
+        let fits =
+            successor.inputs().len() == self.inputs().len() && successor.visible == self.visible;
+        ensure!(fits, "{} was replaced by an operator with other inputs or outputs", self.name());
+        Ok(successor)
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.operator.name
+    }
+
+    pub fn blame(&self, error: Error) -> Error {
+        error.within(self.name())
+    }
+
+    pub fn has(&self, flag: Traits) -> bool {
+        self.instance.traits.has(flag)
+    }
+
+    pub fn inputs(&self) -> &[Port] {
+        &self.instance.inputs
+    }
+
+    /// The hidden ones too.
+    pub fn outputs(&self) -> &[Port] {
+        &self.instance.outputs
+    }
+
+    pub fn mutates(&self, input: usize) -> bool {
+        self.instance.inputs[input].flags.has(PortFlags::MUTATED)
+    }
+
+    pub fn check_input_count(&self, given: usize) -> Result<()> {
+        let names = || {
+            self.inputs()
+                .iter()
+                .take(8)
+                .map(|port| port.name.as_str())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let count = self.inputs().len();
+        ensure!(
+            given == count,
+            "{} takes {count} inputs ({}), but got {given}",
+            self.name(),
+            names()
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,9 @@
+//! An operator on its way to a kernel: first with its parameters, then with its shapes and types.
+
+mod config;
+mod fact;
+mod prepared;
+
+pub(crate) use config::{Config, by_name, by_role};
+pub(crate) use fact::{Fact, to_known, to_partial};
+pub(crate) use prepared::Prepared;

@@ -1,0 +1,186 @@
+//! An operator for inputs of known shapes and types, with its kernel chosen.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use remx_abi::{
+    ANY_EXPRESSION, DType, DeviceKind, KernelCall, KernelFlags, KernelRef, KernelRequest, Mode,
+    PreparedKernel, Result, Spec, Traits, ensure, error,
+};
+
+use super::{Config, Fact, to_known, to_partial};
+use crate::array::checked_bytes;
+use crate::graph::{self, Gradient, Recipe};
+
+pub(crate) struct Prepared {
+    pub config: Arc<Config>,
+    pub mode: Mode,
+    pub inputs: Vec<Spec>,
+    /// The hidden ones too.
+    pub outputs: Vec<Spec>,
+    /// The body of a composition.
+    pub body: Option<Recipe>,
+    /// A backend's kernel, which overrides the operator's own body.
+    kernel: Option<(KernelRef, PreparedKernel)>,
+    /// By which inputs want one.
+    gradients: Mutex<Vec<(Vec<bool>, Arc<Gradient>)>>,
+}
+
+/// Applies a rule until the outputs are known or nothing changes.
+fn settle<F: Fact>(
+    config: &Config,
+    mode: Mode,
+    mut inputs: Vec<F>,
+    mut outputs: Vec<F>,
+) -> Result<Vec<F>> {
+    loop {
+        let before = outputs.clone();
+        F::infer(config, mode, &mut inputs, &mut outputs)?;
+        if outputs.iter().all(F::is_complete) || outputs == before {
+            return Ok(outputs);
+        }
+    }
+}
+
+impl Prepared {
+    /// `given` says what the first outputs must be, where the caller knows.
+    pub fn new(
+        config: Arc<Config>,
+        mode: Mode,
+        inputs: Vec<Spec>,
+        given: &[Option<Spec>],
+    ) -> Result<Arc<Self>> {
+        config.check_input_count(inputs.len())?;
+        let mut op = Self {
+            config,
+            mode,
+            inputs,
+            outputs: Vec::new(),
+            body: None,
+            kernel: None,
+            gradients: Mutex::default(),
+        };
+        op.complete(given).map_err(|error| op.config.blame(error))?;
+        Ok(Arc::new(op))
+    }
+
+    fn complete(&mut self, given: &[Option<Spec>]) -> Result<()> {
+        let (config, count) = (&self.config, self.config.outputs().len());
+        ensure!(given.len() <= count, "it has {count} outputs, not {}", given.len());
+        let hints = || (0..count).map(|index| given.get(index).and_then(Option::as_ref));
+        let types = hints().map(|hint| hint.map_or(DType::UNKNOWN, Spec::dtype)).collect();
+        let shapes = hints()
+            .map(|hint| hint.map_or(Fact::UNKNOWN, |spec| to_partial(spec.shape())))
+            .collect();
+        let input_shapes = self.inputs.iter().map(|spec| to_partial(spec.shape())).collect();
+        let mut shapes = settle(config, self.mode, input_shapes, shapes)?;
+        let types =
+            settle(config, self.mode, self.inputs.iter().map(Spec::dtype).collect(), types)?;
+
+        if config.has(Traits::TRACED_SHAPES) {
+            let body = graph::trace_body(config, self.mode, &self.inputs, &[])?;
+            for (shape, traced) in
+                shapes.iter_mut().zip(body.output_specs()).filter(|(shape, _)| shape.is_none())
+            {
+                *shape = to_partial(traced.shape());
+            }
+            self.body = Some(body);
+        }
+        for ((port, shape), dtype) in config.outputs().iter().zip(&shapes).zip(types) {
+            let shape =
+                to_known(shape).ok_or_else(|| error!("cannot infer the shape of {}", port.name))?;
+            // As in MXNet, a type that nothing decides is float32.
+            let dtype = if dtype == DType::UNKNOWN { DType::F32 } else { dtype };
+            checked_bytes(&shape, dtype)?;
+            self.outputs.push(Spec::new(&shape, dtype));
+        }
+        for (hint, output) in hints().zip(&self.outputs) {
+            ensure!(
+                hint.is_none_or(|hint| hint == output),
+                "its rules changed an output that was given"
+            );
+        }
+        if config.has(Traits::COMPOSITION) && self.body.is_none() {
+            self.body = Some(graph::trace_body(config, self.mode, &self.inputs, &self.outputs)?);
+        }
+        for (made, output) in self.body.iter().flat_map(Recipe::output_specs).zip(&self.outputs) {
+            ensure!(made == output, "its body gives {made}, but the output is {output}");
+        }
+        self.kernel = self.choose_kernel()?;
+        Ok(())
+    }
+
+    fn choose_kernel(&self) -> Result<Option<(KernelRef, PreparedKernel)>> {
+        let Config { operator, attrs, instance, mutated, .. } = &*self.config;
+        // A kernel that was written for an operator since replaced must not run in its place.
+        let mut kernels = remx_registry::kernels(operator.name);
+        kernels.retain(|kernel| kernel.priority > operator.priority);
+        let mut expression = None;
+        if self.config.has(Traits::EXPRESSION) {
+            let dtypes: Vec<DType> = self.inputs.iter().map(Spec::dtype).collect();
+            // SAFETY: the state belongs to the table.
+            expression = Some(
+                unsafe { operator.table.expression()(&instance.state, dtypes[..].into()) }
+                    .into_result()?,
+            );
+            kernels.extend(remx_registry::kernels(ANY_EXPRESSION));
+        }
+        let request = KernelRequest {
+            attrs: attrs[..].into(),
+            inputs: self.inputs[..].into(),
+            outputs: self.outputs[..].into(),
+            mode: self.mode,
+            device: DeviceKind::CPU,
+            expression: expression.as_ref().into(),
+            mutated: mutated[..].into(),
+        };
+        for kernel in kernels {
+            // SAFETY: the item belongs to the table.
+            let taken = unsafe { kernel.table.prepare()(kernel.item, &request) }.into_result()?;
+            if let Some(prepared) = taken.into_option() {
+                return Ok(Some((kernel.table, prepared)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The body to run in its place, if it has no kernel.
+    pub fn expansion(&self) -> Option<&Recipe> {
+        self.body.as_ref().filter(|_| self.kernel.is_none())
+    }
+
+    /// The body to differentiate in its place, if it has no gradient of its own.
+    pub fn differentiable_expansion(&self) -> Option<&Recipe> {
+        self.body.as_ref().filter(|_| !self.config.has(Traits::GRADIENT))
+    }
+
+    pub fn works_in_place(&self) -> bool {
+        self.kernel.as_ref().is_some_and(|(_, kernel)| kernel.flags.has(KernelFlags::IN_PLACE))
+    }
+
+    /// # Safety
+    /// The tensors must be the ones that it was prepared for, and keep the promises of `Tensor`.
+    pub unsafe fn run(&self, call: &KernelCall) -> Result<()> {
+        // SAFETY: each state belongs to its table, and the caller vouches for the tensors.
+        let outcome = unsafe {
+            match &self.kernel {
+                Some((table, kernel)) => table.run()(&kernel.state, call),
+                None => self.config.operator.table.run()(&self.config.instance.state, call),
+            }
+        };
+        outcome.into_result().map_err(|error| self.config.blame(error))
+    }
+
+    pub fn gradient(&self, wanted: &[bool]) -> Result<Arc<Gradient>> {
+        if let Some((_, known)) = self.gradients.lock().iter().find(|(key, _)| key == wanted) {
+            return Ok(known.clone());
+        }
+        ensure!(self.config.has(Traits::GRADIENT), "{} has no gradient", self.config.name());
+        let traced = graph::trace_gradient(self, wanted);
+        let gradient = Arc::new(traced.map_err(|error| {
+            error.within(format_args!("the gradient of {}", self.config.name()))
+        })?);
+        self.gradients.lock().push((wanted.to_vec(), gradient.clone()));
+        Ok(gradient)
+    }
+}

@@ -1,0 +1,66 @@
+//! Writes symbol JSON in the layout of MXNet 1.9.1, so that saved files compare well.
+
+use serde_json::Value;
+
+use super::Listing;
+use super::listing::ListedNode;
+
+/// As `MXGetVersion` and `mxnet_version` give it.
+pub const MXNET_VERSION: u32 = 10901;
+
+fn list(items: impl IntoIterator<Item: ToString>) -> String {
+    format!("[{}]", items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", "))
+}
+
+fn quoted(text: &str) -> Value {
+    text.into()
+}
+
+impl Listing {
+    pub fn to_json(&self) -> String {
+        // An edge's third number counts the nodes that have mutated its variable so far.
+        let mut versions = vec![0; self.nodes.len()];
+        let mut write_node = |node: &ListedNode| {
+            let edge = |(index, &(source, output)): (usize, &(usize, usize))| {
+                let is_mutated = node.config.as_ref().is_some_and(|config| config.mutates(index));
+                versions[source] += usize::from(is_mutated && self.nodes[source].config.is_none());
+                list([source, output, versions[source]])
+            };
+            let op = node.config.as_ref().map_or("null", |config| config.name());
+            let mut fields = vec![
+                format!(r#""op": {}"#, quoted(op)),
+                format!(r#""name": {}"#, quoted(&node.name)),
+            ];
+            let attrs: Vec<String> = node
+                .attrs
+                .iter()
+                .map(|(key, value)| format!("{}: {}", quoted(key), quoted(value)))
+                .collect();
+            match &attrs[..] {
+                [] => {}
+                [only] => fields.push(format!(r#""attrs": {{{only}}}"#)),
+                _ => fields.push(format!(
+                    "\"attrs\": {{\n        {}\n      }}",
+                    attrs.join(", \n        ")
+                )),
+            }
+            fields.push(format!(r#""inputs": {}"#, list(node.inputs.iter().enumerate().map(edge))));
+            format!("    {{\n      {}\n    }}", fields.join(", \n      "))
+        };
+        let nodes: Vec<String> = self.nodes.iter().map(&mut write_node).collect();
+        let fields = [
+            format!("\"nodes\": [\n{}\n  ]", nodes.join(", \n")),
+            format!(
+                r#""arg_nodes": {}"#,
+                list(self.variables().iter().map(|variable| variable.node))
+            ),
+            format!(r#""node_row_ptr": {}"#, list(&self.starts)),
+            format!(
+                r#""heads": {}"#,
+                list(self.heads.iter().map(|&(node, output)| list([node, output, 0])))
+            ),
+            format!(r#""attrs": {{"mxnet_version": ["int", {MXNET_VERSION}]}}"#),
+        ];
+        format!("{{\n  {}\n}}", fields.join(", \n  "))
+    }
+}

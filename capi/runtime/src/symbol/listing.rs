@@ -1,0 +1,151 @@
+//! A symbol as a numbered list that no later change reaches.
+
+use std::fmt;
+use std::sync::Arc;
+
+use remx_abi::{Error, Result};
+use rustc_hash::FxHashMap;
+
+use super::{Attrs, Label, Output, Symbol};
+use crate::op::Config;
+
+/// The index of a node, and of one of its outputs.
+pub(crate) type Edge = (usize, usize);
+
+#[derive(Clone)]
+pub(crate) struct ListedNode {
+    pub name: String,
+    pub attrs: Attrs,
+    /// None for a variable.
+    pub config: Option<Arc<Config>>,
+    pub inputs: Vec<Edge>,
+}
+
+impl ListedNode {
+    pub fn blame(&self, error: Error) -> Error {
+        error.within(format_args!("in node '{}'", self.name))
+    }
+}
+
+/// Each node stands after its inputs. The outputs of all nodes, in order, are its *entries*.
+#[derive(Clone)]
+pub struct Listing {
+    pub(crate) nodes: Vec<ListedNode>,
+    pub(crate) heads: Vec<Edge>,
+    /// The first entry of each node, and then the number of entries.
+    pub(super) starts: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    /// Whether an operator mutates it.
+    pub is_auxiliary: bool,
+    pub(super) node: usize,
+}
+
+impl Symbol {
+    pub fn listing(&self) -> Listing {
+        let nodes = self.nodes();
+        let places: FxHashMap<_, _> = nodes.iter().map(Arc::as_ptr).zip(0..).collect();
+        let edges = |outputs: &[Output]| {
+            outputs
+                .iter()
+                .map(|output| (places[&Arc::as_ptr(&output.node)], output.index))
+                .collect()
+        };
+        let list = |node: &Arc<super::Node>| {
+            let Label { name, attrs, config } = node.label.read().clone();
+            ListedNode { name, attrs, config, inputs: edges(&node.inputs) }
+        };
+        Listing::new(nodes.iter().map(list).collect(), edges(&self.outputs))
+    }
+}
+
+impl Listing {
+    fn new(nodes: Vec<ListedNode>, heads: Vec<Edge>) -> Self {
+        let mut starts = vec![0];
+        for node in &nodes {
+            starts.push(
+                starts[starts.len() - 1]
+                    + node.config.as_ref().map_or(1, |config| config.outputs().len()),
+            );
+        }
+        Self { nodes, heads, starts }
+    }
+
+    /// Refuses a symbol with an operator that has not been given its inputs.
+    pub fn complete(self) -> Result<Self> {
+        for node in &self.nodes {
+            if let Some(config) = &node.config {
+                config.check_input_count(node.inputs.len()).map_err(|error| node.blame(error))?;
+            }
+        }
+        Ok(self)
+    }
+
+    /// With each operator that a plugin has since replaced configured anew.
+    pub(crate) fn with_current_operators(&self) -> Result<Self> {
+        let update = |node: &ListedNode| {
+            let config = node
+                .config
+                .as_ref()
+                .map(Config::current)
+                .transpose()
+                .map_err(|error| node.blame(error))?;
+            Ok(ListedNode { config, ..node.clone() })
+        };
+        Ok(Self::new(self.nodes.iter().map(update).collect::<Result<_>>()?, self.heads.clone()))
+    }
+
+    pub(crate) fn entry(&self, (node, output): Edge) -> usize {
+        self.starts[node] + output
+    }
+
+    /// The arguments and the auxiliary states, mixed, in the order in which they are first used.
+    pub fn variables(&self) -> Vec<Variable> {
+        let mut is_mutated = vec![false; self.nodes.len()];
+        for node in &self.nodes {
+            let mutated = node.config.iter().flat_map(|config| &config.mutated);
+            mutated
+                .filter_map(|&input| node.inputs.get(input))
+                .for_each(|&(source, _)| is_mutated[source] = true);
+        }
+        let variables = self.nodes.iter().enumerate().filter(|(_, node)| node.config.is_none());
+        variables
+            .map(|(node, listed)| Variable {
+                name: listed.name.clone(),
+                is_auxiliary: is_mutated[node],
+                node,
+            })
+            .collect()
+    }
+}
+
+/// One line for each node, for people to read.
+impl fmt::Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let edges = |edges: &[Edge]| -> Vec<String> {
+            edges
+                .iter()
+                .map(|&(node, output)| format!("{}({output})", self.nodes[node].name))
+                .collect()
+        };
+        writeln!(f, "Symbol Outputs: {}", edges(&self.heads).join(", "))?;
+        for node in &self.nodes {
+            match &node.config {
+                None => write!(f, "Variable:{}", node.name)?,
+                Some(config) => write!(
+                    f,
+                    "Op:{}, Name={}, Inputs: {}",
+                    config.name(),
+                    node.name,
+                    edges(&node.inputs).join(", ")
+                )?,
+            }
+            node.attrs.iter().try_for_each(|(key, value)| write!(f, "\t{key}={value}"))?;
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+//! What the loaded plugins provide. Reading it takes no lock.
+
+mod custom_ops;
+mod loader;
+mod tables;
+
+pub use custom_ops::{custom_op, register_custom_op};
+pub use loader::{load, plugins_in};
+pub use tables::{Kernel, Operator, Slot, by_role, find, generation, kernels, offers, slot, slots};
+
+/// Shows a warning to the user.
+pub fn warn(message: impl std::fmt::Display) {
+    use std::io::Write;
+    // Unlike `eprintln!`, this does not panic if the stream is closed.
+    let _ = writeln!(std::io::stderr(), "remx: {message}");
+}

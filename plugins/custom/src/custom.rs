@@ -1,0 +1,256 @@
+//! The operator, and its backward twin.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use remx_sdk::arrays::Array;
+use remx_sdk::params::{Attrs, ParamInfo};
+use remx_sdk::prelude::*;
+use remx_sdk::{Device, Port, Spec};
+
+use crate::instance::{Instance, Pass, Tag};
+use crate::properties::Properties;
+
+#[derive(Params)]
+struct Arguments {
+    /// The name that the operator was registered under. All other parameters are passed to it.
+    #[param(type_info = "string")]
+    op_type: String,
+    #[param(rest)]
+    attrs: Vec<(String, String)>,
+}
+
+struct Custom {
+    op_type: String,
+    properties: Arc<Properties>,
+    /// One is reused, with whatever it keeps in `self`, unless a backward pass still needs it.
+    sessions: Mutex<Vec<Arc<Session>>>,
+}
+
+/// An instance, for the inputs and device that it was created for.
+struct Session {
+    // The instance goes first, because its properties may own it.
+    instance: Instance,
+    properties: Arc<Properties>,
+    op_type: String,
+    case: (Device, Vec<Spec>),
+}
+
+impl Params for Custom {
+    fn parse(attrs: &mut Attrs) -> Result<Self> {
+        let Arguments { op_type, attrs } = Arguments::parse(attrs)?;
+        let properties =
+            Properties::create(&op_type, &attrs).map_err(|error| error.within(&op_type))?.into();
+        Ok(Self { op_type, properties, sessions: Mutex::default() })
+    }
+
+    fn describe(params: &mut Vec<ParamInfo>) {
+        Arguments::describe(params);
+    }
+}
+
+impl Custom {
+    /// In the order of the inference callbacks: arguments, outputs, auxiliary states.
+    fn ports(&self) -> impl Iterator<Item = Port> + use<> {
+        let Properties { arguments, outputs, states, .. } = &*self.properties;
+        let states = arguments.len()..arguments.len() + states.len();
+        (0..arguments.len()).map(In).chain((0..outputs.len()).map(Out)).chain(states.map(In))
+    }
+
+    /// The hidden output that carries the session to the backward pass.
+    fn token(&self) -> usize {
+        self.properties.outputs.len()
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        error.within(&self.op_type)
+    }
+
+    fn session(&self, case: (Device, Vec<Spec>)) -> Result<Arc<Session>> {
+        let sessions = || self.sessions.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_idle = |session: &Arc<Session>| Arc::strong_count(session) == 1;
+        if let Some(idle) =
+            sessions().iter().find(|session| is_idle(session) && session.case == case)
+        {
+            return Ok(idle.clone());
+        }
+        let instance = self.properties.create_operator(case.0, &case.1)?;
+        let session = Arc::new(Session {
+            instance,
+            properties: self.properties.clone(),
+            op_type: self.op_type.clone(),
+            case,
+        });
+        // Dropping a session calls the frontend, so that waits until the lock is free.
+        let outdated: Vec<_> = sessions().extract_if(.., |session| is_idle(session)).collect();
+        drop(outdated);
+        sessions().push(session.clone());
+        Ok(session)
+    }
+}
+
+/// Calls an operator that the frontend has registered, as with `mx.operator.register`.
+#[operator(name = "Custom", aliases = ["_npi_Custom"], inputs = ["data[]: The arguments, then the auxiliary states."])]
+impl Operator for Custom {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        signature.set_inputs(&self.properties.arguments);
+        self.properties.states.iter().for_each(|name| signature.add_mutated_input(name));
+        signature.set_outputs(&self.properties.outputs);
+        signature.add_output("session", true);
+        signature.reentrant();
+        Ok(())
+    }
+
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        shapes.set(Out(self.token()), [1])?;
+        // Outside NumPy mode a callback knows 0 as an unknown dimension, and () as an unknown rank.
+        let legacy = !shapes.is_numpy();
+        let swap = |dims: Vec<i64>, from, to| {
+            dims.into_iter()
+                .map(|dim| if legacy && dim == from { to } else { dim })
+                .collect::<Vec<_>>()
+        };
+        let given = (0..self.properties.arguments.len()).map(|index| shapes.dims(In(index)));
+        let given: Vec<_> = given.map(|dims| dims.map(|dims| swap(dims, UNKNOWN, 0))).collect();
+        // With no rank to start from, most callbacks would only fail.
+        if !given.is_empty() && given.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let inferred = self.properties.infer_shapes(&given).map_err(|error| self.blame(error))?;
+        let any_unknown = given.contains(&None);
+        for (port, dims) in self.ports().zip(inferred) {
+            // Python reports an unknown rank as () in either mode.
+            if let Some(dims) = dims.filter(|dims| !dims.is_empty() || !(legacy || any_unknown)) {
+                shapes.set(port, swap(dims, 0, UNKNOWN)).map_err(|error| self.blame(error))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        types.set(Out(self.token()), DType::U8)?;
+        let given: Vec<_> =
+            (0..self.properties.arguments.len()).map(|index| types.get(In(index))).collect();
+        if !given.is_empty() && given.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let given = given.into_iter().map(|dtype| dtype.unwrap_or(DType::UNKNOWN)).collect();
+        let Some(inferred) =
+            self.properties.infer_types(given).map_err(|error| self.blame(error))?
+        else {
+            return types.same(self.ports());
+        };
+        let mut known = self.ports().zip(inferred).filter(|(_, dtype)| dtype.is_known());
+        known
+            .try_for_each(|(port, dtype)| types.set(port, dtype))
+            .map_err(|error| self.blame(error))
+    }
+
+    fn compute(&self, call: &Call) -> Result<()> {
+        let arguments = self.properties.arguments.len();
+        let tag = |port| match port {
+            In(index) if index < arguments => Tag::Input,
+            In(_) => Tag::State,
+            Out(_) => Tag::Output,
+        };
+        let arrays = self
+            .ports()
+            .map(|port| Ok((tag(port), cleared(call, port)?)))
+            .collect::<Result<_>>()?;
+        let specs = (0..arguments)
+            .map(|index| Spec::new(call.shape(In(index)), call.dtype(In(index))))
+            .collect();
+        let session = self
+            .session((call.array(Out(self.token()))?.device()?, specs))
+            .map_err(|error| self.blame(error))?;
+        call.attach(self.token(), session.clone())?;
+        let wanted = vec![true; self.token()];
+        session
+            .instance
+            .compute(Pass::Forward, arrays, &wanted, call.is_training())
+            .map_err(|error| self.blame(error))
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let (arguments, states) = g.inputs().split_at(self.properties.arguments.len());
+        let declared =
+            self.properties.backward_dependencies().map_err(|error| self.blame(error))?;
+        let candidates = [g.output_grads(), arguments, &g.outputs()[..self.token()]].concat();
+        let saved = candidates
+            .into_iter()
+            .zip(&declared)
+            .filter(|(_, is_read)| **is_read)
+            .map(|(value, _)| value);
+        let call = op("_backward_Custom").attr(
+            "declared",
+            declared.iter().map(|&is_read| usize::from(is_read)).collect::<Vec<_>>(),
+        );
+        let call = call.attr("arguments", arguments.len()).attr("states", states.len());
+        let call = arguments.iter().fold(call, |call, &argument| call.output_like(argument));
+        Ok(call.call_all(saved.chain(states.iter().copied()).chain([g.output(self.token())])))
+    }
+}
+
+/// An operand as an array. A callback need not write an output, so that starts as zeros.
+fn cleared(call: &Call, port: Port) -> Result<Array> {
+    let array = call.array(port)?;
+    if let Out(_) = port {
+        let (tensor, size) = (call.raw(port), call.size(port));
+        // SAFETY: an output is writable and that large, and no callback has it yet.
+        unsafe { tensor.data.write_bytes(0, size * tensor.dtype.size()) };
+    }
+    Ok(array)
+}
+
+#[derive(Params)]
+struct CustomBackward {
+    /// For each output gradient, argument and output of the forward pass, 1 if it is an input.
+    declared: Vec<usize>,
+    arguments: usize,
+    states: usize,
+}
+
+/// The inputs are the declared dependencies, the auxiliary states and the session.
+#[operator(name = "_backward_Custom", internal)]
+impl Operator for CustomBackward {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        signature
+            .set_inputs((0..self.declared.iter().sum()).map(|index| format!("dependency{index}")));
+        (0..self.states).for_each(|index| signature.add_mutated_input(format!("state{index}")));
+        signature.add_input("session");
+        signature.set_outputs((0..self.arguments).map(|index| format!("gradient{index}")));
+        signature.reentrant();
+        Ok(())
+    }
+
+    fn shapes(&self, _: &mut Shapes) -> Result<()> {
+        Ok(())
+    }
+
+    fn types(&self, _: &mut Types) -> Result<()> {
+        Ok(())
+    }
+
+    fn compute(&self, call: &Call) -> Result<()> {
+        let session: Arc<Session> = call.attached(call.input_count() - 1)?;
+        let outputs = session.properties.outputs.len();
+        let tags =
+            [(Tag::OutputGradient, outputs), (Tag::Input, self.arguments), (Tag::Output, outputs)];
+        let tags = tags.into_iter().flat_map(|(tag, count)| std::iter::repeat_n(tag, count));
+        let mut inputs = (0..).map(|index| call.array(In(index)));
+        let mut arrays = Vec::new();
+        for (tag, &is_read) in tags.zip(&self.declared) {
+            arrays.push((tag, inputs.by_ref().take(is_read).next().unwrap_or_else(Array::none)?));
+        }
+        for index in 0..self.arguments {
+            arrays.push((Tag::InputGradient, cleared(call, Out(index))?));
+        }
+        for state in inputs.take(self.states) {
+            arrays.push((Tag::State, state?));
+        }
+        let wanted: Vec<bool> = (0..self.arguments).map(|index| call.wants(index)).collect();
+        session
+            .instance
+            .compute(Pass::Backward, arrays, &wanted, call.is_training())
+            .map_err(|error| error.within(&session.op_type))
+    }
+}

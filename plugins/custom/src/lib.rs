@@ -1,0 +1,9 @@
+//! `Custom`: an operator whose rules and kernels are callbacks that a frontend has registered with
+//! `MXCustomOpRegister`, such as Python's `CustomOpProp` and `CustomOp`.
+
+mod callback_list;
+mod custom;
+mod instance;
+mod properties;
+
+remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);
