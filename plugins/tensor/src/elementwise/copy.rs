@@ -18,7 +18,6 @@ struct CopyTo {
 impl Operator for CopyTo {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         signature.set_inputs(["data"]);
-        signature.any_device();
         Ok(())
     }
 
