@@ -68,8 +68,16 @@ CASES = [
     *[Case("Cast", [WIDE], {"dtype": dtype}, grad=False) for dtype in ("int8", "int64", "bool")],
     Case("amp_cast", [S], {"dtype": "float16"}),
     Case("amp_cast", [INT], {"dtype": "float16"}),
-    Case("amp_multicast", [Rand(S, "float16"), (2,)], {"num_outputs": 2}),
-    Case("amp_multicast", [Rand(S, "float16"), (2,)], {"num_outputs": 2, "cast_narrow": True}),
+    *[
+        Case(
+            "amp_multicast",
+            [Rand(S, "float16"), (2,), INT],
+            {"num_outputs": 3, "cast_narrow": dtype == "float16"},
+            expect=lambda a, b, c, dtype=dtype: [a.astype(dtype), b.astype(dtype), c],
+            expect_grad=lambda _, heads: heads,
+        )
+        for dtype in ("float16", "float32")
+    ],
 ]
 
 REFUSED = [

@@ -13,7 +13,7 @@ CASES = [
         for axis, mode in [(0, "clip"), (1, "wrap"), (-1, "clip")]
     ],
     Case("take", [(50, 700), Rand((90,), "int64", 0, 50)], {"mode": "raise"}),
-    Case("take", [Rand(S, "int8"), [1, 1]]),
+    Case("take", [Rand(S, "int8"), [1, 1]], grad=False),
     Case("take", [S, np.array([-1, 0])], {"mode": "raise"}, expect=lambda x, i: x[i]),
     Case("take", [S, np.zeros(0, "int32")], expect=lambda x, i: x[i], np_shape=True),
     Case("pick", [S, STRAY], {"axis": 1}, grad=[0]),
@@ -58,7 +58,12 @@ CASES = [
     ],
     Case("topk", [S], {"k": 0, "dtype": "int32"}, grad=False),
     *[Case("sort", [S], {"axis": axis, "is_ascend": axis == 0}) for axis in (0, -1, None)],
-    Case("argsort", [Rand((5, 40), "int32")], {"is_ascend": False, "dtype": "int64"}),
+    Case(
+        "argsort",
+        [Rand((5, 40), "int32")],
+        {"is_ascend": False, "dtype": "int64"},
+        expect=lambda x: np.argsort(-x, kind="stable"),
+    ),
     Case("argsort", [S], {"axis": 1}),
     Case("sort", [[2, np.nan, -np.inf, 1]], expect=np.sort, grad=False),
 ]

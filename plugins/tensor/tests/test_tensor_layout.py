@@ -61,8 +61,9 @@ CASES = [
     Case("diag", [S], {"k": 1, "axis1": 2, "axis2": 0}),
     Case("Pad", [IMAGES], {"mode": "constant", "pad_width": PADS, "constant_value": 2}),
     *[Case("Pad", [IMAGES], {"mode": mode, "pad_width": PADS}) for mode in ("edge", "reflect")],
-    Case("Concat", [S, (2, 1, 4), S]),
-    Case("Concat", [S, (2, 3, 1)], {"dim": -1}, grad=[1]),
+    # With an input unknown, stock infers an output as long as the known inputs alone.
+    Case("Concat", [S, (2, 1, 4), S], expect=lambda *x: np.concatenate(x, 1)),
+    Case("Concat", [S, (2, 3, 1)], {"dim": -1}, grad=[1], expect=lambda *x: np.concatenate(x, -1)),
     Case("Concat", [S], {"dim": 0}),
     *[Case("stack", [S, S], {"axis": axis}) for axis in (0, 2, -1)],
     Case("SliceChannel", [S], {"num_outputs": 2, "axis": -1}),
