@@ -94,7 +94,8 @@ fn aligned(gamma: &[usize], data: &[usize]) -> Result<Vec<usize>> {
 ///
 /// There `leaky` is `slope * x`, `prelu` is `gamma * x` and `elu` is `slope * (exp(x) - 1)`;
 /// `selu` is `elu` with fixed scales. `rrelu` draws each slope between the bounds in training, and
-/// takes their mean otherwise. `gelu` is `x` times the normal distribution function of `x`.
+/// takes their mean otherwise; its second output holds the slopes.
+/// `gelu` is `x` times the normal distribution function of `x`.
 #[operator(
     name = "LeakyReLU",
     aliases = ["_npx_leaky_relu"],
@@ -104,13 +105,16 @@ impl Operator for LeakyRelu {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         signature.variable_attr("gamma", "__init__", r#"["Constant", {"value": 0.25}]"#);
         signature.keep_input_if("gamma", self.act_type == Rectifier::Prelu);
+        if self.act_type == Rectifier::Rrelu {
+            signature.add_output("mask", false);
+        }
         Ok(())
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         let Some(data) = shaped_like_data(shapes, 0)? else { return Ok(()) };
         if self.act_type != Rectifier::Prelu {
-            return Ok(());
+            return shapes.all_same();
         }
         match (shapes.known(In(1)), shapes.known(In(0))) {
             (Some(gamma), Some(data)) => aligned(&gamma, &data).map(drop),
@@ -135,12 +139,15 @@ impl Operator for LeakyRelu {
                 let gamma = forward.input(1);
                 sloped(gamma.reshape(&aligned(&gamma.shape(), &data.shape())?))
             }
-            Rectifier::Rrelu if forward.is_training() => {
-                let draw = op("_random_uniform").attr("low", self.lower_bound);
-                sloped(draw.attr("high", self.upper_bound).output_like(data).call([]))
-            }
             Rectifier::Rrelu => {
-                map([data], |[x]| leaky(x, (self.lower_bound + self.upper_bound) / 2.0))
+                let (low, high) = (self.lower_bound, self.upper_bound);
+                let slopes = if forward.is_training() {
+                    let draw = op("_random_uniform").attr("low", low).attr("high", high);
+                    draw.output_like(data).call([])
+                } else {
+                    Value::full(&data.shape(), data.dtype(), ((low + high) / 2.0).into())
+                };
+                return Ok(vec![sloped(slopes), slopes]);
             }
         }])
     }

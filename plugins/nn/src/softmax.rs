@@ -150,7 +150,7 @@ enum Extent {
 
 #[derive(Params)]
 struct SoftmaxActivation {
-    /// Over all of each example, or over the channels at each position.
+    /// Over the last axis, or over the channels at each position.
     #[param(default = "instance")]
     mode: Extent,
 }
@@ -162,13 +162,11 @@ struct SoftmaxActivation {
     types = one_float_type,
 )]
 fn softmax_activation(params: &SoftmaxActivation, data: Value) -> Value {
-    let shape = data.shape();
-    let lines = match params.mode {
-        Extent::Channel => data,
-        Extent::Instance if shape.len() == 1 => data.reshape(&[1, shape[0]]),
-        Extent::Instance => data.reshape(&[shape[0], shape[1..].iter().product()]),
+    let axis = match params.mode {
+        Extent::Instance => -1,
+        Extent::Channel => 1,
     };
-    op("softmax").attr("axis", 1).call([lines]).reshape(&shape)
+    op("softmax").attr("axis", axis).call([data])
 }
 
 #[cfg(test)]

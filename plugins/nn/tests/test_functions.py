@@ -31,6 +31,19 @@ def log_softmax(x):
     return x - np.logaddexp.reduce(x, axis=-1, keepdims=True)
 
 
+def selu(x):
+    return np.where(x > 0, x, 1.6732632423543772 * np.expm1(x)) * 1.0507009873554805
+
+
+def rrelu(x):
+    slopes = np.full_like(x, (0.125 + 0.334) / 2)
+    return [np.where(x > 0, x, slopes * x), slopes]
+
+
+def weighted_cross_entropy(inputs, heads):
+    return [(np.exp(log_softmax(inputs[0])) - inputs[1]) * heads[0], None]
+
+
 def layer_norm(x, gamma, beta):
     x = x.astype("float64")
     standard = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)
@@ -43,9 +56,11 @@ CASES = [
         for kind in ("relu", "sigmoid", "softrelu", "softsign", "tanh")
         for data in (WIDE, DOUBLE)
     ],
-    *[Case("LeakyReLU", [WIDE], {"act_type": kind}) for kind in ("leaky", "elu", "selu", "gelu")],
+    *[Case("LeakyReLU", [WIDE], {"act_type": kind}) for kind in ("leaky", "elu", "gelu")],
+    # Stock's gradient is up to 5 percent off on the negative side.
+    Case("LeakyReLU", [WIDE], {"act_type": "selu"}, expect=selu),
     Case("LeakyReLU", [[-200, 200]], {"act_type": "elu", "slope": 2}),
-    Case("LeakyReLU", [WIDE], {"act_type": "rrelu"}, train=False, grad=False),
+    Case("LeakyReLU", [WIDE], {"act_type": "rrelu"}, train=False, grad=False, expect=rrelu),
     *[Case("LeakyReLU", [WIDE, gamma], {"act_type": "prelu"}) for gamma in [(4,), (1,), (3, 4)]],
     *[
         Case(op, [data], attrs)
@@ -55,17 +70,28 @@ CASES = [
     Case("softmax", [Rand((2, 7), "float16")], {"dtype": "float32"}, rtol=1e-2, atol=1e-3),
     Case("softmax", [WIDE, Rand((3, 5), "int32", 1, 5)], {"axis": 1, "use_length": True}),
     Case("log_softmax", [[[0, 300, -300]]], expect=log_softmax),
-    Case("SoftmaxActivation", [WIDE]),
+    Case("SoftmaxActivation", [(3, 4)]),
+    # Beyond two dimensions, stock's gradient is that of another axis than its result.
+    Case("SoftmaxActivation", [WIDE], expect=lambda x: np.exp(log_softmax(x))),
     Case("SoftmaxActivation", [WIDE], {"mode": "channel"}),
     loss("SoftmaxOutput", (5, 3), labels((5,), 3)),
-    loss("SoftmaxOutput", (5, 3), Rand((5, 3), low=0), grad_scale=2, out_grad=True),
+    loss("SoftmaxOutput", (5, 3), Rand((5, 3), low=0), grad_scale=2),
+    # Stock multiplies by the output in place of the head gradient.
+    Case(
+        "SoftmaxOutput",
+        [(5, 3), (5, 3)],
+        {"out_grad": True},
+        grad=[0],
+        expect=lambda data, label: np.exp(log_softmax(data)),
+        expect_grad=weighted_cross_entropy,
+    ),
     loss("SoftmaxOutput", (5, 3), labels((5,), 3), smooth_alpha=0.2, normalization="batch"),
     loss("SoftmaxOutput", WIDE, labels((3, 4), 5, -1), preserve_shape=True, use_ignore=True),
     *[
         loss("SoftmaxOutput", WIDE, labels((3, 5), 4), multi_output=True, **attrs)
         for attrs in [
             {},
-            {"normalization": "batch", "out_grad": True},
+            {"normalization": "batch"},
             {"normalization": "valid", "use_ignore": True, "ignore_label": 1},
         ]
     ],
@@ -100,8 +126,10 @@ CASES = [
     Case("LRN", [Rand((2, 6, 3, 2), low=-3, high=3)], {"nsize": 3, "alpha": 0.5}),
     Case("moments", [WIDE], {"axes": (0, 2)}),
     Case("moments", [WIDE], {"axes": (1,), "keepdims": True}),
-    Case("moments", [WIDE]),
-    *[Case(op, [WIDE]) for op in ("SequenceMask", "SequenceLast", "SequenceReverse")],
+    Case("moments", [WIDE], expect=lambda x: [x.mean().reshape(1), x.var().reshape(1)]),
+    *[Case(op, [WIDE]) for op in ("SequenceMask", "SequenceReverse")],
+    # Stock crashes in this backward pass.
+    Case("SequenceLast", [WIDE], expect=lambda x: x[-1]),
     *[sequence("SequenceMask", [0, 4, 2, 1], axis=axis, value=7) for axis in (0, 1)],
     *[sequence("SequenceLast", [1, 4, 2, 3], axis=axis) for axis in (0, 1)],
     sequence("SequenceReverse", np.array([1, 4, 2, 3], "int32")),
@@ -147,7 +175,7 @@ def test_rrelu_draws_slopes_between_its_bounds_and_uses_them_in_backward():
     data = -mx.nd.ones(1000)
     data.attach_grad()
     with mx.autograd.record():
-        out = mx.nd.LeakyReLU(data, act_type="rrelu", lower_bound=0.25, upper_bound=0.5)
+        out, _ = mx.nd.LeakyReLU(data, act_type="rrelu", lower_bound=0.25, upper_bound=0.5)
     out.backward()
     slopes = -out.asnumpy()
     assert 0.25 <= slopes.min() < 0.26 and 0.49 < slopes.max() < 0.5

@@ -51,6 +51,7 @@ impl Operator for SumSquares {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
+        types.same((0..self.0.num_arrays).map(In))?;
         types.set(Out(0), DType::F32)
     }
 

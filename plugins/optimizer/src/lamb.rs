@@ -183,7 +183,7 @@ impl<const MIXED: bool> Operator for MultiLamb<MIXED> {
             let first = first.attr("epsilon", self.moments.epsilon).attr("wd", self.wds[index]);
             let first = first.attr("bias_correction", self.bias_correction);
             let direction = first.attr("t", self.step_count[index]).call(inputs);
-            let [r1, r2] = [copy.unwrap_or(weight), direction].map(|value| {
+            let [r1, r2] = [weight, direction].map(|value| {
                 map([op("multi_sum_sq").attr("num_arrays", 1).call([value])], |[x]| x.sqrt())
             });
             let second = phase(2).attr("lr", self.learning_rates[index]);

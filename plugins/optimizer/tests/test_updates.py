@@ -4,7 +4,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 
-from support import Case, Rand, check, check_refused, check_signature
+from support import STOCK, Case, Rand, assert_close, check, check_refused, check_signature
 
 SHAPE, OTHER = (3, 4), (5,)
 DECAY = {"wd": 0.1, "rescale_grad": 2}
@@ -47,6 +47,13 @@ def mp_lamb_phase2(weight, direction, r1, r2, weight32):
     return weight32.astype(weight.dtype)
 
 
+def mp_nag(weight, grad, mom, weight32):
+    descent = 0.25 * (grad + 0.5 * weight32)
+    mom[:] = 0.5 * mom - descent
+    weight32 += 0.5 * mom - descent
+    return weight32.astype(weight.dtype)
+
+
 def adamw(weight, grad, mean, var, scale):
     mean += 0.1 * (grad * scale - mean)
     var += 0.001 * ((grad * scale) ** 2 - var)
@@ -67,7 +74,6 @@ CASES = [
             ("sgd_mom_update", "aaa", {"momentum": 0.9}),
             ("mp_sgd_mom_update", "hhaa", {"momentum": 0.9}),
             ("nag_mom_update", "aaa", {"momentum": 0.9}),
-            ("mp_nag_mom_update", "hhaa", {"momentum": 0.9}),
             ("signsgd_update", "aa", {}),
             ("signum_update", "aaa", {"momentum": 0.9, "wd_lh": 0.2}),
             ("adam_update", "aaap", {"beta1": 0.7}),
@@ -77,6 +83,8 @@ CASES = [
         ]
         for shared in (DECAY, CLIPPED)
     ],
+    # Stock decays the momentum by the new weight, unlike its `nag_mom_update`.
+    update("mp_nag_mom_update", "hhaa", mp_nag, lr=0.25, momentum=0.5, wd=0.5),
     update("ftml_update", "aaapa", lr=0.25, t=3, clip_grad=0.5, **DECAY),
     update("_sparse_adagrad_update", "aap", adagrad, lr=0.5),
     Case(
@@ -96,6 +104,16 @@ CASES = [
     update("lamb_update_phase2", "aass", lr=0.5, lower_bound=3, upper_bound=4),
     # Stock leaves the float32 copy behind.
     update("mp_lamb_update_phase2", "hassa", mp_lamb_phase2, lr=0.5),
+    Case("multi_lars", [(3,), [0, 2, 3], [1, 0, 5], (3,)], {"eta": 2, "eps": 0.1}, grad=False),
+    Case("multi_sum_sq", [SHAPE, (70001,)], {"num_arrays": 2}, grad=False),
+    *[Case("all_finite", [[3e38, 3e38, last]], grad=False) for last in (1, np.inf, np.nan)],
+    *[
+        Case("multi_all_finite", [SHAPE, [last]], {"num_arrays": 2}, grad=False)
+        for last in (1, -np.inf)
+    ],
+]
+
+MULTI_CASES = [
     multi("multi_sgd_update", "aa", **RATES),
     multi("multi_mp_sgd_update", "hha", **RATES),
     multi("multi_sgd_mom_update", "aaa", momentum=0.9, **RATES),
@@ -108,13 +126,6 @@ CASES = [
     multi("_multi_mp_adamw_update", "hhapa", **ADAMW),
     multi("_multi_lamb_update", "aaap", upper_bound=1.5, **LAMB),
     multi("_multi_mp_lamb_update", "hhapa", **LAMB),
-    Case("multi_lars", [(3,), [0, 2, 3], [1, 0, 5], (3,)], {"eta": 2, "eps": 0.1}, grad=False),
-    Case("multi_sum_sq", [SHAPE, (70001,)], {"num_arrays": 2}, grad=False),
-    *[Case("all_finite", [[3e38, 3e38, last]], grad=False) for last in (1, np.inf, np.nan)],
-    *[
-        Case("multi_all_finite", [SHAPE, [last]], {"num_arrays": 2}, grad=False)
-        for last in (1, -np.inf)
-    ],
 ]
 
 REFUSED = [
@@ -132,7 +143,7 @@ def test_case(case):
     check(case)
 
 
-@pytest.mark.parametrize("op", [*sorted({case.op for case in CASES}), "reset_arrays"])
+@pytest.mark.parametrize("op", [*sorted({case.op for case in CASES + MULTI_CASES}), "reset_arrays"])
 def test_signature(op):
     check_signature(op)
 
@@ -142,13 +153,20 @@ def test_refused(case, cause):
     check_refused(case, case.op, cause)
 
 
-def test_several_weights_are_updated_in_place():
-    weights, moms = [mx.nd.ones(3), mx.nd.ones(2)], [mx.nd.ones(3), mx.nd.zeros(2)]
-    inputs = [array for w, mom in zip(weights, moms, strict=True) for array in (w, w * 2, mom)]
-    attrs = {"lrs": (1, 2), "wds": (0, 0), "momentum": 0.5, "num_weights": 2}
-    mx.nd.multi_sgd_mom_update(*inputs, out=weights, **attrs)
-    values = [set(array.asnumpy()) for array in weights + moms]
-    assert values == [{-0.5}, {-3}, {-1.5}, {-4}]
+def inputs_after_update(op, values, attrs):
+    inputs = [mx.nd.array(value, dtype=value.dtype) for value in values]
+    weights = [next(x for x in inputs if x.shape == shape) for shape in (SHAPE, OTHER)]
+    module = mx.nd._internal if op.startswith("_") else mx.nd
+    getattr(module, op)(*inputs, out=weights, **attrs)
+    return [x.asnumpy() for x in inputs]
+
+
+@pytest.mark.parametrize("case", MULTI_CASES, ids=str)
+def test_several_weights_are_updated_in_place(case):
+    call = (case.op, case.arrays(), case.attrs)
+    ours, stock = inputs_after_update(*call), STOCK.call(inputs_after_update, *call)
+    for got, expected in zip(ours, stock, strict=True):
+        assert_close(got, expected)
 
 
 def test_arrays_of_any_types_are_reset():

@@ -57,7 +57,7 @@ def test_signature(op):
 @pytest.mark.parametrize(("name", "params", "law"), LAWS)
 def test_every_form_follows_its_distribution(name, params, law):
     plain = operator(f"_random_{name}")(shape=(COUNT,), **params)
-    like = operator(f"_random_{name}_like")(data=mx.nd.zeros(COUNT, dtype="float64"), **params)
+    like = getattr(mx.nd.random, f"{name}_like")(data=mx.nd.zeros(COUNT, dtype="float64"), **params)
     inputs = [mx.nd.full(2, value) for value in params.values()]
     each = operator(f"_sample_{name}")(*inputs, shape=(COUNT // 2,))
     assert (plain.dtype, like.dtype, each.shape) == (np.float32, np.float64, (2, COUNT // 2))

@@ -96,7 +96,9 @@ impl Pooling {
     }
 
     fn window(&self) -> Window {
-        let (kernel, stride, pad) = (self.kernel.clone(), self.stride.clone(), self.pad.clone());
+        // Upstream's tests give a 1-D pooling three pads, and expect the extra ones to be ignored.
+        let [kernel, stride, pad] = [&self.kernel, &self.stride, &self.pad]
+            .map(|values| values.iter().copied().take(self.kernel.len()).collect());
         Window { kernel, stride, dilate: Vec::new(), pad }
     }
 
