@@ -84,6 +84,7 @@ pub fn run(
                 });
                 // SAFETY: these filters of this tile belong to this task alone.
                 let out = unsafe { out.cells() };
+                // After the last channels comes the output, and otherwise the next strip's weights.
                 let upcoming = if block.end == channels.len && tile.images.len() == 1 {
                     tiling.prefetch_output(&tile, address(out), filters.clone(), tile.len())
                 } else if packed.is_some() {

@@ -2,7 +2,8 @@
 //!
 //! Each pass copies a cache-sized patch of the image, with its padding, and lets the matrix
 //! microkernel read the windows from there. Vectors run across channels, so strides, dilation and
-//! narrow maps cost nothing extra. The order of every sum depends on the shapes alone.
+//! narrow maps cost nothing extra. Most 3x3 kernels go to [`winograd`] instead. The order of every sum
+//! depends on the shapes and the instruction set, never on the threads.
 
 mod data_gradient;
 mod depthwise;

@@ -150,18 +150,21 @@ impl<T: Computed> Program<T> {
             unreachable!("an input that is partly repeated has two axes")
         };
         while !out.is_empty() {
-            let mut column = start % inner;
-            let mut row_offset = self.layout.offset(input, start - column);
-            for _ in start / inner % rows..*rows {
-                let (run, rest) = out.split_at_mut(out.len().min(inner - column));
-                // SAFETY: the run is inside one row of the input.
-                unsafe { read_run(tensor, row_offset + column * step, *step == 0, run) };
-                (start, column, row_offset, out) =
-                    (start + run.len(), 0, row_offset + row_step, rest);
-                if out.is_empty() {
-                    break;
+            // The elements up to the end of the two innermost axes.
+            let (column, row) = (start % inner, start / inner % rows);
+            let (block, rest) = out.split_at_mut(out.len().min((rows - row) * inner - column));
+            let first = self.layout.offset(input, start - column);
+            let (head, body) = block.split_at_mut(block.len().min(inner - column));
+            // SAFETY: each run is inside one row of the input.
+            unsafe {
+                read_run(tensor, first + column * step, *step == 0, head);
+                let distinct = if *row_step == 0 { body.len().min(*inner) } else { body.len() };
+                for (index, run) in body[..distinct].chunks_mut(*inner).enumerate() {
+                    read_run(tensor, first + (index + 1) * row_step, *step == 0, run);
                 }
+                repeat_start(body, distinct);
             }
+            (start, out) = (start + block.len(), rest);
         }
     }
 }
@@ -188,5 +191,14 @@ unsafe fn read_run<T: Computed>(tensor: &RawTensor, offset: usize, repeats: bool
                 out[read..].fill(first);
             }
         }
+    }
+}
+
+/// Fills `values` with copies of its first `filled`, which may be none only if it is empty.
+fn repeat_start<T: Copy>(values: &mut [T], mut filled: usize) {
+    while filled < values.len() {
+        let count = filled.min(values.len() - filled);
+        values.copy_within(..count, filled);
+        filled += count;
     }
 }
