@@ -10,6 +10,7 @@ mod dropout;
 mod embedding;
 mod fully_connected;
 mod im2col;
+mod local_response;
 mod loss;
 mod normalization;
 mod pooling;

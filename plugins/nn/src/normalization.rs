@@ -226,37 +226,3 @@ fn l2_normalization(params: &L2Normalization, data: Value) -> Result<Value> {
     let squares = sum_over(map([widened(data)], |[x]| x.square()), axes);
     Ok(data / map([squares], |[total]| (total + params.eps).sqrt()))
 }
-
-#[derive(Params)]
-struct LocalResponse {
-    /// Multiplies the mean of the squares.
-    #[param(default = 1e-4)]
-    alpha: f32,
-    /// The power.
-    #[param(default = 0.75)]
-    beta: f32,
-    /// The constant term.
-    #[param(default = 2)]
-    knorm: f32,
-    /// The number of channels in the window, which is odd.
-    nsize: u32,
-}
-
-/// Divides by `(knorm + alpha * m) ** beta`, where `m` is the mean square of the `nsize` channels
-/// around each element, with zeros beyond the ends.
-#[operator(
-    name = "LRN",
-    shapes = |shapes| shaped_like_data(shapes, 2).map(drop),
-    types = one_float_type,
-)]
-fn local_response_normalization(params: &LocalResponse, data: Value) -> Result<Value> {
-    let (shape, size) = (data.shape(), params.nsize);
-    ensure!(size % 2 == 1, "nsize must be odd, not {size}");
-    let squares = map([widened(data)], |[x]| x.square());
-    let squares = squares.reshape(&remx_nn_spec::split_at_axis(&shape, 1));
-    let pool = op("Pooling").attr("pool_type", "avg").attr("layout", "NWC");
-    let means = pool.attr("kernel", [size]).attr("pad", [size / 2]).call([squares]);
-    Ok(map([data, means.reshape(&shape)], |[x, mean]| {
-        x * (mean * params.alpha + params.knorm).pow(-params.beta)
-    }))
-}

@@ -1,53 +1,9 @@
 //! Softmax and its variants.
 
-use remx_nn_spec::split_at_axis;
 use remx_sdk::prelude::*;
 
 use crate::rules::{one_float_type, shaped_like_data};
-use crate::sums::{sum, sum_over};
-
-/// Turns one line of scores, each first multiplied by `factor`, into probabilities or their logarithms.
-fn normalise<T: Float>(line: &mut [T], factor: T, log: bool) {
-    let top = line.iter().fold(T::neg_infinity(), |top, &x| top.max(x * factor));
-    line.iter_mut().for_each(|x| *x = *x * factor - top);
-    if log {
-        let log_total = T::of(sum(line, T::exp).ln());
-        line.iter_mut().for_each(|x| *x -= log_total);
-    } else {
-        line.iter_mut().for_each(|x| *x = x.exp());
-        let total = T::of(sum(line, |x| x));
-        line.iter_mut().for_each(|x| *x /= total);
-    }
-}
-
-/// Copies data of the shape `[outer, classes, inner]` to `out`, and lets `change` rewrite each line
-/// along the classes, which it gets with its index in `[outer, inner]`.
-pub fn map_lines<T: Float>(
-    data: &[T],
-    [_, classes, inner]: [usize; 3],
-    out: &mut [T],
-    change: impl Fn(usize, &mut [T]) + Sync,
-) {
-    let size = classes * inner;
-    parallel::rows(out, size, 8 * size, |outer, out| {
-        out.copy_from_slice(&data[outer * size..][..size]);
-        if inner == 1 {
-            return change(outer, out);
-        }
-        let mut line = vec![T::zero(); classes];
-        for lane in 0..inner {
-            line.iter_mut().enumerate().for_each(|(class, x)| *x = out[class * inner + lane]);
-            change(outer * inner + lane, &mut line);
-            line.iter().enumerate().for_each(|(class, &x)| out[class * inner + lane] = x);
-        }
-    });
-}
-
-/// Output 0 becomes the softmax of input 0, seen as `[outer, classes, inner]`.
-pub fn probabilities<T: Float>(call: &Call, dims: [usize; 3]) {
-    let out = call.output_slice::<T>(0);
-    map_lines(call.input_slice(0), dims, out, |_, line| normalise(line, T::one(), false));
-}
+use crate::sums::{sum_over, widened};
 
 #[derive(Params)]
 struct Softmax<const LOG: bool, const NEGATE: bool> {
@@ -74,6 +30,15 @@ impl<const LOG: bool, const NEGATE: bool> Softmax<LOG, NEGATE> {
     }
 }
 
+/// For each element of an array of this shape, whether it is within its line's length.
+fn within(lengths: Value, shape: &[usize], axis: usize) -> Value {
+    let (mut along, mut across) = (vec![1; shape.len()], shape.to_vec());
+    (along[axis], across[axis]) = (shape[axis], 1);
+    let places = op("_arange").attr("start", 0).attr("stop", shape[axis]);
+    let places = places.attr("dtype", DType::I32).call([]).reshape(&along);
+    map([places, lengths.reshape(&across)], |[place, length]| place.lt(length)).cast(DType::U8)
+}
+
 #[operator]
 impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
@@ -92,27 +57,42 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        let Some(dtype) = self.dtype else { return types.same([In(0), Out(0)]) };
-        types.set(Out(0), dtype)?;
-        types.default_to(In(0), dtype);
+        if let Some(dtype) = self.dtype {
+            types.set(Out(0), dtype)?;
+            types.default_to(In(0), dtype);
+        } else {
+            types.same([In(0), Out(0)])?;
+        }
+        types.require_float(In(0))?;
         types.require_float(Out(0))
     }
 
-    fn compute<T: Float>(&self, call: &Call) -> Result<()> {
-        if T::DTYPE != DType::F64 && call.dtype(Out(0)) == DType::F64 {
-            return self.compute_as::<f64>(call);
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let (data, dtype) = (forward.input(0), forward.output_spec(0)?.dtype());
+        if data.size() == 0 {
+            return Ok(vec![data.cast(dtype)]);
         }
-        let shape = call.shape(In(0));
-        let dims = split_at_axis(shape, axis_index(self.axis, shape.len())?);
-        let lengths = if self.has_length() { call.input_slice::<i64>(1) } else { &[] };
-        ensure!(lengths.iter().all(|&length| length >= 0), "length must not be negative");
-        map_lines(call.input_slice(0), dims, call.output_slice(0), |index, line| {
-            let length = lengths.get(index).map_or(dims[1], |&length| length as usize);
-            let (used, rest) = line.split_at_mut(length.min(dims[1]));
-            normalise(used, T::of(self.factor()), LOG);
-            rest.fill(T::zero());
-        });
-        Ok(())
+        let axis = axis_index(self.axis, data.shape().len())?;
+        let mut scores = if dtype == DType::F64 { data.cast(dtype) } else { widened(data) };
+        if self.factor() != 1.0 {
+            scores = scores * self.factor();
+        }
+        let mask = self.has_length().then(|| within(forward.input(1), &data.shape(), axis));
+        if let Some(mask) = mask {
+            scores = map([scores, mask], |[x, used]| used.select(x, f64::NEG_INFINITY));
+        }
+        let top = op("max").attr("axis", axis).attr("keepdims", true).call([scores]);
+        let powers = map([scores, top], |[x, top]| (x - top).exp());
+        let total = sum_over(powers, [axis]);
+        let out = match mask {
+            Some(mask) => map([powers, total, mask], |[x, total, used]| used.select(x / total, 0)),
+            None if LOG => {
+                let log_total = map([total], |[total]| total.ln());
+                map([scores, top, log_total], |[x, top, log_total]| x - top - log_total)
+            }
+            None => powers / total,
+        };
+        Ok(vec![out.cast(dtype)])
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
@@ -167,24 +147,4 @@ fn softmax_activation(params: &SoftmaxActivation, data: Value) -> Value {
         Extent::Channel => 1,
     };
     op("softmax").attr("axis", axis).call([data])
-}
-
-#[cfg(test)]
-mod tests {
-    use remx_sdk::testing::Case;
-
-    #[test]
-    fn large_scores_neither_overflow_nor_underflow() {
-        let run = |name| Case::new(name).input(&[3], &[1e4f32, 0.0, f32::NEG_INFINITY]).run();
-        assert_eq!(run("softmax").unwrap()[0].as_slice().unwrap(), [1.0, 0.0, 0.0]);
-        let logs = run("log_softmax").unwrap().remove(0);
-        assert_eq!(logs.as_slice().unwrap(), [0.0, -1e4, f64::NEG_INFINITY]);
-    }
-
-    #[test]
-    fn a_length_masks_the_rest_of_its_line() {
-        let case = Case::new("softmax").attr("use_length", true).attr("axis", 0);
-        let out = case.input(&[2, 3], &[7.0f32; 6]).input(&[3], &[0, 1, 9]).run().unwrap();
-        assert_eq!(out[0].as_slice().unwrap(), [0.0, 1.0, 0.5, 0.0, 0.0, 0.5]);
-    }
 }

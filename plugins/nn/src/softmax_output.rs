@@ -3,7 +3,6 @@ use remx_sdk::prelude::*;
 
 use crate::loss::Normalization;
 use crate::rules::{product, shaped_like_data, typed_by_data};
-use crate::softmax::{map_lines, probabilities};
 
 #[derive(Params)]
 struct SoftmaxOutput {
@@ -81,12 +80,14 @@ impl Operator for SoftmaxOutput {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        typed_by_data(types)
+        typed_by_data(types)?;
+        types.require_float(In(0))
     }
 
-    fn compute<T: Float>(&self, call: &Call) -> Result<()> {
-        probabilities::<T>(call, self.dims(call.shape(In(0))));
-        Ok(())
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let (data, shape) = (forward.input(0), forward.input(0).shape());
+        let lines = data.reshape(&self.dims(&shape));
+        Ok(vec![op("softmax").attr("axis", 1).call([lines]).reshape(&shape)])
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
@@ -99,7 +100,7 @@ impl Operator for SoftmaxOutput {
     }
 
     fn backward<T: Float>(&self, call: &Call) -> Result<()> {
-        let dims @ [examples, classes, positions] = self.dims(call.shape(In(0)));
+        let [examples, classes, positions] = self.dims(call.shape(In(0)));
         let (labels, ignored) = (call.input_slice::<i64>(1), self.ignore_label as i64);
         let count = examples * positions;
         ensure!(labels.len() >= count, "label has {} elements, not {count}", labels.len());
@@ -112,12 +113,16 @@ impl Operator for SoftmaxOutput {
         // As in softmax_output-inl.h, there is no smoothing with `multi_output`.
         let alpha = if self.multi_output { 0.0 } else { f64::from(self.smooth_alpha) };
         let (hit, miss) = (T::of(1.0 - alpha), T::of(alpha / (classes.max(2) - 1) as f64));
-        map_lines(call.input_slice(0), dims, call.output_slice(0), |index, line| {
-            if self.use_ignore && labels[index] == ignored {
-                return line.fill(T::zero());
-            }
-            for (class, y) in (0..).zip(line) {
-                *y = (*y - if class == labels[index] { hit } else { miss }) * scale;
+        let (out, size) = (call.input_slice::<T>(0), classes * positions);
+        parallel::rows(call.output_slice::<T>(0), size, size, |example, grad| {
+            let labels = &labels[example * positions..][..positions];
+            let places = (0..).flat_map(|class| labels.iter().map(move |&label| (class, label)));
+            for ((grad, &y), (class, label)) in
+                grad.iter_mut().zip(&out[example * size..]).zip(places)
+            {
+                let is_ignored = self.use_ignore && label == ignored;
+                let target = if class == label { hit } else { miss };
+                *grad = if is_ignored { T::zero() } else { (y - target) * scale };
             }
         });
         Ok(())

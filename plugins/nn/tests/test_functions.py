@@ -69,6 +69,13 @@ CASES = [
     ],
     Case("softmax", [Rand((2, 7), "float16")], {"dtype": "float32"}, rtol=1e-2, atol=1e-3),
     Case("softmax", [WIDE, Rand((3, 5), "int32", 1, 5)], {"axis": 1, "use_length": True}),
+    Case(
+        "softmax",
+        [[[7, 7]] * 3, np.array([0, 1, 9], "int32")],
+        {"use_length": True},
+        grad=False,
+        expect=lambda *_: np.array([[0, 0], [1, 0], [0.5, 0.5]], "float32"),
+    ),
     Case("log_softmax", [[[0, 300, -300]]], expect=log_softmax),
     Case("SoftmaxActivation", [(3, 4)]),
     # Beyond two dimensions, stock's gradient is that of another axis than its result.
@@ -141,7 +148,7 @@ REFUSED = [
     (Case("Activation", [Rand((2,), "int32")], {"act_type": "tanh"}), "floating-point"),
     (Case("LeakyReLU", [WIDE, (5,)], {"act_type": "prelu"}), "gamma"),
     (Case("softmax", [WIDE], {"axis": 3}), "axis"),
-    (Case("softmax", [(1, 2), np.array([-1], "int32")], {"use_length": True}), "length"),
+    (Case("log_softmax", [(1, 2)], {"use_length": True}), "use_length"),
     (loss("SoftmaxOutput", (5, 3), (4,)), "label"),
     (loss("LinearRegressionOutput", (5, 3), (5,)), "label"),
     (loss("softmax_cross_entropy", (1, 3), [3]), "label"),

@@ -69,7 +69,7 @@ CASES = [
     conv(IMAGES, (3, 3), op="Deconvolution", dtype="float64", stride=(2, 2), target_shape=(12, 13)),
     conv((2, 4, 5), (3,), op="Deconvolution", stride=(2,), dilate=(2,)),
     Case("im2col", [IMAGES], {**WINDOW, "dilate": (1, 2)}),
-    Case("im2col", [(2, 3, 8)], {"kernel": (3,), "stride": (2,)}),
+    Case("im2col", [(2, 3, 8)], {"kernel": (3,), "stride": (2,), "dilate": (2,), "pad": (1,)}),
     Case("col2im", [(2, 12, 24)], {"output_size": (6, 7), **WINDOW}),
     *[
         pool(IMAGES, kind, dtype=dtype, **attrs)
@@ -85,7 +85,16 @@ CASES = [
     pool(IMAGES, "avg", layout="NHWC", dtype="float64", **WINDOW),
     pool(IMAGES, "max", layout="NHWC", dtype="float64", global_pool=True),
     *[pool(IMAGES, "lp", dtype="float64", p_value=power, **WINDOW) for power in (1, 2, 3)],
-    pool((2, 3, 10), "max", "Pooling", "float64", kernel=4, stride=3, pad=(0, 0, 0), pooling_convention="same"),
+    pool(
+        (2, 3, 10),
+        "max",
+        "Pooling",
+        "float64",
+        kernel=4,
+        stride=3,
+        pad=(0, 0, 0),
+        pooling_convention="same",
+    ),
     pool((1, 2, 4, 5, 6), "max", kernel=(2, 3, 2), stride=(2, 1, 2), pad=(0, 1, 0)),
     *[pool(IMAGES, kind, op="Pooling_v1", **WINDOW) for kind in ("max", "avg", "sum")],
     pool(IMAGES, "avg", op="Pooling_v1", **FULL),
