@@ -14,7 +14,6 @@ CASES = [
     ],
     Case("take", [(50, 700), Rand((90,), "int64", 0, 50)], {"mode": "raise"}),
     Case("take", [Rand(S, "int8"), [1, 1]], grad=False),
-    Case("take", [S, np.array([-1, 0])], {"mode": "raise"}, expect=lambda x, i: x[i]),
     Case("take", [S, np.zeros(0, "int32")], expect=lambda x, i: x[i], np_shape=True),
     Case("pick", [S, STRAY], {"axis": 1}, grad=[0]),
     Case("pick", [S, STRAY], {"axis": 1, "mode": "wrap", "keepdims": True}, grad=[0]),

@@ -36,6 +36,8 @@ CASES = [
     Case("transpose", [S]),
     Case("transpose", [Rand(S, "uint8")], {"axes": (1, 2, 0)}),
     Case("transpose", [(70, 3, 450)], {"axes": (2, 0, 1)}),
+    Case("transpose", [(300, 5, 3)], {"axes": (2, 0, 1)}),
+    Case("transpose", [(70, 33)]),
     Case("SwapAxis", [S], {"dim1": 0, "dim2": -1}),
     Case("depth_to_space", [(2, 8, 2, 3)], {"block_size": 2}),
     Case("space_to_depth", [IMAGES], {"block_size": 2}),

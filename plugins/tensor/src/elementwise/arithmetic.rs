@@ -18,7 +18,7 @@ macro_rules! form {
 
 macro_rules! functions {
     (predicates: $predicate:literal; $(
-        #[doc = $doc:literal] |$a:ident, $b:ident| $body:expr => $($form:ident $name:literal $aliases:tt),+;
+        #[doc = $doc:literal] |$a:ident, $b:ident $(, $dtype:ident)?| $body:expr => $($form:ident $name:literal $aliases:tt),+;
     )+) => {$(
         const _: () = {
             struct This;
@@ -26,7 +26,8 @@ macro_rules! functions {
             impl Function for This {
                 const IS_PREDICATE: bool = $predicate;
 
-                fn apply($a: Expr, $b: Expr) -> Expr {
+                fn apply($a: Expr, $b: Expr, _dtype: DType) -> Expr {
+                    $(let $dtype = _dtype;)?
                     $body
                 }
             }
@@ -66,8 +67,8 @@ functions! {
         Broadcast "broadcast_div" ["_sparse_broadcast_div"],
         Scalar "_div_scalar" ["_DivScalar"],
         ScalarFirst "_rdiv_scalar" ["_RDivScalar"];
-    /// The remainder of `a / b`, with the sign of `b`. It is 0 if `b` is.
-    |a, b| a.modulo(b) =>
+    /// The remainder of `a / b`, with the sign of `b`, or 0 if `b` is 0. Integers get no gradient.
+    |a, b, dtype| if dtype.is_float() { a.modulo(b) } else { a.modulo(b).detach() } =>
         Elementwise "_mod" ["_Mod"],
         Broadcast "broadcast_mod" [],
         Scalar "_mod_scalar" ["_ModScalar"],

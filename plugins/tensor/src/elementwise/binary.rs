@@ -8,7 +8,8 @@ use remx_sdk::prelude::*;
 pub trait Function: Send + Sync + 'static {
     const IS_PREDICATE: bool;
 
-    fn apply(a: Expr, b: Expr) -> Expr;
+    /// `dtype` is the type of the first input array.
+    fn apply(a: Expr, b: Expr, dtype: DType) -> Expr;
 }
 
 /// On two arrays of one shape.
@@ -22,7 +23,7 @@ impl<F: Function> Operator for Elementwise<F> {
     }
 
     fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
-        vec![F::apply(inputs[0], inputs[1])]
+        vec![F::apply(inputs[0], inputs[1], inputs[0].dtype())]
     }
 }
 
@@ -33,7 +34,7 @@ pub struct Broadcast<F>(#[param(skip)] PhantomData<F>);
 #[operator]
 impl<F: Function> Operator for Broadcast<F> {
     fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
-        vec![F::apply(inputs[0], inputs[1])]
+        vec![F::apply(inputs[0], inputs[1], inputs[0].dtype())]
     }
 }
 
@@ -75,7 +76,8 @@ impl<F: Function, const FIRST: bool> Operator for WithScalar<F, FIRST> {
 
     fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
         let (data, scalar) = (inputs[0], self.scalar_for(inputs[0].dtype()).into());
-        vec![if FIRST { F::apply(scalar, data) } else { F::apply(data, scalar) }]
+        let (a, b) = if FIRST { (scalar, data) } else { (data, scalar) };
+        vec![F::apply(a, b, data.dtype())]
     }
 }
 

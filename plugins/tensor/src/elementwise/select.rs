@@ -5,10 +5,12 @@ use remx_sdk::prelude::*;
 use crate::dims::tie;
 
 fn shapes(shapes: &mut Shapes) -> Result<()> {
+    // MXNet's test_infer_shape.py requires that nothing follows before the condition is known.
+    let Some(condition) = shapes.known(In(0)) else { return Ok(()) };
     shapes.same([In(1), In(2), Out(0)])?;
-    match (shapes.dims(In(0)).map(|dims| dims.len()), shapes.dims(In(1))) {
-        (Some(1), Some(dims)) if !dims.is_empty() => tie(shapes, [In(1), In(0)], [(0, 0)]),
-        (Some(1), None) | (None, _) => Ok(()),
+    match (condition.len(), shapes.dims(In(1))) {
+        (1, Some(dims)) if !dims.is_empty() => tie(shapes, [In(1), In(0)], [(0, 0)]),
+        (1, None) => Ok(()),
         _ => shapes.all_same(),
     }
 }

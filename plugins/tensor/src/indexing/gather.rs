@@ -71,8 +71,8 @@ struct Take {
     /// The axis that is indexed.
     #[param(default = 0)]
     axis: i32,
-    /// An index out of range goes to the nearest end, wraps around, or is an error. With `raise`,
-    /// negative indices count from the end.
+    /// An index out of range goes to the nearest end, wraps around, or is an error. A negative
+    /// index is out of range.
     #[param(default = "clip")]
     mode: Mode,
 }
@@ -180,9 +180,9 @@ mod tests {
         };
         assert_eq!(take("clip", [-1, 4]), Some([10.0, 12.0]));
         assert_eq!(take("wrap", [-1, 4]), Some([12.0, 11.0]));
-        assert_eq!(take("raise", [-3, 2]), Some([10.0, 12.0]));
+        assert_eq!(take("raise", [0, 2]), Some([10.0, 12.0]));
         assert_eq!(take("raise", [0, 3]), None);
-        assert_eq!(take("raise", [i64::MIN, 0]), None);
+        assert_eq!(take("raise", [-1, 0]), None);
     }
 
     #[test]

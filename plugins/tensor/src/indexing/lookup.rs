@@ -57,7 +57,10 @@ impl Lookup {
     pub fn places(self, shape: &[usize], call: &Call, index_input: usize) -> Result<Places> {
         let indices = call.input_slice::<i64>(index_input);
         let resolve = |index: i64, length: usize| {
-            self.mode.resolve(index, length).ok_or_else(|| {
+            // MXNet's `take` refuses every negative index in the mode `raise` (indexing_op.cc).
+            let is_refused =
+                index < 0 && matches!((self.kind, self.mode), (Kind::Slices, Mode::Raise));
+            self.mode.resolve(index, length).filter(|_| !is_refused).ok_or_else(|| {
                 error!(
                     "indices holds {index}, which is out of range for an axis of length {length}"
                 )

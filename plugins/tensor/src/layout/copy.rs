@@ -101,10 +101,10 @@ impl<T: Copy> Block<'_, T> {
     }
 
     fn run(mut self, source: &[T]) {
-        // The axis that is densest in the source joins the innermost one, so that tiles apply.
+        // The axis that is densest in the source joins the innermost one, so that they form a plane.
         if let Some((last, outer)) = self.axes.split_last_mut()
             && last.from.abs() > 1
-            && let Some(dense) = outer.iter().position(|axis| axis.from.abs() == 1)
+            && let Some(dense) = outer.iter().position(|axis| axis.from == 1)
         {
             outer[dense..].rotate_left(1);
         }
@@ -116,11 +116,12 @@ fn nest<T: Copy>(source: &[T], start: i64, axes: &[Axis], target: &mut [T]) {
     match *axes {
         [] => target[0] = source[start as usize],
         [axis] => row(source, start, axis, target),
-        [outer, inner] if inner.length < 4 => {
-            tiles::<_, 4, 256>(source, start, inner, outer, target)
+        [outer, inner] if inner.length < 4 => strips(source, start, outer, inner, target),
+        [outer, inner] if outer.length < 8 && inner.from.abs() > 1 => {
+            strips(source, start, inner, outer, target)
         }
-        [outer, inner] if inner.from.abs() > 1 && outer.from.abs() == 1 => {
-            tiles::<_, 32, 32>(source, start, outer, inner, target);
+        [outer, inner] if outer.from == 1 && inner.to == 1 && inner.from > 1 => {
+            transpose(&source[start as usize..], outer, inner, target);
         }
         [outer, ref rest @ ..] => {
             for i in 0..outer.length {
@@ -130,20 +131,38 @@ fn nest<T: Copy>(source: &[T], start: i64, axes: &[Axis], target: &mut [T]) {
     }
 }
 
-/// Copies a plane in pieces that stay in the cache on both sides.
-fn tiles<T: Copy, const HEIGHT: usize, const WIDTH: usize>(
-    source: &[T],
-    start: i64,
-    outer: Axis,
-    inner: Axis,
-    target: &mut [T],
-) {
-    for top in (0..outer.length).step_by(HEIGHT) {
-        for left in (0..inner.length).step_by(WIDTH) {
-            let piece = Axis { length: WIDTH.min(inner.length - left), ..inner };
-            for i in top..outer.length.min(top + HEIGHT) {
-                let start = start + i as i64 * outer.from + left as i64 * inner.from;
-                row(source, start, piece, &mut target[i * outer.to + left * inner.to..]);
+/// Copies a plane whose `long` axis makes the better inner loop, in pieces that stay in the cache.
+fn strips<T: Copy>(source: &[T], start: i64, long: Axis, short: Axis, target: &mut [T]) {
+    const LENGTH: usize = 256;
+    for first in (0..long.length).step_by(LENGTH) {
+        let piece = Axis { length: LENGTH.min(long.length - first), ..long };
+        for i in 0..short.length {
+            let start = start + first as i64 * long.from + i as i64 * short.from;
+            row(source, start, piece, &mut target[first * long.to + i * short.to..]);
+        }
+    }
+}
+
+/// Copies a plane that is dense along `outer` in the source and along `inner` in the target.
+///
+/// Each tile passes through a buffer, because rows a power of two apart evict each other.
+fn transpose<T: Copy>(source: &[T], outer: Axis, inner: Axis, target: &mut [T]) {
+    const SIDE: usize = 32;
+    let mut tile = [[source[0]; SIDE]; SIDE];
+    for top in (0..outer.length).step_by(SIDE) {
+        let height = SIDE.min(outer.length - top);
+        for left in (0..inner.length).step_by(SIDE) {
+            let width = SIDE.min(inner.length - left);
+            for (j, column) in tile[..width].iter_mut().enumerate() {
+                let from = &source[top + (left + j) * inner.from as usize..];
+                match from.first_chunk() {
+                    Some(whole) => *column = *whole,
+                    None => column[..height].copy_from_slice(&from[..height]),
+                }
+            }
+            for i in 0..height {
+                let out = &mut target[(top + i) * outer.to + left..][..width];
+                out.iter_mut().zip(&tile).for_each(|(out, column)| *out = column[i]);
             }
         }
     }
@@ -173,7 +192,7 @@ mod tests {
     fn random_selections_agree_with_ndarray_in_both_directions() {
         let mut random = Stream::seed_from_u64(1);
         for trial in 0..300 {
-            let (rank, longest) = if trial % 30 == 0 { (3, 60..110) } else { (trial % 5, 1..9) };
+            let (rank, longest) = if trial % 10 == 0 { (3, 30..90) } else { (trial % 5, 1..9) };
             let shape: Vec<usize> =
                 (0..rank).map(|_| random.random_range(longest.clone())).collect();
             let numbers: Vec<usize> = (1..=shape.iter().product()).collect();

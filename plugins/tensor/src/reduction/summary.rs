@@ -50,7 +50,8 @@ struct AllClose {
 impl Operator for AllClose {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         shapes.same([In(0), In(1)])?;
-        shapes.set(Out(0), [0; 0])
+        // As in MXNet (allclose_op-inl.h), the result is a scalar even outside NumPy mode.
+        shapes.rank(Out(0), 0).map(drop)
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
