@@ -50,6 +50,10 @@ def embedding(indices, dtype="float32"):
     )
 
 
+def two_cubes(data):
+    return np.stack([data[..., :2].ravel(), data[..., 1:].ravel()], axis=1)[None]
+
+
 WINDOW = {"kernel": (3, 2), "stride": (2, 1), "pad": (1, 1)}
 FULL = {"kernel": (3, 3), "stride": (2, 2), "pooling_convention": "full"}
 
@@ -69,7 +73,7 @@ CASES = [
     conv(IMAGES, (3, 3), op="Deconvolution", dtype="float64", stride=(2, 2), target_shape=(12, 13)),
     conv((2, 4, 5), (3,), op="Deconvolution", stride=(2,), dilate=(2,)),
     Case("im2col", [IMAGES], {**WINDOW, "dilate": (1, 2)}),
-    Case("im2col", [(2, 3, 8)], {"kernel": (3,), "stride": (2,), "dilate": (2,), "pad": (1,)}),
+    Case("im2col", [(1, 1, 2, 2, 3)], {"kernel": (2, 2, 2)}, expect=two_cubes),
     Case("col2im", [(2, 12, 24)], {"output_size": (6, 7), **WINDOW}),
     *[
         pool(IMAGES, kind, dtype=dtype, **attrs)
