@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use remx_abi::{Result, ensure};
+use remx_abi::{Device, Result, ensure};
 use remx_runtime::array::check_device;
 use remx_runtime::autograd::Request;
 use remx_runtime::executor::{BindOptions, Binding, Executor};
@@ -12,18 +12,16 @@ use remx_runtime::symbol::{Symbol, SymbolCell};
 use crate::ffi::{Handle, List, Out, Text, slot, status};
 use crate::infer::{read_dtypes, read_shapes};
 use crate::library::device;
-use crate::ndarray::DENSE;
+use crate::ndarray::check_dense;
 use crate::symbol::variable_names;
 
 type Arrays = Out<*const *mut c_void>;
 
-/// All CPU devices share one memory, so placing groups on them changes no result.
-fn check_groups(count: u32, kinds: &List<c_int>, ids: &List<c_int>) -> Result<()> {
-    kinds
-        .get(count)?
-        .iter()
-        .zip(ids.get(count)?)
-        .try_for_each(|(&kind, &id)| check_device(device(kind, id)))
+/// All CPU devices share one memory, so these matter only for the arrays that binding makes.
+fn group_devices(count: u32, kinds: &List<c_int>, ids: &List<c_int>) -> Result<Vec<Device>> {
+    let devices =
+        kinds.get(count)?.iter().zip(ids.get(count)?).map(|(&kind, &id)| device(kind, id));
+    devices.map(|device| check_device(device).map(|()| device)).collect()
 }
 
 #[unsafe(no_mangle)]
@@ -45,7 +43,7 @@ extern "C" fn MXExecutorBindEX(
     out: Out<*mut c_void>,
 ) -> c_int {
     status(|| {
-        check_groups(group_count, &group_kinds, &group_ids)?;
+        group_devices(group_count, &group_kinds, &group_ids)?;
         let argument = |((array, gradient), &request): ((&NdArray, Option<&NdArray>), &u32)| {
             Ok((
                 array.array()?,
@@ -130,7 +128,7 @@ macro_rules! simple_bind {
         #[unsafe(no_mangle)]
         extern "C" fn $name(
             symbol: Handle<SymbolCell>, kind: c_int, id: c_int,
-            group_count: u32, _group_names: List<Text>, group_kinds: List<c_int>, group_ids: List<c_int>,
+            group_count: u32, group_names: List<Text>, group_kinds: List<c_int>, group_ids: List<c_int>,
             request_count: u32, request_names: List<Text>, requests: List<Text>,
             shape_count: u32, shape_names: List<Text>, dims: List<$dim>, offsets: List<u32>,
             dtype_count: u32, dtype_names: List<Text>, dtypes: List<c_int>,
@@ -143,9 +141,7 @@ macro_rules! simple_bind {
             shared: Handle<Executor>, out: Out<*mut c_void>,
         ) -> c_int {
             status(|| {
-                check_groups(group_count, &group_kinds, &group_ids)?;
-                let is_dense = storage_types.get(storage_count)?.iter().all(|&storage| storage <= DENSE);
-                ensure!(is_dense, "sparse storage is not implemented");
+                check_dense(storage_types.get(storage_count)?)?;
                 let symbol = symbol.symbol()?;
                 let read_buffers = |count: u32| -> Result<_> {
                     let named = buffer_names.texts(count)?.into_iter().zip(buffers.values(count)?);
@@ -154,6 +150,7 @@ macro_rules! simple_bind {
                 let mut options = BindOptions {
                     shapes: shape_names.texts(shape_count)?.into_iter().zip(read_shapes(shape_count, &offsets, &dims)?).collect(),
                     dtypes: dtype_names.texts(dtype_count)?.into_iter().zip(read_dtypes(dtype_count, &dtypes)?).collect(),
+                    groups: group_names.texts(group_count)?.into_iter().zip(group_devices(group_count, &group_kinds, &group_ids)?).collect(),
                     requests: read_requests(&symbol, request_count, &request_names, &requests)?,
                     shared_executor: shared.optional()?,
                     shared_names: shared_names.texts(shared_count)?,
@@ -200,7 +197,7 @@ extern "C" fn MXExecutorReshapeEx(
     out: Out<*mut c_void>,
 ) -> c_int {
     status(|| {
-        check_groups(group_count, &group_kinds, &group_ids)?;
+        group_devices(group_count, &group_kinds, &group_ids)?;
         let shapes = shape_names
             .texts(shape_count)?
             .into_iter()
@@ -252,4 +249,9 @@ extern "C" fn MXExecutorBackwardEx(
     _is_training: c_int,
 ) -> c_int {
     MXExecutorBackward(executor, count, heads)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXExecutorPrint(executor: Handle<Executor>, out: Out<*const c_char>) -> c_int {
+    status(|| executor.get()?.describe().and_then(|text| out.set(slot!().text(text))))
 }

@@ -5,7 +5,9 @@
 
 mod autograd;
 mod cached_op;
+mod custom_function;
 mod data_iter;
+mod engine;
 mod executor;
 mod ffi;
 mod infer;
@@ -14,5 +16,7 @@ mod library;
 mod ndarray;
 mod not_implemented;
 mod operators;
+mod optimize;
+mod packed;
 mod saving;
 mod symbol;

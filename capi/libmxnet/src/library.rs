@@ -55,7 +55,23 @@ extern "C" fn MXGetVersion(out: Out<c_int>) -> c_int {
 /// The 1.6 frontend passes no `verbose`, so it is never read.
 #[unsafe(no_mangle)]
 extern "C" fn MXLoadLib(path: Text, _verbose: c_uint) -> c_int {
-    with_plugins(|| host::load_plugin(path.path()?))
+    with_plugins(|| host::load_plugin(path.path()?).map(drop))
+}
+
+/// As `MXLoadLib`, and lists what the library offers: `count` kinds, such as `operator`, and names.
+#[unsafe(no_mangle)]
+extern "C" fn RemxLoadPlugin(
+    path: Text,
+    count: Out<c_uint>,
+    kinds: Out<*const *const c_char>,
+    names: Out<*const *const c_char>,
+) -> c_int {
+    with_plugins(|| {
+        let (offers, slot) = (host::load_plugin(path.path()?)?, slot!());
+        count.set_count(offers.len())?;
+        kinds.set(slot.texts(offers.iter().map(|offer| offer.table.name())))?;
+        names.set(slot.texts(offers.iter().map(|offer| offer.name.as_str())))
+    })
 }
 
 #[repr(C)]
@@ -117,18 +133,6 @@ extern "C" fn MXGetGPUCount(out: Out<c_int>) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn MXStorageEmptyCache(kind: c_int, id: c_int) -> c_int {
     status(|| check_device(device(kind, id)).map(|()| release_idle_memory()))
-}
-
-/// The packed functions serve `mx.np`, and no plugin offers one.
-#[unsafe(no_mangle)]
-extern "C" fn MXNetFuncListGlobalNames(
-    count: Out<c_int>,
-    names: Out<*const *const c_char>,
-) -> c_int {
-    status(|| {
-        count.set(0)?;
-        names.set(slot!().list([]))
-    })
 }
 
 /// Gives null for a variable that is not set.

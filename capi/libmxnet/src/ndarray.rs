@@ -14,6 +14,14 @@ use crate::library::{device, with_plugins};
 pub const DENSE: c_int = 0;
 const UNDEFINED: c_int = -1;
 
+pub fn check_dense(storage_types: &[c_int]) -> Result<()> {
+    ensure!(
+        storage_types.iter().all(|storage| [DENSE, UNDEFINED].contains(storage)),
+        "sparse storage is not implemented"
+    );
+    Ok(())
+}
+
 fn create<D: Copy + Into<i64>>(
     dims: &[D],
     kind: c_int,

@@ -21,14 +21,12 @@ not_implemented! {
     MXAutogradComputeGradient MXAutogradGetSymbol
     // cached-op
     MXCachedOpRegisterOpHook MXCreateCachedOpEX
-    // custom-op
-    MXCustomFunctionRecord
     // dlpack
     MXNDArrayCallDLPackDeleter MXNDArrayFromDLPack MXNDArrayFromDLPackEx MXNDArrayToDLPack
     // engine
-    MXEnginePushAsync MXEnginePushAsyncND MXEnginePushSync MXEnginePushSyncND
+    MXEnginePushAsync MXEnginePushAsyncND
     // executor
-    MXExecutorBind MXExecutorBindX MXExecutorGetOptimizedSymbol MXExecutorPrint MXExecutorReshape
+    MXExecutorBind MXExecutorBindX MXExecutorGetOptimizedSymbol MXExecutorReshape
     MXExecutorSetMonitorCallback MXExecutorSetMonitorCallbackEX MXExecutorSimpleBind
     // global
     MXGetGPUMemoryInformation MXGetGPUMemoryInformation64 MXSetNumOMPThreads
@@ -50,8 +48,6 @@ not_implemented! {
     NNSymbolListOutputNames NNSymbolPrint NNSymbolSetAttrs
     // operator
     MXSymbolGetAtomicSymbolName
-    // packed-function
-    MXNetFuncCall MXNetFuncFree MXNetFuncGetGlobal MXNetObjectFree
     // predict
     MXNDListCreate MXNDListFree MXNDListGet MXPredCreate MXPredCreateEx MXPredCreateMultiThread
     MXPredCreatePartialOut MXPredForward MXPredFree MXPredGetOutput MXPredGetOutputShape
@@ -77,7 +73,7 @@ not_implemented! {
     MXNDArrayGetAuxNDArray64 MXNDArrayGetAuxType MXNDArrayGetAuxType64 MXNDArrayGetDataNDArray
     MXNDArraySyncCheckFormat
     // subgraph
-    MXGenBackendSubgraph MXOptimizeForBackend MXSymbolCutSubgraph
+    MXSymbolCutSubgraph
     // symbol
     MXGenAtomicSymbolFromSymbol MXSymbolGrad MXSymbolInferShape MXSymbolInferShape64
     MXSymbolInferShapePartial MXSymbolInferShapePartial64

@@ -28,7 +28,7 @@ impl Boxed for CachedOp {
 
 impl CachedOp {
     pub fn new(symbol: &Symbol) -> Result<Self> {
-        let symbol = symbol.listing().complete()?;
+        let symbol = symbol.listing().instantiate()?;
         let is_auxiliary =
             symbol.variables().iter().map(|variable| variable.is_auxiliary).collect();
         Ok(Self { symbol, is_auxiliary, programs: Cache::new(PROGRAMS).into() })

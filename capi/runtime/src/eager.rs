@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use remx_abi::{Attr, Device, DeviceKind, Mode, Result, Spec, Traits, Tuple, ensure, error, role};
+use remx_abi::{Attr, Device, DeviceKind, Mode, Result, Spec, Tuple, ensure, error, role};
 use remx_registry::Slot;
 use smallvec::SmallVec;
 
@@ -155,7 +155,7 @@ pub(crate) fn prepare(
         inputs.iter().map(|input| input.as_ref().spec()).collect(),
         &given,
     )?;
-    if !op.config.has(Traits::REENTRANT) {
+    if !op.is_stateful() {
         drop(CACHE.with_borrow_mut(|cache| cache.insert(&key, op.clone())));
     }
     Ok(op)

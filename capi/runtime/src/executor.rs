@@ -28,10 +28,13 @@ pub struct Executor {
     mode: Mode,
     bindings: Vec<Binding>,
     outputs: Vec<Array>,
-    /// For predicting and for training, each with the registry's generation.
-    programs: [Mutex<Option<(u64, Arc<Program>)>>; 2],
+    /// For predicting and for training.
+    programs: [Mutex<Option<Compiled>>; 2],
     last_forward: Mutex<Option<Arc<ForwardPass>>>,
 }
+
+/// A program, and the registry's generation that it was made in.
+type Compiled = (u64, Arc<Program>);
 
 struct ForwardPass {
     program: Arc<Program>,
@@ -47,6 +50,8 @@ impl Boxed for Executor {
 pub struct BindOptions<'a> {
     pub shapes: FxHashMap<&'a str, PartialShape>,
     pub dtypes: FxHashMap<&'a str, DType>,
+    /// Where the variables of each `ctx_group` go.
+    pub groups: FxHashMap<&'a str, Device>,
     /// One for each argument.
     pub requests: Vec<Request>,
     /// Lends its auxiliary states, and the arguments in `shared_names` with their gradients.
@@ -64,7 +69,7 @@ impl Executor {
         arguments: Vec<(Array, Option<(Array, Request)>)>,
         auxiliary: Vec<Array>,
     ) -> Result<Self> {
-        let symbol = symbol.listing().complete()?;
+        let symbol = symbol.listing().instantiate()?;
         let variables = symbol.variables();
         let states = variables.iter().filter(|variable| variable.is_auxiliary).count();
         let (needed, given) =
@@ -84,12 +89,12 @@ impl Executor {
                 if variable.is_auxiliary { auxiliary.next() } else { arguments.next() }?;
             Some(Binding { variable, array, gradient })
         };
-        Self::new(symbol, device, variables.into_iter().filter_map(bind).collect())
+        Self::new(symbol, device, variables.into_iter().filter_map(bind).collect(), &[])
     }
 
     /// Infers the arrays that the symbol needs, and allocates or borrows them.
     pub fn simple_bind(symbol: &Symbol, device: Device, options: &mut BindOptions) -> Result<Self> {
-        let symbol = symbol.listing().complete()?;
+        let symbol = symbol.listing().instantiate()?;
         let specs = symbol.infer_variables(&options.shapes, &options.dtypes, mode::current())?;
         let lent: FxHashMap<&str, &Binding> = (options.shared_executor.iter())
             .flat_map(|executor| &executor.bindings)
@@ -98,6 +103,12 @@ impl Executor {
         let mut requests = options.requests.iter().copied();
         let bind = |(variable, spec): (Variable, Spec)| {
             let name = variable.name.as_str();
+            let device = variable
+                .group
+                .as_deref()
+                .and_then(|group| options.groups.get(group))
+                .copied()
+                .unwrap_or(device);
             let request = if variable.is_auxiliary { None } else { requests.next() };
             let request = request.filter(|&request| request != Request::Null);
             let is_parameter = variable.is_auxiliary || options.shared_names.contains(&name);
@@ -126,7 +137,7 @@ impl Executor {
         };
         let bindings =
             symbol.variables().into_iter().zip(specs).map(bind).collect::<Result<_>>()?;
-        Self::new(symbol, device, bindings)
+        Self::new(symbol, device, bindings, &[])
     }
 
     /// The same symbol with other shapes, in the same memory where that is large enough.
@@ -176,17 +187,24 @@ impl Executor {
             self.symbol.clone(),
             self.device,
             self.bindings.iter().zip(specs).map(rebind).collect::<Result<_>>()?,
+            &self.outputs,
         )
     }
 
-    fn new(symbol: Listing, device: Device, mut bindings: Vec<Binding>) -> Result<Self> {
+    /// Each output goes into the `spare` array of its position, if it fits there.
+    fn new(
+        symbol: Listing,
+        device: Device,
+        mut bindings: Vec<Binding>,
+        spare: &[Array],
+    ) -> Result<Self> {
         check_device(device)?;
         for Binding { variable, array, gradient } in &mut bindings {
             gradient.take_if(|(_, request)| *request == Request::Null);
             if let Some((buffer, _)) = gradient {
                 let (name, spec) = (&variable.name, array.spec());
                 ensure!(
-                    buffer.has_spec(&spec),
+                    buffer.shape() == spec.shape(),
                     "{name} is {spec}, but the array for its gradient is {}",
                     buffer.spec()
                 );
@@ -202,10 +220,16 @@ impl Executor {
             programs,
             last_forward,
         };
-        let program =
-            executor.program(executor.bindings.iter().any(|binding| binding.gradient.is_some()))?;
-        executor.outputs =
-            program.outputs.iter().map(|spec| Array::zeros(spec, device)).collect::<Result<_>>()?;
+        let program = executor.program(executor.is_differentiated())?;
+        program.gradient.clone().transpose()?;
+        let output = |(index, spec): (usize, &Spec)| match spare
+            .get(index)
+            .filter(|array| fits(array, spec))
+        {
+            Some(array) => array.view(0, spec.shape()),
+            None => Array::zeros(spec, device),
+        };
+        executor.outputs = program.outputs.iter().enumerate().map(output).collect::<Result<_>>()?;
         Ok(executor)
     }
 
@@ -236,9 +260,9 @@ impl Executor {
             &wanted,
             self.mode.with(Mode::TRAINING, training),
         )?;
-        let fits =
+        let is_unchanged =
             self.outputs.iter().zip(&program.outputs).all(|(array, spec)| array.has_spec(spec));
-        ensure!(fits, "the shapes or types of the outputs have changed since binding");
+        ensure!(is_unchanged, "the shapes or types of the outputs have changed since binding");
         let program = Arc::new(program);
         let former = slot.lock().replace((generation, program.clone()));
         drop(former);
@@ -246,6 +270,10 @@ impl Executor {
     }
 
     pub fn forward(&self, training: bool) -> Result<()> {
+        self.run_forward(training).map(drop)
+    }
+
+    fn run_forward(&self, training: bool) -> Result<Arc<ForwardPass>> {
         // The last pass's memory is freed first, and outside the lock.
         let former = self.last_forward.lock().take();
         drop(former);
@@ -253,25 +281,29 @@ impl Executor {
         let inputs = self.bindings.iter().map(|binding| binding.array.clone()).collect();
         let destinations: Vec<_> = self.outputs.iter().cloned().map(Some).collect();
         let values = program.forward.run(inputs, &destinations, 0, self.device)?;
-        let former = self.last_forward.lock().replace(Arc::new(ForwardPass { program, values }));
+        let pass = Arc::new(ForwardPass { program, values });
+        let former = self.last_forward.lock().replace(pass.clone());
         drop(former);
-        Ok(())
+        Ok(pass)
     }
 
-    /// A missing head gradient stands for ones.
+    /// The symbol, and last the most memory that a forward pass holds at once.
+    pub fn describe(&self) -> Result<String> {
+        let megabytes = self.program(self.is_differentiated())?.forward.peak_bytes() >> 20;
+        // Module reads the number in the third line from the end.
+        Ok(format!("{}Total {megabytes} MB allocated\nat most, by one forward pass\n", self.symbol))
+    }
+
+    fn is_differentiated(&self) -> bool {
+        self.bindings.iter().any(|binding| binding.gradient.is_some())
+    }
+
+    /// As in MXNet, a missing head gradient stands for ones, and spare ones are ignored. A training
+    /// forward pass runs first if none has yet.
     pub fn backward(&self, heads: &[Option<Array>]) -> Result<()> {
-        let pass = self
-            .last_forward
-            .lock()
-            .clone()
-            .ok_or_else(|| error!("call forward before backward"))?;
+        let last = self.last_forward.lock().clone();
+        let pass = last.map_or_else(|| self.run_forward(true), Ok)?;
         let Some(gradient) = pass.program.gradient.clone().transpose()? else { return Ok(()) };
-        let count = self.outputs.len();
-        ensure!(
-            heads.len() <= count,
-            "there are {count} outputs, but {} head gradients",
-            heads.len()
-        );
         let operand = |&source| match source {
             Source::Input(index) => Ok(self.bindings[index].array.clone()),
             Source::Output(index) => Ok(pass.values[index].clone()),
@@ -282,8 +314,9 @@ impl Executor {
         };
         let operands = gradient.sources.iter().map(operand).collect::<Result<_>>()?;
         let written = |&input: &usize| {
-            let (buffer, request) = self.bindings[input].gradient.as_ref()?;
-            (*request == Request::Write).then(|| buffer.clone())
+            let Binding { array, gradient, .. } = &self.bindings[input];
+            let (buffer, request) = gradient.as_ref()?;
+            (*request == Request::Write && buffer.dtype() == array.dtype()).then(|| buffer.clone())
         };
         let destinations: Vec<_> = gradient.targets.iter().map(written).collect();
         let parts = gradient.recipe.plan().run(operands, &destinations, 0, self.device)?;
@@ -297,16 +330,17 @@ impl Executor {
     }
 }
 
+fn fits(array: &Array, spec: &Spec) -> bool {
+    array.dtype() == spec.dtype() && array.size() >= spec.size()
+}
+
 fn reuse_or_allocate(
     buffers: &mut FxHashMap<String, Array>,
     key: String,
     spec: &Spec,
     device: Device,
 ) -> Result<Array> {
-    match buffers
-        .get(&key)
-        .filter(|buffer| buffer.dtype() == spec.dtype() && buffer.size() >= spec.size())
-    {
+    match buffers.get(&key).filter(|buffer| fits(buffer, spec)) {
         Some(buffer) => buffer.view(0, spec.shape()),
         None => {
             Array::zeros(spec, device).inspect(|array| drop(buffers.insert(key, array.clone())))

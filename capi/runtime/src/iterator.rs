@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
-use remx_abi::{ArrayHandle, Attr, Item, IteratorRef, NamedTable, Object, Result, Schema, error};
+use remx_abi::{Attr, IteratorRef, NamedTable, Object, Result, Schema, error};
 
 use crate::array::Array;
-use crate::handle::{Boxed, NdArray};
+use crate::handle::Boxed;
+use crate::host::{offer, take_array};
 
 /// A kind of iterator. It never moves, so a frontend may keep its address.
 pub struct Source {
@@ -29,20 +30,14 @@ impl Source {
         self.name
     }
 
-    fn best_offer(&self) -> Result<(IteratorRef, Item)> {
-        let offer =
-            remx_registry::find(IteratorRef::NAME, self.name).expect("an offer is never withdrawn");
-        Ok((offer.table.open()?, offer.item))
-    }
-
     pub fn schema(&self) -> Result<Schema> {
-        let (table, item) = self.best_offer()?;
+        let (table, item) = offer::<IteratorRef>(self.name)?;
         // SAFETY: the item belongs to the table.
         unsafe { table.describe()(item) }.into()
     }
 
     pub fn open(&self, attrs: &[(&str, &str)]) -> Result<DataIterator> {
-        let (table, item) = self.best_offer()?;
+        let (table, item) = offer::<IteratorRef>(self.name)?;
         let attrs: Vec<Attr> = attrs.iter().map(|&(key, value)| Attr::new(key, value)).collect();
         // SAFETY: the item belongs to the table.
         let state = unsafe { table.create()(item, attrs[..].into()) }
@@ -71,16 +66,6 @@ impl Boxed for DataIterator {
     const KIND: &'static str = "DataIterHandle";
 }
 
-/// # Safety
-/// The handle must be valid, and the caller's to give away.
-unsafe fn take(handle: ArrayHandle) -> Result<Option<Array>> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let array = NdArray::from_handle(handle.0)?.get();
-        NdArray::free(handle.0).map(|()| array)
-    }
-}
-
 impl DataIterator {
     pub fn reset(&self) -> Result<()> {
         // SAFETY: the state belongs to the table.
@@ -97,7 +82,8 @@ impl DataIterator {
             .map_err(|error| error.within(self.name))?;
         let Some(next) = next.into_option() else { return Ok(false) };
         // SAFETY: a batch's handles belong to its receiver.
-        let (data, label) = unsafe { (take(next.data)?, take(next.label)?) };
+        let (data, label) =
+            unsafe { (take_array(next.data)?.get(), take_array(next.label)?.get()) };
         *self.batch.lock() =
             Some(Batch { data, label, indices: next.indices.into(), padding: next.padding });
         Ok(true)

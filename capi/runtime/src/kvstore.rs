@@ -1,8 +1,6 @@
 //! A key-value store that a plugin provides.
 
-use remx_abi::{
-    KvStoreRef, NamedTable, Object, Outcome, RSlice, Result, StoreEntry, Updater, error,
-};
+use remx_abi::{KvStoreRef, Object, Outcome, RSlice, Result, StoreEntry, Updater};
 
 use crate::handle::Boxed;
 
@@ -27,19 +25,9 @@ pub enum Transfer {
 impl KvStore {
     pub fn create(kind: &str) -> Result<Self> {
         let kind = kind.to_lowercase();
-        let offer = remx_registry::find(KvStoreRef::NAME, &kind).ok_or_else(|| {
-            let known: Vec<&str> = remx_registry::offers(KvStoreRef::NAME)
-                .iter()
-                .map(|offer| offer.name.as_str())
-                .collect();
-            error!(
-                "no loaded plugin has a key-value store '{kind}'; there are: {}",
-                known.join(", ")
-            )
-        })?;
-        let table: KvStoreRef = offer.table.open()?;
+        let (table, item) = crate::host::offer::<KvStoreRef>(&kind)?;
         // SAFETY: the item belongs to the table.
-        let state = unsafe { table.create()(offer.item) }.into_result()?;
+        let state = unsafe { table.create()(item) }.into_result()?;
         Ok(Self { kind, table, state })
     }
 

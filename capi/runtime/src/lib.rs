@@ -8,6 +8,7 @@ pub mod eager;
 pub mod engine;
 pub mod executor;
 pub mod files;
+pub mod function;
 mod graph;
 pub mod handle;
 pub mod host;

@@ -3,7 +3,7 @@ use std::ffi::c_void;
 use abi_stable::StableAbi;
 
 use crate::table::named_table;
-use crate::{Attr, Device, Outcome, RSlice, RStr, RVec, Spec};
+use crate::{Attr, Device, Outcome, RSlice, RSliceMut, RStr, RVec, Spec};
 
 /// The C API's `NDArrayHandle`. An owned one is released by a plugin or freed by a frontend.
 #[repr(transparent)]
@@ -25,6 +25,10 @@ pub struct ArraysTable {
     pub release: unsafe extern "C" fn(array: ArrayHandle),
     pub spec: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<Spec>,
     pub device: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<Device>,
+    /// The first element. Using it is not ordered with the host's own work.
+    pub data: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<*mut u8>,
+    /// Copies all of its bytes out, or returns its deferred error.
+    pub read: unsafe extern "C" fn(array: ArrayHandle, bytes: RSliceMut<'_, u8>) -> Outcome<()>,
     /// Runs an operator without recording it. Writes to `outputs`, or if that is empty returns
     /// new arrays.
     #[sabi(last_prefix_field)]

@@ -29,4 +29,4 @@ pub struct IteratorTable {
     #[sabi(last_prefix_field)]
     pub next: unsafe extern "C" fn(&Object) -> Outcome<ROption<Batch>>,
 }
-named_table!(IteratorRef, "iterator");
+named_table!(IteratorRef, "data iterator");

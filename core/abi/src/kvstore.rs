@@ -49,4 +49,4 @@ pub struct KvStoreTable {
     #[sabi(last_prefix_field)]
     pub barrier: unsafe extern "C" fn(&Object) -> Outcome<()>,
 }
-named_table!(KvStoreRef, "kvstore");
+named_table!(KvStoreRef, "key-value store");

@@ -105,9 +105,11 @@ flags! {
         RANDOM = 4,
         /// Output 0 has the bytes of input 0, so a plan may share the memory and skip the call.
         SAME_BYTES = 5,
-        /// It calls back into the frontend, so the host holds no lock while it runs, and configures
-        /// it anew for each node and each eager call.
+        /// It calls back into the frontend, so the host holds no lock while it runs.
         REENTRANT = 6,
+        /// Its instance has a life of its own, so the host configures one for each eager call, and
+        /// for each node of each executor and cached operator.
+        STATEFUL = 7,
     }
 }
 

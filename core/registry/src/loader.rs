@@ -1,47 +1,62 @@
 //! Loads plugins. A library is never unloaded.
 
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
 use remx_abi::abi_stable::StableAbi;
 use remx_abi::abi_stable::abi_stability::abi_checking::check_layout_compatibility;
 use remx_abi::abi_stable::library::{AbiHeaderRef, LibHeader, RootModule};
-use remx_abi::{HEADER_SYMBOL, HostRef, PluginRef, Result, ensure, error};
+use remx_abi::{
+    HEADER_SYMBOL, HostRef, LoaderRef, NamedTable, Offer, PluginRef, RVec, Result, bail, ensure,
+    error,
+};
 
-/// The addresses of the headers of the plugins that have registered.
-static LOADED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+/// What each library has registered, by its handle from `dlopen`.
+static LOADED: Mutex<BTreeMap<usize, Vec<Offer>>> = Mutex::new(BTreeMap::new());
 
-/// Loads the plugin at `path`. Loading one again does nothing.
-pub fn load(path: &Path, host: HostRef) -> Result<()> {
+/// Loads the library at `path`, unless it already is, and returns what it offers.
+pub fn load(path: &Path, host: HostRef) -> Result<Vec<Offer>> {
     register(path, host)
         .map_err(|error| error.within(format_args!("cannot load {}", path.display())))
 }
 
-fn register(path: &Path, host: HostRef) -> Result<()> {
+fn register(path: &Path, host: HostRef) -> Result<Vec<Offer>> {
     // A full path also keeps the dynamic linker from searching other folders.
     let path = path.canonicalize()?;
-    let header = read_header(&path)?;
-    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
-    let address = std::ptr::from_ref(header).addr();
-    if !loaded.contains(&address) {
-        let offers = open_root(header)?.register()(host).into_result()?;
-        crate::tables::register(&offers, &path.display().to_string())?;
-        loaded.push(address);
-    }
-    Ok(())
-}
-
-fn read_header(path: &Path) -> Result<&'static LibHeader> {
     // SAFETY: the user asked for this library's code to run.
-    let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }?;
+    let library = unsafe { Library::open(Some(&path), RTLD_LAZY | RTLD_LOCAL) }?;
     // SAFETY: only `export_plugin!` exports this name, and the library stays loaded.
     let header =
-        unsafe { library.get::<AbiHeaderRef>(HEADER_SYMBOL.as_bytes()) }.map_err(|_| {
-            error!("it is not a remx plugin, which is a Rust cdylib that calls remx_sdk::plugin!()")
-        })?;
-    library.into_raw();
-    Ok(header.upgrade()?)
+        unsafe { library.get::<AbiHeaderRef>(HEADER_SYMBOL.as_bytes()) }.map(|header| *header);
+    let handle = library.into_raw().addr();
+    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(offers) = loaded.get(&handle) {
+        return Ok(offers.clone());
+    }
+    let offers = match header {
+        Ok(header) => open_root(header.upgrade()?)?.register()(host).into_result()?,
+        Err(_) => ask_loaders(&path)?,
+    };
+    crate::tables::register(&offers, &path.display().to_string())?;
+    Ok(loaded.entry(handle).or_insert(offers.into()).clone())
+}
+
+fn ask_loaders(path: &Path) -> Result<RVec<Offer>> {
+    let loaders = crate::offers(LoaderRef::NAME);
+    for loader in &loaders {
+        let table: LoaderRef = loader.table.open()?;
+        // SAFETY: the item belongs to the table.
+        let offers = unsafe { table.load()(loader.item, path.as_os_str().as_bytes().into()) };
+        if let Some(offers) = offers.into_result()?.into_option() {
+            return Ok(offers);
+        }
+    }
+    let others: String =
+        loaders.iter().map(|loader| format!(", nor a {} library", loader.name)).collect();
+    bail!("it is not a remx plugin (a Rust cdylib that calls remx_sdk::plugin!()){others}")
 }
 
 /// abi_stable's own loader refuses an older plugin, and caches the first root module of each type.

@@ -2,7 +2,9 @@
 
 use std::ffi::c_void;
 
-use remx_abi::{ArrayHandle, ArraysRef, Attr, Device, Result, Spec};
+use remx_abi::{ArrayHandle, ArraysRef, Attr, Device, Result, Spec, Tuple, ensure};
+
+use crate::Number;
 
 use crate::host::HostTable;
 
@@ -21,6 +23,36 @@ impl Array {
     /// An array with undefined contents.
     pub fn allocate(spec: &Spec, device: Device) -> Result<Self> {
         ARRAYS.get()?.allocate()(spec, device).into_result().map(Self)
+    }
+
+    /// A CPU array with these values, of their type.
+    pub fn from_slice<T: Number>(shape: &[usize], values: &[T]) -> Result<Self> {
+        let (array, count) =
+            (Self::allocate(&Spec::new(shape, T::DTYPE), Device::CPU)?, values.len());
+        ensure!(array.spec()?.size() == count, "{count} values do not fill shape {}", Tuple(shape));
+        // SAFETY: the array has room for the values, and nothing else knows it yet.
+        unsafe { T::store(values, T::DTYPE, array.data()?) };
+        Ok(array)
+    }
+
+    /// The elements, converted.
+    pub fn to_vec<T: Number>(&self) -> Result<Vec<T>> {
+        let spec = self.spec()?;
+        let (mut words, mut values) =
+            (vec![0u64; spec.bytes().div_ceil(8)], vec![T::zero(); spec.size()]);
+        // SAFETY: `self` owns a valid handle, and the words are aligned for and hold its elements.
+        unsafe {
+            let bytes = std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), spec.bytes());
+            ARRAYS.get()?.read()(self.0, bytes.into()).into_result()?;
+            T::load(spec.dtype(), words.as_ptr().cast(), &mut values);
+        }
+        Ok(values)
+    }
+
+    /// The first element. Using it is not ordered with the host's own work.
+    pub fn data(&self) -> Result<*mut u8> {
+        // SAFETY: `self` owns a valid handle.
+        unsafe { ARRAYS.get()?.data()(self.0) }.into()
     }
 
     /// A handle that holds no array.

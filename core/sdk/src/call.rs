@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ptr::NonNull;
 
 use ndarray::{ArrayViewD, ArrayViewMutD};
-use remx_abi::{DType, Frame, KernelCall, Mode, Tensor, TensorFlags};
+use remx_abi::{DType, Device, Frame, KernelCall, Mode, Tensor, TensorFlags};
 
 use crate::{Element, Port, Random};
 
@@ -18,6 +18,8 @@ use crate::{Element, Port, Random};
 pub struct Call<'a> {
     raw: &'a KernelCall<'a>,
     loans: RefCell<Vec<Loan>>,
+    /// How many inputs and outputs there are, without the port that carries saved state.
+    counts: [usize; 2],
 }
 
 struct Loan {
@@ -73,7 +75,17 @@ impl<'a> Call<'a> {
     /// # Safety
     /// The tensors must keep the promises of [`Tensor`].
     pub(crate) unsafe fn new(raw: &'a KernelCall<'a>) -> Self {
-        Self { raw, loans: RefCell::default() }
+        Self { raw, loans: RefCell::default(), counts: [raw.inputs.len(), raw.outputs.len()] }
+    }
+
+    pub(crate) fn counting(mut self, counts: [usize; 2]) -> Self {
+        self.counts = counts;
+        self
+    }
+
+    /// How many inputs the host counts.
+    pub(crate) fn all_inputs(&self) -> usize {
+        self.raw.inputs.len()
     }
 
     pub(crate) fn frame(&self) -> Frame {
@@ -88,11 +100,11 @@ impl<'a> Call<'a> {
     }
 
     pub fn input_count(&self) -> usize {
-        self.raw.inputs.len()
+        self.counts[0]
     }
 
     pub fn output_count(&self) -> usize {
-        self.raw.outputs.len()
+        self.counts[1]
     }
 
     pub fn shape(&self, port: Port) -> &'a [usize] {
@@ -111,6 +123,10 @@ impl<'a> Call<'a> {
     /// Whether anything will read this output.
     pub fn wants(&self, output: usize) -> bool {
         !self.tensor(Port::Out(output)).flags.has(TensorFlags::UNUSED)
+    }
+
+    pub fn device(&self, port: Port) -> Device {
+        self.tensor(port).device
     }
 
     pub fn is_training(&self) -> bool {

@@ -40,7 +40,7 @@ impl Call<'_> {
         self.raw(port);
         let index = match port {
             Port::In(index) => index,
-            Port::Out(index) => self.input_count() + index,
+            Port::Out(index) => self.all_inputs() + index,
         };
         // SAFETY: the frame is valid during the call, and the handle that comes back is ours.
         unsafe {
@@ -48,15 +48,20 @@ impl Call<'_> {
         }
     }
 
-    /// Keeps `state` with an output, usually a hidden one that the backward kernel gets.
-    pub fn attach<T: Send + Sync + 'static>(&self, output: usize, state: Arc<T>) -> Result<()> {
+    /// Keeps `state` for the backward kernel of this call. The operator must be
+    /// [`stateful`](crate::Signature::stateful).
+    pub fn save_state<T: Send + Sync + 'static>(&self, state: Arc<T>) -> Result<()> {
+        let output = self.output_count();
         let attachment = Object::new(Attachment { owner: this_plugin(), state });
         // SAFETY: the frame is valid during the call.
-        unsafe { CALLBACKS.get()?.attach()(self.frame(), output, attachment) }.into()
+        unsafe { CALLBACKS.get()?.attach()(self.frame(), output, attachment) }
+            .into_result()
+            .map_err(|_| error!("only a stateful operator can save state"))
     }
 
-    /// The state that this plugin attached to what is now an input.
-    pub fn attached<T: Send + Sync + 'static>(&self, input: usize) -> Result<Arc<T>> {
+    /// In a backward kernel, what the forward call gave to [`Call::save_state`].
+    pub fn saved_state<T: Send + Sync + 'static>(&self) -> Result<Arc<T>> {
+        let input = self.input_count();
         // SAFETY: the frame is valid during the call, and so is the object. Every attachment
         // starts with its owner, and one of ours is an `Attachment`.
         let state = unsafe {

@@ -33,7 +33,7 @@ pub(crate) fn build(
     }
 }
 
-fn with_builder<T>(action: impl FnOnce(Builder) -> Result<T>) -> Option<T> {
+pub(crate) fn with_builder<T>(action: impl FnOnce(Builder) -> Result<T>) -> Option<T> {
     let builder = SCOPES.with_borrow(|scopes| {
         let scope = scopes.last().expect("a Value is used only in a composition or a gradient");
         scope.failure.is_none().then_some(scope.builder)
@@ -255,12 +255,15 @@ pub struct Backward<'a> {
     pub(crate) inputs: Vec<Value>,
     pub(crate) outputs: Vec<Value>,
     pub(crate) output_grads: Vec<Value>,
+    /// The hidden output of a stateful operator.
+    pub(crate) state: Option<Value>,
     pub(crate) wanted: &'a [bool],
     pub(crate) mode: Mode,
 }
 
-/// The attributes that tell a backward kernel how many inputs and outputs it has.
+/// The attributes that tell a backward kernel which inputs and outputs it has.
 pub(crate) const OPERAND_COUNT: &str = "__operands__";
+pub(crate) const HAS_STATE: &str = "__state__";
 pub(crate) const GRADIENT_COUNT: &str = "__gradients__";
 
 impl Backward<'_> {
@@ -290,6 +293,11 @@ impl Backward<'_> {
         &self.output_grads
     }
 
+    /// What carries a stateful operator's saved state. [`Backward::kernel`] passes it by itself.
+    pub fn state(&self) -> Option<Value> {
+        self.state
+    }
+
     /// Asking is optional: the host drops what is emitted for an input that needs no gradient.
     pub fn wants(&self, input: usize) -> bool {
         self.wanted[input]
@@ -311,6 +319,7 @@ impl Backward<'_> {
         OpCall { name: format!("_backward_{}", self.name), attrs: self.attrs.to_vec(), outputs }
             .attr(OPERAND_COUNT, operands.len())
             .attr(GRADIENT_COUNT, self.inputs.len())
-            .call_all(operands)
+            .attr(HAS_STATE, self.state.is_some())
+            .call_all(operands.into_iter().chain(self.state))
     }
 }

@@ -37,7 +37,20 @@ pub struct Facts<'a, T> {
 pub type Shapes<'a> = Facts<'a, PartialShape>;
 pub type Types<'a> = Facts<'a, DType>;
 
-impl<T> Facts<'_, T> {
+impl<'a, T: Clone> Facts<'a, T> {
+    /// `state` is the fact of the port that carries saved state, which rules do not see.
+    pub(crate) fn new(
+        signature: &'a Signature,
+        mode: Mode,
+        inputs: &'a mut [T],
+        outputs: &'a mut [T],
+        state: T,
+    ) -> Self {
+        let (outputs, saved) = outputs.split_at_mut(signature.outputs.len());
+        saved.fill(state);
+        Self { signature, mode, inputs: &mut inputs[..signature.inputs.len()], outputs }
+    }
+
     pub fn input_count(&self) -> usize {
         self.inputs.len()
     }

@@ -1,4 +1,5 @@
-//! Write plugins for remx: operators, faster kernels, key-value stores and data iterators.
+//! Write plugins for remx: operators, faster kernels, graph passes, key-value stores, data
+//! iterators and packed functions.
 //!
 //! A plugin is a `cdylib` that calls [`plugin!`] once. An operator has one of three bodies:
 //!
@@ -54,6 +55,7 @@ pub mod callbacks;
 mod definition;
 mod element;
 pub mod expr;
+pub mod function;
 pub mod gemm;
 mod graph;
 mod host;
@@ -61,12 +63,15 @@ mod infer;
 pub mod iterator;
 pub mod kernel;
 pub mod kvstore;
+pub mod loader;
 mod offers;
 mod operator;
 pub mod parallel;
 pub mod params;
+pub mod pass;
 mod random;
 mod signature;
+pub mod subgraph;
 pub mod testing;
 
 pub use call::{Call, RawTensor};

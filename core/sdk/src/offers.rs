@@ -2,13 +2,16 @@
 
 use remx_abi::{Item, Offer, Table, priority};
 
-use crate::boundary::{self, iterator::OfferedIterator, operator::OfferedOperator};
+use crate::boundary::{self, iterator::OfferedIterator, operator::Make, operator::OfferedOperator};
+use crate::function::Function;
 use crate::gemm::GemmService;
 use crate::iterator::DataSource;
 use crate::kernel::Kernel;
 use crate::kvstore::KvStore;
-use crate::params::describe;
-use crate::{Definition, Error, Operator, Params};
+use crate::loader::Loader;
+use crate::params::{Attrs, ParamInfo, describe};
+use crate::pass::GraphPass;
+use crate::{Definition, Error, Operator, Params, Result};
 
 /// Makes this library a remx plugin. Call it once, in the crate's root.
 ///
@@ -66,11 +69,28 @@ impl Offers {
 
     /// An operator. [`macro@crate::operator`] calls this when it is given a name.
     pub fn operator<T: Operator + Params>(&mut self, definition: Definition) {
+        self.add_with_backward(definition, describe::<T>, &|attrs| attrs.parse_all::<T>());
+    }
+
+    /// An operator that is defined at run time. `make` parses its attributes.
+    pub fn operator_with<T: Operator>(
+        &mut self,
+        definition: Definition,
+        make: impl Fn(&mut Attrs) -> Result<T> + Sync + 'static,
+    ) {
+        self.add_with_backward(definition, Vec::new, Box::leak(Box::new(make)));
+    }
+
+    fn add_with_backward<T: Operator>(
+        &mut self,
+        definition: Definition,
+        params: fn() -> Vec<ParamInfo>,
+        make: Make<T>,
+    ) {
         if T::has_backward() {
-            let name = format!("_backward_{}", definition.name).leak();
-            self.add_operator(OfferedOperator::backward::<T>(Definition::new(name).internal()));
+            self.add_operator(OfferedOperator::backward(definition.clone(), make));
         }
-        self.add_operator(OfferedOperator::new::<T>(definition));
+        self.add_operator(OfferedOperator::new(definition, params, make));
     }
 
     /// An operator that is listed, but fails with `reason` when it is used.
@@ -90,20 +110,34 @@ impl Offers {
         self.add("cpu", boundary::gemm::table::<G>(), Item::new(&()));
     }
 
+    /// A graph pass or partitioner, for `optimize_for(name)`.
+    pub fn graph_pass<P: GraphPass>(&mut self, name: &'static str, pass: P) {
+        self.add(name, boundary::pass::table::<P>(), leak(pass));
+    }
+
+    /// A packed function.
+    pub fn function(&mut self, name: &'static str, function: Function) {
+        self.add(name, boundary::function::table(), leak(function));
+    }
+
+    pub fn loader<L: Loader>(&mut self, name: &'static str) {
+        self.add(name, boundary::loader::table::<L>(), Item::new(&()));
+    }
+
     /// A type of key-value store. The name is in lower case.
     pub fn kvstore<S: KvStore>(&mut self, name: &'static str) {
         self.add(name, boundary::kvstore::table::<S>(), Item::new(&()));
     }
 
     pub fn iterator<S: DataSource>(&mut self, name: &'static str, doc: &'static str) {
-        let open = Box::new(|attrs: &mut crate::params::Attrs| attrs.parse_all::<S>()?.open());
+        let open = Box::new(|attrs: &mut Attrs| attrs.parse_all::<S>()?.open());
         let iterator = OfferedIterator { doc, params: describe::<S>, open };
         self.add(name, boundary::iterator::table(), leak(iterator));
     }
 
     /// A data iterator that is listed, but fails with `reason` when it is created.
     pub fn unavailable_iterator(&mut self, name: &'static str, doc: &'static str, reason: Error) {
-        let open = Box::new(move |_: &mut crate::params::Attrs| Err(reason.clone()));
+        let open = Box::new(move |_: &mut Attrs| Err(reason.clone()));
         let iterator = OfferedIterator { doc, params: Vec::new, open };
         self.add(name, boundary::iterator::table(), leak(iterator));
     }

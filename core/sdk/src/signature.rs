@@ -9,6 +9,9 @@ pub struct Signature {
     pub(crate) inputs: Vec<remx_abi::Port>,
     pub(crate) outputs: Vec<remx_abi::Port>,
     pub(crate) traits: Traits,
+    /// Saved state travels in one more port, which rules and kernels do not count.
+    pub(crate) state_input: bool,
+    pub(crate) state_output: bool,
 }
 
 fn port(name: impl Into<String>, flags: PortFlags) -> remx_abi::Port {
@@ -33,10 +36,6 @@ impl Signature {
     /// Leaves an optional input out unless `present`.
     pub fn keep_input_if(&mut self, name: &str, present: bool) {
         self.inputs.retain(|input| present || input.name != name);
-    }
-
-    pub fn add_input(&mut self, name: impl Into<String>) {
-        self.inputs.push(port(name, PortFlags::NONE));
     }
 
     /// Appends an input that the operator may change. In a symbol it is an auxiliary state.
@@ -67,6 +66,31 @@ impl Signature {
     /// Says that the kernel draws from [`Call::random`](crate::Call::random).
     pub fn random(&mut self) {
         self.traits = self.traits.with(Traits::RANDOM, true);
+    }
+
+    /// Gives each eager call, and each node of each bound graph, an instance of its own. Its kernel
+    /// can hand a value to its backward kernel with [`Call::save_state`](crate::Call::save_state).
+    pub fn stateful(&mut self) {
+        self.traits = self.traits.with(Traits::STATEFUL, true);
+        self.state_output = true;
+    }
+
+    /// For a gradient's own backward operator: its last input is [`Backward::state`](crate::Backward::state).
+    pub fn receives_state(&mut self) {
+        self.state_input = true;
+    }
+
+    /// The ports as the host sees them, with the one that carries the state.
+    pub(crate) fn all_ports(&self) -> [RVec<remx_abi::Port>; 2] {
+        let state = |present: bool, flags| present.then(|| port("state", flags));
+        [
+            self.inputs.iter().cloned().chain(state(self.state_input, PortFlags::NONE)).collect(),
+            self.outputs
+                .iter()
+                .cloned()
+                .chain(state(self.state_output, PortFlags::HIDDEN))
+                .collect(),
+        ]
     }
 
     /// Says that the kernel calls back into a frontend. See [`crate::callbacks`].

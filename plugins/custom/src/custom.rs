@@ -56,11 +56,6 @@ impl Custom {
         (0..arguments.len()).map(In).chain((0..outputs.len()).map(Out)).chain(states.map(In))
     }
 
-    /// The hidden output that carries the session to the backward pass.
-    fn token(&self) -> usize {
-        self.properties.outputs.len()
-    }
-
     fn blame(&self, error: Error) -> Error {
         error.within(&self.op_type)
     }
@@ -73,6 +68,7 @@ impl Custom {
         {
             return Ok(idle.clone());
         }
+        self.properties.check_storage()?;
         let instance = self.properties.create_operator(case.0, &case.1)?;
         let session = Arc::new(Session {
             instance,
@@ -92,16 +88,20 @@ impl Custom {
 #[operator(name = "Custom", aliases = ["_npi_Custom"], inputs = ["data[]: The arguments, then the auxiliary states."])]
 impl Operator for Custom {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
+        ensure!(
+            !self.properties.outputs.is_empty(),
+            "{}: list_outputs gave no output",
+            self.op_type
+        );
         signature.set_inputs(&self.properties.arguments);
         self.properties.states.iter().for_each(|name| signature.add_mutated_input(name));
         signature.set_outputs(&self.properties.outputs);
-        signature.add_output("session", true);
+        signature.stateful();
         signature.reentrant();
         Ok(())
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        shapes.set(Out(self.token()), [1])?;
         // Outside NumPy mode a callback knows 0 as an unknown dimension, and () as an unknown rank.
         let legacy = !shapes.is_numpy();
         let swap = |dims: Vec<i64>, from, to| {
@@ -127,7 +127,6 @@ impl Operator for Custom {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        types.set(Out(self.token()), DType::U8)?;
         let given: Vec<_> =
             (0..self.properties.arguments.len()).map(|index| types.get(In(index))).collect();
         if !given.is_empty() && given.iter().all(Option::is_none) {
@@ -159,11 +158,10 @@ impl Operator for Custom {
         let specs = (0..arguments)
             .map(|index| Spec::new(call.shape(In(index)), call.dtype(In(index))))
             .collect();
-        let session = self
-            .session((call.array(Out(self.token()))?.device()?, specs))
-            .map_err(|error| self.blame(error))?;
-        call.attach(self.token(), session.clone())?;
-        let wanted = vec![true; self.token()];
+        let session =
+            self.session((call.device(Out(0)), specs)).map_err(|error| self.blame(error))?;
+        call.save_state(session.clone())?;
+        let wanted = vec![true; call.output_count()];
         session
             .instance
             .compute(Pass::Forward, arrays, &wanted, call.is_training())
@@ -172,9 +170,10 @@ impl Operator for Custom {
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let (arguments, states) = g.inputs().split_at(self.properties.arguments.len());
+        self.properties.check_backward_storage().map_err(|error| self.blame(error))?;
         let declared =
             self.properties.backward_dependencies().map_err(|error| self.blame(error))?;
-        let candidates = [g.output_grads(), arguments, &g.outputs()[..self.token()]].concat();
+        let candidates = [g.output_grads(), arguments, g.outputs()].concat();
         let saved = candidates
             .into_iter()
             .zip(&declared)
@@ -186,12 +185,12 @@ impl Operator for Custom {
         );
         let call = call.attr("arguments", arguments.len()).attr("states", states.len());
         let call = arguments.iter().fold(call, |call, &argument| call.output_like(argument));
-        Ok(call.call_all(saved.chain(states.iter().copied()).chain([g.output(self.token())])))
+        Ok(call.call_all(saved.chain(states.iter().copied()).chain(g.state())))
     }
 }
 
 /// An operand as an array. A callback need not write an output, so that starts as zeros.
-fn cleared(call: &Call, port: Port) -> Result<Array> {
+pub fn cleared(call: &Call, port: Port) -> Result<Array> {
     let array = call.array(port)?;
     if let Out(_) = port {
         let (tensor, size) = (call.raw(port), call.size(port));
@@ -216,7 +215,7 @@ impl Operator for CustomBackward {
         signature
             .set_inputs((0..self.declared.iter().sum()).map(|index| format!("dependency{index}")));
         (0..self.states).for_each(|index| signature.add_mutated_input(format!("state{index}")));
-        signature.add_input("session");
+        signature.receives_state();
         signature.set_outputs((0..self.arguments).map(|index| format!("gradient{index}")));
         signature.reentrant();
         Ok(())
@@ -231,22 +230,16 @@ impl Operator for CustomBackward {
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
-        let session: Arc<Session> = call.attached(call.input_count() - 1)?;
-        let outputs = session.properties.outputs.len();
-        let tags =
-            [(Tag::OutputGradient, outputs), (Tag::Input, self.arguments), (Tag::Output, outputs)];
-        let tags = tags.into_iter().flat_map(|(tag, count)| std::iter::repeat_n(tag, count));
-        let mut inputs = (0..).map(|index| call.array(In(index)));
-        let mut arrays = Vec::new();
-        for (tag, &is_read) in tags.zip(&self.declared) {
-            arrays.push((tag, inputs.by_ref().take(is_read).next().unwrap_or_else(Array::none)?));
-        }
-        for index in 0..self.arguments {
-            arrays.push((Tag::InputGradient, cleared(call, Out(index))?));
-        }
-        for state in inputs.take(self.states) {
-            arrays.push((Tag::State, state?));
-        }
+        let session: Arc<Session> = call.saved_state()?;
+        let (mut inputs, mut outputs, mut declared) = (0.., 0.., self.declared.iter());
+        let array = |tag| match tag {
+            Tag::InputGradient => cleared(call, Out(outputs.next().unwrap_or_default())),
+            _ if declared.next() == Some(&0) => Array::none(),
+            _ => call.array(In(inputs.next().unwrap_or_default())),
+        };
+        let tags = session.properties.backward_tags();
+        let arrays = tags.iter().copied().map(array).collect::<Result<Vec<_>>>()?;
+        let arrays = tags.into_iter().zip(arrays).collect();
         let wanted: Vec<bool> = (0..self.arguments).map(|index| call.wants(index)).collect();
         session
             .instance

@@ -4,6 +4,7 @@
 mod callback_list;
 mod custom;
 mod instance;
+mod legacy;
 mod properties;
 
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

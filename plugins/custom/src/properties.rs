@@ -6,7 +6,7 @@ use remx_sdk::callbacks::{CallbackList, custom_op};
 use remx_sdk::{DType, Device, Result, Spec, ensure, error};
 
 use crate::callback_list::{Callbacks, check};
-use crate::instance::Instance;
+use crate::instance::{Instance, Tag};
 
 const LIST_ARGUMENTS: usize = 1;
 const LIST_OUTPUTS: usize = 2;
@@ -15,10 +15,17 @@ const INFER_SHAPE: usize = 4;
 const DECLARE_BACKWARD_DEPENDENCY: usize = 5;
 const CREATE_OPERATOR: usize = 6;
 const INFER_TYPE: usize = 7;
+const INFER_STORAGE_TYPE: usize = 8;
+const INFER_BACKWARD_STORAGE_TYPE: usize = 9;
+
+const DENSE: c_int = 0;
 
 type List = unsafe extern "C" fn(*mut *const *const c_char, *mut c_void) -> c_int;
 type InferShape = unsafe extern "C" fn(c_int, *mut c_int, *mut *const c_int, *mut c_void) -> c_int;
 type InferType = unsafe extern "C" fn(c_int, *mut DType, *mut c_void) -> c_int;
+type InferStorage = unsafe extern "C" fn(c_int, *mut c_int, *mut c_void) -> c_int;
+type InferBackwardStorage =
+    unsafe extern "C" fn(c_int, *mut c_int, *const Tag, *mut c_void) -> c_int;
 type Declare = unsafe extern "C" fn(
     *const c_int,
     *const c_int,
@@ -48,12 +55,12 @@ pub struct Properties {
 ///
 /// # Safety
 /// `start` must point to `count` items, if that is positive.
-unsafe fn copy_list(start: *const c_int, count: c_int) -> Vec<c_int> {
+pub unsafe fn copy_list(start: *const c_int, count: c_int) -> Vec<c_int> {
     // SAFETY: the caller's promise.
     (0..count as isize).map(|index| unsafe { *start.offset(index) }).collect()
 }
 
-fn narrow<D: Copy + TryInto<c_int>>(dims: &[D]) -> Result<Vec<c_int>> {
+pub fn narrow<D: Copy + TryInto<c_int>>(dims: &[D]) -> Result<Vec<c_int>> {
     dims.iter()
         .map(|&dim| {
             dim.try_into()
@@ -62,13 +69,32 @@ fn narrow<D: Copy + TryInto<c_int>>(dims: &[D]) -> Result<Vec<c_int>> {
         .collect()
 }
 
+fn all_dense(storage_types: &[c_int]) -> Result<()> {
+    ensure!(
+        storage_types.iter().all(|&storage| storage == DENSE),
+        "it asks for sparse storage, which is not implemented"
+    );
+    Ok(())
+}
+
 fn names(callbacks: &Callbacks, position: usize, name: &str) -> Result<Vec<String>> {
     let mut list = std::ptr::null();
     // SAFETY: the position has this type, and returns strings up to a null pointer.
     unsafe {
         let (function, context) = callbacks.get::<List>(position, name)?;
         check(name, function(&raw mut list, context))?;
-        ensure!(!list.is_null(), "its {name} callback gave no list");
+        copy_names(list, name)
+    }
+}
+
+/// Copies the names that the callback `name` has returned.
+///
+/// # Safety
+/// `list` must be null, or point to strings up to a null pointer.
+pub unsafe fn copy_names(list: *const *const c_char, name: &str) -> Result<Vec<String>> {
+    ensure!(!list.is_null(), "its {name} callback gave no list");
+    // SAFETY: the caller's promise.
+    unsafe {
         let texts = (0..).map(|index| *list.add(index)).take_while(|text| !text.is_null());
         texts.map(|text| Ok(CStr::from_ptr(text).to_str()?.to_owned())).collect()
     }
@@ -141,6 +167,54 @@ impl Properties {
             check("infer_type", function(dtypes.len() as c_int, dtypes.as_mut_ptr(), context))?;
         }
         Ok(Some(dtypes))
+    }
+
+    /// Asks what it makes of dense arrays, and refuses any other answer.
+    pub fn check_storage(&self) -> Result<()> {
+        let mut types = vec![DENSE; self.arguments.len() + self.outputs.len() + self.states.len()];
+        // SAFETY: the position has this type, and the list is as long as we say.
+        unsafe {
+            if let Some((function, context)) =
+                self.callbacks.optional::<InferStorage>(INFER_STORAGE_TYPE)
+            {
+                check(
+                    "infer_storage_type",
+                    function(types.len() as c_int, types.as_mut_ptr(), context),
+                )?;
+            }
+        }
+        all_dense(&types)
+    }
+
+    /// As [`Properties::check_storage`].
+    pub fn check_backward_storage(&self) -> Result<()> {
+        let tags = self.backward_tags();
+        let mut types = vec![DENSE; tags.len()];
+        // SAFETY: the position has this type, and the lists are as long as we say.
+        unsafe {
+            if let Some((function, context)) =
+                self.callbacks.optional::<InferBackwardStorage>(INFER_BACKWARD_STORAGE_TYPE)
+            {
+                check(
+                    "infer_storage_type_backward",
+                    function(tags.len() as c_int, types.as_mut_ptr(), tags.as_ptr(), context),
+                )?;
+            }
+        }
+        all_dense(&types)
+    }
+
+    /// What each array of the backward callback is.
+    pub fn backward_tags(&self) -> Vec<Tag> {
+        let (arguments, outputs) = (self.arguments.len(), self.outputs.len());
+        let counts = [
+            (Tag::OutputGradient, outputs),
+            (Tag::Input, arguments),
+            (Tag::Output, outputs),
+            (Tag::InputGradient, arguments),
+            (Tag::State, self.states.len()),
+        ];
+        counts.into_iter().flat_map(|(tag, count)| std::iter::repeat_n(tag, count)).collect()
     }
 
     /// For each output gradient, argument and output, whether the backward callback reads it.

@@ -163,8 +163,7 @@ impl Array {
 
     /// Waits for writers, raises a deferred error, and shows `reader` the bytes.
     pub fn read<R>(&self, reader: impl FnOnce(&[u8]) -> R) -> Result<R> {
-        let _running = engine::fork::hold_off();
-        let _access = self.storage.access.read();
+        let _held = engine::Claims::new([(self, false)]).hold();
         engine::raise(&self.storage)?;
         // SAFETY: the view lies in the storage, and the lock keeps writers out.
         Ok(reader(unsafe { std::slice::from_raw_parts(self.data(), self.bytes()) }))
@@ -172,8 +171,7 @@ impl Array {
 
     /// Waits for readers and writers, and lets `writer` replace the bytes.
     pub fn write<R>(&self, writer: impl FnOnce(&mut [u8]) -> R) -> R {
-        let _running = engine::fork::hold_off();
-        let _access = self.storage.access.write();
+        let _held = engine::Claims::new([(self, true)]).hold();
         engine::mark_written(self);
         // SAFETY: the view lies in the storage, and the lock keeps all others out.
         writer(unsafe { std::slice::from_raw_parts_mut(self.data(), self.bytes()) })

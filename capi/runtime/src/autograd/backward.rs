@@ -1,13 +1,14 @@
 //! The backward pass over the tape.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use remx_abi::{Result, Spec, Tuple, ensure, error, role};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::record::{apply_role, replay};
+use super::record::{apply_role, link, replay};
+use super::tape::Rule;
 use super::{Entry, Operation, Request, TapeNode, Tracked};
 use crate::array::Array;
 use crate::graph::Source;
@@ -150,7 +151,7 @@ impl Pass {
                 .iter()
                 .flatten()
                 .for_each(|input| *parts.entry(input.node.number).or_default() += 1);
-            read.extend(operation.saved.iter().flatten().map(Array::storage_id));
+            read.extend(operation.saved().map(Array::storage_id));
         }
         let is_direct = |node: &&Arc<TapeNode>| {
             node.variable().is_some_and(|variable| {
@@ -205,21 +206,34 @@ impl Pass {
     }
 
     fn step(&mut self, node: &Arc<TapeNode>, operation: Operation) -> Result<()> {
-        let Operation { inputs, outputs, device, gradient, saved, has_higher_orders } = operation;
+        let Operation { inputs, outputs, device, rule } = operation;
         let mut heads: Vec<_> =
             (0..outputs.len()).map(|index| self.totals.remove(&(node.number, index))).collect();
-        let Some(gradient) = gradient.filter(|_| heads.iter().any(Option::is_some)) else {
-            return Ok(());
+        let Some(rule) = rule.filter(|_| heads.iter().any(Option::is_some)) else { return Ok(()) };
+        let mut head = |index: usize| {
+            heads[index]
+                .take()
+                .map_or_else(|| Array::zeros(&outputs[index], device).map(Tracked::from), Ok)
         };
-        let gradient = gradient?;
+        let (gradient, saved, has_higher_orders) = match rule {
+            Rule::Recipe { gradient, saved, has_higher_orders } => {
+                (gradient?, saved, has_higher_orders)
+            }
+            Rule::Callback(callback) => {
+                ensure!(
+                    !self.create_graph,
+                    "higher-order gradients of a Function are not implemented"
+                );
+                let heads = (0..outputs.len())
+                    .map(|index| Ok(head(index)?.array))
+                    .collect::<Result<_>>()?;
+                let parts = callback.run(heads, device)?.into_iter().map(Tracked::from);
+                return self.add_all(inputs.iter().map(Option::as_ref).zip(parts));
+            }
+        };
         let operand = |(&source, saved): (&Source, Option<Array>)| {
             let entry = match source {
-                Source::Head(index) => {
-                    return heads[index].take().map_or_else(
-                        || Array::zeros(&outputs[index], device).map(Tracked::from),
-                        Ok,
-                    );
-                }
+                Source::Head(index) => return head(index),
                 Source::Input(index) => inputs[index].clone(),
                 Source::Output(index) => {
                     (index < outputs.len()).then(|| Entry { node: node.clone(), index })
@@ -231,12 +245,23 @@ impl Pass {
             gradient.sources.iter().zip(saved).map(operand).collect::<Result<Vec<_>>>()?;
         let targets = || gradient.targets.iter().map(|&input| inputs[input].as_ref());
 
-        let parts = if self.create_graph {
+        let parts: Vec<Tracked> = if self.create_graph {
             ensure!(
                 has_higher_orders,
                 "higher-order gradients of a hybridized block are not implemented"
             );
-            replay(&gradient.recipe.graph, operands, device)?
+            // The gradient of a linear operator reads no input, yet has a derivative: zero.
+            let is_unread = |&(index, _): &(usize, _)| {
+                self.retain && !gradient.sources.contains(&Source::Input(index))
+            };
+            let unread: Vec<Entry> = inputs
+                .iter()
+                .enumerate()
+                .filter(is_unread)
+                .filter_map(|(_, input)| input.clone())
+                .collect();
+            let parts = replay(&gradient.recipe.graph, operands, device)?.into_iter();
+            parts.map(|part| link(part, &unread, mode::current())).collect::<Result<_>>()?
         } else {
             let buffer = |target: Option<&Entry>| {
                 let variable = target
@@ -255,9 +280,14 @@ impl Pass {
                 .map(Tracked::from)
                 .collect()
         };
-        targets()
-            .zip(parts)
-            .try_for_each(|(target, part)| target.map_or(Ok(()), |target| self.add(target, part)))
+        self.add_all(targets().zip(parts))
+    }
+
+    fn add_all<'a>(
+        &mut self,
+        mut parts: impl Iterator<Item = (Option<&'a Entry>, Tracked)>,
+    ) -> Result<()> {
+        parts.try_for_each(|(target, part)| target.map_or(Ok(()), |target| self.add(target, part)))
     }
 }
 
@@ -274,13 +304,13 @@ fn reachable(heads: &[Entry], only: Option<&[u64]>) -> Result<BTreeMap<u64, Arc<
             .collect()
     };
     while let Some(node) = pending.pop() {
-        if !nodes.contains_key(&node.number) {
+        if let btree_map::Entry::Vacant(place) = nodes.entry(node.number) {
             ensure!(
                 node.is_live(),
                 "an earlier backward has freed a part of this graph. {RELEASED}"
             );
             pending.extend(inputs_of(&node));
-            nodes.insert(node.number, node);
+            place.insert(node);
         }
     }
     if let Some(only) = only {

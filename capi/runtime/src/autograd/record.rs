@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use remx_abi::{Device, Mode, Result, role};
 
-use super::tape::Kind;
-use super::{Entry, Operation, TapeNode, Tracked};
+use super::tape::Rule;
+use super::{Entry, Operation, Tracked};
 use crate::array::Array;
 use crate::eager;
 use crate::graph::{Gradient, Graph, Source};
@@ -24,27 +24,24 @@ pub(crate) fn record(
         Source::Output(index) => Some(outputs[index].clone()),
         Source::Head(_) => None,
     };
-    let operation = Operation {
-        inputs: inputs
-            .iter()
-            .map(|input| input.entry.clone().filter(|_| input.needs_gradient()))
-            .collect(),
-        outputs: outputs[..visible].iter().map(Array::spec).collect(),
-        device: outputs.first().map_or(Device::CPU, Array::result_device),
-        saved: sources(&gradient).iter().map(save).collect(),
-        gradient,
-        has_higher_orders,
-    };
-    let node = TapeNode::new(
-        operation.gradient.is_some(),
-        Kind::Operation(Some(Arc::new(operation)).into()),
-    );
-    let entry = |index| (index < visible).then(|| Entry { node: node.clone(), index });
-    outputs
-        .into_iter()
-        .enumerate()
-        .map(|(index, array)| Tracked { array, entry: entry(index) })
-        .collect()
+    let saved = sources(&gradient).iter().map(save).collect();
+    let rule = gradient.map(|gradient| Rule::Recipe { gradient, saved, has_higher_orders });
+    Operation::new(rule, inputs, &outputs[..visible]).record(outputs)
+}
+
+/// Makes `result` depend on `others` with a gradient of zero, where a recipe has not read them. A
+/// backward pass then reaches their variables, and clears those gradients.
+pub(super) fn link(result: Tracked, others: &[Entry], mode: Mode) -> Result<Tracked> {
+    if others.is_empty() {
+        return Ok(result);
+    }
+    let array = result.array.clone();
+    let identity =
+        eager::prepare(by_role(role::REINTERPRET)?, &[], mode, &[&array], &[Some(array.clone())])?;
+    let linked =
+        others.iter().map(|entry| Tracked { array: array.clone(), entry: Some(entry.clone()) });
+    let inputs: Vec<Tracked> = std::iter::once(result).chain(linked).collect();
+    Ok(record(Some(identity.gradient(&[true])), &inputs, vec![array], 1, true).remove(0))
 }
 
 fn sources(gradient: &Option<Result<Arc<Gradient>>>) -> &[Source] {
@@ -80,6 +77,16 @@ pub(crate) fn apply(
             if overwritten(input) { detached_copy(input) } else { Ok(input.clone()) }
         };
         let results = replay(&body.graph, inputs.iter().map(keep).collect::<Result<_>>()?, device)?;
+        let is_read = body.graph.read_values();
+        let unread = inputs
+            .iter()
+            .zip(is_read)
+            .filter(|(input, is_read)| input.needs_gradient() && !is_read);
+        let unread: Vec<Entry> = unread.filter_map(|(input, _)| input.entry.clone()).collect();
+        let results = results
+            .into_iter()
+            .map(|result| link(result, &unread, op.mode))
+            .collect::<Result<Vec<_>>>()?;
         let deliver = |(index, result): (usize, &Tracked)| {
             let destination = destinations.get(index).cloned().flatten();
             let is_shared = inputs

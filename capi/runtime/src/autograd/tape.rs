@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use remx_abi::{Device, Result, Spec, bail, ensure, role};
 
+use super::function::Callback;
 use crate::array::Array;
 use crate::graph::Gradient;
 use crate::handle::NdArray;
@@ -42,6 +43,9 @@ impl Request {
     pub(crate) fn store(self, gradient: Option<&Array>, buffer: &Array) -> Result<()> {
         match (self, gradient) {
             (Self::Write, None) => buffer.write(|bytes| bytes.fill(0)),
+            (_, Some(gradient)) if gradient.dtype() != buffer.dtype() => {
+                self.store(Some(&super::fit_head(gradient.clone(), &buffer.spec())?), buffer)?;
+            }
             (Self::Write, Some(gradient)) if !gradient.is_same(buffer) => {
                 engine::copy(gradient, buffer)
             }
@@ -115,12 +119,56 @@ pub(crate) struct Operation {
     /// The visible ones.
     pub outputs: Vec<Spec>,
     pub device: Device,
-    /// None if no input needs one. An error waits until a gradient arrives.
-    pub gradient: Option<Result<Arc<Gradient>>>,
-    /// For each of the gradient's sources that comes from the forward pass.
-    pub saved: Vec<Option<Array>>,
-    /// False for a cached operator, whose saved values have no history.
-    pub has_higher_orders: bool,
+    /// None if no input needs a gradient.
+    pub rule: Option<Rule>,
+}
+
+/// How an operation's gradient is computed.
+#[derive(Clone)]
+pub(crate) enum Rule {
+    Recipe {
+        /// An error waits until a gradient arrives.
+        gradient: Result<Arc<Gradient>>,
+        /// For each of the gradient's sources that comes from the forward pass.
+        saved: Vec<Option<Array>>,
+        /// False for a cached operator, whose saved values have no history.
+        has_higher_orders: bool,
+    },
+    Callback(Arc<Callback>),
+}
+
+impl Operation {
+    pub fn new(rule: Option<Rule>, inputs: &[Tracked], visible: &[Array]) -> Self {
+        Self {
+            inputs: inputs
+                .iter()
+                .map(|input| input.entry.clone().filter(|_| input.needs_gradient()))
+                .collect(),
+            outputs: visible.iter().map(Array::spec).collect(),
+            device: visible.first().map_or(Device::CPU, Array::result_device),
+            rule,
+        }
+    }
+
+    /// Puts it on the tape. `outputs` are the visible ones and then any others that it made.
+    pub fn record(self, outputs: Vec<Array>) -> Vec<Tracked> {
+        let visible = self.outputs.len();
+        let node = TapeNode::new(self.rule.is_some(), Kind::Operation(Some(Arc::new(self)).into()));
+        let entry = |index| (index < visible).then(|| Entry { node: node.clone(), index });
+        outputs
+            .into_iter()
+            .enumerate()
+            .map(|(index, array)| Tracked { array, entry: entry(index) })
+            .collect()
+    }
+
+    pub fn saved(&self) -> impl Iterator<Item = &Array> {
+        let saved = match &self.rule {
+            Some(Rule::Recipe { saved, .. }) => &saved[..],
+            _ => &[],
+        };
+        saved.iter().flatten()
+    }
 }
 
 impl TapeNode {

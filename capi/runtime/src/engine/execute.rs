@@ -127,7 +127,7 @@ unsafe fn transfer(from: &Array, to: &Array) {
 
 /// Copies between arrays of one size and type, which may overlap.
 pub(crate) fn copy(from: &Array, to: &Array) {
-    let _held = Claims::new([(from, false), (to, true)].into_iter()).hold();
+    let _held = Claims::new([(from, false), (to, true)]).hold();
     // SAFETY: both are held.
     unsafe { transfer(from, to) }
 }

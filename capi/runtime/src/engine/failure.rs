@@ -67,13 +67,15 @@ pub(crate) fn mark_written(array: &Array) {
     }
 }
 
-/// Raises the first of the calling thread's unseen errors, and clears them all. That thread's work
-/// is already done, because it ran when it was called.
+/// Raises the first of the calling thread's unseen errors, and clears them all. Only what it has
+/// pushed from outside can still be running: an operator runs when it is called.
 pub fn wait_all() -> Result<()> {
-    let failures = FAILURES.take();
-    let unseen =
-        failures.iter().filter_map(Weak::upgrade).filter(|failure| !failure.seen.load(Relaxed));
-    let unseen: Vec<_> = unseen.collect();
+    let pushed = super::external::wait_for_pushed();
+    let failures =
+        FAILURES.take().into_iter().filter_map(|failure| failure.upgrade()).chain(pushed);
+    let unseen: Vec<_> = failures
+        .filter(|failure| !failure.seen.load(Relaxed) && !failure.cleared.load(Relaxed))
+        .collect();
     unseen.iter().for_each(|failure| failure.cleared.store(true, Relaxed));
     unseen.first().map_or(Ok(()), |failure| Err(failure.error.clone()))
 }

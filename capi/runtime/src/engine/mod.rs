@@ -1,6 +1,7 @@
 //! Runs kernels on the caller's thread, in order with other threads, with errors deferred.
 
 mod execute;
+pub mod external;
 mod failure;
 pub(crate) mod fork;
 mod locks;
@@ -10,3 +11,4 @@ pub mod threads;
 pub(crate) use execute::{Operands, copy, execute};
 pub use failure::wait_all;
 pub(crate) use failure::{Failure, mark_written, raise};
+pub(crate) use locks::Claims;

@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use plan::Plan;
 pub(crate) use program::Program;
 use remx_abi::Spec;
-pub(crate) use trace::{Gradient, Source, trace_body, trace_gradient};
+pub(crate) use trace::{Gradient, Source, trace_body, trace_gradient, trace_symbol};
 
 use crate::op::Prepared;
 
@@ -89,6 +89,17 @@ impl Graph {
         });
         self.nodes.reverse();
         used
+    }
+
+    /// For each value, whether a node reads it or it is an output.
+    pub fn read_values(&self) -> Vec<bool> {
+        let mut is_read = vec![false; self.specs.len()];
+        self.nodes
+            .iter()
+            .flat_map(|node| &node.inputs)
+            .chain(&self.outputs)
+            .for_each(|&value| is_read[value] = true);
+        is_read
     }
 
     /// Prunes it, drops the inputs that it does not read, and returns the indices of the others.

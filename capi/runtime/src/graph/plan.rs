@@ -5,7 +5,7 @@
 //! A run keeps nothing in the plan, so one plan serves many threads at once.
 
 use remx_abi::{Device, Result, Traits};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{Graph, Node, Value};
@@ -28,6 +28,8 @@ pub(crate) struct Plan {
     outputs: Vec<Value>,
     /// For each output, the value whose memory it has, unless an input or an earlier output has it.
     own_memory: Vec<Option<Value>>,
+    /// Counting steps from 1: when each input is last read, and when each other value is made.
+    times: Vec<usize>,
 }
 
 impl Plan {
@@ -64,16 +66,52 @@ impl Plan {
             let touched = step.node.inputs.iter().chain(&step.node.outputs).copied();
             step.releases = touched.filter(|&value| needed_later.insert(value)).collect();
         }
+        let mut times = vec![0; value_count];
+        for (time, Step { node, .. }) in (1..).zip(&steps) {
+            let inputs = node
+                .inputs
+                .iter()
+                .map(|&value| owners[value])
+                .filter(|&owner| owner < graph.input_count);
+            inputs.chain(node.outputs.iter().copied()).for_each(|value| times[value] = time);
+        }
+        let passed_on = graph
+            .outputs
+            .iter()
+            .map(|&value| owners[value])
+            .filter(|&owner| owner < graph.input_count);
+        passed_on.for_each(|input| times[input] = usize::MAX);
         let mut claimed = FxHashSet::default();
         let own = |&value: &Value| {
             Some(owners[value]).filter(|&owner| owner >= graph.input_count && claimed.insert(owner))
         };
         Self {
             own_memory: graph.outputs.iter().map(own).collect(),
+            times,
             steps,
             value_count,
             outputs: graph.outputs,
         }
+    }
+
+    /// The most bytes that its nodes' values take at once, if none is reused in place.
+    pub fn peak_bytes(&self) -> usize {
+        let mut bytes = vec![0; self.value_count];
+        let (mut held, mut peak) = (0, 0);
+        for Step { node, is_view, releases, .. } in &self.steps {
+            for (&output, spec) in node.outputs.iter().zip(&node.op.outputs) {
+                // A view takes over its input's memory.
+                bytes[output] = if *is_view {
+                    std::mem::take(&mut bytes[node.inputs[0]])
+                } else {
+                    spec.bytes()
+                };
+                held += if *is_view { 0 } else { bytes[output] };
+            }
+            peak = peak.max(held);
+            held -= releases.iter().map(|&value| bytes[value]).sum::<usize>();
+        }
+        peak
     }
 
     /// Computes the outputs. The first `private` share memory with no input and with none of the
@@ -86,11 +124,13 @@ impl Plan {
         private: usize,
         device: Device,
     ) -> Result<Vec<Array>> {
-        let direct = are_apart(&inputs, destinations);
+        let needed_until = self.needed_until(&inputs, destinations);
         let mut values: Vec<Option<Array>> = inputs.into_iter().map(Some).collect();
         values.resize(self.value_count, None);
-        for (destination, owner) in destinations.iter().zip(&self.own_memory).filter(|_| direct) {
-            if let (Some(destination), Some(owner)) = (destination, *owner) {
+        for (destination, owner) in destinations.iter().zip(&self.own_memory) {
+            if let (Some(destination), Some(owner)) = (destination, *owner)
+                && needed_until[&destination.storage_id()] <= self.times[owner]
+            {
                 values[owner] = Some(destination.clone());
             }
         }
@@ -102,8 +142,11 @@ impl Plan {
         let destination = |index: usize| destinations.get(index).and_then(Option::as_ref);
         let collect = |(index, &value): (usize, &Value)| {
             let output = computed(&values, value);
-            let must_be_private =
-                if destination(index).is_some() { !direct } else { index < private };
+            let must_be_private = match destination(index) {
+                // Copying another output to its destination could overwrite this one.
+                Some(_) => needed_until.contains_key(&output.storage_id()),
+                None => index < private,
+            };
             if must_be_private && self.own_memory[index].is_none() {
                 output.duplicate()
             } else {
@@ -122,13 +165,26 @@ impl Plan {
         }
         Ok(outputs)
     }
-}
 
-/// Whether the destinations can be written before the inputs have been read.
-fn are_apart(inputs: &[Array], destinations: &[Option<Array>]) -> bool {
-    let mut written = FxHashSet::default();
-    destinations.iter().flatten().all(|destination| written.insert(destination.storage_id()))
-        && (written.is_empty() || !inputs.iter().any(|input| written.contains(&input.storage_id())))
+    /// For the storage of each destination, the last step that needs what it holds now.
+    fn needed_until(
+        &self,
+        inputs: &[Array],
+        destinations: &[Option<Array>],
+    ) -> FxHashMap<usize, usize> {
+        let mut until = FxHashMap::default();
+        for destination in destinations.iter().flatten() {
+            // Destinations that share a storage are written at the end, in order.
+            until
+                .entry(destination.storage_id())
+                .and_modify(|time| *time = usize::MAX)
+                .or_insert(0);
+        }
+        for (input, &last_read) in inputs.iter().zip(&self.times) {
+            until.entry(input.storage_id()).and_modify(|time| *time = last_read.max(*time));
+        }
+        until
+    }
 }
 
 fn computed(values: &[Option<Array>], value: Value) -> &Array {

@@ -35,7 +35,7 @@ impl Program {
     }
 }
 
-fn build(symbol: &Listing, inputs: Vec<Spec>, mode: Mode) -> Result<Graph> {
+pub(super) fn build(symbol: &Listing, inputs: Vec<Spec>, mode: Mode) -> Result<Graph> {
     // A node without inputs, such as a recurrent layer's first state, gets its shape from its users.
     let inferred = symbol.infer_specs(&inputs, mode)?;
     let mut graph = Graph::new(inputs);

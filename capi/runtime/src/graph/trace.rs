@@ -12,6 +12,7 @@ use remx_abi::{
 
 use super::{Graph, Recipe, Value};
 use crate::op::{Config, Prepared};
+use crate::symbol::Listing;
 
 /// How deep compositions may call each other.
 const MAX_NESTING: usize = 64;
@@ -83,6 +84,33 @@ unsafe extern "C" fn spec(tracer: *mut c_void, value: ValueId) -> Outcome<Spec> 
     // SAFETY: as in `call`.
     let tracer = unsafe { &*tracer.cast::<Tracer>() };
     guard(|| Ok(tracer.graph.specs[tracer.value(value)?].clone()))
+}
+
+/// Adds the nodes of a symbol to a recipe.
+///
+/// # Safety
+/// The builder must be that of the recipe which this thread is running.
+pub(crate) unsafe fn trace_symbol(
+    builder: Builder,
+    symbol: &Listing,
+    inputs: &[ValueId],
+) -> Result<RVec<ValueId>> {
+    // SAFETY: the caller's promise.
+    let tracer = unsafe { &mut *builder.graph.cast::<Tracer>() };
+    let inputs = inputs.iter().map(|&id| tracer.value(id)).collect::<Result<Vec<_>>>()?;
+    let needed = symbol.variables().len();
+    ensure!(inputs.len() == needed, "the subgraph takes {needed} inputs, but got {}", inputs.len());
+    let graph = super::program::build(
+        &symbol.with_current_operators()?,
+        tracer.graph.specs_of(&inputs),
+        tracer.mode,
+    )?;
+    Ok(tracer
+        .graph
+        .inline(&graph, &inputs, |_| None)
+        .into_iter()
+        .map(|value| ValueId(value as u32))
+        .collect())
 }
 
 /// The body of a composition.

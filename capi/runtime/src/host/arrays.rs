@@ -2,7 +2,8 @@
 
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
-    ArrayHandle, ArraysTable, Attr, Device, Outcome, RSlice, RStr, RVec, Result, Spec, Table, guard,
+    ArrayHandle, ArraysTable, Attr, Device, Outcome, RSlice, RSliceMut, RStr, RVec, Result, Spec,
+    Table, guard,
 };
 
 use crate::array::Array;
@@ -11,6 +12,16 @@ use crate::{eager, mode};
 
 pub(crate) fn hand_out(array: impl Into<NdArray>) -> ArrayHandle {
     ArrayHandle(array.into().into_handle())
+}
+
+/// # Safety
+/// The handle must be valid, and the caller's to give away.
+pub(crate) unsafe fn take_array(handle: ArrayHandle) -> Result<NdArray> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let array = NdArray::from_handle(handle.0)?.clone();
+        NdArray::free(handle.0).map(|()| array)
+    }
 }
 
 /// # Safety
@@ -48,6 +59,17 @@ unsafe extern "C" fn device(array: ArrayHandle) -> Outcome<Device> {
     unsafe { with_array(array, |array| array.device()) }
 }
 
+unsafe extern "C" fn data(array: ArrayHandle) -> Outcome<*mut u8> {
+    // SAFETY: the plugin vouches for the handle.
+    unsafe { with_array(array, |array| array.data()) }
+}
+
+unsafe extern "C" fn read(array: ArrayHandle, mut out: RSliceMut<'_, u8>) -> Outcome<()> {
+    // SAFETY: the plugin vouches for the handle.
+    let array = unsafe { NdArray::from_handle(array.0) };
+    guard(|| array?.array()?.read(|bytes| out.copy_from_slice(bytes)))
+}
+
 unsafe extern "C" fn invoke(
     operator: RStr<'_>,
     attrs: RSlice<'_, Attr>,
@@ -55,12 +77,9 @@ unsafe extern "C" fn invoke(
     outputs: RSlice<'_, ArrayHandle>,
 ) -> Outcome<RVec<ArrayHandle>> {
     // SAFETY: the plugin vouches for the handles.
-    let borrow = |handles: &[ArrayHandle]| {
-        handles
-            .iter()
-            .map(|handle| unsafe { NdArray::from_handle(handle.0) })
-            .collect::<Result<Vec<_>>>()
-    };
+    let borrow_one = |handle: &ArrayHandle| unsafe { NdArray::from_handle(handle.0) };
+    let borrow =
+        |handles: &[ArrayHandle]| handles.iter().map(borrow_one).collect::<Result<Vec<_>>>();
     guard(|| {
         let (slot, inputs, outputs) =
             (eager::operator(&operator)?, borrow(&inputs)?, borrow(&outputs)?);
@@ -75,6 +94,7 @@ unsafe extern "C" fn invoke(
 
 pub(super) fn table() -> Table {
     Table::new(
-        ArraysTable { allocate, none, alias, release, spec, device, invoke }.leak_into_prefix(),
+        ArraysTable { allocate, none, alias, release, spec, device, data, read, invoke }
+            .leak_into_prefix(),
     )
 }

@@ -19,7 +19,7 @@ pub fn notify_shutdown() {
     SHUTTING_DOWN.store(true, Ordering::Relaxed);
 }
 
-extern "C" fn is_shutting_down() -> bool {
+pub extern "C" fn is_shutting_down() -> bool {
     SHUTTING_DOWN.load(Ordering::Relaxed)
 }
 

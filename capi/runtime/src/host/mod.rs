@@ -2,17 +2,23 @@
 
 mod arrays;
 mod callbacks;
+mod subgraphs;
 
 use std::path::Path;
 use std::sync::LazyLock;
 
-pub use callbacks::notify_shutdown;
+pub(crate) use arrays::{hand_out, take_array};
+pub use callbacks::{is_shutting_down, notify_shutdown};
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
-use remx_abi::{Host, HostRef, Offer, Outcome, ROption, RStr, Result, Table, Task, guard};
+use remx_abi::{
+    Host, HostRef, Item, NamedTable, Offer, Outcome, ROption, RStr, Result, Table, Task, bail,
+    guard,
+};
 
 use crate::engine::{fork, threads};
 
-static TABLES: LazyLock<[Table; 2]> = LazyLock::new(|| [arrays::table(), callbacks::table()]);
+static TABLES: LazyLock<[Table; 3]> =
+    LazyLock::new(|| [arrays::table(), callbacks::table(), subgraphs::table()]);
 
 extern "C" fn table(name: RStr<'_>) -> ROption<Table> {
     TABLES.iter().find(|table| name == table.name()).copied().into()
@@ -40,8 +46,22 @@ static HOST: LazyLock<HostRef> = LazyLock::new(|| {
     Host { table, find, thread_count, parallel_for, warn }.leak_into_prefix()
 });
 
+/// The best offer of a kind and name.
+pub(crate) fn offer<T: NamedTable>(name: &str) -> Result<(T, Item)> {
+    let Some(offer) = remx_registry::find(T::NAME, name) else {
+        let known: Vec<&str> =
+            remx_registry::offers(T::NAME).iter().map(|offer| offer.name.as_str()).collect();
+        bail!(
+            "no loaded plugin has a {} '{name}'; those that are loaded have [{}]",
+            T::NAME,
+            known.join(", ")
+        );
+    };
+    Ok((offer.table.open()?, offer.item))
+}
+
 /// What `MXLoadLib` does. Our own plugins come in the same way.
-pub fn load_plugin(path: &Path) -> Result<()> {
+pub fn load_plugin(path: &Path) -> Result<Vec<Offer>> {
     remx_registry::load(path, *HOST)
 }
 
@@ -57,5 +77,5 @@ pub fn load_installed_plugins(host: &Path) -> Result<()> {
             false => paths.push(path),
         }
     }
-    paths.iter().try_for_each(|path| load_plugin(path))
+    paths.iter().try_for_each(|path| load_plugin(path).map(drop))
 }

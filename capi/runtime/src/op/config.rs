@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remx_abi::{Attr, Error, Instance, Port, PortFlags, Result, Traits, ensure, error};
+use remx_abi::{Attr, Error, Instance, Port, PortFlags, Result, SUBGRAPHS, Traits, ensure, error};
 use remx_registry::{Operator, Slot};
 
 use crate::symbol::attrs::is_parameter;
@@ -42,7 +42,7 @@ impl Config {
         attrs: impl IntoIterator<Item = (&'a str, &'a str)>,
         input_count: Option<usize>,
     ) -> Result<Arc<Self>> {
-        let attrs = attrs.into_iter().filter(|(key, _)| is_parameter(key));
+        let attrs = attrs.into_iter().filter(|&(key, _)| is_parameter(key) || key == SUBGRAPHS);
         Self::new(slot, attrs.map(|(key, value)| Attr::new(key, value)).collect(), input_count)
     }
 
@@ -72,13 +72,23 @@ impl Config {
     /// Itself, or its successor if a plugin has replaced the operator.
     pub fn current(self: &Arc<Self>) -> Result<Arc<Self>> {
         if std::ptr::eq(self.slot.operator(), self.operator) {
-            return Ok(self.clone());
+            Ok(self.clone())
+        } else {
+            self.configured_again()
         }
+    }
+
+    fn configured_again(&self) -> Result<Arc<Self>> {
         let successor = Self::new(self.slot, self.attrs.clone(), None)?;
         let fits =
             successor.inputs().len() == self.inputs().len() && successor.visible == self.visible;
         ensure!(fits, "{} was replaced by an operator with other inputs or outputs", self.name());
         Ok(successor)
+    }
+
+    /// Itself, or a new instance if it has a life of its own.
+    pub fn instantiate(self: &Arc<Self>) -> Result<Arc<Self>> {
+        if self.has(Traits::STATEFUL) { self.configured_again() } else { Ok(self.clone()) }
     }
 
     pub fn name(&self) -> &'static str {

@@ -154,6 +154,12 @@ impl Prepared {
         self.body.as_ref().filter(|_| !self.config.has(Traits::GRADIENT))
     }
 
+    /// Whether it, or anything in its body, must not be shared between eager calls.
+    pub fn is_stateful(&self) -> bool {
+        self.config.has(Traits::STATEFUL)
+            || self.body.iter().flat_map(|body| &body.graph.nodes).any(|node| node.op.is_stateful())
+    }
+
     pub fn works_in_place(&self) -> bool {
         self.kernel.as_ref().is_some_and(|(_, kernel)| kernel.flags.has(KernelFlags::IN_PLACE))
     }

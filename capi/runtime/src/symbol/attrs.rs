@@ -1,6 +1,6 @@
 //! The attributes of nodes. Those that are no parameters have keys like `__lr_mult__`.
 
-use remx_abi::{Result, bail, ensure, error};
+use remx_abi::{Result, SUBGRAPHS, bail, ensure, error};
 
 use super::{Attrs, Label, Symbol};
 use crate::op::Config;
@@ -45,7 +45,7 @@ fn listed(attrs: &Attrs) -> Vec<(String, String)> {
             .map(|key| (key.to_owned(), value.clone()))
             .collect::<Vec<_>>()
     };
-    attrs.iter().flat_map(both_ways).collect()
+    attrs.iter().filter(|(key, _)| *key != SUBGRAPHS).flat_map(both_ways).collect()
 }
 
 impl Symbol {

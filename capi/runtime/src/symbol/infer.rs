@@ -43,10 +43,13 @@ pub struct Inferred<F> {
 }
 
 /// A fact that a variable can declare in an attribute.
-trait Declared: Fact {
+pub(crate) trait Declared: Fact {
     const KEY: &'static str;
 
     fn parse(text: &str) -> Option<Self>;
+
+    /// What the two say together, unless they conflict.
+    fn merge(&self, other: &Self) -> Option<Self>;
 
     fn apply_rule(
         config: &Arc<Config>,
@@ -61,6 +64,11 @@ trait Declared: Fact {
 impl Declared for DType {
     const KEY: &'static str = "__dtype__";
 
+    fn merge(&self, other: &Self) -> Option<Self> {
+        (self == other || !self.is_known() || !other.is_known())
+            .then_some(Self(self.0.max(other.0)))
+    }
+
     fn parse(text: &str) -> Option<Self> {
         text.trim()
             .parse()
@@ -72,6 +80,19 @@ impl Declared for DType {
 
 impl Declared for PartialShape {
     const KEY: &'static str = "__shape__";
+
+    fn merge(&self, other: &Self) -> Option<Self> {
+        let (Self::RSome(own), Self::RSome(others)) = (self, other) else {
+            return Some(self.clone().or(other.clone()));
+        };
+        let dim = |(&a, &b): (&i64, &i64)| (a == b || a.min(b) < 0).then_some(a.max(b));
+        own.iter()
+            .zip(others)
+            .map(dim)
+            .collect::<Option<_>>()
+            .filter(|_| own.len() == others.len())
+            .map(Self::RSome)
+    }
 
     /// The frontends write tuples and lists, with Python 2's `3L` or NumPy 2's `np.int64(3)`.
     fn parse(text: &str) -> Option<Self> {
@@ -106,17 +127,10 @@ impl Declared for PartialShape {
         };
         let op = Prepared::new(config.clone(), mode, inputs?, &[])?;
         for (output, traced) in outputs.iter_mut().zip(&op.outputs) {
-            let traced_dims = traced.shape().iter().map(|&dim| dim as i64);
-            let agrees = |dims: &remx_abi::RVec<i64>| {
-                dims.len() == traced_dims.len()
-                    && dims.iter().zip(traced_dims).all(|(&a, b)| a < 0 || a == b)
-            };
-            ensure!(
-                output.as_ref().into_option().is_none_or(agrees),
-                "{}: an output of {traced} does not fit its users",
-                config.name()
-            );
-            *output = to_partial(traced.shape());
+            let merged = output.merge(&to_partial(traced.shape()));
+            *output = merged.ok_or_else(|| {
+                error!("{}: an output of {traced} does not fit its users", config.name())
+            })?;
         }
         Ok(())
     }
@@ -286,6 +300,47 @@ impl Listing {
 
     pub fn infer_types(&self, known: Known<DType>) -> Result<Inferred<DType>> {
         self.infer(known)
+    }
+
+    /// What follows for each entry from what is known of some variables.
+    pub(super) fn infer_entries<F: Declared>(&self, known: &FxHashMap<&str, F>) -> Result<Vec<F>> {
+        let variables = self.variables();
+        Ok(Solver::solve(self, &variables, look_up(&variables, known), mode::current())?.facts)
+    }
+
+    /// The rule of the whole symbol, as if it were one operator.
+    pub(crate) fn infer_ports<F: Declared>(
+        &self,
+        mode: Mode,
+        inputs: &mut [F],
+        outputs: &mut [F],
+    ) -> Result<()> {
+        let (variables, counts) = (self.variables(), (inputs.len(), outputs.len()));
+        let own = (variables.len(), self.heads.len());
+        ensure!(
+            counts == own,
+            "its subgraph has {own:?} inputs and outputs, but it has {counts:?}"
+        );
+        let mut solver = Solver::solve(self, &variables, inputs.to_vec(), mode)?;
+        for (index, (&head, output)) in self.heads.iter().zip(&*outputs).enumerate() {
+            let merged = solver.facts[self.entry(head)].merge(output);
+            solver.set(
+                self.entry(head),
+                merged.ok_or_else(|| {
+                    error!("output {index} of its subgraph does not fit its users")
+                })?,
+            );
+        }
+        solver.run()?;
+        inputs
+            .iter_mut()
+            .zip(&variables)
+            .for_each(|(input, variable)| *input = solver.of_variable(variable).clone());
+        outputs
+            .iter_mut()
+            .zip(&self.heads)
+            .for_each(|(output, &head)| *output = solver.facts[self.entry(head)].clone());
+        Ok(())
     }
 
     /// What each variable must be. Other names are ignored, and an undecided type is float32.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remx_abi::{Attr, Result, bail, ensure, error};
+use remx_abi::{Attr, Result, SUBGRAPHS, bail, ensure, error};
 use serde_json::Value;
 
 use super::attrs::{self, long_key, split_input_key};
@@ -60,6 +60,9 @@ fn read_attrs(node: &Value) -> Result<Attrs> {
                 value.as_str().map_or_else(|| value.to_string(), str::to_owned),
             );
         }
+    }
+    if node["subgraphs"].as_array().is_some_and(|subgraphs| !subgraphs.is_empty()) {
+        attrs.insert(SUBGRAPHS.into(), node["subgraphs"].to_string());
     }
     Ok(attrs)
 }
@@ -124,10 +127,6 @@ impl Reader<'_> {
             unsafe { operator.table.upgrade()(operator.item, self.version, own) }.into_result()?;
         label.attrs = own.into_iter().map(|attr| (attr.key.into(), attr.value.into())).collect();
         let config = Config::from_user(slot, attrs::pairs(&label.attrs), Some(inputs.len()))?;
-        ensure!(
-            listed["subgraphs"].as_array().is_none_or(Vec::is_empty),
-            "subgraphs are not implemented"
-        );
 
         if self.version >= FIRST_WITH_AUXILIARY_INPUTS
             || inputs.len() + config.mutated.len() != config.inputs().len()

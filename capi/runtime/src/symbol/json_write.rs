@@ -1,5 +1,6 @@
 //! Writes symbol JSON in the layout of MXNet 1.9.1, so that saved files compare well.
 
+use remx_abi::SUBGRAPHS;
 use serde_json::Value;
 
 use super::Listing;
@@ -34,6 +35,7 @@ impl Listing {
             let attrs: Vec<String> = node
                 .attrs
                 .iter()
+                .filter(|(key, _)| *key != SUBGRAPHS)
                 .map(|(key, value)| format!("{}: {}", quoted(key), quoted(value)))
                 .collect();
             match &attrs[..] {
@@ -45,6 +47,10 @@ impl Listing {
                 )),
             }
             fields.push(format!(r#""inputs": {}"#, list(node.inputs.iter().enumerate().map(edge))));
+            // It is read again, so that only JSON gets in, whoever has set the attribute.
+            let subgraphs =
+                node.attrs.get(SUBGRAPHS).and_then(|text| serde_json::from_str::<Value>(text).ok());
+            fields.extend(subgraphs.map(|subgraphs| format!(r#""subgraphs": {subgraphs}"#)));
             format!("    {{\n      {}\n    }}", fields.join(", \n      "))
         };
         let nodes: Vec<String> = self.nodes.iter().map(&mut write_node).collect();

@@ -41,6 +41,8 @@ pub struct Variable {
     pub name: String,
     /// Whether an operator mutates it.
     pub is_auxiliary: bool,
+    /// Its attribute `ctx_group`.
+    pub group: Option<String>,
     pub(super) node: usize,
 }
 
@@ -84,15 +86,20 @@ impl Listing {
         Ok(self)
     }
 
+    /// As [`Listing::complete`], with new instances of the stateful operators.
+    pub(crate) fn instantiate(self) -> Result<Self> {
+        self.complete()?.with_configs(Config::instantiate)
+    }
+
     /// With each operator that a plugin has since replaced configured anew.
     pub(crate) fn with_current_operators(&self) -> Result<Self> {
+        self.with_configs(Config::current)
+    }
+
+    fn with_configs(&self, change: fn(&Arc<Config>) -> Result<Arc<Config>>) -> Result<Self> {
         let update = |node: &ListedNode| {
-            let config = node
-                .config
-                .as_ref()
-                .map(Config::current)
-                .transpose()
-                .map_err(|error| node.blame(error))?;
+            let config =
+                node.config.as_ref().map(change).transpose().map_err(|error| node.blame(error))?;
             Ok(ListedNode { config, ..node.clone() })
         };
         Ok(Self::new(self.nodes.iter().map(update).collect::<Result<_>>()?, self.heads.clone()))
@@ -116,6 +123,7 @@ impl Listing {
             .map(|(node, listed)| Variable {
                 name: listed.name.clone(),
                 is_auxiliary: is_mutated[node],
+                group: listed.attrs.get("__ctx_group__").cloned(),
                 node,
             })
             .collect()

@@ -6,13 +6,16 @@ mod infer;
 mod json_read;
 mod json_write;
 mod listing;
+mod optimize;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use infer::Declared;
 pub use infer::{Inferred, Known, from_user_shape};
 pub use json_write::MXNET_VERSION;
 pub use listing::{Listing, Variable};
+pub use optimize::{Optimized, PassOptions};
 use parking_lot::RwLock;
 use remx_abi::{Result, ensure};
 use remx_registry::Slot;

@@ -4,17 +4,15 @@ use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
     Attr, ComposeCall, DType, Error, Expression, GradientCall, Instance, Item, KernelCall, Mode,
     Object, OperatorTable, Outcome, PartialShape, RSlice, RSliceMut, RVec, Result, Schema, Table,
-    Traits, ValueId, guard,
+    Traits, ValueId, ensure, guard,
 };
 
 use crate::expr::{Formula, interpret};
-use crate::graph::{self, GRADIENT_COUNT, OPERAND_COUNT};
+use crate::graph::{self, GRADIENT_COUNT, HAS_STATE, OPERAND_COUNT};
 use crate::infer::Facts;
 use crate::operator::{Body, Provides};
-use crate::params::{Attrs, ParamInfo, describe};
-use crate::{
-    Backward, Call, Definition, Forward, Operator, Params, Port, Shapes, Signature, Types, Value,
-};
+use crate::params::{Attrs, ParamInfo};
+use crate::{Backward, Call, Definition, Forward, Operator, Port, Shapes, Signature, Types, Value};
 
 type Parse = Box<dyn Fn(&mut Attrs) -> Result<Box<dyn Operator>> + Sync>;
 
@@ -25,21 +23,37 @@ pub(crate) struct OfferedOperator {
     parse: Parse,
 }
 
+/// Makes an operator from its attributes.
+pub(crate) type Make<T> = &'static (dyn Fn(&mut Attrs) -> Result<T> + Sync);
+
 impl OfferedOperator {
-    pub fn new<T: Operator + Params>(definition: Definition) -> Self {
-        let parse: Parse = Box::new(|attrs| Ok(Box::new(attrs.parse_all::<T>()?)));
-        Self { definition, params: describe::<T>, upgrade: T::upgrade, parse }
+    pub fn new<T: Operator>(
+        definition: Definition,
+        params: fn() -> Vec<ParamInfo>,
+        make: Make<T>,
+    ) -> Self {
+        Self {
+            definition,
+            params,
+            upgrade: T::upgrade,
+            parse: Box::new(|attrs| Ok(Box::new(make(attrs)?))),
+        }
     }
 
-    pub fn backward<T: Operator + Params>(definition: Definition) -> Self {
-        Self::bare(
-            definition,
-            Box::new(|attrs| {
-                let counts =
-                    [attrs.parse(OPERAND_COUNT, None)?, attrs.parse(GRADIENT_COUNT, None)?];
-                Ok(Box::new(BackwardKernel { forward: Box::new(attrs.parse_all::<T>()?), counts }))
-            }),
-        )
+    pub fn backward<T: Operator>(forward: Definition, make: Make<T>) -> Self {
+        let definition = Definition::new(format!("_backward_{}", forward.name).leak()).internal();
+        let parse = move |attrs: &mut Attrs| -> Result<Box<dyn Operator>> {
+            let counts = [attrs.parse(OPERAND_COUNT, None)?, attrs.parse(GRADIENT_COUNT, None)?];
+            let has_state = attrs.parse(HAS_STATE, None)?;
+            let forward_signature = forward.signature(attrs)?;
+            Ok(Box::new(BackwardKernel {
+                forward: Box::new(make(attrs)?),
+                counts,
+                has_state,
+                forward_signature,
+            }))
+        };
+        Self::bare(definition, Box::new(parse))
     }
 
     pub fn unavailable(definition: Definition, reason: Error) -> Self {
@@ -55,12 +69,22 @@ impl OfferedOperator {
 struct BackwardKernel {
     forward: Box<dyn Operator>,
     counts: [usize; 2],
+    has_state: bool,
+    /// As the forward operator's definition has it.
+    forward_signature: Signature,
 }
 
 impl Operator for BackwardKernel {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         signature.set_inputs((0..self.counts[0]).map(|index| format!("operand{index}")));
         signature.set_outputs((0..self.counts[1]).map(|index| format!("gradient{index}")));
+        signature.state_input = self.has_state;
+        // If the forward kernel calls a frontend, so may this one.
+        let mut forward = self.forward_signature.clone();
+        self.forward.signature(&mut forward)?;
+        if forward.traits.has(Traits::REENTRANT) {
+            signature.reentrant();
+        }
         Ok(())
     }
 
@@ -129,7 +153,9 @@ unsafe extern "C" fn configure(item: Item, attrs: RSlice<'_, Attr>) -> Outcome<I
             .with(Traits::COMPOSITION, body == Body::Composition)
             .with(Traits::TRACED_SHAPES, body == Body::Composition && !shapes)
             .with(Traits::GRADIENT, gradient);
-        let (inputs, outputs) = (signature.inputs[..].into(), signature.outputs[..].into());
+        let can_save = body == Body::Kernel || !signature.state_output;
+        ensure!(can_save, "only a kernel can be stateful");
+        let [inputs, outputs] = signature.all_ports();
         let state =
             State { name: offered.definition.name, attrs: attrs.to_vec(), operator, signature };
         Ok(Instance { state: Object::new(state), inputs, outputs, traits })
@@ -143,7 +169,13 @@ unsafe extern "C" fn infer_shapes(
     mut outputs: RSliceMut<'_, PartialShape>,
 ) -> Outcome<()> {
     let infer = |State { operator, signature, .. }: &State| {
-        operator.shapes(&mut Facts { signature, mode, inputs: &mut inputs, outputs: &mut outputs })
+        operator.shapes(&mut Facts::new(
+            signature,
+            mode,
+            &mut inputs,
+            &mut outputs,
+            PartialShape::RSome([1][..].into()),
+        ))
     };
     // SAFETY: the host's promise.
     unsafe { with_state(state, infer) }
@@ -156,7 +188,7 @@ unsafe extern "C" fn infer_types(
     mut outputs: RSliceMut<'_, DType>,
 ) -> Outcome<()> {
     let infer = |State { operator, signature, .. }: &State| {
-        let mut types = Facts { signature, mode, inputs: &mut inputs, outputs: &mut outputs };
+        let mut types = Facts::new(signature, mode, &mut inputs, &mut outputs, DType::U8);
         operator.types(&mut types)?;
         operator.provides().float.map_or(Ok(()), |port| types.require_float(port))
     };
@@ -194,11 +226,13 @@ unsafe extern "C" fn compose(state: &Object, call: &ComposeCall<'_>) -> Outcome<
 
 unsafe extern "C" fn gradient(state: &Object, call: &GradientCall<'_>) -> Outcome<RVec<ValueId>> {
     let emit = |state: &State| {
+        let (outputs, saved) = call.outputs.split_at(state.signature.outputs.len());
         let backward = Backward {
             name: state.name,
             attrs: &state.attrs,
             inputs: values(&call.inputs),
-            outputs: values(&call.outputs),
+            outputs: values(outputs),
+            state: values(saved).pop(),
             output_grads: values(&call.output_gradients),
             wanted: &call.wanted,
             mode: call.builder.mode,
@@ -215,6 +249,7 @@ unsafe extern "C" fn run(state: &Object, call: &KernelCall<'_>) -> Outcome<()> {
     // SAFETY: the host lends valid tensors.
     let call = unsafe { Call::new(call) };
     let compute = |state: &State| {
+        let call = call.counting([state.signature.inputs.len(), state.signature.outputs.len()]);
         if state.operator.provides().body == Body::Expression {
             let dtypes: Vec<DType> =
                 (0..call.input_count()).map(|i| call.dtype(Port::In(i))).collect();

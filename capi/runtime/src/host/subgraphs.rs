@@ -1,0 +1,57 @@
+//! The host's `subgraphs` table.
+
+use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
+use remx_abi::{
+    Builder, Instance, Mode, Object, Outcome, Port, PortFlags, RSlice, RSliceMut, RStr, RVec,
+    SubgraphsTable, Table, Traits, ValueId, guard,
+};
+
+use crate::graph;
+use crate::symbol::{Declared, Listing, Symbol};
+
+extern "C" fn open(json: RStr<'_>) -> Outcome<Instance> {
+    let port = |name: String, is_mutated| Port {
+        name: name.into(),
+        flags: PortFlags::NONE.with(PortFlags::MUTATED, is_mutated),
+        variable_attrs: RVec::new(),
+    };
+    guard(|| {
+        let symbol = Symbol::from_json(json.as_bytes())?;
+        let listing = symbol.listing();
+        Ok(Instance {
+            inputs: listing
+                .variables()
+                .into_iter()
+                .map(|variable| port(variable.name, variable.is_auxiliary))
+                .collect(),
+            outputs: symbol.output_names().into_iter().map(|name| port(name, false)).collect(),
+            traits: Traits::NONE,
+            state: Object::new(listing),
+        })
+    })
+}
+
+unsafe extern "C" fn infer<F: Declared>(
+    state: &Object,
+    mode: Mode,
+    mut inputs: RSliceMut<'_, F>,
+    mut outputs: RSliceMut<'_, F>,
+) -> Outcome<()> {
+    // SAFETY: the plugin passes a state from `open`.
+    guard(|| unsafe { state.get::<Listing>() }.infer_ports(mode, &mut inputs, &mut outputs))
+}
+
+unsafe extern "C" fn call(
+    state: &Object,
+    builder: Builder,
+    inputs: RSlice<'_, ValueId>,
+) -> Outcome<RVec<ValueId>> {
+    // SAFETY: the plugin passes a state from `open`, and a builder that it has been lent.
+    guard(|| unsafe { graph::trace_symbol(builder, state.get(), &inputs) })
+}
+
+pub(super) fn table() -> Table {
+    Table::new(
+        SubgraphsTable { open, infer_shapes: infer, infer_types: infer, call }.leak_into_prefix(),
+    )
+}
