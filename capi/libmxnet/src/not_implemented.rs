@@ -23,8 +23,6 @@ not_implemented! {
     MXCachedOpRegisterOpHook MXCreateCachedOpEX
     // dlpack
     MXNDArrayCallDLPackDeleter MXNDArrayFromDLPack MXNDArrayFromDLPackEx MXNDArrayToDLPack
-    // engine
-    MXEnginePushAsync MXEnginePushAsyncND
     // executor
     MXExecutorBind MXExecutorBindX MXExecutorGetOptimizedSymbol MXExecutorReshape
     MXExecutorSetMonitorCallback MXExecutorSetMonitorCallbackEX MXExecutorSimpleBind
