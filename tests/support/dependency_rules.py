@@ -12,6 +12,7 @@ CORE_FOLDERS = {
     "core/registry": "registry",
     "core/macros": "macros",
     "core/sdk": "sdk",
+    "core/passes": "passes",
     "capi/runtime": "runtime",
     "capi/libmxnet": "libmxnet",
 }
@@ -22,8 +23,9 @@ MAY_DEPEND_ON = {
     "libmxnet": {"abi", "registry", "runtime"},
     "macros": set(),
     "sdk": {"abi", "macros"},
+    "passes": {"sdk"},
     "spec": {"abi", "macros", "sdk", "spec"},
-    "plugin": {"abi", "macros", "sdk", "spec"},
+    "plugin": {"abi", "macros", "passes", "sdk", "spec"},
 }
 THREAD_POOL_CRATES = {"rayon", "rayon-core"}
 

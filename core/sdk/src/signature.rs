@@ -38,6 +38,10 @@ impl Signature {
         self.inputs.retain(|input| present || input.name != name);
     }
 
+    pub fn add_input(&mut self, name: impl Into<String>) {
+        self.inputs.push(port(name, PortFlags::NONE));
+    }
+
     /// Appends an input that the operator may change. In a symbol it is an auxiliary state.
     pub fn add_mutated_input(&mut self, name: impl Into<String>) {
         self.inputs.push(port(name, PortFlags::MUTATED));

@@ -318,10 +318,11 @@ impl Listing {
         let (variables, counts) = (self.variables(), (inputs.len(), outputs.len()));
         let own = (variables.len(), self.heads.len());
         ensure!(
-            counts == own,
+            counts.0 >= own.0 && counts.1 == own.1,
             "its subgraph has {own:?} inputs and outputs, but it has {counts:?}"
         );
-        let mut solver = Solver::solve(self, &variables, inputs.to_vec(), mode)?;
+        // Further inputs are the operator's own.
+        let mut solver = Solver::solve(self, &variables, inputs[..own.0].to_vec(), mode)?;
         for (index, (&head, output)) in self.heads.iter().zip(&*outputs).enumerate() {
             let merged = solver.facts[self.entry(head)].merge(output);
             solver.set(

@@ -1,0 +1,164 @@
+//! Runs a library's forward and backward functions, and the objects of its stateful operators.
+
+use std::ffi::c_int;
+use std::ptr::{null, null_mut};
+use std::sync::{Mutex, PoisonError};
+
+use remx_sdk::prelude::*;
+use remx_sdk::{Device, Port, Spec};
+
+use crate::arguments::{CPU, Pairs, ShapeList, Tensors};
+use crate::entry_points::{Function, Object};
+use crate::library::Library;
+use crate::workspace::{Workspace, allocate_cpu, refuse_gpu, refuse_sparse};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    Forward,
+    Backward,
+}
+
+impl Direction {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Forward => "Forward",
+            Self::Backward => "Backward",
+        }
+    }
+}
+
+/// What one call works on.
+pub struct Operands {
+    direction: Direction,
+    inputs: Tensors,
+    outputs: Tensors,
+    generators: Object,
+}
+
+impl Operands {
+    pub fn new(call: &Call, direction: Direction, generators: Object) -> Result<Self> {
+        let tensors = |port: fn(usize) -> Port, count| -> Result<Tensors> {
+            let mut tensors = Tensors::default();
+            for port in (0..count).map(port) {
+                let tensor = call.raw(port);
+                // Libraries leave the gradients of labels, indices and states unwritten.
+                if direction == Direction::Backward && matches!(port, Out(_)) {
+                    // SAFETY: an output is writable and that large.
+                    unsafe { tensor.data.write_bytes(0, call.size(port) * tensor.dtype.size()) };
+                }
+                tensors.push(tensor.data.cast(), tensor.shape, tensor.dtype, call.device(port))?;
+            }
+            Ok(tensors)
+        };
+        let (inputs, outputs) =
+            (tensors(In, call.input_count())?, tensors(Out, call.output_count())?);
+        Ok(Self { direction, inputs, outputs, generators })
+    }
+}
+
+/// Calls either compute entry point: after `$first`, they take the same.
+macro_rules! compute {
+    ($function:expr, [$($first:expr),*], [$($tensors:expr),*], $workspace:expr, $generators:expr) => {
+        $function(
+            $($first,)*
+            $(
+                $tensors.shapes.dims.as_ptr(), $tensors.shapes.ranks.as_ptr(),
+                $tensors.data.as_ptr(), $tensors.dtypes.as_ptr(), $tensors.versions.as_ptr(),
+                $tensors.devices.as_ptr(), $tensors.device_ids.as_ptr(), $tensors.shapes.count(),
+            )*
+            allocate_cpu, (&raw const $workspace).cast(),
+            refuse_gpu, null(), null_mut(),
+            refuse_sparse, null(),
+            $($tensors.storage_types.as_ptr(),)*
+            // The index arrays are read only for sparse tensors.
+            null_mut(), null_mut(), null_mut(), null_mut(),
+            null_mut(), null_mut(), null_mut(), null_mut(),
+            $generators, null_mut(),
+        )
+    };
+}
+
+/// Runs a stateless operator's function.
+pub fn run(library: &Library, function: Function, attrs: &Pairs, operands: Operands) -> Result<()> {
+    let Operands { direction, inputs, outputs, generators } = operands;
+    let workspace = Workspace::default();
+    // SAFETY: each list is as long as its count, and the tensors are valid during the call.
+    library.check(direction.name(), || unsafe {
+        compute!(
+            library.api.compute,
+            [function, attrs.keys.as_ptr(), attrs.values.as_ptr(), attrs.count],
+            [inputs, outputs],
+            workspace,
+            generators
+        )
+    })
+}
+
+/// A `CustomStatefulOp`.
+pub struct State {
+    library: &'static Library,
+    object: Mutex<Object>,
+    /// The inputs that it was created for.
+    pub inputs: Vec<Spec>,
+}
+
+// SAFETY: MXNet too calls the object from any thread, and the lock admits one at a time.
+unsafe impl Send for State {}
+// SAFETY: as above.
+unsafe impl Sync for State {}
+
+impl State {
+    pub fn create(
+        library: &'static Library,
+        function: Function,
+        attrs: &Pairs,
+        device: Device,
+        inputs: Vec<Spec>,
+    ) -> Result<Self> {
+        let shapes = ShapeList::new(inputs.iter().map(Spec::shape))?;
+        let dtypes: Vec<c_int> = inputs.iter().map(|input| input.dtype().0).collect();
+        let mut object = null_mut();
+        // SAFETY: each list is as long as its count.
+        library.check("createOpState", || unsafe {
+            (library.api.create_state)(
+                function,
+                attrs.keys.as_ptr(),
+                attrs.values.as_ptr(),
+                attrs.count,
+                CPU.as_ptr(),
+                device.id,
+                shapes.dims.as_ptr(),
+                shapes.ranks.as_ptr(),
+                shapes.count(),
+                dtypes.as_ptr(),
+                &mut object,
+            )
+        })?;
+        ensure!(!object.is_null(), "createOpState of {} created nothing", library.path);
+        Ok(Self { library, object: Mutex::new(object), inputs })
+    }
+
+    pub fn run(&self, operands: Operands) -> Result<()> {
+        let Operands { direction, inputs, outputs, generators } = operands;
+        let workspace = Workspace::default();
+        let object = self.object.lock().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: as for a stateless operator, and the object is alive and locked.
+        self.library.check(direction.name(), || unsafe {
+            compute!(
+                self.library.api.compute_with_state,
+                [c_int::from(direction == Direction::Forward), *object],
+                [inputs, outputs],
+                workspace,
+                generators
+            )
+        })
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        let object = *self.object.get_mut().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: the object is ours, and not used again. A C++ destructor does not throw.
+        unsafe { (self.library.api.destroy_state)(object) }
+    }
+}

@@ -1,0 +1,57 @@
+//! The allocators behind `OpResource`.
+
+use std::ffi::{c_int, c_void};
+use std::sync::{Mutex, PoisonError};
+
+use remx_sdk::{Result, error};
+
+use crate::entry_points::Object;
+use crate::exceptions::throw;
+
+/// Aligned for any vector instruction.
+#[repr(align(64))]
+struct Line {
+    _bytes: [u8; 64],
+}
+
+/// The memory that one call asks for. Each request gets a block of its own, until the call ends.
+#[derive(Default)]
+pub struct Workspace {
+    blocks: Mutex<Vec<Vec<Line>>>,
+}
+
+impl Workspace {
+    fn allocate(&self, size: c_int) -> Result<Object> {
+        let refusal = || error!("alloc_cpu cannot provide {size} bytes");
+        let lines = usize::try_from(size).map_err(|_| refusal())?.div_ceil(size_of::<Line>());
+        let mut block = Vec::<Line>::new();
+        block.try_reserve_exact(lines).map_err(|_| refusal())?;
+        let data = block.as_mut_ptr().cast();
+        self.blocks.lock().unwrap_or_else(PoisonError::into_inner).push(block);
+        Ok(data)
+    }
+}
+
+/// # Safety
+/// `workspace` must point to a [`Workspace`].
+pub unsafe extern "C-unwind" fn allocate_cpu(workspace: *const c_void, size: c_int) -> Object {
+    // SAFETY: the caller's promise.
+    let workspace = unsafe { &*workspace.cast::<Workspace>() };
+    workspace.allocate(size).unwrap_or_else(|error| throw(error))
+}
+
+pub extern "C-unwind" fn refuse_gpu(_: *const c_void, _: c_int) -> Object {
+    throw(error!("alloc_gpu is not available on the CPU"))
+}
+
+pub extern "C-unwind" fn refuse_sparse(
+    _: *const c_void,
+    _: c_int,
+    _: c_int,
+    _: c_int,
+    _: *mut Object,
+    _: *mut Object,
+    _: *mut Object,
+) {
+    throw(error!("alloc_sparse is not available for a dense output"))
+}
