@@ -4,11 +4,13 @@ use std::ffi::{CStr, CString, c_int, c_uint};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use remx_sdk::arrays::Array;
-use remx_sdk::{DType, Device, Result, ensure, error};
+use remx_sdk::{DType, Result, ensure, error};
 
 use crate::entry_points::{Object, Text};
 
 pub const CPU: &CStr = c"cpu";
+/// As in MXNet, a library knows every CPU context as this one.
+pub const CPU_ID: c_int = 0;
 /// The storage type `kDefaultStorage`.
 pub const DENSE: c_int = 0;
 
@@ -115,19 +117,13 @@ impl Tensors {
             let spec = array.spec()?;
             if is_supported(spec.dtype()) {
                 tensors.names.push(name)?;
-                tensors.push(array.data()?.cast(), spec.shape(), spec.dtype(), array.device()?)?;
+                tensors.push(array.data()?.cast(), spec.shape(), spec.dtype())?;
             }
         }
         Ok(tensors)
     }
 
-    pub fn push(
-        &mut self,
-        data: Object,
-        shape: &[usize],
-        dtype: DType,
-        device: Device,
-    ) -> Result<()> {
+    pub fn push(&mut self, data: Object, shape: &[usize], dtype: DType) -> Result<()> {
         // A library may reuse what it derived from a tensor whose version is unchanged. Plugins
         // are not told of changes, so no version is given twice.
         static VERSION: AtomicUsize = AtomicUsize::new(1);
@@ -137,7 +133,7 @@ impl Tensors {
         self.dtypes.push(dtype.0);
         self.versions.push(VERSION.fetch_add(1, Ordering::Relaxed));
         self.devices.push(CPU.as_ptr());
-        self.device_ids.push(device.id);
+        self.device_ids.push(CPU_ID);
         self.storage_types.push(DENSE);
         Ok(())
     }

@@ -5,9 +5,9 @@ use std::ptr::{null, null_mut};
 use std::sync::{Mutex, PoisonError};
 
 use remx_sdk::prelude::*;
-use remx_sdk::{Device, Port, Spec};
+use remx_sdk::{Port, Spec};
 
-use crate::arguments::{CPU, Pairs, ShapeList, Tensors};
+use crate::arguments::{CPU, CPU_ID, Pairs, ShapeList, Tensors};
 use crate::entry_points::{Function, Object};
 use crate::library::Library;
 use crate::workspace::{Workspace, allocate_cpu, refuse_gpu, refuse_sparse};
@@ -46,7 +46,7 @@ impl Operands {
                     // SAFETY: an output is writable and that large.
                     unsafe { tensor.data.write_bytes(0, call.size(port) * tensor.dtype.size()) };
                 }
-                tensors.push(tensor.data.cast(), tensor.shape, tensor.dtype, call.device(port))?;
+                tensors.push(tensor.data.cast(), tensor.shape, tensor.dtype)?;
             }
             Ok(tensors)
         };
@@ -112,7 +112,6 @@ impl State {
         library: &'static Library,
         function: Function,
         attrs: &Pairs,
-        device: Device,
         inputs: Vec<Spec>,
     ) -> Result<Self> {
         let shapes = ShapeList::new(inputs.iter().map(Spec::shape))?;
@@ -126,7 +125,7 @@ impl State {
                 attrs.values.as_ptr(),
                 attrs.count,
                 CPU.as_ptr(),
-                device.id,
+                CPU_ID,
                 shapes.dims.as_ptr(),
                 shapes.ranks.as_ptr(),
                 shapes.count(),

@@ -101,13 +101,7 @@ impl Foreign {
             return Ok(idle.clone());
         }
         states.retain(|state| !is_idle(state));
-        let state = Arc::new(State::create(
-            self.library,
-            create,
-            &self.attrs,
-            call.device(Out(0)),
-            inputs,
-        )?);
+        let state = Arc::new(State::create(self.library, create, &self.attrs, inputs)?);
         states.push(state.clone());
         Ok(state)
     }

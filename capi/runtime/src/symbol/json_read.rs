@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remx_abi::{Attr, Result, SUBGRAPHS, bail, ensure, error};
+use remx_abi::{Attr, Result, SUBGRAPHS, Traits, bail, ensure, error};
 use serde_json::Value;
 
 use super::attrs::{self, long_key, split_input_key};
@@ -84,7 +84,10 @@ impl Reader<'_> {
             .clone()
             .ok_or_else(|| error!("it depends on itself, through node {node}"))?;
         let Label { name, config, .. } = &*node.label.read();
-        let count = config.as_ref().map_or(1, |config| config.outputs().len());
+        // The last output of a stateful operator carries its state, and is no data.
+        let count = config
+            .as_ref()
+            .map_or(1, |config| config.outputs().len() - usize::from(config.has(Traits::STATEFUL)));
         ensure!(index < count, "'{name}' has {count} outputs, so there is no output {index}");
         Ok(Output { node: node.clone(), index })
     }
