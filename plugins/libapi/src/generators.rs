@@ -1,14 +1,16 @@
 //! The `std::mt19937` generators behind `OpResource::get_cpu_rand_states`.
 //!
-//! Seeding them for a call means writing 5 MB, and few operators draw from them. A library does not
-//! say which do, so an operator gets fresh ones at its first call, and later only if it has drawn.
+//! Seeding them all for a call means writing 5 MB, and a library does not say which it draws from.
+//! So all are seeded only for an operator's largest call so far, and otherwise those that it has
+//! been seen to use.
 
 use std::ffi::c_ulong;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use remx_sdk::Port::{In, Out};
 use remx_sdk::rand::{RngCore, SeedableRng};
-use remx_sdk::{Random, Stream};
+use remx_sdk::{Call, Random, Stream};
 
 use crate::entry_points::Object;
 
@@ -23,7 +25,7 @@ struct Twister {
 }
 
 impl Twister {
-    fn new(stream: &mut Stream) -> Self {
+    fn new(mut stream: Stream) -> Self {
         Self { words: std::array::from_fn(|_| stream.next_u32().into()), position: 0 }
     }
 }
@@ -35,22 +37,27 @@ struct Generators {
 }
 
 impl Generators {
-    fn new(mut stream: Stream) -> Self {
-        let twisters = (0..COUNT).map(|_| Twister::new(&mut stream)).collect();
-        Self { twisters, positions: vec![0; COUNT] }
+    fn new() -> Self {
+        let twisters = (0..COUNT as u64).map(|seed| Twister::new(Stream::seed_from_u64(seed)));
+        Self { twisters: twisters.collect(), positions: vec![0; COUNT] }
     }
 
-    fn reseed(&mut self, mut stream: Stream) {
-        self.twisters.fill_with(|| Twister::new(&mut stream));
-        self.positions.fill(0);
-    }
-
-    fn have_moved(&mut self) -> bool {
-        let mut moved = false;
-        for (twister, known) in self.twisters.iter().zip(&mut self.positions) {
-            moved |= std::mem::replace(known, twister.position) != twister.position;
+    fn seed(&mut self, count: usize, random: Random) {
+        for index in 0..count {
+            self.twisters[index] = Twister::new(random.stream(index));
+            self.positions[index] = 0;
         }
-        moved
+    }
+
+    /// One past the last generator that has moved since this was last asked.
+    fn used(&mut self) -> usize {
+        let mut used = 0;
+        for (index, (twister, known)) in self.twisters.iter().zip(&mut self.positions).enumerate() {
+            if std::mem::replace(known, twister.position) != twister.position {
+                used = index + 1;
+            }
+        }
+        used
     }
 }
 
@@ -63,28 +70,31 @@ fn idle() -> MutexGuard<'static, Vec<Generators>> {
 /// What one operator has been seen to do with the generators.
 #[derive(Default)]
 pub struct Randomness {
-    has_run: AtomicBool,
-    has_drawn: AtomicBool,
+    largest_call: AtomicUsize,
+    used: AtomicUsize,
 }
 
 impl Randomness {
-    /// Lends `body` the generators. A backward pass has no `random`, and goes on from its forward.
-    pub fn lend<T>(&self, random: Option<Random>, body: impl FnOnce(Object) -> T) -> T {
+    /// Lends `body` generators that follow from the call's random numbers.
+    pub fn forward<T>(&self, call: &Call, body: impl FnOnce(Object) -> T) -> T {
+        let ports = (0..call.input_count()).map(In).chain((0..call.output_count()).map(Out));
+        let size = 1 + ports.map(|port| call.size(port)).sum::<usize>();
+        let is_largest = self.largest_call.fetch_max(size, Relaxed) < size;
+        let count = if is_largest { COUNT } else { self.used.load(Relaxed) };
+        self.lend(|generators| generators.seed(count, call.random()), body)
+    }
+
+    /// A backward kernel has no random numbers of its own, so it goes on from its forward pass.
+    pub fn backward<T>(&self, body: impl FnOnce(Object) -> T) -> T {
+        self.lend(|_| {}, body)
+    }
+
+    fn lend<T>(&self, prepare: impl FnOnce(&mut Generators), body: impl FnOnce(Object) -> T) -> T {
         let reused = idle().pop();
-        let mut generators = match (reused, random) {
-            (None, Some(random)) => Generators::new(random.stream(0)),
-            (None, None) => Generators::new(Stream::seed_from_u64(0)),
-            (Some(mut generators), random) => {
-                let may_draw = !self.has_run.load(Relaxed) || self.has_drawn.load(Relaxed);
-                if let Some(random) = random.filter(|_| may_draw) {
-                    generators.reseed(random.stream(0));
-                }
-                generators
-            }
-        };
+        let mut generators = reused.unwrap_or_else(Generators::new);
+        prepare(&mut generators);
         let result = body(generators.twisters.as_mut_ptr().cast());
-        self.has_drawn.fetch_or(generators.have_moved(), Relaxed);
-        self.has_run.store(true, Relaxed);
+        self.used.fetch_max(generators.used(), Relaxed);
         idle().push(generators);
         result
     }

@@ -151,7 +151,7 @@ impl Operator for Foreign {
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
-        self.randomness.lend(Some(call.random()), |generators| {
+        self.randomness.forward(call, |generators| {
             let operands = Operands::new(call, Direction::Forward, generators)?;
             match self.body {
                 Body::Stateless { forward, .. } => {
@@ -174,7 +174,7 @@ impl Operator for Foreign {
     }
 
     fn backward(&self, call: &Call) -> Result<()> {
-        self.randomness.lend(None, |generators| {
+        self.randomness.backward(|generators| {
             let operands = Operands::new(call, Direction::Backward, generators)?;
             match self.body {
                 Body::Stateless { backward, .. } => {

@@ -108,6 +108,16 @@ def test_states_are_destroyed(cpp_library):
     assert count() == before
 
 
+def test_random_states_do_not_depend_on_earlier_calls():
+    def draw(size):
+        mx.random.seed(5)
+        return mx.nd.cpp_noise(mx.nd.zeros(size)).asnumpy()
+
+    draws = [draw(size) for size in [3, 3, 40, 7, 2000, 40, 2000]]
+    for values in draws:
+        assert_close(values, draws[-1][: len(values)], rtol=0, atol=0)
+
+
 def test_random_states_follow_the_seed():
     def draw_twice(seed):
         mx.random.seed(seed)
