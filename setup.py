@@ -37,6 +37,14 @@ def build_libraries() -> list[Path]:
     ]
 
 
+def copy_sdk(folder: Path) -> None:
+    """The sources that `remx plugin new` hands to each new crate."""
+    for crate in ("core/abi", "core/macros", "core/sdk"):
+        shutil.copytree(ROOT / crate, folder / crate)
+    for file in ("Cargo.toml", "Cargo.lock"):
+        shutil.copy(ROOT / file, folder)
+
+
 class BuildWithLibraries(build_py):
     def run(self) -> None:
         libraries = build_libraries()
@@ -48,6 +56,7 @@ class BuildWithLibraries(build_py):
         folder.mkdir(parents=True)
         for library in libraries:
             shutil.copy(library, folder)
+        copy_sdk(Path(self.build_lib, "remx", "sdk"))
 
 
 class NativeDistribution(Distribution):

@@ -2,7 +2,8 @@
 
 from .activation import activate
 from .library import library_path
+from .loading import Plugin, function, load
 
-__all__ = ["library_path"]
+__all__ = ["Plugin", "function", "library_path", "load"]
 
 activate()

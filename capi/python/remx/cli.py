@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Sequence
 
-from . import run
+from . import plugin, run
 
-COMMANDS = [run]
+COMMANDS = [run, plugin]
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,13 +5,14 @@ from pathlib import Path
 from types import ModuleType
 
 PACKAGE = Path(__file__).resolve().parent
+IN_CHECKOUT = PACKAGE.match("capi/python/remx")
 
 
 def library_path() -> Path:
     """The file that REMX_LIBRARY names, else the packaged library, else the checkout's build."""
     if chosen := os.environ.get("REMX_LIBRARY"):
         return Path(chosen).resolve()
-    if PACKAGE.match("capi/python/remx"):
+    if IN_CHECKOUT:
         target = PACKAGE.parents[2] / os.environ.get("CARGO_TARGET_DIR", "target")
         return target / "release" / "libmxnet.so"
     return PACKAGE / "lib" / "libmxnet.so"
