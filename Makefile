@@ -9,14 +9,12 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # The example crates are outside the workspace, but share its build folder.
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
 RELEASE := $(CARGO_TARGET_DIR)/release
-EXAMPLE_CRATES := $(wildcard examples/*/Cargo.toml)
+EXAMPLES := --manifest-path examples/Cargo.toml
 # The shell leaves the ~ of DATA=~/folder alone.
 DATA_FOLDER := $(if $(filter ~/%,$(firstword $(DATA))),$(subst ~/,$(HOME)/,$(DATA)),$(DATA))
 DATA_OPTION := $(if $(DATA),--data "$(DATA_FOLDER)")
 
 fail = { echo "error: $(1)" >&2; exit 1; }
-each_example = for manifest in $(EXAMPLE_CRATES); do \
-	cargo $(1) --manifest-path $$manifest $(2) || exit; done
 
 .PHONY: demo test bench-train build lint-rust lint-python test-rust test-python toolchain
 .NOTPARALLEL:
@@ -32,15 +30,15 @@ bench-train: .venv/tests.stamp build
 
 build: toolchain
 	cargo build --release
-	$(call each_example,build --release)
+	cargo build --release $(EXAMPLES)
 
 lint-rust: toolchain
 	@cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 || \
 		$(call fail,rustfmt or clippy is missing: run 'rustup component add rustfmt clippy')
 	cargo fmt --all --check
-	$(call each_example,fmt,--check)
+	cargo fmt $(EXAMPLES) --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
-	$(call each_example,clippy,--all-targets -- -D warnings)
+	cargo clippy $(EXAMPLES) --workspace --all-targets -- -D warnings
 
 lint-python: .venv/tests.stamp
 	$(BIN)/ruff check

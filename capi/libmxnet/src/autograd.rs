@@ -108,7 +108,7 @@ extern "C" fn MXAutogradBackwardEx(
     })
 }
 
-/// Gives null for an array that is not a variable.
+/// Gives null for an array that wants no gradient.
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayGetGrad(array: Handle<NdArray>, out: Out<*mut c_void>) -> c_int {
     status(|| {

@@ -68,9 +68,11 @@ pub(crate) struct Invocation<'a> {
 impl<'a> Invocation<'a> {
     pub fn new(inputs: &'a [&'a NdArray], outputs: &'a [&'a NdArray]) -> Result<Self> {
         let recording = mode::is_recording();
+        let is_input = |output: &NdArray| inputs.iter().any(|&input| std::ptr::eq(input, output));
+        // Programs match on the words of this message, so they are MXNet's.
         ensure!(
-            !recording || !outputs.iter().any(|output| output.is_on_tape()),
-            "in-place operations (+=, x[:] = ..., out=) are not supported on an array that autograd is recording"
+            !recording || !outputs.iter().any(|output| is_input(output) || output.is_on_tape()),
+            "Inplace operations (+=, -=, x[:]=, etc) are not supported when recording with autograd."
         );
         let operand = |(index, input): (usize, &&NdArray)| {
             input.operand(recording).map_err(|error| error.within(format_args!("input {index}")))

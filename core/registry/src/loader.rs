@@ -1,6 +1,8 @@
 //! Loads plugins. A library is never unloaded.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -26,6 +28,7 @@ pub fn load(path: &Path, host: HostRef) -> Result<Vec<Offer>> {
 fn register(path: &Path, host: HostRef) -> Result<Vec<Offer>> {
     // A full path also keeps the dynamic linker from searching other folders.
     let path = path.canonicalize()?;
+    check_whole(&path)?;
     // SAFETY: the user asked for this library's code to run.
     let library = unsafe { Library::open(Some(&path), RTLD_LAZY | RTLD_LOCAL) }?;
     // SAFETY: only `export_plugin!` exports this name, and the library stays loaded.
@@ -42,6 +45,23 @@ fn register(path: &Path, host: HostRef) -> Result<Vec<Offer>> {
     };
     crate::tables::register(&offers, &path.display().to_string())?;
     Ok(loaded.entry(handle).or_insert(offers.into()).clone())
+}
+
+/// The dynamic linker maps a cut-off library and then crashes on it. Linkers write the table of
+/// sections last, so a file is whole if it has all of that.
+fn check_whole(path: &Path) -> Result<()> {
+    let (mut file, mut header) = (File::open(path)?, [0; 64]);
+    if file.read_exact(&mut header).is_ok() && header.starts_with(b"\x7fELF\x02\x01") {
+        let field = |start: usize, size: usize| {
+            header[start..][..size].iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
+        };
+        let (table, entry_size, entries) = (field(0x28, 8), field(0x3a, 2), field(0x3c, 2));
+        ensure!(
+            table.saturating_add(entry_size * entries) <= file.metadata()?.len(),
+            "it is cut short; build or copy it again"
+        );
+    }
+    Ok(())
 }
 
 fn ask_loaders(path: &Path) -> Result<RVec<Offer>> {

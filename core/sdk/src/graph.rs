@@ -112,7 +112,7 @@ pub fn map<const N: usize>(operands: [Value; N], formula: impl FnOnce([Expr; N])
 
 fn apply(operands: &[Value], output: Spec, formula: impl FnOnce(&[Expr]) -> Expr) -> Value {
     let dtypes: Vec<DType> = operands.iter().map(|operand| operand.dtype()).collect();
-    emit(Formula::trace(&dtypes, |inputs| vec![formula(inputs)]), operands, output)
+    emit(Formula::trace_with_slopes(&dtypes, |inputs| vec![formula(inputs)]), operands, output)
 }
 
 /// Adds a node for a formula of one result. It gets only the operands that it reads.

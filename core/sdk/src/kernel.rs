@@ -48,7 +48,7 @@ impl Request<'_> {
 
     /// The operator's body, if that is an expression which this SDK understands.
     pub fn formula(&self) -> Option<Formula> {
-        self.0.expression.into_option().cloned().map(Formula).filter(Formula::is_valid)
+        self.0.expression.into_option().cloned().map(Formula::from).filter(Formula::is_valid)
     }
 
     /// The inputs that the operator may change.

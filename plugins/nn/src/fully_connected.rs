@@ -25,12 +25,14 @@ impl Operator for FullyConnected {
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        // As in MXNet, nothing is said of the weights before the rank of the data is known.
+        let Some(data) = shapes.dims(In(0)) else { return Ok(()) };
         let hidden = self.0.num_hidden as i64;
         shapes.set(In(1), [hidden, UNKNOWN])?;
         if !self.0.no_bias {
             shapes.set(In(2), [hidden])?;
         }
-        let Some(data) = shapes.dims(In(0)) else { return Ok(()) };
+
         ensure!(!data.is_empty(), "data must have at least one dimension");
         let (batch, features) = self.split(&data);
         if !features.contains(&UNKNOWN) {

@@ -102,7 +102,7 @@ pub(crate) fn apply(
     }
     let gradient = gradient_for(op, inputs);
     let is_saved = |source| sources(&gradient).contains(&source);
-    // `x *= w` must not lose the `x` that the gradient of `w` needs.
+    // An output that is a view of an input must not overwrite what the gradient needs.
     let keep = |(index, input): (usize, &Tracked)| match overwritten(input)
         && is_saved(Source::Input(index))
     {

@@ -235,7 +235,9 @@ fn with_variable<R>(array: &NdArray, action: impl FnOnce(&Variable) -> R) -> Opt
 }
 
 pub fn gradient_of(array: &NdArray) -> Option<Array> {
-    with_variable(array, |variable| variable.gradient.clone())
+    with_variable(array, |variable| {
+        (variable.request != Request::Null).then(|| variable.gradient.clone())
+    })?
 }
 
 pub fn is_gradient_fresh(array: &NdArray) -> bool {

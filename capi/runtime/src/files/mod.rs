@@ -12,6 +12,9 @@ use remx_abi::Result;
 
 use crate::symbol::Symbol;
 
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
 fn loading<T>(path: &Path, load: impl FnOnce() -> Result<T>) -> Result<T> {
     load().map_err(|error| error.within(format_args!("cannot load {}", path.display())))
 }
@@ -59,8 +62,12 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Res
             return write_to(&file);
         }
     }
-    // Saving through a link changes its target.
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    // Saving through a link changes its target, which need not exist yet.
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = path.read_link() else { break };
+        path.set_file_name(target);
+    }
     let mut builder = tempfile::Builder::new();
     builder.prefix(".remx-").permissions(Permissions::from_mode(0o666));
     let temporary = builder.tempfile_in(path.parent().unwrap_or(&path))?;

@@ -204,7 +204,7 @@ impl State {
 
 unsafe extern "C" fn expression(state: &Object, inputs: RSlice<'_, DType>) -> Outcome<Expression> {
     // SAFETY: the host's promise.
-    unsafe { with_state(state, |state| Ok(state.formula(&inputs).0)) }
+    unsafe { with_state(state, |state| Ok(state.formula(&inputs).expression)) }
 }
 
 fn values(ids: &[ValueId]) -> Vec<Value> {

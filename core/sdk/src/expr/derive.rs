@@ -59,7 +59,7 @@ fn derive(
         results.iter().zip(outputs).for_each(|(&result, &output)| read_back(result, output));
         totals[..input_count]
             .iter()
-            .map(|total| total.map(|total| Formula::extract(&[total])))
+            .map(|total| total.map(|total| Formula::extract(&[total], false)))
             .collect()
     })
 }

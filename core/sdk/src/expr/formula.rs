@@ -1,6 +1,6 @@
 //! A finished formula.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use remx_abi::{DType, Expression, Primitive, Term};
@@ -10,72 +10,96 @@ use crate::params::{ParamValue, ToAttr};
 
 /// Terms in the order of evaluation, without repeated or unused ones, and the results among them.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Formula(pub(crate) Expression);
+pub struct Formula {
+    pub(crate) expression: Expression,
+    /// For a formula that is still to be differentiated: each term whose derivative is overridden,
+    /// with its operands and their slopes. Such a term is `MAX a a`, which is `a`.
+    slopes: BTreeMap<u32, Vec<(u32, u32)>>,
+}
+
+impl From<Expression> for Formula {
+    fn from(expression: Expression) -> Self {
+        Self { expression, slopes: BTreeMap::new() }
+    }
+}
 
 impl Formula {
     /// Records what `body` computes from inputs of these types.
     pub fn trace(input_types: &[DType], body: impl FnOnce(&[Expr]) -> Vec<Expr>) -> Self {
-        record(input_types, |inputs| Self::extract(&body(inputs)))
+        record(input_types, |inputs| Self::extract(&body(inputs), false))
+    }
+
+    /// As [`Formula::trace`], but [`Formula::apply`] brings back what [`Expr::with_slopes`] said.
+    pub(crate) fn trace_with_slopes(
+        input_types: &[DType],
+        body: impl FnOnce(&[Expr]) -> Vec<Expr>,
+    ) -> Self {
+        record(input_types, |inputs| Self::extract(&body(inputs), true))
     }
 
     /// Takes what `results` depend on out of the current trace.
-    pub(super) fn extract(results: &[Expr]) -> Self {
+    pub(super) fn extract(results: &[Expr], keep_slopes: bool) -> Self {
         with_trace(|trace| {
-            let mut needed = vec![false; trace.nodes.len()];
-            results.iter().for_each(|result| needed[result.0 as usize] = true);
-            for (index, node) in trace.nodes.iter().enumerate().rev() {
-                match node {
-                    _ if !needed[index] => {}
-                    Node::Sloped { value, .. } => needed[value.0 as usize] = true,
-                    Node::Term(term) => {
-                        operands(term).iter().for_each(|&i| needed[i as usize] = true)
-                    }
-                }
-            }
-            let mut terms = Vec::new();
+            let needed = trace.needed_for(results, keep_slopes);
+            let (mut terms, mut overridden) = (Vec::new(), BTreeMap::new());
             let mut seen = HashMap::new();
             let mut place = vec![0; trace.nodes.len()];
             for (index, node) in trace.nodes.iter().enumerate().filter(|(index, _)| needed[*index])
             {
-                place[index] = match *node {
-                    Node::Sloped { value, .. } => place[value.0 as usize],
-                    Node::Term(mut term) => {
+                let mut push = |term| {
+                    terms.push(term);
+                    terms.len() as u32 - 1
+                };
+                let find = |expr: &Expr| place[expr.0 as usize];
+                place[index] = match node {
+                    Node::Sloped { value, slopes } if keep_slopes => {
+                        let operands = [find(value), find(value), 0];
+                        let term =
+                            push(Term { primitive: Primitive::MAX, operands, constant: 0.0 });
+                        overridden.insert(
+                            term,
+                            slopes.iter().map(|(to, slope)| (find(to), find(slope))).collect(),
+                        );
+                        term
+                    }
+                    Node::Sloped { value, .. } => find(value),
+                    &Node::Term(mut term) => {
                         let used = &mut term.operands[..term.primitive.arity()];
                         used.iter_mut().for_each(|operand| *operand = place[*operand as usize]);
                         let key = (term.primitive, term.operands, term.constant.to_bits());
-                        *seen.entry(key).or_insert_with(|| {
-                            terms.push(term);
-                            terms.len() as u32 - 1
-                        })
+                        *seen.entry(key).or_insert_with(|| push(term))
                     }
                 };
             }
             let results = results.iter().map(|result| place[result.0 as usize]).collect();
-            Self(Expression { terms: terms.into(), results })
+            Self { expression: Expression { terms: terms.into(), results }, slopes: overridden }
         })
     }
 
     /// The formula applied to other expressions.
     pub fn apply(&self, inputs: &[Expr]) -> Vec<Expr> {
         let mut values: Vec<Expr> = Vec::new();
-        for term in self.terms() {
-            let arguments: Vec<Expr> = operands(term).iter().map(|&i| values[i as usize]).collect();
-            values.push(match term.primitive {
-                Primitive::INPUT => inputs[term.operands[0] as usize],
-                Primitive::CONSTANT => term.constant.into(),
-                primitive => Expr::apply(primitive, &arguments),
+        for (index, term) in (0..).zip(self.terms()) {
+            let find = |term: &u32| values[*term as usize];
+            let arguments: Vec<Expr> = operands(term).iter().map(find).collect();
+            values.push(match (term.primitive, self.slopes.get(&index)) {
+                (_, Some(slopes)) => arguments[0]
+                    .with_slopes(slopes.iter().map(|(to, slope)| (find(to), find(slope)))),
+                (Primitive::INPUT, _) => inputs[term.operands[0] as usize],
+                (Primitive::CONSTANT, _) => term.constant.into(),
+                (primitive, _) => Expr::apply(primitive, &arguments),
             });
         }
         self.results().iter().map(|&result| values[result as usize]).collect()
     }
 
     pub fn terms(&self) -> &[Term] {
-        &self.0.terms
+        &self.expression.terms
     }
 
     /// The term for each output, and then for each mutated input.
     pub fn results(&self) -> &[u32] {
-        &self.0.results
+        &self.expression.results
     }
 
     /// One more than the highest input that it reads.
@@ -120,7 +144,8 @@ impl Formula {
 
     /// Numbers the inputs that it reads from 0, and returns their former indices.
     pub(crate) fn drop_unused_inputs(&mut self) -> Vec<usize> {
-        let inputs = self.0.terms.iter_mut().filter(|term| term.primitive == Primitive::INPUT);
+        let inputs =
+            self.expression.terms.iter_mut().filter(|term| term.primitive == Primitive::INPUT);
         let renumber =
             |(new, term): (usize, &mut Term)| std::mem::replace(&mut term.operands[0], new as u32);
         inputs.enumerate().map(renumber).map(|old| old as usize).collect()
@@ -131,15 +156,19 @@ pub(super) fn operands(term: &Term) -> &[u32] {
     &term.operands[..term.primitive.arity()]
 }
 
-/// `INPUT 0;CONSTANT 2;MUL 0 1;=2`
+/// `INPUT 0;CONSTANT 2;MUL 0 1;=2`. Slopes follow their term, as in `MAX 2 2:0*1,`.
 impl fmt::Display for Formula {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for term in self.terms() {
+        for (index, term) in (0..).zip(self.terms()) {
             f.write_str(term.primitive.name())?;
             match term.primitive {
                 Primitive::INPUT => write!(f, " {}", term.operands[0])?,
                 Primitive::CONSTANT => write!(f, " {:?}", term.constant)?,
                 _ => operands(term).iter().try_for_each(|operand| write!(f, " {operand}"))?,
+            }
+            if let Some(slopes) = self.slopes.get(&index) {
+                f.write_str(":")?;
+                slopes.iter().try_for_each(|(to, slope)| write!(f, "{to}*{slope},"))?;
             }
             f.write_str(";")?;
         }
@@ -155,7 +184,18 @@ impl ToAttr for Formula {
 
 impl ParamValue for Formula {
     fn parse(text: &str) -> Option<Self> {
-        let parse_term = |text: &str| {
+        let parse_slope = |text: &str| {
+            text.split_once('*').and_then(|(to, slope)| to.parse().ok().zip(slope.parse().ok()))
+        };
+        let mut slopes = BTreeMap::new();
+        let parse_term = |(index, mut text): (u32, &str)| {
+            if let Some((term, list)) = text.split_once(':') {
+                slopes.insert(
+                    index,
+                    list.split_terminator(',').map(parse_slope).collect::<Option<_>>()?,
+                );
+                text = term;
+            }
             let (name, rest) = text.split_once(' ')?;
             let primitive = *Primitive::ALL.iter().find(|primitive| primitive.name() == name)?;
             let mut term = Term { primitive, operands: [0; 3], constant: 0.0 };
@@ -169,10 +209,11 @@ impl ParamValue for Formula {
             Some(term)
         };
         let (terms, results) = text.split_once('=')?;
-        let terms = terms.split_terminator(';').map(parse_term).collect::<Option<_>>()?;
+        let terms =
+            (0..).zip(terms.split_terminator(';')).map(parse_term).collect::<Option<_>>()?;
         let results =
             results.split('=').map(|result| result.parse().ok()).collect::<Option<_>>()?;
-        Some(Self(Expression { terms, results })).filter(Self::is_valid)
+        Some(Self { expression: Expression { terms, results }, slopes }).filter(Self::is_valid)
     }
 
     fn type_name() -> String {
@@ -193,6 +234,18 @@ mod tests {
         assert_eq!(formula.to_string(), "INPUT 1;EXP 0;CONSTANT 0.1;MUL 1 2;ADD 3 1;=4");
         assert_eq!(Formula::parse(&formula.to_string()), Some(formula));
         assert_eq!(Formula::parse("INPUT 0;ADD 0 1;=1"), None);
+    }
+
+    #[test]
+    fn slopes_survive_the_text() {
+        let body = |x: &[Expr]| vec![x[0].round().with_slopes([(x[0], 1.into())]) * x[0].detach()];
+        let formula = Formula::trace_with_slopes(&[DType::F32], body);
+        let read = Formula::parse(&formula.to_string()).unwrap();
+        assert_eq!(Formula::trace_with_slopes(&[DType::F32], |x| read.apply(x)), formula);
+        assert_eq!(
+            Formula::trace(&[DType::F32], |x| read.apply(x)),
+            Formula::trace(&[DType::F32], body)
+        );
     }
 
     #[test]

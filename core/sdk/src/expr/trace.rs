@@ -5,6 +5,8 @@ use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssi
 
 use remx_abi::{DType, Primitive, Term};
 
+use super::formula::operands;
+
 /// A symbolic scalar. Arithmetic on it records a formula, and numbers mix in freely.
 ///
 /// Comparisons give 1 or 0. The formula is computed in one type for all of its terms:
@@ -26,6 +28,26 @@ pub(super) enum Node {
 pub(super) struct Trace {
     pub nodes: Vec<Node>,
     pub input_types: Vec<DType>,
+}
+
+impl Trace {
+    /// For each node, whether the results, and perhaps their slopes, depend on it.
+    pub fn needed_for(&self, results: &[Expr], with_slopes: bool) -> Vec<bool> {
+        let mut needed = vec![false; self.nodes.len()];
+        results.iter().for_each(|result| needed[result.0 as usize] = true);
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            match node {
+                _ if !needed[index] => {}
+                Node::Term(term) => operands(term).iter().for_each(|&i| needed[i as usize] = true),
+                Node::Sloped { value, slopes } => {
+                    let slopes =
+                        slopes.iter().filter(|_| with_slopes).flat_map(|(to, slope)| [to, slope]);
+                    slopes.chain([value]).for_each(|expr| needed[expr.0 as usize] = true);
+                }
+            }
+        }
+        needed
+    }
 }
 
 thread_local! {
