@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import REMX_LIBRARY, ROOT
-from support.libraries import stock_library
+from support.libraries import TARGET, stock_library
 
 FRONTEND_CHECK = Path(__file__).with_name("frontend_check.py")
 PRINT_IS_REMX = "import mxnet; print(hasattr(mxnet.base._LIB, 'RemxVersion'))"
@@ -168,3 +168,52 @@ def test_own_sitecustomize_still_runs(newest, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.customized = True")
     program = "import sys; print(sys.customized, 'remx' in sys.modules)"
     assert newest.output("remx", "run", "-c", program, PYTHONPATH=str(tmp_path)) == "True True"
+
+
+def cargo(command):
+    """With the examples' profile and build folder, so that only the SDK and the crate compile."""
+    profile = "profile.release.package.abi_stable.opt-level=3"
+    env = os.environ | {"CARGO_TARGET_DIR": "target"}
+    arguments = ["cargo", command, "--release", "--config", profile]
+    done = subprocess.run(arguments, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "warning" not in done.stderr, done.stderr
+    return done.stdout
+
+
+def guide_blocks(language):
+    guide = (ROOT / "docs/plugins.md").read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", guide, re.MULTILINE | re.DOTALL)
+
+
+USE_NEW_PLUGIN = """
+import remx, mxnet as mx, math
+assert remx.load("target/release/libmish.so").operators == ["mish"]
+assert math.isclose(mx.nd.mish(mx.nd.ones(1)).asscalar(), 1 / (1 + math.exp(-1)), rel_tol=1e-6)
+"""
+
+
+def test_from_a_new_plugin_to_the_end_of_the_guide(newest, tmp_path, monkeypatch):
+    check = ("remx", "plugin", "check", "--strict", "target/release/libmish.so")
+    monkeypatch.chdir(tmp_path)
+    newest.output("remx", "plugin", "new", "mish")
+    monkeypatch.chdir(Path("mish").rename("moved"))
+    Path("target").symlink_to(TARGET)
+
+    cargo("build")
+    assert "1 passed, 0 failed" in newest.output(*check)
+    newest.output("python", "-c", USE_NEW_PLUGIN)
+    assert "1 passed" in cargo("test")
+
+    Path("src/lib.rs").write_text("\n".join(guide_blocks("rust")))
+    cargo("build")
+    assert "3 passed, 0 failed" in newest.output(*check)
+    newest.output("python", "-c", "\n".join(guide_blocks("python")))
+    assert "1 passed" in cargo("test")
+
+
+def test_the_guide_keeps_operators_short():
+    _, expression, kernel, *_ = guide_blocks("rust")
+    assert len(expression.splitlines()) <= 5
+    assert len(kernel.splitlines()) <= 40
+    assert "unsafe" not in kernel

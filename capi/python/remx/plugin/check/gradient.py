@@ -46,6 +46,8 @@ def check(call: Call) -> None:
     differences = _Differences(wide, heads, is_double=width == 8)
     # Whole numbers stand for indices and counts, which have no derivative.
     real = [index for index in gradients if (wide.inputs[index] % 1).any()]
+    if not real and not any(gradient.any() for gradient in gradients.values()):
+        raise NotApplicable("its inputs are indices or counts, whose gradient is zero")
     try:
         compared = [differences.compare(index, gradients[index]) for index in real]
     except Failed as failure:
