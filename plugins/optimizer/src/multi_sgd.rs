@@ -2,7 +2,7 @@
 
 use remx_sdk::prelude::*;
 
-use crate::common::Scaling;
+use crate::common::{Scaling, no_gradient};
 use crate::multi::{Groups, MAX_WEIGHTS, define};
 
 /// Parameters that an operator has or lacks, as its type says.
@@ -150,5 +150,9 @@ impl Operator for Preloaded {
         let mom = self.momentum.map(|momentum| states[0] * momentum - descent);
         let weight = mom.map_or(weight - descent, |mom| weight + mom);
         [Some(weight), mom, self.mixed.then_some(weight)].into_iter().flatten().collect()
+    }
+
+    fn gradient(&self, backward: &Backward) -> Result<Vec<Value>> {
+        no_gradient(backward)
     }
 }

@@ -1,7 +1,5 @@
 """Compares an operator's gradient with differences of its results."""
 
-import re
-
 import numpy as np
 
 from .call import Array, Call, Gradients, is_fault, is_float, require_same, same
@@ -26,8 +24,8 @@ def analytic(call: Call) -> tuple[list[Array], Gradients]:
     try:
         return heads, call.backward(heads, STALE)
     except Exception as error:
-        if found := re.search(r"\w+ has no gradient$", str(error)):
-            raise NotApplicable(found[0]) from None
+        if str(error).endswith("has no gradient"):
+            raise NotApplicable(str(error).rpartition(": ")[2]) from None
         raise
 
 
@@ -37,6 +35,10 @@ def check(call: Call) -> None:
         raise NotChecked("its results differ between equal calls")
     if call.is_random and not any(gradient.any() for gradient in narrow.values()):
         raise NotApplicable("it is a sampler, whose gradient is zero")
+    # Whole numbers stand for indices and counts, which have no derivative.
+    real = [index for index in narrow if (call.inputs[index] % 1).any()]
+    if not real and not any(gradient.any() for gradient in narrow.values()):
+        raise NotApplicable("its inputs are indices or counts, whose gradient is zero")
     wide = _widened(call)
     outputs = wide.forward()
     width = min(a.itemsize for a in [*outputs, *wide.inputs] if is_float(a))
@@ -44,10 +46,6 @@ def check(call: Call) -> None:
         raise NotChecked("float16 is too coarse for a numeric gradient")
     heads, gradients = (narrow_heads, narrow) if wide is call else analytic(wide)
     differences = _Differences(wide, heads, is_double=width == 8)
-    # Whole numbers stand for indices and counts, which have no derivative.
-    real = [index for index in gradients if (wide.inputs[index] % 1).any()]
-    if not real and not any(gradient.any() for gradient in gradients.values()):
-        raise NotApplicable("its inputs are indices or counts, whose gradient is zero")
     try:
         compared = [differences.compare(index, gradients[index]) for index in real]
     except Failed as failure:

@@ -6,10 +6,6 @@ from .hints import Hints, Range
 
 _LOSS = "a loss layer, whose output is the prediction and whose gradient is that of the loss"
 _HEAD = "it marks a loss, so its gradient is a constant, whatever the head gradient"
-_STEP = "an optimizer's step, which overwrites its state and which MXNet does not differentiate"
-_OPTIMIZERS = """_adamw_update _mp_adamw_update _multi_adamw_update _multi_mp_adamw_update
-_sparse_adagrad_update adam_update ftml_update ftrl_update lamb_update_phase1 mp_lamb_update_phase1
-preloaded_multi_mp_sgd_mom_update preloaded_multi_mp_sgd_update rmsprop_update rmspropalex_update"""
 _ROWS = [Range(-1, 1), Range(0, 4, whole=True)]
 _COUNTS = [Range(0, 4, whole=True), Range(0.1, 0.9)]
 
@@ -23,7 +19,6 @@ _HINTS = {
     "SoftmaxOutput": Hints(not_derivative=_LOSS),
     "MakeLoss": Hints(not_derivative=_HEAD),
     "make_loss": Hints(not_derivative=_HEAD),
-    **dict.fromkeys(_OPTIMIZERS.split(), Hints(not_derivative=_STEP, ranges=[Range(0.1, 0.9)])),
     # No gradient flows back from the statistics that this parameter shows.
     "BatchNorm": Hints(params={"output_mean_var": "0"}),
     "BatchNorm_v1": Hints(params={"output_mean_var": "0"}),
