@@ -38,6 +38,7 @@ lint-rust: toolchain
 	cargo fmt --all --check
 	cargo fmt $(EXAMPLES) --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps -p remx-sdk -p remx-passes
 	cargo clippy $(EXAMPLES) --workspace --all-targets -- -D warnings
 
 lint-python: .venv/tests.stamp

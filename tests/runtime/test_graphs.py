@@ -167,3 +167,11 @@ def test_plan_frees_values_as_it_goes():
         symbol = mx.sym.transpose(symbol)
     description = symbol.simple_bind(mx.cpu(), "null", x=(512, 512)).debug_str()
     assert "Total 2 MB allocated" in description
+
+
+def test_expression_that_mutates_an_input_derives_no_gradient():
+    weight, grad, momentum = variable([1]), variable([2]), mx.nd.ones(1)
+    with mx.autograd.record():
+        updated = mx.nd.sgd_mom_update(weight, grad, momentum, lr=0.1)
+    with pytest.raises(mx.MXNetError, match="sgd_mom_update has no gradient"):
+        updated.backward()

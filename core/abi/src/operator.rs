@@ -135,6 +135,7 @@ pub struct OperatorTable {
     /// Rewrites attributes that MXNet `version` (10901 is 1.9.1) saved into today's.
     pub upgrade:
         unsafe extern "C" fn(item: Item, version: u32, attrs: RVec<Attr>) -> Outcome<RVec<Attr>>,
+    /// Keys like `__lr_mult__` are notes on the node, which an operator may ignore.
     pub configure: unsafe extern "C" fn(item: Item, attrs: RSlice<'_, Attr>) -> Outcome<Instance>,
     /// Fills in what follows from what is known, in either direction. A conflict is an error.
     pub infer_shapes: unsafe extern "C" fn(

@@ -94,7 +94,7 @@ pub fn expand(options: &Options, mut item: ItemImpl) -> Result<TokenStream> {
         }
     };
     let (shapes, backward) = (has("shapes"), has("backward"));
-    let gradient = has("gradient") || has("expression") || backward;
+    let gradient = has("gradient") || backward;
     item.items.push(parse_quote! {
         fn provides(&self) -> ::remx_sdk::private::Provides {
             let body = ::remx_sdk::private::Body::#body;

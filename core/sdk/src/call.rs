@@ -129,10 +129,12 @@ impl<'a> Call<'a> {
         self.tensor(port).device
     }
 
+    /// Whether the call is made under `autograd.record` or `is_train=True`.
     pub fn is_training(&self) -> bool {
         self.raw.mode.has(Mode::TRAINING)
     }
 
+    /// See [`Facts::is_numpy`](crate::Facts::is_numpy).
     pub fn is_numpy(&self) -> bool {
         self.raw.mode.has(Mode::NUMPY)
     }
@@ -143,6 +145,7 @@ impl<'a> Call<'a> {
         Random { key: self.raw.random_key }
     }
 
+    /// An input, as an `ndarray` view.
     pub fn input<T: Element>(&self, index: usize) -> ArrayViewD<'_, T> {
         ArrayViewD::from_shape(self.shape(Port::In(index)), self.input_slice(index))
             .expect("a tensor fits its shape")
@@ -154,6 +157,7 @@ impl<'a> Call<'a> {
             .expect("a tensor fits its shape")
     }
 
+    /// An input's elements in row-major order.
     pub fn input_slice<T: Element>(&self, index: usize) -> &[T] {
         // SAFETY: `lend` refuses this if anything may write the memory, and later writers too.
         unsafe { &*self.lend(Port::In(index), Access::Shared) }

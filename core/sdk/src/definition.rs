@@ -40,10 +40,12 @@ impl Definition {
         }
     }
 
+    /// What the user's `help()` shows.
     pub fn doc(self, doc: &'static str) -> Self {
         Self { doc, ..self }
     }
 
+    /// Other names. A prefix such as `_contrib_` or `_npx_` chooses the Python module.
     pub fn aliases(self, aliases: impl IntoIterator<Item = &'static str>) -> Self {
         Self { aliases: aliases.into_iter().collect(), ..self }
     }

@@ -34,6 +34,7 @@ pub trait Element:
 pub trait Number:
     Element + num_traits::NumAssign + num_traits::Signed + PartialOrd + Display + Sum
 {
+    /// The stored type that it views without a conversion.
     const DTYPE: DType;
 
     /// Converts as `as` does.

@@ -65,6 +65,7 @@ pub struct OpCall {
 }
 
 impl OpCall {
+    /// Sets a parameter. Slices become tuples, and `None` is `None`.
     pub fn attr(mut self, key: &str, value: impl ToAttr) -> Self {
         self.attrs.push(Attr::new(key, value.to_attr()));
         self
@@ -162,10 +163,12 @@ impl Value {
         op("_reinterpret").output(shape, self.dtype()).call([self])
     }
 
+    /// The same values in another type.
     pub fn cast(self, dtype: DType) -> Self {
         apply(&[self], Spec::new(&self.shape(), dtype), |inputs| inputs[0])
     }
 
+    /// Repeats it along axes of length 1, as NumPy does.
     pub fn broadcast_to(self, shape: &[usize]) -> Self {
         apply(&[self], Spec::new(shape, self.dtype()), |inputs| inputs[0])
     }
@@ -243,6 +246,7 @@ impl Forward<'_> {
         self.mode.has(Mode::TRAINING)
     }
 
+    /// See [`Facts::is_numpy`](crate::Facts::is_numpy).
     pub fn is_numpy(&self) -> bool {
         self.mode.has(Mode::NUMPY)
     }
@@ -284,6 +288,7 @@ impl Backward<'_> {
         &self.outputs
     }
 
+    /// The gradient that has arrived at a visible output; zeros if none has.
     pub fn output_grad(&self, index: usize) -> Value {
         self.output_grads[index]
     }
@@ -308,6 +313,7 @@ impl Backward<'_> {
         self.mode.has(Mode::TRAINING)
     }
 
+    /// See [`Facts::is_numpy`](crate::Facts::is_numpy).
     pub fn is_numpy(&self) -> bool {
         self.mode.has(Mode::NUMPY)
     }

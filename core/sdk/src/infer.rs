@@ -34,7 +34,9 @@ pub struct Facts<'a, T> {
     pub(crate) outputs: &'a mut [T],
 }
 
+/// What a shape rule is given. Its methods are those of [`Facts`].
 pub type Shapes<'a> = Facts<'a, PartialShape>;
+/// What a type rule is given. Its methods are those of [`Facts`].
 pub type Types<'a> = Facts<'a, DType>;
 
 impl<'a, T: Clone> Facts<'a, T> {
@@ -222,6 +224,7 @@ impl Shapes<'_> {
 }
 
 impl Types<'_> {
+    /// None while the type is unknown.
     pub fn get(&self, port: Port) -> Option<DType> {
         Some(*self.fact(port)).filter(|&dtype| dtype != DType::UNKNOWN)
     }

@@ -5,6 +5,7 @@ use remx_abi::Result;
 use crate::Params;
 use crate::arrays::Array;
 
+/// One step of an epoch. The first axis of both arrays counts the examples.
 pub struct Batch {
     pub data: Array,
     pub label: Array,
@@ -25,5 +26,6 @@ pub trait DataIterator: Send + 'static {
 
 /// The parameters of a data iterator.
 pub trait DataSource: Params + 'static {
+    /// Starts the first epoch.
     fn open(self) -> Result<Box<dyn DataIterator>>;
 }

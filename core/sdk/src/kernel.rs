@@ -19,6 +19,7 @@ pub trait Kernel: Sized + Send + Sync + 'static {
     /// with the same parameters, shapes, types and mode.
     fn prepare(request: &Request) -> Result<Option<Self>>;
 
+    /// Fills the outputs, which have the request's shapes and types. Many threads may call it.
     fn run(&self, call: &Call) -> Result<()>;
 }
 
@@ -26,6 +27,7 @@ pub trait Kernel: Sized + Send + Sync + 'static {
 pub struct Request<'a>(pub(crate) &'a KernelRequest<'a>);
 
 impl Request<'_> {
+    /// Parses the operator's attributes. A key that `P` lacks is an error.
     pub fn params<P: Params>(&self) -> Result<P> {
         Attrs::new(&self.0.attrs).parse_all()
     }
@@ -34,6 +36,7 @@ impl Request<'_> {
         &self.0.inputs
     }
 
+    /// The hidden ones too.
     pub fn outputs(&self) -> &[Spec] {
         &self.0.outputs
     }

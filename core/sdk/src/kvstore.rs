@@ -6,6 +6,7 @@ use remx_abi::{Result, StoreKey};
 
 use crate::arrays::Array;
 
+/// What a value is stored under.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Key {
     Number(i32),
@@ -42,10 +43,13 @@ impl Updater {
 /// is repeated for each device.
 pub trait KvStore: Sized + Send + Sync + 'static {
     fn create() -> Result<Self>;
+    /// Gives new keys their first values. The arrays stay the user's, so copy what you keep.
     fn init(&self, entries: Vec<(Key, Array)>) -> Result<()>;
+    /// Merges the arrays into the stored values, through the updater if there is one.
     fn push(&self, entries: Vec<(Key, Array)>) -> Result<()>;
     /// Writes the stored values into the arrays.
     fn pull(&self, entries: Vec<(Key, Array)>) -> Result<()>;
+    /// Called by `set_optimizer`.
     fn set_updater(&self, updater: Updater) -> Result<()>;
 
     /// This worker's rank, and the number of workers.

@@ -120,6 +120,7 @@ impl Offers {
         self.add(name, boundary::function::table(), leak(function));
     }
 
+    /// A loader. Its name is the kind of library, as an error shows it.
     pub fn loader<L: Loader>(&mut self, name: &'static str) {
         self.add(name, boundary::loader::table::<L>(), Item::new(&()));
     }
@@ -129,6 +130,7 @@ impl Offers {
         self.add(name, boundary::kvstore::table::<S>(), Item::new(&()));
     }
 
+    /// A data iterator, which `remx.load` adds to `mx.io` under `name`.
     pub fn iterator<S: DataSource>(&mut self, name: &'static str, doc: &'static str) {
         let open = Box::new(|attrs: &mut Attrs| attrs.parse_all::<S>()?.open());
         let iterator = OfferedIterator { doc, params: describe::<S>, open };

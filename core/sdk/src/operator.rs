@@ -51,7 +51,7 @@ pub trait Operator: Send + Sync + 'static {
     ///
     /// Only the values that this uses are kept from the forward pass. By default an expression or
     /// a composition derives its gradient, and a kernel calls [`backward`](Self::backward) with
-    /// the outputs' gradients and the inputs.
+    /// the outputs' gradients and the inputs. An expression that mutates an input derives none.
     fn gradient(&self, backward: &Backward) -> Result<Vec<Value>> {
         match self.provides().body {
             Body::Expression => crate::expr::gradient(|inputs| self.expression(inputs), backward),

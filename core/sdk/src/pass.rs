@@ -26,5 +26,6 @@ pub struct Rewrite {
 
 /// Offer one with [`Offers::graph_pass`](crate::Offers::graph_pass).
 pub trait GraphPass: Send + Sync + 'static {
+    /// Replaces `rewrite.json`. An error leaves the user's symbol as it was.
     fn run(&self, rewrite: &mut Rewrite) -> Result<()>;
 }

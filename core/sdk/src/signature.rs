@@ -38,6 +38,7 @@ impl Signature {
         self.inputs.retain(|input| present || input.name != name);
     }
 
+    /// Appends an input.
     pub fn add_input(&mut self, name: impl Into<String>) {
         self.inputs.push(port(name, PortFlags::NONE));
     }

@@ -48,6 +48,7 @@ pub struct Case {
 }
 
 impl Case {
+    /// By its name, not by an alias.
     pub fn new(operator: &str) -> Self {
         Self { name: operator.into(), attrs: Vec::new(), inputs: Vec::new(), mode: Mode::NONE }
     }
@@ -57,6 +58,7 @@ impl Case {
         self
     }
 
+    /// The next input, stored as `T`.
     pub fn input<T: Number>(self, shape: &[usize], values: &[T]) -> Self {
         self.input_as(T::DTYPE, shape, values)
     }
@@ -71,6 +73,7 @@ impl Case {
         self
     }
 
+    /// Runs it in training mode.
     pub fn training(self) -> Self {
         Self { mode: self.mode.with(Mode::TRAINING, true), ..self }
     }

@@ -37,7 +37,9 @@ struct Session {
 
 impl Params for Custom {
     fn parse(attrs: &mut Attrs) -> Result<Self> {
-        let Arguments { op_type, attrs } = Arguments::parse(attrs)?;
+        let Arguments { op_type, mut attrs } = Arguments::parse(attrs)?;
+        // These are notes on the node, such as `__lr_mult__`, which no constructor expects.
+        attrs.retain(|(key, _)| !(key.starts_with("__") && key.ends_with("__")));
         let properties =
             Properties::create(&op_type, &attrs).map_err(|error| error.within(&op_type))?.into();
         Ok(Self { op_type, properties, sessions: Mutex::default() })

@@ -3,7 +3,7 @@
 
 use remx_sdk::prelude::*;
 
-use crate::common::{Betas, Decay, Lazy, clip, mixed_types, no_gradient, same_but_scalars};
+use crate::common::{Betas, Decay, Lazy, clip, mixed_types, same_but_scalars};
 use crate::multi::{Groups, MAX_WEIGHTS, define};
 
 #[derive(Params)]
@@ -37,7 +37,7 @@ struct Adam {
 
 /// One step of Adam: moves `mean` and `var` towards the gradient and its square, and returns
 /// `weight - lr * mean / (sqrt(var) + epsilon)`.
-#[operator(aliases = ["_sparse_adam_update"], shapes = Shapes::all_same, gradient = no_gradient)]
+#[operator(aliases = ["_sparse_adam_update"], shapes = Shapes::all_same)]
 fn adam_update(step: &Adam, weight: Expr, grad: Expr, mean: &mut Expr, var: &mut Expr) -> Expr {
     weight - step.moments.direction(step.decay.before_clipping(weight, grad), mean, var) * step.lr
 }
@@ -65,7 +65,7 @@ fn adamw_types(types: &mut Types) -> Result<()> {
 
 /// One step of Adam with a separate weight decay. `rescale_grad` holds one number; if that is 0,
 /// infinite or NaN, nothing changes.
-#[operator(shapes = |shapes| same_but_scalars(shapes, &[4]), types = adamw_types, gradient = no_gradient)]
+#[operator(shapes = |shapes| same_but_scalars(shapes, &[4]), types = adamw_types)]
 fn _adamw_update(
     step: &AdamW,
     weight: Expr,
@@ -83,7 +83,7 @@ fn _adamw_update(
 }
 
 /// `_adamw_update` of `weight32`, returned in the type of `weight`.
-#[operator(shapes = |shapes| same_but_scalars(shapes, &[5]), types = mixed_types, gradient = no_gradient)]
+#[operator(shapes = |shapes| same_but_scalars(shapes, &[5]), types = mixed_types)]
 #[expect(unused_variables, reason = "the weight only gives the type")]
 fn _mp_adamw_update(
     step: &AdamW,

@@ -2,7 +2,7 @@
 
 use remx_sdk::prelude::*;
 
-use crate::common::{Decay, Scaling, blend, clip, no_gradient, warmth};
+use crate::common::{Decay, Scaling, blend, clip, warmth};
 
 #[derive(Params)]
 struct Rate {
@@ -29,7 +29,7 @@ struct Limits {
 struct RmsProp(Rate, Limits);
 
 /// One step of RMSProp (Tieleman and Hinton, 2012), where `n` is the mean square of the gradient.
-#[operator(shapes = Shapes::all_same, gradient = no_gradient)]
+#[operator(shapes = Shapes::all_same)]
 fn rmsprop_update(RmsProp(rate, limits): &RmsProp, weight: Expr, grad: Expr, n: &mut Expr) -> Expr {
     let grad = limits.decay.before_clipping(weight, grad);
     *n = blend(*n, grad.square(), rate.gamma1);
@@ -48,7 +48,7 @@ struct CentredRmsProp {
 }
 
 /// One step of RMSProp after Graves (2013), with `g` the mean gradient and `delta` the momentum.
-#[operator(shapes = Shapes::all_same, gradient = no_gradient)]
+#[operator(shapes = Shapes::all_same)]
 fn rmspropalex_update(
     CentredRmsProp { rate, gamma2, limits }: &CentredRmsProp,
     weight: Expr,
@@ -78,7 +78,7 @@ struct Ftrl {
 }
 
 /// One step of follow-the-regularised-leader (McMahan et al., 2013).
-#[operator(aliases = ["_sparse_ftrl_update"], shapes = Shapes::all_same, gradient = no_gradient)]
+#[operator(aliases = ["_sparse_ftrl_update"], shapes = Shapes::all_same)]
 fn ftrl_update(step: &Ftrl, weight: Expr, grad: Expr, z: &mut Expr, n: &mut Expr) -> Expr {
     let (grad, old_root) = (step.decay.scaling.apply(grad), n.sqrt());
     *n += grad.square();
@@ -114,7 +114,7 @@ struct Ftml {
 }
 
 /// One step of follow-the-moving-leader (Zheng and Kwok, 2017).
-#[operator(shapes = Shapes::all_same, gradient = no_gradient)]
+#[operator(shapes = Shapes::all_same)]
 fn ftml_update(
     step: &Ftml,
     weight: Expr,
@@ -147,7 +147,7 @@ struct AdaGrad {
 }
 
 /// One step of AdaGrad, where `history` is the sum of the squared gradients.
-#[operator(shapes = Shapes::all_same, gradient = no_gradient)]
+#[operator(shapes = Shapes::all_same)]
 fn _sparse_adagrad_update(step: &AdaGrad, weight: Expr, grad: Expr, history: &mut Expr) -> Expr {
     let grad = step.scaling.apply(grad);
     *history += grad.square();
@@ -194,7 +194,7 @@ impl Operator for GroupAdaGrad {
 }
 
 /// Adds `value` to `total`, and returns that.
-#[operator(internal, gradient = no_gradient)]
+#[operator(internal)]
 fn _accumulate(value: Expr, total: &mut Expr) -> Expr {
     *total += value;
     *total

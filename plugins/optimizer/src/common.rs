@@ -99,8 +99,3 @@ pub fn mixed_types(types: &mut Types) -> Result<()> {
     types.same([In(0), In(1), Out(0)])?;
     (2..types.input_count()).try_for_each(|index| types.set(In(index), DType::F32))
 }
-
-/// MXNet gives its updates none, and a derived one would read a state that is overwritten by then.
-pub fn no_gradient(_: &Backward) -> Result<Vec<Value>> {
-    bail!("an update has no gradient")
-}

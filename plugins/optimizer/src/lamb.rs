@@ -2,7 +2,7 @@
 
 use remx_sdk::prelude::*;
 
-use crate::common::{Betas, Scaling, no_gradient, same_but_scalars, warmth};
+use crate::common::{Betas, Scaling, same_but_scalars, warmth};
 use crate::multi::{Groups, MAX_WEIGHTS, define};
 
 #[derive(Params)]
@@ -30,7 +30,7 @@ struct Direction {
 }
 
 /// The first half of a LAMB step: updates the moments, and returns Adam's direction plus the decay.
-#[operator(shapes = Shapes::all_same, gradient = no_gradient)]
+#[operator(shapes = Shapes::all_same)]
 fn lamb_update_phase1(
     step: &Direction,
     weight: Expr,
@@ -56,7 +56,7 @@ fn float32_but(types: &mut Types, narrow: [remx_sdk::Port; 2]) -> Result<()> {
 }
 
 /// `lamb_update_phase1` of `weight32`, in float32.
-#[operator(shapes = Shapes::all_same, types = |types| float32_but(types, [In(0), In(1)]), gradient = no_gradient)]
+#[operator(shapes = Shapes::all_same, types = |types| float32_but(types, [In(0), In(1)]))]
 #[expect(unused_variables, reason = "the weight only gives the type")]
 fn mp_lamb_update_phase1(
     step: &Direction,
@@ -107,7 +107,7 @@ fn lamb_update_phase2(step: &Step, weight: Expr, g: Expr, r1: Expr, r2: Expr) ->
 /// `lamb_update_phase2` of `weight32`, returned in the type of `weight`.
 #[operator(
     shapes = |shapes| same_but_scalars(shapes, &[2, 3]),
-    types = |types| float32_but(types, [In(0), Out(0)]), gradient = no_gradient)]
+    types = |types| float32_but(types, [In(0), Out(0)]))]
 #[expect(unused_variables, reason = "the weight only gives the type")]
 fn mp_lamb_update_phase2(
     step: &Step,

@@ -2,7 +2,7 @@
 
 use remx_sdk::prelude::*;
 
-use crate::common::{Scaling, no_gradient};
+use crate::common::Scaling;
 use crate::multi::{Groups, MAX_WEIGHTS, define};
 
 /// Parameters that an operator has or lacks, as its type says.
@@ -152,7 +152,8 @@ impl Operator for Preloaded {
         [Some(weight), mom, self.mixed.then_some(weight)].into_iter().flatten().collect()
     }
 
-    fn gradient(&self, backward: &Backward) -> Result<Vec<Value>> {
-        no_gradient(backward)
+    /// As in MXNet, also where no state is mutated.
+    fn gradient(&self, _: &Backward) -> Result<Vec<Value>> {
+        bail!("an update has no gradient")
     }
 }

@@ -2,7 +2,7 @@
 
 use remx_sdk::prelude::*;
 
-use crate::common::{Decay, Lazy, blend, mixed_types, no_gradient};
+use crate::common::{Decay, Lazy, blend, mixed_types};
 
 #[derive(Params)]
 struct Step {
@@ -34,7 +34,7 @@ fn sgd_update(Lazily(step, _): &Lazily<Step>, weight: Expr, grad: Expr) -> Expr 
 }
 
 /// `sgd_update` of `weight32`, returned in the type of `weight`.
-#[operator(shapes = Shapes::all_same, types = mixed_types, gradient = no_gradient)]
+#[operator(shapes = Shapes::all_same, types = mixed_types)]
 #[expect(unused_variables, reason = "the weight only gives the type")]
 fn mp_sgd_update(step: &Lazily<Step>, weight: Expr, grad: Expr, weight32: &mut Expr) -> Expr {
     *weight32 = sgd_update(step, *weight32, grad);
@@ -42,7 +42,7 @@ fn mp_sgd_update(step: &Lazily<Step>, weight: Expr, grad: Expr, weight32: &mut E
 }
 
 /// One step with momentum: `mom = momentum * mom - lr * (grad + wd * weight)`, then `weight + mom`.
-#[operator(aliases = ["_sparse_sgd_mom_update"], shapes = Shapes::all_same, gradient = no_gradient)]
+#[operator(aliases = ["_sparse_sgd_mom_update"], shapes = Shapes::all_same)]
 fn sgd_mom_update(
     Lazily(step, _): &Lazily<Momentum>,
     weight: Expr,
@@ -54,7 +54,7 @@ fn sgd_mom_update(
 }
 
 /// `sgd_mom_update` of `weight32`, returned in the type of `weight`.
-#[operator(shapes = Shapes::all_same, types = mixed_types, gradient = no_gradient)]
+#[operator(shapes = Shapes::all_same, types = mixed_types)]
 #[expect(unused_variables, reason = "the weight only gives the type")]
 fn mp_sgd_mom_update(
     step: &Lazily<Momentum>,
@@ -68,7 +68,7 @@ fn mp_sgd_mom_update(
 }
 
 /// One step with Nesterov's momentum, which looks one step of momentum ahead.
-#[operator(shapes = Shapes::all_same, gradient = no_gradient)]
+#[operator(shapes = Shapes::all_same)]
 fn nag_mom_update(step: &Momentum, weight: Expr, grad: Expr, mom: &mut Expr) -> Expr {
     let descent = step.decay.after_clipping(weight, grad) * step.lr;
     *mom = *mom * step.momentum - descent;
@@ -76,7 +76,7 @@ fn nag_mom_update(step: &Momentum, weight: Expr, grad: Expr, mom: &mut Expr) -> 
 }
 
 /// `nag_mom_update` of `weight32`, returned in the type of `weight`.
-#[operator(shapes = Shapes::all_same, types = mixed_types, gradient = no_gradient)]
+#[operator(shapes = Shapes::all_same, types = mixed_types)]
 #[expect(unused_variables, reason = "the weight only gives the type")]
 fn mp_nag_mom_update(
     step: &Momentum,

@@ -2,13 +2,10 @@
 
 use std::sync::Arc;
 
-use remx_abi::{Attr, Error, Instance, Port, PortFlags, Result, SUBGRAPHS, Traits, ensure, error};
+use remx_abi::{Attr, Error, Instance, Port, PortFlags, Result, Traits, ensure, error};
 use remx_registry::{Operator, Slot};
 
-use crate::symbol::attrs::is_parameter;
-
-/// Counts the inputs that a graph pass has appended to a node.
-const EXTRA_INPUTS: &str = "__ext_extra_inputs__";
+use crate::symbol::attrs::is_short_key;
 
 /// An operator that a user may name.
 pub(crate) fn by_name(name: &str) -> Result<&'static Slot> {
@@ -45,11 +42,7 @@ impl Config {
         attrs: impl IntoIterator<Item = (&'a str, &'a str)>,
         input_count: Option<usize>,
     ) -> Result<Arc<Self>> {
-        let attrs: Vec<_> = attrs.into_iter().collect();
-        // Whatever a partitioner has noted on a node with subgraphs is meant for its operator.
-        let takes_all = attrs.iter().any(|&(key, _)| key == SUBGRAPHS);
-        let is_passed = |key| takes_all || is_parameter(key) || key == EXTRA_INPUTS;
-        let attrs = attrs.into_iter().filter(|&(key, _)| is_passed(key));
+        let attrs = attrs.into_iter().filter(|(key, _)| !is_short_key(key));
         Self::new(slot, attrs.map(|(key, value)| Attr::new(key, value)).collect(), input_count)
     }
 

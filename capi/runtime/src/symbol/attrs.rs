@@ -9,8 +9,12 @@ use crate::op::Config;
 const SHORT_KEYS: [&str; 5] =
     ["ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage"];
 
-pub(crate) fn is_parameter(key: &str) -> bool {
-    !(key.starts_with("__") && key.ends_with("__") || SHORT_KEYS.contains(&key))
+pub(crate) fn is_short_key(key: &str) -> bool {
+    SHORT_KEYS.contains(&key)
+}
+
+fn is_parameter(key: &str) -> bool {
+    !(key.starts_with("__") && key.ends_with("__") || is_short_key(key))
 }
 
 pub(super) fn pairs(attrs: &Attrs) -> impl Iterator<Item = (&str, &str)> {
@@ -18,7 +22,7 @@ pub(super) fn pairs(attrs: &Attrs) -> impl Iterator<Item = (&str, &str)> {
 }
 
 pub(super) fn long_key(key: &str) -> String {
-    if SHORT_KEYS.contains(&key) { format!("__{key}__") } else { key.into() }
+    if is_short_key(key) { format!("__{key}__") } else { key.into() }
 }
 
 /// Splits `weight_lr_mult`, the old way to set an attribute of an input.

@@ -9,8 +9,14 @@ use super::listing::ListedNode;
 /// As `MXGetVersion` and `mxnet_version` give it.
 pub const MXNET_VERSION: u32 = 10901;
 
-fn list(items: impl IntoIterator<Item: ToString>) -> String {
-    format!("[{}]", items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", "))
+/// A list of more than ten items has each on a line of its own, `depth` levels in.
+fn list(depth: usize, items: impl IntoIterator<Item: ToString>) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.len() <= 10 {
+        return format!("[{}]", items.join(", "));
+    }
+    let margin = "  ".repeat(depth);
+    format!("[\n{margin}  {}\n{margin}]", items.join(&format!(", \n{margin}  ")))
 }
 
 fn quoted(text: &str) -> Value {
@@ -25,7 +31,7 @@ impl Listing {
             let edge = |(index, &(source, output)): (usize, &(usize, usize))| {
                 let is_mutated = node.config.as_ref().is_some_and(|config| config.mutates(index));
                 versions[source] += usize::from(is_mutated && self.nodes[source].config.is_none());
-                list([source, output, versions[source]])
+                list(0, [source, output, versions[source]])
             };
             let op = node.config.as_ref().map_or("null", |config| config.name());
             let mut fields = vec![
@@ -46,7 +52,10 @@ impl Listing {
                     attrs.join(", \n        ")
                 )),
             }
-            fields.push(format!(r#""inputs": {}"#, list(node.inputs.iter().enumerate().map(edge))));
+            fields.push(format!(
+                r#""inputs": {}"#,
+                list(3, node.inputs.iter().enumerate().map(edge))
+            ));
             // It is read again, so that only JSON gets in, whoever has set the attribute.
             let subgraphs =
                 node.attrs.get(SUBGRAPHS).and_then(|text| serde_json::from_str::<Value>(text).ok());
@@ -58,12 +67,12 @@ impl Listing {
             format!("\"nodes\": [\n{}\n  ]", nodes.join(", \n")),
             format!(
                 r#""arg_nodes": {}"#,
-                list(self.variables().iter().map(|variable| variable.node))
+                list(1, self.variables().iter().map(|variable| variable.node))
             ),
-            format!(r#""node_row_ptr": {}"#, list(&self.starts)),
+            format!(r#""node_row_ptr": {}"#, list(1, &self.starts)),
             format!(
                 r#""heads": {}"#,
-                list(self.heads.iter().map(|&(node, output)| list([node, output, 0])))
+                list(1, self.heads.iter().map(|&(node, output)| list(0, [node, output, 0])))
             ),
             format!(r#""attrs": {{"mxnet_version": ["int", {MXNET_VERSION}]}}"#),
         ];

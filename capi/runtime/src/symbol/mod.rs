@@ -2,17 +2,20 @@
 
 pub mod attrs;
 mod compose;
+mod declared;
 mod infer;
 mod json_read;
 mod json_write;
 mod listing;
 mod optimize;
+mod solver;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(crate) use infer::Declared;
-pub use infer::{Inferred, Known, from_user_shape};
+pub(crate) use declared::Declared;
+pub use declared::from_user_shape;
+pub use infer::{Inferred, Known};
 pub use json_write::MXNET_VERSION;
 pub use listing::{Listing, Variable};
 pub use optimize::{Optimized, PassOptions};

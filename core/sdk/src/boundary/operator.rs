@@ -148,6 +148,8 @@ unsafe extern "C" fn configure(item: Item, attrs: RSlice<'_, Attr>) -> Outcome<I
         let mut signature = offered.definition.signature(&mut Attrs::new(&attrs))?;
         operator.signature(&mut signature)?;
         let Provides { body, shapes, gradient, .. } = operator.provides();
+        // A derived gradient would read a mutated input after it has changed.
+        let gradient = gradient || body == Body::Expression && signature.mutated().is_empty();
         let traits = (signature.traits)
             .with(Traits::EXPRESSION, body == Body::Expression)
             .with(Traits::COMPOSITION, body == Body::Composition)

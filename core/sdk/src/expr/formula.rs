@@ -93,6 +93,7 @@ impl Formula {
         self.results().iter().map(|&result| values[result as usize]).collect()
     }
 
+    /// Each reads only earlier ones.
     pub fn terms(&self) -> &[Term] {
         &self.expression.terms
     }

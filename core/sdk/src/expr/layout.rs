@@ -29,6 +29,7 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Fails unless each input broadcasts to `result`.
     pub fn new(inputs: &[&[usize]], result: &[usize]) -> Result<Self> {
         let from_end = |shape: &[usize], back: usize| {
             shape.len().checked_sub(back + 1).map_or(1, |i| shape[i])

@@ -125,10 +125,12 @@ impl Expr {
         atan2 = ATAN2, hypot = HYPOT
     }
 
+    /// 1 where this is greater, else 0.
     pub fn gt(self, other: impl Into<Self>) -> Self {
         other.into().lt(self)
     }
 
+    /// 1 where this is greater or equal, else 0.
     pub fn ge(self, other: impl Into<Self>) -> Self {
         other.into().le(self)
     }
@@ -142,6 +144,7 @@ impl Expr {
         self * self
     }
 
+    /// `1 / self`.
     pub fn recip(self) -> Self {
         1.0 / self
     }
@@ -151,6 +154,7 @@ impl Expr {
         self.gt(0).select(1, self.lt(0).select(-1, self)).detach()
     }
 
+    /// Limits it to a range. NaN stays NaN.
     pub fn clamp(self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
         self.max(low).min(high)
     }

@@ -22,7 +22,9 @@ pub use value::{ParamValue, ToAttr, choices_type_name};
 /// An enumeration derives `Choice`. Its variants are spelled in snake case, or as in
 /// `#[choice("NCHW")]`.
 pub trait Params: Sized {
+    /// Takes its own keys from `attrs`.
     fn parse(attrs: &mut Attrs) -> Result<Self>;
+    /// Appends its parameters, in their positional order.
     fn describe(params: &mut Vec<ParamInfo>);
 }
 
@@ -109,6 +111,7 @@ impl<'a> Attrs<'a> {
         self.attrs.iter().filter(|attr| !self.asked.contains(&attr.key.as_str()))
     }
 
+    /// One parameter. Without a default it is required.
     pub fn parse<T: ParamValue>(&mut self, name: &'static str, default: Option<&str>) -> Result<T> {
         self.asked.push(name);
         let given =

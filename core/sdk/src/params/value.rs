@@ -4,6 +4,7 @@ use remx_abi::{DType, Device, DeviceKind, Tuple};
 
 /// A value that can be passed as a parameter to another operator.
 pub trait ToAttr {
+    /// As Python would write it.
     fn to_attr(&self) -> String;
 }
 
@@ -12,6 +13,7 @@ pub trait ParamValue: ToAttr + Sized {
     /// The default of a field that states none.
     const IMPLIED_DEFAULT: Option<&'static str> = None;
 
+    /// None if the text is no such value.
     fn parse(text: &str) -> Option<Self>;
 
     /// As the frontends know it.

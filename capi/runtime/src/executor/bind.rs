@@ -1,0 +1,171 @@
+//! The ways in which an executor gets its arrays: given, inferred, or taken from another.
+
+use remx_abi::{DType, Device, PartialShape, Result, Spec, Tuple, ensure, error};
+use rustc_hash::FxHashMap;
+
+use super::{Binding, Executor, fits};
+use crate::array::Array;
+use crate::autograd::Request;
+use crate::mode;
+use crate::symbol::{Symbol, Variable};
+
+/// What `simple_bind` is told.
+#[derive(Default)]
+pub struct BindOptions<'a> {
+    pub shapes: FxHashMap<&'a str, PartialShape>,
+    pub dtypes: FxHashMap<&'a str, DType>,
+    /// Where the variables of each `ctx_group` go.
+    pub groups: FxHashMap<&'a str, Device>,
+    /// One for each argument.
+    pub requests: Vec<Request>,
+    /// Lends its auxiliary states, and the arguments in `shared_names` with their gradients.
+    pub shared_executor: Option<&'a Executor>,
+    pub shared_names: Vec<&'a str>,
+    /// Arrays by name that other arguments may reuse. New ones are added.
+    pub shared_buffers: Option<FxHashMap<String, Array>>,
+}
+
+impl Executor {
+    /// `arguments` and `auxiliary` are in the orders in which the symbol lists them.
+    pub fn bind(
+        symbol: &Symbol,
+        device: Device,
+        arguments: Vec<(Array, Option<(Array, Request)>)>,
+        auxiliary: Vec<Array>,
+    ) -> Result<Self> {
+        let symbol = symbol.listing().instantiate()?;
+        let variables = symbol.variables();
+        let states = variables.iter().filter(|variable| variable.is_auxiliary).count();
+        let (needed, given) =
+            ((variables.len() - states, states), (arguments.len(), auxiliary.len()));
+        ensure!(
+            needed == given,
+            "the symbol has {} arguments and {} auxiliary states, but got {} and {}",
+            needed.0,
+            needed.1,
+            given.0,
+            given.1
+        );
+        let (mut arguments, mut auxiliary) =
+            (arguments.into_iter(), auxiliary.into_iter().map(|array| (array, None)));
+        let bind = |variable: Variable| {
+            let (array, gradient) =
+                if variable.is_auxiliary { auxiliary.next() } else { arguments.next() }?;
+            Some(Binding { variable, array, gradient })
+        };
+        Self::new(symbol, device, variables.into_iter().filter_map(bind).collect(), &[])
+    }
+
+    /// Infers the arrays that the symbol needs, and allocates or borrows them.
+    pub fn simple_bind(symbol: &Symbol, device: Device, options: &mut BindOptions) -> Result<Self> {
+        let symbol = symbol.listing().instantiate()?;
+        let specs = symbol.infer_variables(&options.shapes, &options.dtypes, mode::current())?;
+        let lent: FxHashMap<&str, &Binding> = (options.shared_executor.iter())
+            .flat_map(|executor| &executor.bindings)
+            .map(|binding| (binding.variable.name.as_str(), binding))
+            .collect();
+        let mut requests = options.requests.iter().copied();
+        let bind = |(variable, spec): (Variable, Spec)| {
+            let name = variable.name.as_str();
+            let device = variable
+                .group
+                .as_deref()
+                .and_then(|group| options.groups.get(group))
+                .copied()
+                .unwrap_or(device);
+            let request = if variable.is_auxiliary { None } else { requests.next() };
+            let request = request.filter(|&request| request != Request::Null);
+            let is_parameter = variable.is_auxiliary || options.shared_names.contains(&name);
+            let lender = lent.get(name).filter(|_| is_parameter);
+            let mut obtain =
+                |key: String, lent: Option<&Array>| match (lent, &mut options.shared_buffers) {
+                    (Some(array), _) if array.has_spec(&spec) => Ok(array.clone()),
+                    (Some(array), _) => Err(error!(
+                        "{name} is {spec}, but {} in the executor that it is shared with",
+                        array.spec()
+                    )),
+                    (None, Some(buffers)) if !is_parameter => {
+                        reuse_or_allocate(buffers, key, &spec, device)
+                    }
+                    (None, _) => Array::zeros(&spec, device),
+                };
+            let array = obtain(name.into(), lender.map(|lender| &lender.array))?;
+            let lent_gradient = lender.and_then(|lender| Some(&lender.gradient.as_ref()?.0));
+            let gradient = request.map(|request| {
+                Ok::<_, remx_abi::Error>((
+                    obtain(format!("grad of {name}"), lent_gradient)?,
+                    request,
+                ))
+            });
+            Ok(Binding { array, gradient: gradient.transpose()?, variable })
+        };
+        let bindings =
+            symbol.variables().into_iter().zip(specs).map(bind).collect::<Result<_>>()?;
+        Self::new(symbol, device, bindings, &[])
+    }
+
+    /// The same symbol with other shapes, in the same memory where that is large enough.
+    pub fn reshape(
+        &self,
+        shapes: &FxHashMap<&str, PartialShape>,
+        partial: bool,
+        may_grow: bool,
+    ) -> Result<Self> {
+        let dtypes = self
+            .bindings
+            .iter()
+            .map(|binding| (binding.variable.name.as_str(), binding.array.dtype()))
+            .collect();
+        let specs = self.symbol.infer_variables(shapes, &dtypes, self.mode)?;
+        let rebind = |(binding, spec): (&Binding, Spec)| {
+            let (name, from, to) =
+                (&binding.variable.name, Tuple(binding.array.shape()), Tuple(spec.shape()));
+            let may_change = partial || shapes.contains_key(name.as_str());
+            ensure!(
+                may_change || binding.array.has_spec(&spec),
+                "{name} would change from shape {from} to {to}; if that is intended, set partial_shaping=True"
+            );
+            let grows = spec.size() > binding.array.size();
+            ensure!(
+                may_grow || !grows,
+                "{name} would grow from shape {from} to {to}; if that is intended, set allow_up_sizing=True"
+            );
+            let resize = |array: &Array| {
+                if grows {
+                    Array::zeros(&spec, array.device())
+                } else {
+                    array.view(0, spec.shape())
+                }
+            };
+            let gradient = binding
+                .gradient
+                .as_ref()
+                .map(|(array, request)| resize(array).map(|array| (array, *request)));
+            Ok(Binding {
+                variable: binding.variable.clone(),
+                array: resize(&binding.array)?,
+                gradient: gradient.transpose()?,
+            })
+        };
+        Self::new(
+            self.symbol.clone(),
+            self.device,
+            self.bindings.iter().zip(specs).map(rebind).collect::<Result<_>>()?,
+            &self.outputs,
+        )
+    }
+}
+
+fn reuse_or_allocate(
+    buffers: &mut FxHashMap<String, Array>,
+    key: String,
+    spec: &Spec,
+    device: Device,
+) -> Result<Array> {
+    match buffers.get(&key).filter(|buffer| fits(buffer, spec)) {
+        Some(buffer) => buffer.view(0, spec.shape()),
+        None => {
+            Array::zeros(spec, device).inspect(|array| drop(buffers.insert(key, array.clone())))
+        }
+    }
+}
