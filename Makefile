@@ -1,6 +1,7 @@
 # make demo [DATA=folder]   train, export and reload a CNN; load a plugin and a CustomOp
 # make test                 every lint and every test
 # make bench-train          one epoch of Fashion-MNIST on stock MXNet and on remx
+# make bench-extensions     a Python operator beside stock, and a user's operator beside ours
 # PYTHON=path chooses the interpreter that .venv is made from.
 
 PYTHON ?= $(shell .ci/find-python)
@@ -16,7 +17,7 @@ DATA_OPTION := $(if $(DATA),--data "$(DATA_FOLDER)")
 
 fail = { echo "error: $(1)" >&2; exit 1; }
 
-.PHONY: demo test bench-train build lint-rust lint-python test-rust test-python toolchain
+.PHONY: demo test bench-train bench-extensions build lint-rust lint-python test-rust test-python toolchain
 .NOTPARALLEL:
 
 demo: .venv/frontend.stamp build
@@ -27,6 +28,9 @@ test: lint-python lint-rust test-rust test-python
 
 bench-train: .venv/tests.stamp build
 	$(BIN)/python benchmarks/compare_training.py --library "$(RELEASE)/libmxnet.so" $(DATA_OPTION)
+
+bench-extensions: .venv/tests.stamp build
+	$(BIN)/python benchmarks/extensions.py --release "$(RELEASE)"
 
 build: toolchain
 	cargo build --release

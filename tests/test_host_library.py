@@ -29,7 +29,9 @@ def test_lone_host_lists_no_operator(tmp_path):
 
 def test_lone_host_finds_operators_through_the_plugin_path(tmp_path):
     host = copy_libraries(tmp_path, without=["*"])
-    assert count_operators(host, REMX_LIBRARY.parent) == count_operators(REMX_LIBRARY) > 0
+    (tmp_path / "other").mkdir()
+    other = copy_libraries(tmp_path / "other").parent
+    assert count_operators(host, other) == count_operators(REMX_LIBRARY) > 0
 
 
 def test_link_to_the_host_finds_the_plugins_beside_the_real_file(tmp_path):

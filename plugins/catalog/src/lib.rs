@@ -1,6 +1,6 @@
-//! Lists every operator and data iterator of MXNet 1.9.1 at the lowest priority, and fails when
-//! one is used. The Python frontend needs some of the names to import, and silently returns `(0,)`
-//! from an operator that is not listed.
+//! Lists every operator, data iterator and packed function of MXNet 1.9.1 at the lowest priority,
+//! and fails when one is used. The Python frontend needs some of the names to import, and silently
+//! returns `(0,)` from an operator that is not listed.
 
 use remx_sdk::prelude::*;
 use remx_sdk::{Offers, priority};
@@ -39,6 +39,9 @@ fn offer_all(offers: &mut Offers) {
             let definition = Definition::new(name).doc(DOC).aliases(words).inputs(["data[]"]);
             offers.unavailable_operator(definition, missing(plugin));
         }
+    }
+    for name in ["_npi.tensordot", "_npi.zeros"] {
+        offers.function(name, |_| Err(missing("numpy")));
     }
     ITERATORS.into_iter().for_each(|name| offers.unavailable_iterator(name, DOC, missing("io")));
 }

@@ -25,6 +25,11 @@ def test_without_a_plugin_its_operators_fail_and_name_it(tmp_path):
     assert lines.count("'tensor' plugin") == 2 and "_zeros" in lines and "sum" in lines
 
 
+def test_packed_function_names_its_plugin():
+    with pytest.raises(mx.MXNetError, match=r"_npi\.zeros: not implemented.*'numpy' plugin"):
+        mx.np.zeros(2)
+
+
 def test_iterator_names_its_plugin():
     with pytest.raises(mx.MXNetError, match="LibSVMIter: not implemented"):
         mx.io.LibSVMIter(data_libsvm="train.svm", data_shape=(2,), batch_size=1)

@@ -11,7 +11,7 @@ use remx_sdk::prelude::*;
 
 use crate::custom::cleared;
 use crate::instance::Tag;
-use crate::properties::{copy_list, copy_names, narrow};
+use crate::lists::{Declare, copy_list, copy_names, dependencies, narrow};
 
 /// Stands for an `info` that came from a file, where an address means nothing.
 const SAVED: &str = "saved";
@@ -27,14 +27,6 @@ const DECLARE_BACKWARD_DEPENDENCY: usize = 5;
 // `NativeOpInfo`'s callbacks return nothing, so there the `u8` is never looked at.
 type List = unsafe extern "C" fn(*mut *const *const c_char, *mut c_void) -> u8;
 type InferShape = unsafe extern "C" fn(c_int, *mut c_int, *mut *const c_int, *mut c_void) -> u8;
-type Declare = unsafe extern "C" fn(
-    *const c_int,
-    *const c_int,
-    *const c_int,
-    *mut c_int,
-    *mut *const c_int,
-    *mut c_void,
-) -> u8;
 type OnArrays = unsafe extern "C" fn(c_int, *const *mut c_void, *const Tag, *mut c_void) -> u8;
 type OnBuffers = unsafe extern "C" fn(
     c_int,
@@ -125,20 +117,16 @@ impl<const NATIVE: bool> Legacy<NATIVE> {
         if NATIVE {
             return Ok(self.needs_heads);
         }
-        let outputs = self.outputs.len();
-        let numbers: Vec<c_int> = (0..).take(self.arguments.len() + 2 * outputs).collect();
-        let [heads, inputs, results] =
-            [0, outputs, outputs + self.arguments.len()].map(|start| numbers[start..].as_ptr());
-        let (mut count, mut list) = (0, std::ptr::null());
-        // SAFETY: the position has this type, and returns as many numbers as it says.
-        unsafe {
-            let (function, context) = self.callback::<Declare>(DECLARE_BACKWARD_DEPENDENCY);
-            Self::check(
-                "declare_backward_dependency",
-                function(heads, inputs, results, &raw mut count, &raw mut list, context),
-            )?;
-            Ok(copy_list(list, count).iter().any(|&number| (number as usize) < outputs))
-        }
+        let (arguments, outputs) = (self.arguments.len(), self.outputs.len());
+        // SAFETY: the position has this type.
+        let declared = unsafe {
+            dependencies(
+                self.callback::<Declare<u8>>(DECLARE_BACKWARD_DEPENDENCY),
+                arguments,
+                outputs,
+            )
+        }?;
+        Ok(declared[..outputs].contains(&true))
     }
 
     fn run(

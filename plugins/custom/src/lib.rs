@@ -5,6 +5,7 @@ mod callback_list;
 mod custom;
 mod instance;
 mod legacy;
+mod lists;
 mod properties;
 
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

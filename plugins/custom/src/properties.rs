@@ -1,12 +1,13 @@
 //! The frontend's description of an operator: Python's `CustomOpProp`.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CString, c_char, c_int, c_void};
 
 use remx_sdk::callbacks::{CallbackList, custom_op};
 use remx_sdk::{DType, Device, Result, Spec, ensure, error};
 
 use crate::callback_list::{Callbacks, check};
 use crate::instance::{Instance, Tag};
+use crate::lists::{Declare, copy_list, copy_names, dependencies, narrow};
 
 const LIST_ARGUMENTS: usize = 1;
 const LIST_OUTPUTS: usize = 2;
@@ -26,14 +27,6 @@ type InferType = unsafe extern "C" fn(c_int, *mut DType, *mut c_void) -> c_int;
 type InferStorage = unsafe extern "C" fn(c_int, *mut c_int, *mut c_void) -> c_int;
 type InferBackwardStorage =
     unsafe extern "C" fn(c_int, *mut c_int, *const Tag, *mut c_void) -> c_int;
-type Declare = unsafe extern "C" fn(
-    *const c_int,
-    *const c_int,
-    *const c_int,
-    *mut c_int,
-    *mut *const c_int,
-    *mut c_void,
-) -> c_int;
 type Create = unsafe extern "C" fn(
     *const c_char,
     c_int,
@@ -51,24 +44,6 @@ pub struct Properties {
     pub states: Vec<String>,
 }
 
-/// Copies a list that a callback has returned.
-///
-/// # Safety
-/// `start` must point to `count` items, if that is positive.
-pub unsafe fn copy_list(start: *const c_int, count: c_int) -> Vec<c_int> {
-    // SAFETY: the caller's promise.
-    (0..count as isize).map(|index| unsafe { *start.offset(index) }).collect()
-}
-
-pub fn narrow<D: Copy + TryInto<c_int>>(dims: &[D]) -> Result<Vec<c_int>> {
-    dims.iter()
-        .map(|&dim| {
-            dim.try_into()
-                .map_err(|_| error!("its callbacks cannot take a dimension of 2^31 or more"))
-        })
-        .collect()
-}
-
 fn all_dense(storage_types: &[c_int]) -> Result<()> {
     ensure!(
         storage_types.iter().all(|&storage| storage == DENSE),
@@ -84,19 +59,6 @@ fn names(callbacks: &Callbacks, position: usize, name: &str) -> Result<Vec<Strin
         let (function, context) = callbacks.get::<List>(position, name)?;
         check(name, function(&raw mut list, context))?;
         copy_names(list, name)
-    }
-}
-
-/// Copies the names that the callback `name` has returned.
-///
-/// # Safety
-/// `list` must be null, or point to strings up to a null pointer.
-pub unsafe fn copy_names(list: *const *const c_char, name: &str) -> Result<Vec<String>> {
-    ensure!(!list.is_null(), "its {name} callback gave no list");
-    // SAFETY: the caller's promise.
-    unsafe {
-        let texts = (0..).map(|index| *list.add(index)).take_while(|text| !text.is_null());
-        texts.map(|text| Ok(CStr::from_ptr(text).to_str()?.to_owned())).collect()
     }
 }
 
@@ -219,19 +181,14 @@ impl Properties {
 
     /// For each output gradient, argument and output, whether the backward callback reads it.
     pub fn backward_dependencies(&self) -> Result<Vec<bool>> {
-        let (arguments, outputs) = (self.arguments.len(), self.outputs.len());
-        let numbers: Vec<c_int> = (0..).take(arguments + 2 * outputs).collect();
-        let [heads, inputs, results] =
-            [0, outputs, outputs + arguments].map(|start| numbers[start..].as_ptr());
-        let (name, mut count, mut list) = ("declare_backward_dependency", 0, std::ptr::null());
-        // SAFETY: the position has this type, and returns as many numbers as it says.
-        let declared = unsafe {
-            let (function, context) =
-                self.callbacks.get::<Declare>(DECLARE_BACKWARD_DEPENDENCY, name)?;
-            check(name, function(heads, inputs, results, &raw mut count, &raw mut list, context))?;
-            copy_list(list, count)
-        };
-        Ok(numbers.iter().map(|number| declared.contains(number)).collect())
+        // SAFETY: the position has this type.
+        unsafe {
+            let declare = self.callbacks.get::<Declare<c_int>>(
+                DECLARE_BACKWARD_DEPENDENCY,
+                "declare_backward_dependency",
+            )?;
+            dependencies(declare, self.arguments.len(), self.outputs.len())
+        }
     }
 
     pub fn create_operator(&self, device: Device, inputs: &[Spec]) -> Result<Instance> {

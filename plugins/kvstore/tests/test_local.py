@@ -4,7 +4,7 @@ import pytest
 from support import STOCK
 
 
-def session(kind, keys, optimized):
+def exchange(kind, keys, optimized):
     store, outs = mx.kv.create(kind), [mx.nd.zeros(2, mx.cpu(i)) for i in range(2)]
     seen = [store.type, store.rank, store.num_workers]
 
@@ -27,7 +27,7 @@ def session(kind, keys, optimized):
 @pytest.mark.parametrize("keys", [[3, 7], ["w", "b"]])
 @pytest.mark.parametrize("optimized", [False, True])
 def test_init_push_pull_and_update_as_in_stock(kind, keys, optimized):
-    assert session(kind, keys, optimized) == STOCK.call(session, kind, keys, optimized)
+    assert exchange(kind, keys, optimized) == STOCK.call(exchange, kind, keys, optimized)
 
 
 def test_value_pushed_before_the_optimizer_is_set_is_kept():

@@ -77,5 +77,7 @@ pub fn load_installed_plugins(host: &Path) -> Result<()> {
             false => paths.push(path),
         }
     }
+    // A listed folder may be another installation.
+    paths.retain(|path| !path.ends_with("libmxnet.so"));
     paths.iter().try_for_each(|path| load_plugin(path).map(drop))
 }
