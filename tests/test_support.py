@@ -15,7 +15,7 @@ RIGHT = [
     Case("FullyConnected", [(2, 3), (4, 3), (4,)], {"num_hidden": 4}),
     Case("BatchNorm", BATCH_NORM_INPUTS, {"fix_gamma": False}),
     Case("BatchNorm", BATCH_NORM_INPUTS, {"fix_gamma": False}, train=False),
-    Case("Concat", [(2, 1), (2, 3)], {"dim": 1}),
+    Case("stack", [(2, 3), (2, 3)], {"axis": 1}),
     Case("sgd_mom_update", [(3,), (3,), (3,)], {"lr": 0.1, "momentum": 0.9}, grad=False),
     Case("_ones", [], {"shape": (2, 3), "dtype": "int32"}),
 ]

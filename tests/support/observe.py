@@ -3,6 +3,7 @@
 mxnet is imported inside the functions, because the library is chosen after `support` is imported.
 """
 
+import contextlib
 import ctypes
 from dataclasses import dataclass
 
@@ -162,19 +163,14 @@ def auxiliary_positions(call):
 
 
 def names(call):
-    """The lists of a symbol that had to create its own inputs, where it can."""
+    """The lists of a symbol that was given its inputs and, if it can be, of one that made them."""
     import mxnet as mx
 
     with mx.np_shape(call.np_shape):
-        try:
-            symbol = _symbol(call, [])
-        except mx.MXNetError:
-            symbol = _symbol_of_variables(call)[0]
-        return {
-            "arguments": symbol.list_arguments(),
-            "auxiliary states": symbol.list_auxiliary_states(),
-            "outputs": symbol.list_outputs(),
-        }
+        symbols = [_symbol_of_variables(call)[0]]
+        with contextlib.suppress(mx.MXNetError):
+            symbols.append(_symbol(call, []))
+        return [(s.list_arguments(), s.list_auxiliary_states(), s.list_outputs()) for s in symbols]
 
 
 def infer(call, known):

@@ -1,10 +1,18 @@
 use std::ffi::c_void;
 
 use abi_stable::StableAbi;
-use abi_stable::abi_stability::abi_checking::check_layout_compatibility;
+use abi_stable::abi_stability::abi_checking::{
+    CheckingGlobals, check_layout_compatibility_with_globals,
+};
 use abi_stable::type_layout::TypeLayout;
 
 use crate::{RStr, Result, ensure, guard};
+
+/// Whether `newer` is `older` with at most some fields added at the ends of tables.
+pub fn extends(newer: &'static TypeLayout, older: &'static TypeLayout) -> bool {
+    // abi_stable's default remembers each type it has seen, and after an older plugin refuses a newer.
+    check_layout_compatibility_with_globals(older, newer, &CheckingGlobals::new()).is_ok()
+}
 
 /// The reference type of a table of functions that is found by name.
 ///
@@ -58,8 +66,7 @@ impl Table {
     pub fn open<T: NamedTable>(&self) -> Result<T> {
         ensure!(self.name() == T::NAME, "expected a {} table, not {}", T::NAME, self.name);
         ensure!(
-            check_layout_compatibility(self.layout, T::LAYOUT).is_ok()
-                || check_layout_compatibility(T::LAYOUT, self.layout).is_ok(),
+            extends(T::LAYOUT, self.layout) || extends(self.layout, T::LAYOUT),
             "the {} table has another layout; rebuild the plugin with this version's SDK",
             T::NAME
         );

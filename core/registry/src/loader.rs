@@ -9,11 +9,11 @@ use std::sync::{Mutex, PoisonError};
 
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
 use remx_abi::abi_stable::StableAbi;
-use remx_abi::abi_stable::abi_stability::abi_checking::check_layout_compatibility;
+
 use remx_abi::abi_stable::library::{AbiHeaderRef, LibHeader, RootModule};
 use remx_abi::{
     HEADER_SYMBOL, HostRef, LoaderRef, NamedTable, Offer, PluginRef, RVec, Result, bail, ensure,
-    error,
+    error, extends,
 };
 
 /// What each library has registered, by its handle from `dlopen`.
@@ -86,9 +86,7 @@ fn open_root(header: &'static LibHeader) -> Result<PluginRef> {
         theirs.major == ours.major && theirs.minor <= ours.minor,
         "it was built for plugin ABI {theirs}, and this remx has {ours}; upgrade remx"
     );
-    let fits = header
-        .layout()
-        .is_some_and(|layout| check_layout_compatibility(layout, PluginRef::LAYOUT).is_ok());
+    let fits = header.layout().is_some_and(|layout| extends(PluginRef::LAYOUT, layout));
     ensure!(fits, "its plugin ABI has another layout; rebuild it with this version's SDK");
     // SAFETY: this host's layout extends the plugin's.
     unsafe { header.unchecked_layout() }.map_err(|error| error!("{error}"))
