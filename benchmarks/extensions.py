@@ -18,16 +18,19 @@ ROUNDS = 5
 CALLS = 1000
 
 
-def median_microseconds(call: Callable[[], Any]) -> float:
-    def once() -> float:
+def median_microseconds(*calls: Callable[[], Any]) -> list[float]:
+    """The calls take turns, and the first half of the turns warms up."""
+
+    def once(call: Callable[[], Any]) -> float:
         start = time.perf_counter()
         call().wait_to_read()
-        return time.perf_counter() - start
+        return 1e6 * (time.perf_counter() - start)
 
-    return 1e6 * statistics.median([once() for _ in range(2 * CALLS)][CALLS:])
+    turns = [[once(call) for call in calls] for _ in range(2 * CALLS)][CALLS:]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
-def time_here(case: str, plugin: Path) -> float:
+def time_here(case: str, release: Path) -> list[float]:
     import mxnet as mx
 
     class Double(mx.operator.CustomOp):
@@ -38,27 +41,29 @@ def time_here(case: str, plugin: Path) -> float:
         def create_operator(self, ctx: Any, shapes: Any, dtypes: Any) -> Double:
             return Double()
 
-    if case == "custom":
+    if case == "python":
         mx.operator.register("double")(DoubleProp)
         one = mx.nd.ones(1)
         return median_microseconds(lambda: mx.nd.Custom(one, op_type="double"))
-    mx.library.load(str(plugin), verbose=False)
-    operator, data = getattr(mx.nd, case), mx.nd.random.normal(shape=1 << 20)
-    return median_microseconds(lambda: operator(data))
+    # This plugin of the tests has an operator with the formula of a bundled one, x + 100.
+    mx.library.load(str(release / "libmisbehaving.so"), verbose=False)
+    data = mx.nd.random.normal(shape=1 << 20)
+    return median_microseconds(
+        lambda: mx.nd.first_of_many(data), lambda: mx.nd._internal._plus_scalar(data, scalar=100)
+    )
 
 
-def compare(release: Path, sides: dict[str, tuple[str, bool]]) -> None:
-    """Each of the two sides is a case, and whether it runs on remx."""
-    times: dict[str, list[float]] = {name: [] for name in sides}
-    for _ in range(ROUNDS):
-        for name, (case, on_remx) in sides.items():
-            env = {key: value for key, value in os.environ.items() if key != "MXNET_LIBRARY_PATH"}
-            if on_remx:
-                env["MXNET_LIBRARY_PATH"] = str(release / "libmxnet.so")
-            command = [sys.executable, __file__, "--release", str(release), "--case", case]
-            times[name].append(float(subprocess.check_output(command, env=env)))
-    (first, ours), (second, theirs) = ((name, min(rounds)) for name, rounds in times.items())
-    print(f"{first}: {ours:.0f} us, {second}: {theirs:.0f} us, speed ratio {theirs / ours:.2f}")
+def time_in_child(case: str, release: Path, on_remx: bool) -> list[float]:
+    env = {key: value for key, value in os.environ.items() if key != "MXNET_LIBRARY_PATH"}
+    if on_remx:
+        env["MXNET_LIBRARY_PATH"] = str(release / "libmxnet.so")
+    command = [sys.executable, __file__, "--release", str(release), "--case", case]
+    return [float(word) for word in subprocess.check_output(command, env=env).split()]
+
+
+def report(names: tuple[str, str], one_round: Callable[[], list[float]]) -> None:
+    first, second = map(min, zip(*(one_round() for _ in range(ROUNDS)), strict=True))
+    print(f"{names[0]}: {first:.0f} us, {names[1]}: {second:.0f} us, speed {second / first:.2f}x")
 
 
 def main() -> None:
@@ -71,10 +76,13 @@ def main() -> None:
     if not (release / "libmxnet.so").is_file():
         parser.error(f"{release} has no libmxnet.so: run `make build`")
     if args.case:
-        print(time_here(args.case, release / "libswish.so"))
+        print(*time_here(args.case, release))
         return
-    compare(release, {"CustomOp on remx": ("custom", True), "on stock": ("custom", False)})
-    compare(release, {"user's swish": ("swish", True), "bundled sigmoid": ("sigmoid", True)})
+    report(
+        ("CustomOp on remx", "on stock"),
+        lambda: time_in_child("python", release, True) + time_in_child("python", release, False),
+    )
+    report(("a user's operator", "a bundled one"), lambda: time_in_child("rust", release, True))
 
 
 if __name__ == "__main__":
