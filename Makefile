@@ -30,7 +30,7 @@ bench-train: .venv/tests.stamp build
 	$(BIN)/python benchmarks/compare_training.py --library "$(RELEASE)/libmxnet.so" $(DATA_OPTION)
 
 bench-extensions: .venv/tests.stamp build
-	$(BIN)/python benchmarks/extensions.py --release "$(RELEASE)"
+	$(BIN)/python benchmarks/extension_costs.py --release "$(RELEASE)"
 
 build: toolchain
 	cargo build --release
