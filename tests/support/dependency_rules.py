@@ -13,6 +13,7 @@ CORE_FOLDERS = {
     "core/macros": "macros",
     "core/sdk": "sdk",
     "core/passes": "passes",
+    "core/recordio": "recordio",
     "capi/runtime": "runtime",
     "capi/libmxnet": "libmxnet",
 }
@@ -20,12 +21,13 @@ MAY_DEPEND_ON = {
     "abi": set(),
     "registry": {"abi"},
     "runtime": {"abi", "registry"},
-    "libmxnet": {"abi", "registry", "runtime"},
+    "libmxnet": {"abi", "recordio", "registry", "runtime"},
+    "recordio": {"abi"},
     "macros": set(),
     "sdk": {"abi", "macros"},
     "passes": {"sdk"},
     "spec": {"abi", "macros", "sdk", "spec"},
-    "plugin": {"abi", "macros", "passes", "sdk", "spec"},
+    "plugin": {"abi", "macros", "passes", "recordio", "sdk", "spec"},
 }
 THREAD_POOL_CRATES = {"rayon", "rayon-core"}
 

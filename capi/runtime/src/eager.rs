@@ -171,6 +171,7 @@ pub(crate) fn run<'a>(
     unused: &[bool],
     device: Device,
 ) -> Result<Vec<Array>> {
+    let _span = crate::profiler::span(op);
     if let Some(body) = op.expansion() {
         return body.plan().run(inputs.cloned().collect(), destinations, op.outputs.len(), device);
     }

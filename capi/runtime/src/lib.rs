@@ -16,5 +16,6 @@ pub mod iterator;
 pub mod kvstore;
 pub mod mode;
 mod op;
+pub mod profiler;
 pub mod symbol;
 pub mod views;

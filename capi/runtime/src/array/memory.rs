@@ -124,6 +124,10 @@ unsafe impl Send for Memory {}
 unsafe impl Sync for Memory {}
 
 impl Memory {
+    pub fn for_device(bytes: usize, _device: remx_abi::Device) -> Result<Self> {
+        Self::allocate(bytes)
+    }
+
     pub fn allocate(bytes: usize) -> Result<Self> {
         Self::try_allocate(bytes)
             .ok_or_else(|| error!("out of memory: cannot allocate {bytes} bytes"))

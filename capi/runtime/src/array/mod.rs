@@ -1,5 +1,6 @@
 //! Dense arrays and their views.
 
+pub mod foreign;
 mod memory;
 mod storage;
 
@@ -54,20 +55,14 @@ impl Array {
     pub fn allocate(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
         check_device(device)?;
         let bytes = checked_bytes(shape, dtype)?;
-        let storage = Storage {
-            memory: memory::Memory::allocate(bytes)?,
-            bytes,
-            device,
-            access: Default::default(),
-            failure: Default::default(),
-            attachment: Default::default(),
-        };
-        Ok(Self {
-            storage: Arc::new(storage),
-            offset: 0,
-            shape: SmallVec::from_slice(shape),
-            dtype,
-        })
+        Ok(Self::in_memory(memory::Memory::for_device(bytes, device)?, shape, dtype, device))
+    }
+
+    /// `memory` must hold a tensor of this shape and type.
+    fn in_memory(memory: memory::Memory, shape: &[usize], dtype: DType, device: Device) -> Self {
+        let bytes = shape.iter().product::<usize>() * dtype.size();
+        let storage = Arc::new(Storage::new(memory, bytes, device));
+        Self { storage, offset: 0, shape: SmallVec::from_slice(shape), dtype }
     }
 
     pub(crate) fn for_spec(spec: &Spec, device: Device) -> Result<Self> {

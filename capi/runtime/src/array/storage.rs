@@ -18,3 +18,10 @@ pub(crate) struct Storage {
     /// State that a kernel hands to its backward pass.
     pub attachment: Mutex<Option<Arc<Object>>>,
 }
+
+impl Storage {
+    pub fn new(memory: Memory, bytes: usize, device: Device) -> Self {
+        let (access, failure, attachment) = Default::default();
+        Self { memory, bytes, device, access, failure, attachment }
+    }
+}

@@ -227,6 +227,7 @@ impl Step {
         let [inputs, outputs] = [inputs, outputs].map(|list| {
             list.iter().map(|&value| computed(values, value)).collect::<SmallVec<[&Array; 6]>>()
         });
+        let _span = crate::profiler::span(op);
         engine::execute(op, &inputs, &outputs, &self.unused)
     }
 }

@@ -1,0 +1,1 @@
+//! Subgraphs, and the hooks that tests partition a symbol with.

@@ -1,0 +1,1 @@
+//! Arrays whose memory is shared with another library or process.

@@ -1,0 +1,1 @@
+//! MXNet's RecordIO files, for the C API and the iterators.

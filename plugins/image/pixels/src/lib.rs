@@ -1,0 +1,1 @@
+//! Decodes, resizes and recolours images, for operators and iterators.

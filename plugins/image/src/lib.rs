@@ -1,0 +1,3 @@
+//! The image operators of remx.
+
+remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

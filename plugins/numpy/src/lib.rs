@@ -1,0 +1,3 @@
+//! The operators behind mx.np and mx.npx.
+
+remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

@@ -1,0 +1,3 @@
+//! The recurrent operators of remx.
+
+remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);
