@@ -81,6 +81,11 @@ extern "C" fn MXAutogradBackward(
     with_plugins(|| autograd::backward(&heads(count, &outputs, &gradients)?, retain != 0, false))
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn MXAutogradComputeGradient(count: u32, outputs: List<Handle<NdArray>>) -> c_int {
+    MXAutogradBackward(count, outputs, List::NULL, 0)
+}
+
 /// Each operator's gradient follows the mode that it ran in, so `is_training` is not read.
 #[unsafe(no_mangle)]
 extern "C" fn MXAutogradBackwardEx(

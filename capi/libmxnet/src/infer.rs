@@ -45,38 +45,37 @@ fn known<F>(keys: &List<Text>, facts: Vec<F>) -> Result<Known<'_, F>> {
 }
 
 /// Where the shapes of the arguments, of the outputs or of the auxiliary states go.
-struct ShapeList<N, D>(Out<N>, Out<*const c_int>, Out<*const *const D>);
+struct ShapeList<N, R, D>(Out<N>, Out<*const R>, Out<*const *const D>);
 
-impl<N: TryFrom<usize>, D: TryFrom<i64> + 'static> ShapeList<N, D> {
+fn narrow<T: TryFrom<i64>>(number: i64) -> Result<T> {
+    number.try_into().map_err(|_| error!("a dimension of {number} needs the 64-bit function"))
+}
+
+impl<N: TryFrom<usize>, R: TryFrom<i64> + 'static, D: TryFrom<i64> + 'static> ShapeList<N, R, D> {
     fn set(&self, slot: Slot, shapes: &[PartialShape]) -> Result<()> {
-        // Outside NumPy mode what is unknown is 0.
-        let unknown = if mode::is_numpy() { -1 } else { 0 };
+        // Outside NumPy mode, and in the unsigned forms, what is unknown is 0.
+        let unknown = if mode::is_numpy() && D::try_from(-1).is_ok() { -1 } else { 0 };
         let shapes = || shapes.iter().map(|shape| shape.as_ref().into_option());
-        let dim = |&dim: &i64| {
-            dim.max(unknown)
-                .try_into()
-                .map_err(|_| error!("a dimension of {dim} needs the 64-bit function"))
-        };
+        let dim = |&dim: &i64| narrow(dim.max(unknown));
+        let ranks = shapes().map(|shape| narrow(shape.map_or(unknown, |dims| dims.len() as i64)));
         let dims = shapes().map(|shape| {
             Ok(slot.list(shape.into_iter().flatten().map(dim).collect::<Result<Vec<D>>>()?))
         });
         self.0.set_count(shapes().len())?;
-        self.1.set(slot.list(
-            shapes().map(|shape| shape.map_or(unknown as c_int, |dims| dims.len() as c_int)),
-        ))?;
+        self.1.set(slot.list(ranks.collect::<Result<Vec<R>>>()?))?;
         self.2.set(slot.list(dims.collect::<Result<Vec<_>>>()?))
     }
 }
 
 /// The partial forms call a result complete however little is known.
 macro_rules! infer_shape {
-    ($($name:ident($offset:ty, $dim:ty, $count:ty, partial = $partial:literal);)*) => {$(
+    ($($name:ident($offset:ty, $dim:ty, $count:ty, $rank:ty, partial = $partial:literal);)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name(
             symbol: Handle<SymbolCell>, count: u32, keys: List<Text>, offsets: List<$offset>, dims: List<$dim>,
-            argument_count: Out<$count>, argument_ranks: Out<*const c_int>, argument_dims: Out<*const *const $dim>,
-            output_count: Out<$count>, output_ranks: Out<*const c_int>, output_dims: Out<*const *const $dim>,
-            state_count: Out<$count>, state_ranks: Out<*const c_int>, state_dims: Out<*const *const $dim>,
+            argument_count: Out<$count>, argument_ranks: Out<*const $rank>, argument_dims: Out<*const *const $dim>,
+            output_count: Out<$count>, output_ranks: Out<*const $rank>, output_dims: Out<*const *const $dim>,
+            state_count: Out<$count>, state_ranks: Out<*const $rank>, state_dims: Out<*const *const $dim>,
             complete: Out<c_int>,
         ) -> c_int {
             status(|| {
@@ -92,10 +91,14 @@ macro_rules! infer_shape {
     )*};
 }
 infer_shape! {
-    MXSymbolInferShapeEx(u32, c_int, u32, partial = false);
-    MXSymbolInferShapePartialEx(u32, c_int, u32, partial = true);
-    MXSymbolInferShapeEx64(i64, i64, usize, partial = false);
-    MXSymbolInferShapePartialEx64(i64, i64, usize, partial = true);
+    MXSymbolInferShape(u32, u32, u32, u32, partial = false);
+    MXSymbolInferShapePartial(u32, u32, u32, u32, partial = true);
+    MXSymbolInferShapeEx(u32, c_int, u32, c_int, partial = false);
+    MXSymbolInferShapePartialEx(u32, c_int, u32, c_int, partial = true);
+    MXSymbolInferShape64(i64, i64, usize, c_int, partial = false);
+    MXSymbolInferShapePartial64(i64, i64, usize, c_int, partial = true);
+    MXSymbolInferShapeEx64(i64, i64, usize, c_int, partial = false);
+    MXSymbolInferShapePartialEx64(i64, i64, usize, c_int, partial = true);
 }
 
 macro_rules! infer_type {

@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, c_char, c_int, c_void};
 
-use remx_abi::{ArrayHandle, Object, Outcome, Result, StoreEntry, StoreKey, Updater, bail, guard};
+use remx_abi::{ArrayHandle, Object, Outcome, Result, StoreEntry, StoreKey, Updater, bail, ensure, guard};
 use remx_runtime::handle::{Boxed, NdArray};
 use remx_runtime::kvstore::{KvStore, Transfer};
 
@@ -178,4 +178,24 @@ extern "C" fn MXKVStoreBarrier(store: Handle<KvStore>) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn MXKVStoreIsWorkerNode(out: Out<c_int>) -> c_int {
     status(|| out.set(1))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreIsServerNode(out: Out<c_int>) -> c_int {
+    status(|| out.set(0))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreIsSchedulerNode(out: Out<c_int>) -> c_int {
+    status(|| out.set(0))
+}
+
+/// A store of one process has no other worker to wait for, so either choice is met.
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreSetBarrierBeforeExit(store: Handle<KvStore>, is_wanted: c_int) -> c_int {
+    status(|| {
+        let is_alone = store.get()?.group()?[1] == 1;
+        ensure!(is_alone || is_wanted == 0, "a barrier before exit is not implemented");
+        Ok(())
+    })
 }

@@ -3,10 +3,13 @@
 // The names and the argument lists are MXNet's.
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
+mod array_list;
 mod autograd;
 mod cached_op;
+mod contents;
 mod custom_function;
 mod data_iter;
+mod dlpack;
 mod engine;
 mod executor;
 mod ffi;
@@ -14,13 +17,17 @@ mod infer;
 mod kvstore;
 mod library;
 mod ndarray;
+mod nn;
 mod not_implemented;
 mod operators;
 mod optimize;
 mod packed;
 mod precision;
+mod predict;
+mod profiler;
 mod recordio;
 mod saving;
+mod shared_memory;
 mod sparse;
 mod subgraph;
 mod symbol;

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use remx_abi::{Device, DeviceKind, Result, ensure};
+use remx_abi::{Device, DeviceKind, Result, bail, ensure, error};
 use remx_runtime::array::{check_device, release_idle_memory};
-use remx_runtime::engine::random;
-use remx_runtime::host;
+use remx_runtime::engine::{random, threads};
 use remx_runtime::symbol::MXNET_VERSION;
+use remx_runtime::{host, profiler};
 
 use crate::ffi::{Out, Text, slot, status};
 
@@ -28,11 +28,16 @@ fn own_path() -> Result<PathBuf> {
     Ok(Path::new(OsStr::from_bytes(name.to_bytes())).canonicalize()?)
 }
 
+fn start() -> Result<()> {
+    host::load_installed_plugins(&own_path()?)?;
+    profiler::autostart()
+}
+
 /// As [`status`], once the installed plugins are loaded. If one cannot be, every such call fails.
 pub fn with_plugins(body: impl FnOnce() -> Result<()>) -> c_int {
     static LOADED: OnceLock<Result<()>> = OnceLock::new();
     status(|| {
-        LOADED.get_or_init(|| host::load_installed_plugins(&own_path()?)).clone()?;
+        LOADED.get_or_init(start).clone()?;
         body()
     })
 }
@@ -128,6 +133,30 @@ extern "C" fn MXEngineSetBulkSize(size: c_int, former: Out<c_int>) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn MXGetGPUCount(out: Out<c_int>) -> c_int {
     status(|| out.set(0))
+}
+
+fn gpu_memory(id: c_int) -> Result<()> {
+    bail!("cannot ask about the memory of gpu({id}): there is no GPU")
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXGetGPUMemoryInformation(id: c_int, _free: Out<c_int>, _total: Out<c_int>) -> c_int {
+    status(|| gpu_memory(id))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXGetGPUMemoryInformation64(id: c_int, _free: Out<u64>, _total: Out<u64>) -> c_int {
+    status(|| gpu_memory(id))
+}
+
+/// How many threads an operator may use, whichever thread calls it.
+#[unsafe(no_mangle)]
+extern "C" fn MXSetNumOMPThreads(count: c_int) -> c_int {
+    status(|| {
+        let positive = usize::try_from(count).ok().and_then(std::num::NonZero::new);
+        threads::set_thread_count(positive.ok_or_else(|| error!("cannot use {count} threads"))?);
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -1,16 +1,16 @@
 //! Builds, inspects, loads and saves symbols.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int};
 
-use remx_abi::{Result, bail};
+use remx_abi::Result;
 use remx_runtime::files;
 use remx_runtime::symbol::{Symbol, SymbolCell};
 
-use crate::ffi::{Handle, List, Out, Slot, Text, pairs, slot, status};
+use crate::ffi::{Handle, List, New, NewList, Out, Slot, Text, pairs, slot, status};
 use crate::library::with_plugins;
 use crate::operators::OpHandle;
 
-type Names = Out<*const *const c_char>;
+pub type Names = Out<*const *const c_char>;
 
 impl Handle<SymbolCell> {
     pub fn symbol(&self) -> Result<Symbol> {
@@ -18,7 +18,7 @@ impl Handle<SymbolCell> {
     }
 }
 
-fn make(out: &Out<*mut c_void>, symbol: impl FnOnce() -> Result<Symbol>) -> c_int {
+fn make(out: &New<SymbolCell>, symbol: impl FnOnce() -> Result<Symbol>) -> c_int {
     with_plugins(|| out.hand(SymbolCell::from(symbol()?)))
 }
 
@@ -27,70 +27,70 @@ fn symbols(list: &List<Handle<SymbolCell>>, count: u32) -> Result<Vec<Symbol>> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolCreateAtomicSymbol(
+pub extern "C" fn MXSymbolCreateAtomicSymbol(
     op: OpHandle,
     count: u32,
     keys: List<Text>,
     values: List<Text>,
-    out: Out<*mut c_void>,
+    out: New<SymbolCell>,
 ) -> c_int {
     make(&out, || Symbol::atomic(op.get()?, &pairs(count, &keys, &values)?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolCreateVariable(name: Text, out: Out<*mut c_void>) -> c_int {
+pub extern "C" fn MXSymbolCreateVariable(name: Text, out: New<SymbolCell>) -> c_int {
     make(&out, || Ok(Symbol::variable(name.get()?)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolCreateGroup(
+pub extern "C" fn MXSymbolCreateGroup(
     count: u32,
     members: List<Handle<SymbolCell>>,
-    out: Out<*mut c_void>,
+    out: New<SymbolCell>,
 ) -> c_int {
     make(&out, || Ok(Symbol::group(symbols(&members, count)?)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolCreateFromFile(path: Text, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXSymbolCreateFromFile(path: Text, out: New<SymbolCell>) -> c_int {
     make(&out, || files::load_symbol(path.path()?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolCreateFromJSON(json: Text, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXSymbolCreateFromJSON(json: Text, out: New<SymbolCell>) -> c_int {
     make(&out, || Symbol::from_json(json.bytes()?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolCopy(symbol: Handle<SymbolCell>, out: Out<*mut c_void>) -> c_int {
+pub extern "C" fn MXSymbolCopy(symbol: Handle<SymbolCell>, out: New<SymbolCell>) -> c_int {
     make(&out, || Ok(symbol.symbol()?.deep_copy()))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXShallowCopySymbol(symbol: Handle<SymbolCell>, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXShallowCopySymbol(symbol: Handle<SymbolCell>, out: New<SymbolCell>) -> c_int {
     make(&out, || symbol.symbol())
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolRemoveAmpCast(symbol: Handle<SymbolCell>, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXSymbolRemoveAmpCast(symbol: Handle<SymbolCell>, out: New<SymbolCell>) -> c_int {
     make(&out, || Ok(symbol.symbol()?.bypass(&["amp_cast", "amp_multicast"])))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolGetInternals(symbol: Handle<SymbolCell>, out: Out<*mut c_void>) -> c_int {
+pub extern "C" fn MXSymbolGetInternals(symbol: Handle<SymbolCell>, out: New<SymbolCell>) -> c_int {
     make(&out, || Ok(symbol.symbol()?.internals()))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolGetChildren(symbol: Handle<SymbolCell>, out: Out<*mut c_void>) -> c_int {
+pub extern "C" fn MXSymbolGetChildren(symbol: Handle<SymbolCell>, out: New<SymbolCell>) -> c_int {
     make(&out, || Ok(symbol.symbol()?.children()))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolGetOutput(
+pub extern "C" fn MXSymbolGetOutput(
     symbol: Handle<SymbolCell>,
     index: u32,
-    out: Out<*mut c_void>,
+    out: New<SymbolCell>,
 ) -> c_int {
     make(&out, || symbol.symbol()?.output(index as usize))
 }
@@ -98,28 +98,23 @@ extern "C" fn MXSymbolGetOutput(
 #[unsafe(no_mangle)]
 extern "C" fn MXSymbolGetInputSymbols(
     symbol: Handle<SymbolCell>,
-    out: Out<*const *mut c_void>,
+    out: NewList<SymbolCell>,
     count: Out<c_int>,
 ) -> c_int {
     status(|| {
         let variables = symbol.symbol()?.variables();
         count.set_count(variables.len())?;
-        out.set(slot!().handles(variables.into_iter().map(SymbolCell::from)))
+        out.hand_all(slot!(), variables.into_iter().map(SymbolCell::from))
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolFree(symbol: Handle<SymbolCell>) -> c_int {
+pub extern "C" fn MXSymbolFree(symbol: Handle<SymbolCell>) -> c_int {
     status(|| symbol.free())
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn NNSymbolFree(symbol: Handle<SymbolCell>) -> c_int {
-    MXSymbolFree(symbol)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn MXSymbolCompose(
+pub extern "C" fn MXSymbolCompose(
     symbol: Handle<SymbolCell>,
     name: Text,
     count: u32,
@@ -138,17 +133,6 @@ extern "C" fn MXSymbolCompose(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn NNSymbolCompose(
-    symbol: Handle<SymbolCell>,
-    name: Text,
-    count: u32,
-    keys: List<Text>,
-    arguments: List<Handle<SymbolCell>>,
-) -> c_int {
-    MXSymbolCompose(symbol, name, count, keys, arguments)
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn MXSymbolSaveToFile(symbol: Handle<SymbolCell>, path: Text) -> c_int {
     status(|| files::save_symbol(path.path()?, &symbol.symbol()?))
 }
@@ -159,7 +143,7 @@ extern "C" fn MXSymbolSaveToJSON(symbol: Handle<SymbolCell>, out: Out<*const c_c
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolPrint(symbol: Handle<SymbolCell>, out: Out<*const c_char>) -> c_int {
+pub extern "C" fn MXSymbolPrint(symbol: Handle<SymbolCell>, out: Out<*const c_char>) -> c_int {
     status(|| out.set(slot!().text(symbol.symbol()?.listing().to_string())))
 }
 
@@ -183,7 +167,7 @@ extern "C" fn MXSymbolGetName(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolGetAttr(
+pub extern "C" fn MXSymbolGetAttr(
     symbol: Handle<SymbolCell>,
     key: Text,
     out: Out<*const c_char>,
@@ -209,12 +193,12 @@ fn return_pairs(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolListAttr(symbol: Handle<SymbolCell>, count: Out<u32>, out: Names) -> c_int {
+pub extern "C" fn MXSymbolListAttr(symbol: Handle<SymbolCell>, count: Out<u32>, out: Names) -> c_int {
     status(|| return_pairs(slot!(), symbol.symbol()?.all_attrs(), &count, &out))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolListAttrShallow(
+pub extern "C" fn MXSymbolListAttrShallow(
     symbol: Handle<SymbolCell>,
     count: Out<u32>,
     out: Names,
@@ -255,26 +239,7 @@ extern "C" fn MXSymbolListAuxiliaryStates(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn NNSymbolListInputNames(
-    symbol: Handle<SymbolCell>,
-    option: c_int,
-    count: Out<u32>,
-    out: Names,
-) -> c_int {
-    status(|| {
-        let auxiliary = match option {
-            0 => None,
-            1 | 2 => Some(option == 2),
-            _ => bail!(
-                "{option} is not a kind of input; expected 0 (all), 1 (read-only) or 2 (auxiliary)"
-            ),
-        };
-        return_names(slot!(), variable_names(&symbol.symbol()?, auxiliary), &count, &out)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn MXSymbolListOutputs(
+pub extern "C" fn MXSymbolListOutputs(
     symbol: Handle<SymbolCell>,
     count: Out<u32>,
     out: Names,
@@ -283,6 +248,6 @@ extern "C" fn MXSymbolListOutputs(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolGetNumOutputs(symbol: Handle<SymbolCell>, count: Out<u32>) -> c_int {
+pub extern "C" fn MXSymbolGetNumOutputs(symbol: Handle<SymbolCell>, count: Out<u32>) -> c_int {
     status(|| count.set_count(symbol.symbol()?.output_count()))
 }

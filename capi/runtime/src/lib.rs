@@ -16,6 +16,7 @@ pub mod iterator;
 pub mod kvstore;
 pub mod mode;
 mod op;
+pub mod predictor;
 pub mod profiler;
 pub mod symbol;
 pub mod views;

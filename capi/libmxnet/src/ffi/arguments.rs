@@ -6,11 +6,20 @@ use std::path::Path;
 use remx_abi::{Result, ensure, error};
 use remx_runtime::handle::Boxed;
 
+use super::Slot;
+
 /// A handle that the caller lends, or gives back to be freed.
 #[repr(transparent)]
 pub struct Handle<T>(*mut c_void, PhantomData<T>);
 
 impl<T: Boxed> Handle<T> {
+    pub const NULL: Self = Self(std::ptr::null_mut(), PhantomData);
+
+    /// A new handle, or a null one.
+    fn new(value: Option<T>) -> Self {
+        value.map_or(Self::NULL, |value| Self(value.into_handle(), PhantomData))
+    }
+
     pub fn get(&self) -> Result<&T> {
         // SAFETY: the caller keeps a handle alive during the call.
         unsafe { T::from_handle(self.0) }
@@ -61,6 +70,16 @@ impl Text {
 pub struct List<T>(*const T);
 
 impl<T> List<T> {
+    pub const NULL: Self = Self(std::ptr::null());
+
+    /// For a pointer inside an argument.
+    ///
+    /// # Safety
+    /// It must be null, or point to as many items as will be asked for.
+    pub unsafe fn new(start: *const T) -> Self {
+        Self(start)
+    }
+
     pub fn is_null(&self) -> bool {
         self.0.is_null()
     }
@@ -165,6 +184,36 @@ impl Out<*mut c_void> {
     pub fn hand(&self, value: impl Boxed) -> Result<()> {
         ensure!(!self.0.is_null(), "the pointer for a result is null");
         self.set(value.into_handle())
+    }
+}
+
+/// Where a new handle goes, which the caller frees.
+pub type New<T> = Out<Handle<T>>;
+
+impl<T: Boxed> New<T> {
+    pub fn hand(&self, value: T) -> Result<()> {
+        self.hand_optional(Some(value))
+    }
+
+    pub fn hand_optional(&self, value: Option<T>) -> Result<()> {
+        self.set(Handle::NULL)?;
+        self.set(Handle::new(value))
+    }
+
+    /// For room that the caller has said holds that many handles.
+    pub fn hand_each(&self, values: Vec<T>) -> Result<()> {
+        let mut values = values.into_iter().enumerate();
+        values.try_for_each(|(index, value)| Self(self.0.wrapping_add(index)).hand(value))
+    }
+}
+
+/// Where a list of new handles goes. A slot keeps the list, and the caller frees the handles.
+pub type NewList<T> = Out<List<Handle<T>>>;
+
+impl<T: Boxed + 'static> NewList<T> {
+    pub fn hand_all(&self, slot: Slot, values: impl IntoIterator<Item: Into<Option<T>>>) -> Result<()> {
+        self.set(List::NULL)?;
+        self.set_list(slot.list(values.into_iter().map(|value| Handle::new(value.into()))))
     }
 }
 

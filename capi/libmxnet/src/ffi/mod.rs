@@ -7,7 +7,7 @@ mod arguments;
 mod slot;
 mod status;
 
-pub use arguments::{Handle, List, Out, Text, pairs};
-pub use slot::Slot;
+pub use arguments::{Handle, List, New, NewList, Out, Text, pairs};
+pub use slot::{Slot, c_string};
 pub(crate) use slot::slot;
-pub use status::status;
+pub use status::{MXGetLastError, set_last_error, status};

@@ -25,7 +25,7 @@ pub(crate) use slot;
 pub struct Slot(&'static LocalKey<Kept>);
 
 /// C would stop reading at a zero byte, so it is spelled out.
-pub(super) fn c_string(text: &str) -> CString {
+pub fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\\0")).unwrap_or_default()
 }
 

@@ -1,9 +1,10 @@
 //! The one thread pool. The caller of a loop works too, and never waits for a worker to wake up.
 
 use std::cell::Cell;
+use std::num::NonZero;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
@@ -14,15 +15,27 @@ use remx_abi::{Error, Result, Task};
 const LINGER: Duration = Duration::from_micros(300);
 const MAX_THREADS: usize = 1024;
 
-/// `OMP_NUM_THREADS`, or as many as the CPU affinity and the container's quota allow.
-pub fn thread_count() -> usize {
-    static COUNT: OnceLock<usize> = OnceLock::new();
-    *COUNT.get_or_init(|| {
+/// At first `OMP_NUM_THREADS`, or as many as the CPU affinity and the container's quota allow.
+static THREAD_COUNT: LazyLock<AtomicUsize> = LazyLock::new(|| {
         let setting = std::env::var("OMP_NUM_THREADS").unwrap_or_default();
         let asked = setting.split(',').next().and_then(|count| count.trim().parse().ok());
         let available = || std::thread::available_parallelism().ok();
-        asked.or_else(available).map_or(1, std::num::NonZero::get).min(MAX_THREADS)
-    })
+        asked.or_else(available).map_or(1, NonZero::get).min(MAX_THREADS).into()
+});
+
+/// How many threads a loop uses, with its caller.
+pub fn thread_count() -> usize {
+    THREAD_COUNT.load(Relaxed)
+}
+
+pub fn set_thread_count(count: NonZero<usize>) {
+    let count = count.get().min(MAX_THREADS);
+    THREAD_COUNT.store(count, Relaxed);
+    // SAFETY: a pool that has been shared is never freed.
+    let pool = unsafe { POOL.load(Acquire).as_ref() };
+    if pool.is_some_and(|pool| pool.workers.current_num_threads() < count - 1) {
+        abandon_pool();
+    }
 }
 
 struct Job {
@@ -73,7 +86,7 @@ struct Pool {
 
 static POOL: AtomicPtr<Pool> = AtomicPtr::new(std::ptr::null_mut());
 
-/// A forked child has none of the workers, so it starts a new pool when it needs one.
+/// The next loop starts a new pool: in a forked child, which has no workers, or to have more.
 pub(super) fn abandon_pool() {
     POOL.store(std::ptr::null_mut(), Release);
 }
@@ -97,7 +110,7 @@ impl Pool {
     /// None if the system refuses to start threads.
     fn get() -> Option<&'static Self> {
         if POOL.load(Acquire).is_null() {
-            let builder = rayon::ThreadPoolBuilder::new().num_threads(thread_count() - 1);
+            let builder = rayon::ThreadPoolBuilder::new().num_threads(thread_count().max(2) - 1);
             let workers = builder.thread_name(|index| format!("remx-{index}")).build().ok()?;
             let pool = Self { workers, job: None.into(), published: 0.into(), awake: 0.into() };
             let pool = Box::into_raw(Box::new(pool));
@@ -121,7 +134,9 @@ impl Pool {
 
     fn serve(&self) {
         let mut seen = 0;
-        while spin_until(LINGER, || self.published.load(Acquire) != seen) {
+        while spin_until(LINGER, || self.published.load(Acquire) != seen)
+            && self.awake.load(Relaxed) < thread_count()
+        {
             seen = self.published.load(Acquire);
             self.job.load_full().iter().for_each(|job| job.work());
         }

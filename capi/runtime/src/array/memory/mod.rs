@@ -1,12 +1,18 @@
 //! Host memory. Large blocks are kept for reuse, because fresh pages cost more than most kernels.
 
+mod segment;
+
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::collections::BTreeMap;
+use std::os::fd::RawFd;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use remx_abi::{Result, error};
+use remx_abi::{Device, DeviceKind, Result, error};
+pub(super) use segment::Segment;
+
+use crate::profiler::Charge;
 
 const PAGE: usize = 4096;
 /// Smaller blocks come from the system's allocator.
@@ -47,7 +53,7 @@ impl Idle {
     }
 }
 
-/// An anonymous mapping. It is zero, and takes no memory, until it is touched.
+/// A mapping. A new one is zero, and takes no memory, until it is touched.
 struct Pages {
     start: NonNull<u8>,
     size: usize,
@@ -58,10 +64,13 @@ unsafe impl Send for Pages {}
 
 impl Pages {
     fn map(size: usize) -> Option<Self> {
-        let (access, kind) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: a new anonymous mapping disturbs nothing.
-        let start = unsafe { libc::mmap(std::ptr::null_mut(), size, access, kind, -1, 0) };
+        Self::map_file(size, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1)
+    }
+
+    fn map_file(size: usize, kind: libc::c_int, file: RawFd) -> Option<Self> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: a new mapping disturbs nothing.
+        let start = unsafe { libc::mmap(std::ptr::null_mut(), size, access, kind, file, 0) };
         (start != libc::MAP_FAILED).then_some(())?;
         Some(Self { start: NonNull::new(start.cast())?, size })
     }
@@ -94,7 +103,7 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: this is the mapping that `map` made, and nothing points into it any more.
+        // SAFETY: this is the mapping that `map_file` made, and nothing points into it any more.
         unsafe { libc::munmap(self.start.as_ptr().cast(), self.size) };
     }
 }
@@ -111,11 +120,15 @@ pub fn release_idle_memory() {
 pub(crate) struct Memory {
     start: NonNull<u8>,
     source: Source,
+    _charge: Option<Charge>,
 }
 
 enum Source {
     Heap(Layout),
     Pool(Option<Pages>),
+    Shared(Segment),
+    /// Another library's, which gets it back when this is dropped.
+    Foreign { _owner: Box<dyn Send + Sync> },
 }
 
 // SAFETY: it owns its bytes, and `Storage` orders all access to them.
@@ -124,8 +137,33 @@ unsafe impl Send for Memory {}
 unsafe impl Sync for Memory {}
 
 impl Memory {
-    pub fn for_device(bytes: usize, _device: remx_abi::Device) -> Result<Self> {
-        Self::allocate(bytes)
+    fn new(start: NonNull<u8>, source: Source) -> Self {
+        Self { start, source, _charge: None }
+    }
+
+    pub fn for_device(bytes: usize, device: Device) -> Result<Self> {
+        let mut memory = match device.kind {
+            DeviceKind::CPU_SHARED => Self::shared(Segment::create(bytes)?),
+            _ => Self::allocate(bytes)?,
+        };
+        memory._charge = Charge::new(bytes, device);
+        Ok(memory)
+    }
+
+    pub(super) fn shared(segment: Segment) -> Self {
+        Self::new(segment.pages.start, Source::Shared(segment))
+    }
+
+    pub(super) fn foreign(start: NonNull<u8>, owner: Box<dyn Send + Sync>) -> Self {
+        Self::new(start, Source::Foreign { _owner: owner })
+    }
+
+    /// The file that other processes can map, if it is shared.
+    pub(super) fn descriptor(&self) -> Option<RawFd> {
+        match &self.source {
+            Source::Shared(segment) => Some(segment.descriptor()),
+            _ => None,
+        }
     }
 
     pub fn allocate(bytes: usize) -> Result<Self> {
@@ -136,14 +174,14 @@ impl Memory {
     fn try_allocate(bytes: usize) -> Option<Self> {
         if bytes >= SMALLEST_POOLED {
             let pages = Pages::obtain(bytes.checked_next_multiple_of(PAGE)?)?;
-            return Some(Self { start: pages.start, source: Source::Pool(Some(pages)) });
+            return Some(Self::new(pages.start, Source::Pool(Some(pages))));
         }
         // Aligning to a cache line is slower, and only pays for arrays that span several.
         let layout =
             Layout::from_size_align(bytes.max(1), if bytes < 1024 { 8 } else { 64 }).ok()?;
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe { alloc_zeroed(layout) })?;
-        Some(Self { start, source: Source::Heap(layout) })
+        Some(Self::new(start, Source::Heap(layout)))
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -157,6 +195,7 @@ impl Drop for Memory {
             // SAFETY: `try_allocate` got this pointer for this layout.
             Source::Heap(layout) => unsafe { dealloc(self.start.as_ptr(), *layout) },
             Source::Pool(pages) => pages.take().into_iter().for_each(Pages::give_back),
+            Source::Shared(_) | Source::Foreign { .. } => {}
         }
     }
 }
