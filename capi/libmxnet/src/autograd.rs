@@ -108,7 +108,7 @@ extern "C" fn MXAutogradBackwardEx(
         }
         let found = autograd::gradients(&heads, &variables, retain != 0, create_graph != 0)?;
         let slot = slot!();
-        storage_types.set(slot.list(vec![crate::ndarray::DENSE; found.len()]))?;
+        storage_types.set(slot.list(found.iter().map(crate::ndarray::storage_code)))?;
         results.set(slot.handles(found))
     })
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use remx_abi::{Device, Result, ensure};
+use remx_abi::{Device, Result, StorageKind, ensure};
 use remx_runtime::array::check_device;
 use remx_runtime::autograd::Request;
 use remx_runtime::executor::{BindOptions, Binding, Executor};
@@ -12,7 +12,7 @@ use remx_runtime::symbol::{Symbol, SymbolCell};
 use crate::ffi::{Handle, List, Out, Text, slot, status};
 use crate::infer::{read_dtypes, read_shapes};
 use crate::library::device;
-use crate::ndarray::check_dense;
+
 use crate::symbol::variable_names;
 
 type Arrays = Out<*const *mut c_void>;
@@ -132,7 +132,7 @@ macro_rules! simple_bind {
             request_count: u32, request_names: List<Text>, requests: List<Text>,
             shape_count: u32, shape_names: List<Text>, dims: List<$dim>, offsets: List<u32>,
             dtype_count: u32, dtype_names: List<Text>, dtypes: List<c_int>,
-            storage_count: u32, _storage_names: List<Text>, storage_types: List<c_int>,
+            storage_count: u32, storage_names: List<Text>, storage_types: List<c_int>,
             shared_count: u32, shared_names: List<Text>,
             buffer_count: Out<c_int>, buffer_names: List<Text>, buffers: List<Handle<NdArray>>,
             new_buffer_names: Out<*const *const c_char>, new_buffers: Arrays,
@@ -141,7 +141,6 @@ macro_rules! simple_bind {
             shared: Handle<Executor>, out: Out<*mut c_void>,
         ) -> c_int {
             status(|| {
-                check_dense(storage_types.get(storage_count)?)?;
                 let symbol = symbol.symbol()?;
                 let read_buffers = |count: u32| -> Result<_> {
                     let named = buffer_names.texts(count)?.into_iter().zip(buffers.values(count)?);
@@ -150,6 +149,7 @@ macro_rules! simple_bind {
                 let mut options = BindOptions {
                     shapes: shape_names.texts(shape_count)?.into_iter().zip(read_shapes(shape_count, &offsets, &dims)?).collect(),
                     dtypes: dtype_names.texts(dtype_count)?.into_iter().zip(read_dtypes(dtype_count, &dtypes)?).collect(),
+                    storage: storage_names.texts(storage_count)?.into_iter().zip(storage_types.get(storage_count)?.iter().copied().map(StorageKind)).collect(),
                     groups: group_names.texts(group_count)?.into_iter().zip(group_devices(group_count, &group_kinds, &group_ids)?).collect(),
                     requests: read_requests(&symbol, request_count, &request_names, &requests)?,
                     shared_executor: shared.optional()?,
@@ -218,7 +218,7 @@ extern "C" fn MXExecutorOutputs(executor: Handle<Executor>, count: Out<u32>, out
     status(|| {
         let outputs = executor.get()?.outputs();
         count.set_count(outputs.len())?;
-        out.set(slot!().handles(outputs.iter().cloned().map(NdArray::from)))
+        out.set(slot!().handles(outputs.into_iter().map(NdArray::from)))
     })
 }
 

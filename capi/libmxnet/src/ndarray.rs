@@ -2,24 +2,26 @@
 
 use std::ffi::{c_int, c_void};
 
-use remx_abi::{DType, Result, ensure, error};
+use remx_abi::{DType, Result, StorageKind, ensure, error};
 use remx_runtime::array::Array;
 use remx_runtime::handle::NdArray;
-use remx_runtime::{eager, engine, mode, views};
+use remx_runtime::{engine, mode, views};
 
 use crate::ffi::{Handle, List, Out, slot, status};
 use crate::library::{device, with_plugins};
 
-/// Storage types.
-pub const DENSE: c_int = 0;
-const UNDEFINED: c_int = -1;
+/// The code of an array's storage type.
+pub fn storage_code(array: &NdArray) -> c_int {
+    array.get().map_or(StorageKind::UNKNOWN, |array| array.storage_kind()).0
+}
 
-pub fn check_dense(storage_types: &[c_int]) -> Result<()> {
-    ensure!(
-        storage_types.iter().all(|storage| [DENSE, UNDEFINED].contains(storage)),
-        "sparse storage is not implemented"
-    );
-    Ok(())
+pub fn read_shape<D: Copy + Into<i64>>(dims: &[D]) -> Result<Vec<usize>> {
+    let dim = |&dim: &D| {
+        dim.into()
+            .try_into()
+            .map_err(|_| error!("an array cannot have a dimension of {}", dim.into()))
+    };
+    dims.iter().map(dim).collect()
 }
 
 fn create<D: Copy + Into<i64>>(
@@ -28,13 +30,7 @@ fn create<D: Copy + Into<i64>>(
     id: c_int,
     dtype: c_int,
 ) -> Result<NdArray> {
-    let dim = |&dim: &D| {
-        dim.into()
-            .try_into()
-            .map_err(|_| error!("an array cannot have a dimension of {}", dim.into()))
-    };
-    let shape = dims.iter().map(dim).collect::<Result<Vec<usize>>>()?;
-    Array::allocate(&shape, DType(dtype), device(kind, id)).map(NdArray::from)
+    Array::allocate(&read_shape(dims)?, DType(dtype), device(kind, id)).map(NdArray::from)
 }
 
 #[unsafe(no_mangle)]
@@ -135,7 +131,7 @@ extern "C" fn MXNDArrayGetDType(array: Handle<NdArray>, out: Out<c_int>) -> c_in
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayGetStorageType(array: Handle<NdArray>, out: Out<c_int>) -> c_int {
-    status(|| out.set(array.get()?.get().map_or(UNDEFINED, |_| DENSE)))
+    status(|| out.set(storage_code(array.get()?)))
 }
 
 #[unsafe(no_mangle)]
@@ -153,7 +149,16 @@ extern "C" fn MXNDArrayGetContext(
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayGetData(array: Handle<NdArray>, out: Out<*mut u8>) -> c_int {
-    status(|| out.set(array.get()?.get().map_or(std::ptr::null_mut(), |array| array.data())))
+    status(|| {
+        let values = |array: Array| {
+            Ok::<_, remx_abi::Error>(if array.is_sparse() {
+                array.unchecked_parts()?[0].data()
+            } else {
+                array.data()
+            })
+        };
+        out.set(array.get()?.get().map_or(Ok(std::ptr::null_mut()), values)?)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -198,7 +203,7 @@ extern "C" fn MXNDArrayReshape64(
 }
 
 fn with_size(array: &NdArray, size: usize) -> Result<Array> {
-    let array = array.array()?;
+    let array = array.array()?.dense()?;
     ensure!(
         size == array.size(),
         "the buffer has {size} elements, but the array has {}",
@@ -224,18 +229,6 @@ extern "C" fn MXNDArraySyncCopyFromCPU(
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArraySyncCopyToCPU(array: Handle<NdArray>, data: Out<u8>, size: usize) -> c_int {
     status(|| with_size(array.get()?, size)?.read(|bytes| data.copy_from(bytes))?)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn MXNDArraySyncCopyFromNDArray(
-    to: Handle<NdArray>,
-    from: Handle<NdArray>,
-    part: c_int,
-) -> c_int {
-    with_plugins(|| {
-        ensure!(part == -1, "a dense array has no auxiliary array {part}");
-        eager::copy(&from.get()?.array()?, &to.get()?.array()?)
-    })
 }
 
 #[unsafe(no_mangle)]

@@ -8,6 +8,7 @@ use remx_runtime::handle::NdArray;
 
 use crate::ffi::{Handle, List, Out, Slot, Text, pairs, slot, status};
 use crate::library::with_plugins;
+use crate::ndarray::storage_code;
 
 /// `OpHandle` and `AtomicSymbolCreator`: the address of a slot of the registry.
 #[repr(transparent)]
@@ -121,12 +122,13 @@ pub fn with_outputs(
     let given = outputs.given()?;
     let given = if given.is_null() { Vec::new() } else { given.values(*count.given()?)? };
     let made = invoke(&given)?;
-    let (total, slot) = (given.len() + made.len(), slot!());
+    let codes: Vec<_> = given.iter().copied().chain(&made).map(storage_code).collect();
+    let slot = slot!();
     if given.is_empty() {
-        count.set_count(total)?;
+        count.set_count(made.len())?;
         outputs.set_list(slot.handles(made).cast())?;
     }
-    storage_types.map_or(Ok(()), |out| out.set(slot.list(vec![crate::ndarray::DENSE; total])))
+    storage_types.map_or(Ok(()), |out| out.set(slot.list(codes)))
 }
 
 #[unsafe(no_mangle)]

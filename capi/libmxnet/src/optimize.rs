@@ -46,9 +46,9 @@ extern "C" fn MXOptimizeForBackend(
     dtype_count: u32,
     dtype_names: List<Text>,
     dtypes: List<c_int>,
-    storage_count: u32,
+    _storage_count: u32,
     _storage_names: List<Text>,
-    storage_types: List<c_int>,
+    _storage_types: List<c_int>,
     skip_inference: bool,
     new_argument_count: Out<c_int>,
     new_arguments: Out<*const *mut c_void>,
@@ -58,7 +58,6 @@ extern "C" fn MXOptimizeForBackend(
     new_state_names: Out<*const *const c_char>,
 ) -> c_int {
     status(|| {
-        crate::ndarray::check_dense(storage_types.get(storage_count)?)?;
         let symbol = symbol.symbol()?;
         let options = PassOptions {
             options: pairs(option_count, &keys, &values)?,

@@ -3,23 +3,27 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use remx_abi::{Device, Result, ensure};
+use remx_abi::{Device, Mode, Result, Spec, ensure};
 
-use crate::autograd::{self, Tracked};
+use crate::array::Array;
+use crate::autograd::{self, Origin, Tracked};
 use crate::cache::{Cache, Key};
+use crate::caller::Caller;
 use crate::eager::Invocation;
-use crate::graph::Program;
+use crate::graph::{Interpreter, Monitor, Program};
 use crate::handle::{Boxed, NdArray};
-use crate::mode;
 use crate::symbol::{Listing, Symbol};
 
 /// It keeps the programs of between this many cases and twice as many.
 const PROGRAMS: usize = 32;
 
 pub struct CachedOp {
-    symbol: Listing,
+    symbol: Arc<Listing>,
     is_auxiliary: Vec<bool>,
+    reads_data: bool,
     programs: Mutex<Cache<Arc<Program>>>,
+    interpreters: Mutex<Cache<Arc<Interpreter>>>,
+    monitor: Mutex<Option<Monitor>>,
 }
 
 impl Boxed for CachedOp {
@@ -31,28 +35,65 @@ impl CachedOp {
         let symbol = symbol.listing().instantiate()?;
         let is_auxiliary =
             symbol.variables().iter().map(|variable| variable.is_auxiliary).collect();
-        Ok(Self { symbol, is_auxiliary, programs: Cache::new(PROGRAMS).into() })
+        Ok(Self {
+            reads_data: symbol.reads_data(),
+            symbol: symbol.into(),
+            is_auxiliary,
+            programs: Cache::new(PROGRAMS).into(),
+            interpreters: Cache::new(PROGRAMS).into(),
+            monitor: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn listing(&self) -> &Listing {
+        &self.symbol
+    }
+
+    /// From now on it runs without a plan.
+    pub fn set_monitor(&self, monitor: Monitor) {
+        *self.monitor.lock() = Some(monitor);
     }
 
     /// `inputs` are in the order of the symbol's variables. It writes to `outputs`, or if there
     /// are none returns new arrays.
     pub fn invoke(&self, inputs: &[&NdArray], outputs: &[&NdArray]) -> Result<Vec<NdArray>> {
-        let (needed, visible) = (self.is_auxiliary.len(), self.symbol.heads.len());
-        ensure!(
-            inputs.len() == needed,
-            "the cached operator takes {needed} inputs, but got {}",
-            inputs.len()
-        );
+        let visible = self.symbol.heads.len();
         ensure!(
             [0, visible].contains(&outputs.len()),
             "the cached operator has {visible} outputs, but got {}",
             outputs.len()
         );
         let call = Invocation::new(inputs, outputs)?;
-        let program = self.program(&call.inputs)?;
-        for (index, (destination, spec)) in
-            call.destinations.iter().zip(&program.outputs).enumerate()
-        {
+        let caller = call.caller(call.device().unwrap_or(Device::CPU));
+        let results = self.call(&call.inputs, &call.destinations, caller)?;
+        Ok(call.finish(results))
+    }
+
+    pub(crate) fn call(
+        &self,
+        inputs: &[Tracked],
+        destinations: &[Option<Array>],
+        caller: Caller,
+    ) -> Result<Vec<Tracked>> {
+        let (needed, visible) = (self.is_auxiliary.len(), self.symbol.heads.len());
+        ensure!(
+            inputs.len() == needed,
+            "the cached operator takes {needed} inputs, but got {}",
+            inputs.len()
+        );
+        let monitor = self.monitor.lock().clone();
+        if self.reads_data || monitor.is_some() {
+            let make = |specs: Vec<Spec>| Interpreter::new(&self.symbol, &specs, caller.mode);
+            let interpreter = cached(&self.interpreters, inputs, &[], caller.mode, make)?;
+            let results = interpreter.run(inputs, caller, monitor.as_ref())?;
+            return caller.deliver(inputs, std::iter::empty(), results, destinations);
+        }
+        let wants =
+            |(input, is_auxiliary): (&Tracked, &bool)| input.needs_gradient() && !is_auxiliary;
+        let wanted: Vec<bool> = inputs.iter().zip(&self.is_auxiliary).map(wants).collect();
+        let make = |specs| Program::compile(&self.symbol, specs, &wanted, caller.mode);
+        let program = cached(&self.programs, inputs, &wanted, caller.mode, make)?;
+        for (index, (destination, spec)) in destinations.iter().zip(&program.outputs).enumerate() {
             if let Some(array) = destination {
                 ensure!(
                     array.has_spec(spec),
@@ -61,38 +102,39 @@ impl CachedOp {
                 );
             }
         }
-        let arrays = call.inputs.iter().map(|input| input.array.clone()).collect();
-        let made = program.forward.run(
-            arrays,
-            &call.destinations,
-            visible,
-            call.device().unwrap_or(Device::CPU),
-        )?;
-        let mut results = match call.recording {
-            true => autograd::record(program.gradient.clone(), &call.inputs, made, visible, false),
+        let arrays = inputs.iter().map(|input| input.array.clone()).collect();
+        let made = program.forward.run(arrays, destinations, visible, caller.device)?;
+        let mut results = match caller.recording {
+            true => autograd::record(
+                Origin::Cached(self.symbol.clone()),
+                program.gradient.clone(),
+                inputs,
+                made,
+                visible,
+            ),
             false => made.into_iter().map(Tracked::from).collect(),
         };
         results.truncate(visible);
-        Ok(call.finish(results))
+        Ok(results)
     }
+}
 
-    fn program(&self, inputs: &[Tracked]) -> Result<Arc<Program>> {
-        let wants =
-            |(input, is_auxiliary): (&Tracked, &bool)| input.needs_gradient() && !is_auxiliary;
-        let wanted: Vec<bool> = inputs.iter().zip(&self.is_auxiliary).map(wants).collect();
-        let mode = mode::current();
-        let mut key = Key::new(mode);
-        for (input, &wanted) in inputs.iter().zip(&wanted) {
-            key.tensor(input.array.shape(), input.array.dtype());
-            key.number(wanted.into());
-        }
-        if let Some(known) = self.programs.lock().get(&key) {
-            return Ok(known);
-        }
-        let specs = inputs.iter().map(|input| input.array.spec()).collect();
-        let program = Arc::new(Program::compile(&self.symbol, specs, &wanted, mode)?);
-        let evicted = self.programs.lock().insert(&key, program.clone());
-        drop(evicted);
-        Ok(program)
+/// What was made for this case before, or else what `make` gives.
+fn cached<T>(
+    cache: &Mutex<Cache<Arc<T>>>,
+    inputs: &[Tracked],
+    wanted: &[bool],
+    mode: Mode,
+    make: impl FnOnce(Vec<Spec>) -> Result<T>,
+) -> Result<Arc<T>> {
+    let mut key = Key::new(mode);
+    inputs.iter().for_each(|input| key.tensor(input.array.shape(), input.array.dtype()));
+    wanted.iter().for_each(|&wanted| key.number(wanted.into()));
+    if let Some(known) = cache.lock().get(&key) {
+        return Ok(known);
     }
+    let made = Arc::new(make(inputs.iter().map(|input| input.array.spec()).collect())?);
+    let evicted = cache.lock().insert(&key, made.clone());
+    drop(evicted);
+    Ok(made)
 }

@@ -3,16 +3,17 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use remx_abi::{Attr, Device, DeviceKind, Mode, Result, Spec, Tuple, ensure, error, role};
+use remx_abi::{Attr, DType, Device, DeviceKind, Mode, Result, Spec, Tuple, ensure, error, role};
 use remx_registry::Slot;
 use smallvec::SmallVec;
 
 use crate::array::Array;
-use crate::autograd::{self, Tracked};
+use crate::autograd::Tracked;
 use crate::cache::{Cache, Key};
+use crate::caller::Caller;
 use crate::handle::NdArray;
 use crate::op::{Config, Prepared, by_role};
-use crate::{engine, mode};
+use crate::{engine, mode, sparse};
 
 /// Finds an operator that a user may call.
 pub fn operator(name: &str) -> Result<&'static Slot> {
@@ -30,7 +31,7 @@ pub fn invoke(
     let call =
         Invocation::new(inputs, outputs).map_err(|error| error.within(slot.operator().name))?;
     let op = prepare(slot, attrs, mode::current(), &call.inputs, &call.destinations)?;
-    let (visible, all) = (op.config.visible, op.outputs.len());
+    let (visible, all) = (op.config.visible, op.config.outputs().len());
     let count = outputs.len();
     ensure!(
         [0, visible, all].contains(&count),
@@ -41,18 +42,7 @@ pub fn invoke(
         .device()
         .map_or_else(|| device_attr(attrs), Ok)
         .map_err(|error| op.config.blame(error))?;
-    let mut results = match call.recording {
-        true => autograd::apply(&op, &call.inputs, &call.destinations, device)?,
-        false => {
-            let unused: SmallVec<[bool; 8]> =
-                (0..all).map(|index| index >= visible.max(count)).collect();
-            let arrays = call.inputs.iter().map(|input| &input.array);
-            run(&op, arrays, &call.destinations, &unused, device)?
-                .into_iter()
-                .map(Tracked::from)
-                .collect()
-        }
-    };
+    let mut results = call.caller(device).call(&op, &call.inputs, &call.destinations)?;
     results.truncate(visible.max(count));
     Ok(call.finish(results))
 }
@@ -90,6 +80,10 @@ impl<'a> Invocation<'a> {
         let mut arrays =
             self.inputs.iter().map(|input| &input.array).chain(self.destinations.iter().flatten());
         arrays.next().map(Array::result_device)
+    }
+
+    pub fn caller(&self, device: Device) -> Caller {
+        Caller { mode: mode::current(), device, recording: self.recording }
     }
 
     /// Hands the results to the given outputs, or returns them if there are none.
@@ -132,17 +126,29 @@ pub(crate) fn prepare(
     inputs: &[impl AsRef<Array>],
     given: &[Option<Array>],
 ) -> Result<Arc<Prepared>> {
+    let given =
+        given.iter().map(|array| array.as_ref().map(|array| (array.shape(), array.dtype())));
+    prepare_for(slot, attrs, mode, inputs, given)
+}
+
+/// `given` has the shapes and types of the first outputs, where the caller knows them.
+pub(crate) fn prepare_for<'a>(
+    slot: &'static Slot,
+    attrs: &[(&str, &str)],
+    mode: Mode,
+    inputs: &'a [impl AsRef<Array>],
+    given: impl Iterator<Item = Option<(&'a [usize], DType)>> + Clone,
+) -> Result<Arc<Prepared>> {
     thread_local!(static CACHE: RefCell<Cache<Arc<Prepared>>> = RefCell::new(Cache::new(1024)));
     let mut key = Key::new(mode);
     [std::ptr::from_ref(slot).addr(), attrs.len(), inputs.len()]
         .into_iter()
         .for_each(|number| key.number(number));
     attrs.iter().flat_map(|&(name, value)| [name, value]).for_each(|text| key.text(text));
-    for array in
-        inputs.iter().map(|input| Some(input.as_ref())).chain(given.iter().map(Option::as_ref))
-    {
-        match array {
-            Some(array) => key.tensor(array.shape(), array.dtype()),
+    inputs.iter().map(AsRef::as_ref).for_each(|input| key.tensor(input.shape(), input.dtype()));
+    for output in given.clone() {
+        match output {
+            Some((shape, dtype)) => key.tensor(shape, dtype),
             None => key.number(usize::MAX),
         }
     }
@@ -150,7 +156,8 @@ pub(crate) fn prepare(
         return Ok(known);
     }
     let config = Config::from_user(slot, attrs.iter().copied(), Some(inputs.len()))?;
-    let given: Vec<_> = given.iter().map(|array| array.as_ref().map(Array::spec)).collect();
+    let given: Vec<_> =
+        given.map(|output| output.map(|(shape, dtype)| Spec::new(shape, dtype))).collect();
     let op = Prepared::new(
         config,
         mode,
@@ -172,16 +179,35 @@ pub(crate) fn run<'a>(
     device: Device,
 ) -> Result<Vec<Array>> {
     let _span = crate::profiler::span(op);
+    let inputs: SmallVec<[&Array; 4]> = inputs.collect();
+    let mut operands = inputs.iter().copied().chain(destinations.iter().flatten());
+    match op.makes_sparse || operands.any(Array::is_sparse) {
+        true => sparse::run(op, &inputs, destinations, unused, device),
+        false => run_dense(op, &inputs, destinations, unused, device),
+    }
+}
+
+pub(crate) fn run_dense(
+    op: &Prepared,
+    inputs: &[&Array],
+    destinations: &[Option<Array>],
+    unused: &[bool],
+    device: Device,
+) -> Result<Vec<Array>> {
     if let Some(body) = op.expansion() {
-        return body.plan().run(inputs.cloned().collect(), destinations, op.outputs.len(), device);
+        return body.plan().run(
+            inputs.iter().copied().cloned().collect(),
+            destinations,
+            op.outputs.len(),
+            device,
+        );
     }
     let output = |(index, spec)| match destinations.get(index) {
         Some(Some(destination)) => Ok(Array::clone(destination)),
         _ => Array::for_spec(spec, device).map_err(|error| op.config.blame(error)),
     };
     let outputs = op.outputs.iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
-    let inputs: SmallVec<[&Array; 4]> = inputs.collect();
-    engine::execute(op, &inputs, &outputs.iter().collect::<SmallVec<[_; 4]>>(), unused)?;
+    engine::execute(op, inputs, &outputs.iter().collect::<SmallVec<[_; 4]>>(), unused)?;
     Ok(outputs)
 }
 

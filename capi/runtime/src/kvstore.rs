@@ -1,6 +1,8 @@
 //! A key-value store that a plugin provides.
 
-use remx_abi::{KvStoreRef, Object, Outcome, RSlice, Result, StoreEntry, Updater};
+use remx_abi::{
+    ArrayHandle, Attr, KvStoreRef, Object, Outcome, RSlice, Result, StoreEntry, Updater,
+};
 
 use crate::handle::Boxed;
 
@@ -52,6 +54,20 @@ impl KvStore {
         // SAFETY: the state belongs to the table, and the caller vouches for the handles.
         let call = || unsafe { function(&self.state, RSlice::from(entries)) };
         self.blame(crate::mode::unrecorded(crate::mode::is_training(), call))
+    }
+
+    /// # Safety
+    /// All handles must be valid.
+    pub unsafe fn pull_rows(&self, entries: &[StoreEntry], rows: &[ArrayHandle]) -> Result<()> {
+        // SAFETY: the state belongs to the table, and the caller vouches for the handles.
+        let call = || unsafe { self.table.pull_rows()(&self.state, entries.into(), rows.into()) };
+        self.blame(crate::mode::unrecorded(crate::mode::is_training(), call))
+    }
+
+    pub fn set_compression(&self, attrs: &[(&str, &str)]) -> Result<()> {
+        let attrs: Vec<Attr> = attrs.iter().map(|&(key, value)| Attr::new(key, value)).collect();
+        // SAFETY: the state belongs to the table.
+        self.blame(unsafe { self.table.set_compression()(&self.state, attrs[..].into()) })
     }
 
     pub fn set_updater(&self, updater: Updater) -> Result<()> {

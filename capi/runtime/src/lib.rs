@@ -4,6 +4,7 @@ pub mod array;
 pub mod autograd;
 mod cache;
 pub mod cached_op;
+mod caller;
 pub mod eager;
 pub mod engine;
 pub mod executor;
@@ -18,5 +19,8 @@ pub mod mode;
 mod op;
 pub mod predictor;
 pub mod profiler;
+mod sparse;
 pub mod symbol;
 pub mod views;
+
+pub use graph::{Monitor, Sight};

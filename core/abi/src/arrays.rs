@@ -3,7 +3,7 @@ use std::ffi::c_void;
 use abi_stable::StableAbi;
 
 use crate::table::named_table;
-use crate::{Attr, Device, Outcome, RSlice, RSliceMut, RStr, RVec, Spec};
+use crate::{Attr, Device, Outcome, RSlice, RSliceMut, RStr, RVec, Spec, StorageKind};
 
 /// The C API's `NDArrayHandle`. An owned one is released by a plugin or freed by a frontend.
 #[repr(transparent)]
@@ -20,8 +20,8 @@ pub struct ArraysTable {
     pub allocate: extern "C" fn(spec: &Spec, device: Device) -> Outcome<ArrayHandle>,
     /// A handle that holds no array.
     pub none: extern "C" fn() -> ArrayHandle,
-    /// Another handle to the same memory, without autograd history.
-    pub alias: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<ArrayHandle>,
+    /// Another handle to the same memory, with or without its autograd history.
+    pub alias: unsafe extern "C" fn(array: ArrayHandle, with_history: bool) -> Outcome<ArrayHandle>,
     pub release: unsafe extern "C" fn(array: ArrayHandle),
     pub spec: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<Spec>,
     pub device: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<Device>,
@@ -29,14 +29,30 @@ pub struct ArraysTable {
     pub data: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<*mut u8>,
     /// Copies all of its bytes out, or returns its deferred error.
     pub read: unsafe extern "C" fn(array: ArrayHandle, bytes: RSliceMut<'_, u8>) -> Outcome<()>,
-    /// Runs an operator without recording it. Writes to `outputs`, or if that is empty returns
-    /// new arrays.
+    /// A sparse array that stores nothing.
+    pub allocate_sparse:
+        extern "C" fn(spec: &Spec, storage: StorageKind, device: Device) -> Outcome<ArrayHandle>,
+    pub storage: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<StorageKind>,
+    /// The parts of a sparse array, or an error if its indices are not in order and in range.
+    pub parts: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<RVec<ArrayHandle>>,
+    /// Replaces the parts of a sparse array. It takes the parts' handles.
+    pub set_parts:
+        unsafe extern "C" fn(array: ArrayHandle, parts: RVec<ArrayHandle>) -> Outcome<()>,
+    /// The memory of a dense array from element `skipped` on, in another shape.
+    pub view: unsafe extern "C" fn(
+        array: ArrayHandle,
+        skipped: usize,
+        shape: RSlice<'_, usize>,
+    ) -> Outcome<ArrayHandle>,
+    /// Runs an operator. Writes to `outputs`, or if that is empty returns new arrays. With
+    /// `may_record`, autograd sees the call as one of the user's.
     #[sabi(last_prefix_field)]
     pub invoke: unsafe extern "C" fn(
         operator: RStr<'_>,
         attrs: RSlice<'_, Attr>,
         inputs: RSlice<'_, ArrayHandle>,
         outputs: RSlice<'_, ArrayHandle>,
+        may_record: bool,
     ) -> Outcome<RVec<ArrayHandle>>,
 }
 named_table!(ArraysRef, "arrays");

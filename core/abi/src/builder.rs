@@ -2,7 +2,7 @@ use std::ffi::c_void;
 
 use abi_stable::StableAbi;
 
-use crate::{Attr, Mode, Outcome, RSlice, RStr, RVec, Spec};
+use crate::{ArrayHandle, Attr, Mode, Outcome, RSlice, RStr, RVec, Spec};
 
 /// A tensor in the graph that is being built.
 #[repr(transparent)]
@@ -25,6 +25,10 @@ pub struct BuilderTable {
         inputs: RSlice<'_, ValueId>,
         outputs: RSlice<'_, Spec>,
     ) -> Outcome<RVec<ValueId>>,
+    /// An owned handle to a value. Only for [`Traits::READS_DATA`](crate::Traits::READS_DATA).
+    pub read: unsafe extern "C" fn(graph: *mut c_void, value: ValueId) -> Outcome<ArrayHandle>,
+    /// Makes a lent array a value. As `read`, only for an operator that reads data.
+    pub constant: unsafe extern "C" fn(graph: *mut c_void, array: ArrayHandle) -> Outcome<ValueId>,
     #[sabi(last_prefix_field)]
     pub spec: unsafe extern "C" fn(graph: *mut c_void, value: ValueId) -> Outcome<Spec>,
 }

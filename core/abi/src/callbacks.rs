@@ -36,7 +36,8 @@ pub struct CallbacksTable {
     pub custom_op: extern "C" fn(op_type: RStr<'_>) -> ROption<CustomOp>,
     /// True once the frontend has begun to exit. Its delete callbacks may be gone by then.
     pub is_shutting_down: extern "C" fn() -> bool,
-    /// An owned handle to an operand of a reentrant operator. Outputs are counted after inputs.
+    /// An owned handle to an operand of a reentrant operator, or of a call with sparse operands.
+    /// Outputs are counted after inputs.
     pub operand: unsafe extern "C" fn(frame: Frame, index: usize) -> Outcome<ArrayHandle>,
     /// Keeps `state` alive as long as an output, which is how it reaches the backward pass.
     /// Its value starts with a word that is unique to the plugin which made it.

@@ -1,7 +1,7 @@
 use abi_stable::StableAbi;
 
 use crate::table::named_table;
-use crate::{ArrayHandle, Item, Object, Outcome, RSlice, RStr};
+use crate::{ArrayHandle, Attr, Item, Object, Outcome, RSlice, RStr};
 
 /// MXNet keys are integers or strings.
 #[repr(C)]
@@ -42,6 +42,13 @@ pub struct KvStoreTable {
     pub init: unsafe extern "C" fn(&Object, entries: RSlice<'_, StoreEntry<'_>>) -> Outcome<()>,
     pub push: unsafe extern "C" fn(&Object, entries: RSlice<'_, StoreEntry<'_>>) -> Outcome<()>,
     pub pull: unsafe extern "C" fn(&Object, entries: RSlice<'_, StoreEntry<'_>>) -> Outcome<()>,
+    /// As `pull` into row-sparse arrays, with an array of the wanted rows for each entry.
+    pub pull_rows: unsafe extern "C" fn(
+        &Object,
+        entries: RSlice<'_, StoreEntry<'_>>,
+        rows: RSlice<'_, ArrayHandle>,
+    ) -> Outcome<()>,
+    pub set_compression: unsafe extern "C" fn(&Object, attrs: RSlice<'_, Attr>) -> Outcome<()>,
     pub set_updater: unsafe extern "C" fn(&Object, updater: Updater) -> Outcome<()>,
     /// This worker's rank, and the number of workers.
     pub group: unsafe extern "C" fn(&Object) -> Outcome<[u32; 2]>,

@@ -4,7 +4,7 @@ use crate::flags::flags;
 use crate::table::named_table;
 use crate::{
     ComposeCall, DType, Expression, GradientCall, Item, KernelCall, Object, Outcome, ROption,
-    RSlice, RSliceMut, RString, RVec, ValueId,
+    RSlice, RSliceMut, RString, RVec, StorageKind, ValueId,
 };
 
 /// A parameter as the frontend wrote it.
@@ -40,6 +40,8 @@ pub struct Schema {
     pub arguments: RVec<Argument>,
     /// The parameter that the host sets to the number of inputs, or empty.
     pub count_parameter: RString,
+    /// How many of the symbols that it is composed with are its [`SUBGRAPHS`](crate::SUBGRAPHS).
+    pub graph_inputs: u32,
     /// One of [`role`], or empty.
     pub role: RString,
     /// Only compositions and gradients may call it. The frontends do not see it.
@@ -60,6 +62,8 @@ pub mod role {
     pub const RESHAPE: &str = "reshape";
     /// No parameter. The input's elements in the shape that the host gives for the output.
     pub const REINTERPRET: &str = "reinterpret";
+    /// `stype`. It must have a sparse kernel for every pair of storage kinds.
+    pub const CAST_STORAGE: &str = "cast storage";
 }
 
 flags! {
@@ -110,6 +114,11 @@ flags! {
         /// Its instance has a life of its own, so the host configures one for each eager call, and
         /// for each node of each executor and cached operator.
         STATEFUL = 7,
+/// A composition whose calls, or output shapes, depend on elements. The host runs each
+/// call as it is made, and its gradient is that of the calls.
+READS_DATA = 8,
+/// Its storage rule may give sparse outputs for dense inputs.
+MAKES_SPARSE = 9,
     }
 }
 
@@ -160,6 +169,13 @@ pub struct OperatorTable {
     /// Emits the gradient, and returns a value for each input; [`ValueId::NONE`] is zero.
     pub gradient:
         unsafe extern "C" fn(state: &Object, call: &GradientCall<'_>) -> Outcome<RVec<ValueId>>,
+    /// A [`StorageRule`](crate::StorageRule). A composition that takes the operands gets the
+    /// storage that its body gives.
+    pub infer_storage: unsafe extern "C" fn(
+        state: &Object,
+        inputs: RSlice<'_, StorageKind>,
+        outputs: RSliceMut<'_, StorageKind>,
+    ) -> Outcome<bool>,
     /// The plain CPU kernel. It fills every output.
     #[sabi(last_prefix_field)]
     pub run: unsafe extern "C" fn(state: &Object, call: &KernelCall<'_>) -> Outcome<()>,

@@ -29,6 +29,15 @@ pub struct SubgraphsTable {
         inputs: RSliceMut<'_, DType>,
         outputs: RSliceMut<'_, DType>,
     ) -> Outcome<()>,
+    /// Adds the symbol and its backward pass to a graph that is being built. Returns the gradient
+    /// of each input, where [`ValueId::NONE`] is zero or not wanted.
+    pub gradient: unsafe extern "C" fn(
+        state: &Object,
+        builder: Builder,
+        inputs: RSlice<'_, ValueId>,
+        output_gradients: RSlice<'_, ValueId>,
+        wanted: RSlice<'_, bool>,
+    ) -> Outcome<RVec<ValueId>>,
     /// Adds the symbol's nodes to a graph that is being built.
     #[sabi(last_prefix_field)]
     pub call: unsafe extern "C" fn(

@@ -181,6 +181,8 @@ flags! {
         WRITABLE = 0,
         /// Nothing reads this output, so the kernel need not fill it. Its memory is valid.
         UNUSED = 1,
+/// It is sparse, so `data` only identifies it, and points to no elements.
+SPARSE = 2,
     }
 }
 

@@ -38,7 +38,8 @@ pub fn derive_choice(input: TokenStream) -> TokenStream {
 ///
 /// The other keys are the methods of `Definition`: `name = "..."`, `aliases = [...]`,
 /// `inputs = [...]`, `outputs = [...]`, `mutates = [...]`, `count = "..."`, `role = ...`,
-/// `internal`, `random` and `same_bytes`. `zero_gradient` makes every input's gradient zero.
+/// `graphs = ...`, `internal`, `random`, `reads_data` and `same_bytes`. `zero_gradient` makes every
+/// input's gradient zero.
 #[proc_macro_attribute]
 pub fn operator(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let options = parse_macro_input!(arguments as options::Options);

@@ -30,8 +30,10 @@ impl Parse for Options {
                 "dispatch" => options.dispatch = Some(value?),
                 "zero_gradient" => options.zero_gradient = true,
                 "shapes" | "types" | "gradient" => options.methods.push((key, value?)),
-                "internal" | "random" | "same_bytes" => options.definition.push(quote!(.#key())),
-                "aliases" | "outputs" | "mutates" | "count" | "role" => {
+                "internal" | "random" | "reads_data" | "same_bytes" => {
+                    options.definition.push(quote!(.#key()))
+                }
+                "aliases" | "outputs" | "mutates" | "count" | "graphs" | "role" => {
                     let value = value?;
                     options.definition.push(quote!(.#key(#value)));
                 }

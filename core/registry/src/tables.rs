@@ -82,7 +82,9 @@ pub fn kernels(operator: &str) -> Vec<Kernel> {
 
 /// The best offer of a kind other than operators and kernels.
 pub fn find(kind: &str, name: &str) -> Option<Offer> {
-    offers(kind).into_iter().find(|offer| offer.name == name)
+    let tables = TABLES.load();
+    let others: &BTreeMap<(&str, &str), Offer> = &tables.others;
+    others.get(&(kind, name)).copied()
 }
 
 /// The best offer of each name, sorted by name.

@@ -8,11 +8,11 @@ use crate::Number;
 
 use crate::host::HostTable;
 
-static ARRAYS: HostTable<ArraysRef> = HostTable::new();
+pub(crate) static ARRAYS: HostTable<ArraysRef> = HostTable::new();
 
 /// An owned handle to an array.
 #[derive(Debug)]
-pub struct Array(ArrayHandle);
+pub struct Array(pub(crate) ArrayHandle);
 
 // SAFETY: the host orders all access to an array, from any thread.
 unsafe impl Send for Array {}
@@ -70,7 +70,13 @@ impl Array {
     /// The handle must be valid.
     pub(crate) unsafe fn alias_of(handle: ArrayHandle) -> Result<Self> {
         // SAFETY: the caller's promise.
-        unsafe { ARRAYS.get()?.alias()(handle) }.into_result().map(Self)
+        unsafe { ARRAYS.get()?.alias()(handle, false) }.into_result().map(Self)
+    }
+
+    /// As [`Array::alias_of`], at the same place on autograd's tape.
+    pub(crate) unsafe fn tracked_alias_of(handle: ArrayHandle) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { ARRAYS.get()?.alias()(handle, true) }.into_result().map(Self)
     }
 
     pub(crate) fn into_handle(self) -> ArrayHandle {
@@ -86,6 +92,12 @@ impl Array {
     pub fn alias(&self) -> Result<Self> {
         // SAFETY: `self` owns a valid handle.
         unsafe { Self::alias_of(self.0) }
+    }
+
+    /// Its memory from element `skipped` on, in another shape.
+    pub fn view(&self, skipped: usize, shape: &[usize]) -> Result<Self> {
+        // SAFETY: `self` owns a valid handle.
+        unsafe { ARRAYS.get()?.view()(self.0, skipped, shape.into()) }.into_result().map(Self)
     }
 
     pub fn spec(&self) -> Result<Spec> {
@@ -115,12 +127,31 @@ pub fn invoke(
     inputs: &[&Array],
     outputs: &[&Array],
 ) -> Result<Vec<Array>> {
+    call(operator, attrs, [inputs, outputs], false)
+}
+
+/// As [`invoke`], but autograd sees it as a call of the user's. For packed functions.
+pub fn invoke_recorded(
+    operator: &str,
+    attrs: &[(&str, &str)],
+    inputs: &[&Array],
+    outputs: &[&Array],
+) -> Result<Vec<Array>> {
+    call(operator, attrs, [inputs, outputs], true)
+}
+
+fn call(
+    operator: &str,
+    attrs: &[(&str, &str)],
+    operands: [&[&Array]; 2],
+    may_record: bool,
+) -> Result<Vec<Array>> {
     let attrs: Vec<Attr> = attrs.iter().map(|&(key, value)| Attr::new(key, value)).collect();
-    let [inputs, outputs] =
-        [inputs, outputs].map(|arrays| arrays.iter().map(|a| a.0).collect::<Vec<_>>());
+    let [inputs, outputs] = operands.map(|arrays| arrays.iter().map(|a| a.0).collect::<Vec<_>>());
     let invoke = ARRAYS.get()?.invoke();
     // SAFETY: each handle belongs to a borrowed `Array`.
-    let made =
-        unsafe { invoke(operator.into(), attrs[..].into(), inputs[..].into(), outputs[..].into()) };
+    let made = unsafe {
+        invoke(operator.into(), attrs[..].into(), inputs[..].into(), outputs[..].into(), may_record)
+    };
     Ok(made.into_result()?.into_iter().map(Array).collect())
 }

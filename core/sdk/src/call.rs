@@ -120,6 +120,16 @@ impl<'a> Call<'a> {
         self.tensor(port).dtype
     }
 
+    /// Such an operand has no slice or view. See [`crate::sparse`].
+    pub fn is_sparse(&self, port: Port) -> bool {
+        self.tensor(port).flags.has(TensorFlags::SPARSE)
+    }
+
+    /// Whether two operands are one array, as they can be for a kernel that works in place.
+    pub fn is_same(&self, one: Port, other: Port) -> bool {
+        self.tensor(one).data == self.tensor(other).data && self.shape(one) == self.shape(other)
+    }
+
     /// Whether anything will read this output.
     pub fn wants(&self, output: usize) -> bool {
         !self.tensor(Port::Out(output)).flags.has(TensorFlags::UNUSED)
@@ -216,6 +226,7 @@ impl<'a> Call<'a> {
     /// Tensors overlap only in place, where their addresses are equal.
     fn check_loan(&self, port: Port, access: Access) {
         let tensor = self.tensor(port);
+        assert!(!self.is_sparse(port), "{port:?} is sparse, so take it as an array");
         let writable = tensor.flags.has(TensorFlags::WRITABLE);
         assert!(writable || access == Access::Shared, "{port:?} is not marked as mutated");
         let conflicts = |loan: &Loan| {
@@ -230,7 +241,10 @@ impl<'a> Call<'a> {
     pub(crate) fn complete(mut self) {
         for index in 0..self.output_count() {
             let port = Port::Out(index);
-            if self.wants(index) && !self.loans.get_mut().iter().any(|loan| loan.port == port) {
+            if self.wants(index)
+                && !self.is_sparse(port)
+                && !self.loans.get_mut().iter().any(|loan| loan.port == port)
+            {
                 let tensor = self.tensor(port);
                 // SAFETY: the output has that many bytes, and no view is left.
                 unsafe { tensor.data.write_bytes(0, self.size(port) * tensor.dtype.size()) };

@@ -34,8 +34,8 @@ fn this_plugin() -> usize {
 }
 
 impl Call<'_> {
-    /// An operand as a whole array. The operator must be [`reentrant`](crate::Signature::reentrant).
-    /// Taking an output this way counts as filling it.
+    /// An operand as a whole array, if the operator is [`reentrant`](crate::Signature::reentrant) or
+    /// the call has a sparse operand. Taking an output this way counts as filling it.
     pub fn array(&self, port: Port) -> Result<Array> {
         self.raw(port);
         let index = match port {

@@ -16,6 +16,9 @@ pub struct Definition {
     outputs: Vec<&'static str>,
     mutates: Vec<&'static str>,
     pub(crate) count: &'static str,
+    graphs: u32,
+    listed_types: Vec<(&'static str, &'static str)>,
+    reads_data: bool,
     role: &'static str,
     internal: bool,
     random: bool,
@@ -33,6 +36,9 @@ impl Definition {
             outputs: vec!["output"],
             mutates: Vec::new(),
             count: "",
+            graphs: 0,
+            listed_types: Vec::new(),
+            reads_data: false,
             role: "",
             internal: false,
             random: false,
@@ -70,6 +76,23 @@ impl Definition {
         Self { count, ..self }
     }
 
+    /// The first so many inputs are whole symbols. They reach the operator in the attribute
+    /// [`SUBGRAPHS`](crate::subgraph::SUBGRAPHS) once the node is composed, and are no ports.
+    pub fn graphs(self, graphs: u32) -> Self {
+        Self { graphs, ..self }
+    }
+
+    /// The type that the frontends are told for an input, such as `NDArray` or `Symbol[]`.
+    pub fn listed_as(mut self, input: &'static str, type_info: &'static str) -> Self {
+        self.listed_types.push((input, type_info));
+        self
+    }
+
+    /// See [`Signature::reads_data`].
+    pub fn reads_data(self) -> Self {
+        Self { reads_data: true, ..self }
+    }
+
     /// One of [`crate::role`].
     pub fn role(self, role: &'static str) -> Self {
         Self { role, ..self }
@@ -101,7 +124,12 @@ impl Definition {
     pub(crate) fn schema(&self, params: Vec<ParamInfo>) -> Schema {
         let inputs = self.declared_inputs().map(|(name, doc, variadic)| Argument {
             name: name.into(),
-            type_info: if variadic { "NDArray-or-Symbol[]" } else { "NDArray-or-Symbol" }.into(),
+            type_info: match self.listed_types.iter().find(|(input, _)| *input == name) {
+                Some(&(_, listed)) => listed,
+                None if variadic => "NDArray-or-Symbol[]",
+                None => "NDArray-or-Symbol",
+            }
+            .into(),
             doc: doc.into(),
         });
         Schema {
@@ -109,6 +137,7 @@ impl Definition {
             doc: self.doc.into(),
             arguments: inputs.chain(params.into_iter().map(ParamInfo::into_argument)).collect(),
             count_parameter: self.count.into(),
+            graph_inputs: self.graphs,
             role: self.role.into(),
             internal: self.internal,
         }
@@ -117,7 +146,9 @@ impl Definition {
     pub(crate) fn signature(&self, attrs: &mut Attrs) -> Result<Signature> {
         let mut signature = Signature::default();
         if self.count.is_empty() {
-            signature.set_inputs(self.declared_inputs().map(|(name, ..)| name));
+            signature.set_inputs(
+                self.declared_inputs().skip(self.graphs as usize).map(|(name, ..)| name),
+            );
         } else {
             let count: usize = attrs.parse(self.count, None)?;
             ensure!(
@@ -125,12 +156,17 @@ impl Definition {
                 "{} is {count}, but the limit is {MAX_INPUTS}",
                 self.count
             );
-            signature.set_inputs((0..count).map(|index| format!("arg{index}")));
+            signature.set_inputs(
+                (0..count.saturating_sub(self.graphs as usize)).map(|index| format!("arg{index}")),
+            );
         }
         signature.set_outputs(self.outputs.iter().copied());
         self.mutates.iter().for_each(|name| signature.mutate(name));
         if self.random {
             signature.random();
+        }
+        if self.reads_data {
+            signature.reads_data();
         }
         if self.same_bytes {
             signature.same_bytes();

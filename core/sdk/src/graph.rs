@@ -5,9 +5,10 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use remx_abi::{Attr, Builder, DType, Error, Mode, Result, Spec, ValueId, error};
 
-use crate::Expr;
+use crate::arrays::Array;
 use crate::expr::{Formula, broadcast_shape};
 use crate::params::ToAttr;
+use crate::{Expr, Number};
 
 /// The graph that a recipe on this thread is adding to.
 struct Scope {
@@ -134,6 +135,32 @@ impl Value {
     /// A tensor filled with one number.
     pub fn full(shape: &[usize], dtype: DType, value: f64) -> Self {
         apply(&[], Spec::new(shape, dtype), |_| value.into())
+    }
+
+    /// A tensor with these elements, in an operator that [reads data](crate::Signature::reads_data).
+    pub fn from_slice<T: Number>(shape: &[usize], values: &[T]) -> Self {
+        with_builder(|_| Array::from_slice(shape, values))
+            .map_or(Self::ZERO, |array| Self::from_array(&array))
+    }
+
+    /// As [`Value::from_slice`], without a copy.
+    pub fn from_array(array: &Array) -> Self {
+        // SAFETY: a scope's builder is valid while the scope is open, and so is the handle.
+        let constant =
+            |builder: Builder| unsafe { builder.table.constant()(builder.graph, array.0) }.into();
+        with_builder(constant).map_or(Self::ZERO, Self)
+    }
+
+    /// Its elements, converted, in an operator that [reads data](crate::Signature::reads_data).
+    pub fn to_vec<T: Number>(self) -> Result<Vec<T>> {
+        self.array()?.to_vec()
+    }
+
+    /// As [`Value::to_vec`], without a copy.
+    pub fn array(self) -> Result<Array> {
+        // SAFETY: a scope's builder is valid while the scope is open.
+        let read = |builder: Builder| unsafe { builder.table.read()(builder.graph, self.0) }.into();
+        with_builder(read).map(Array).ok_or_else(|| error!("an earlier call has failed"))
     }
 
     pub fn spec(self) -> Spec {

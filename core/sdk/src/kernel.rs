@@ -32,6 +32,11 @@ impl Request<'_> {
         Attrs::new(&self.0.attrs).parse_all()
     }
 
+    /// The operator's attributes, unparsed.
+    pub fn attrs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.attrs.iter().map(|attr| (attr.key.as_str(), attr.value.as_str()))
+    }
+
     pub fn inputs(&self) -> &[Spec] {
         &self.0.inputs
     }

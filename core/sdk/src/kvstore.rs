@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use remx_abi::{Result, StoreKey};
+use remx_abi::{Result, StoreKey, bail};
 
 use crate::arrays::Array;
+use crate::params::Attrs;
 
 /// What a value is stored under.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -51,6 +52,17 @@ pub trait KvStore: Sized + Send + Sync + 'static {
     fn pull(&self, entries: Vec<(Key, Array)>) -> Result<()>;
     /// Called by `set_optimizer`.
     fn set_updater(&self, updater: Updater) -> Result<()>;
+
+    /// Writes some rows of the stored values into row-sparse arrays. `rows` has the indices for
+    /// each entry, in any order and with repeats.
+    fn pull_rows(&self, _entries: Vec<(Key, Array)>, _rows: Vec<Array>) -> Result<()> {
+        bail!("row_sparse_pull is not implemented")
+    }
+
+    /// Called by `set_gradient_compression`.
+    fn set_compression(&self, _attrs: &mut Attrs) -> Result<()> {
+        bail!("gradient compression is not implemented")
+    }
 
     /// This worker's rank, and the number of workers.
     fn group(&self) -> Result<[u32; 2]> {

@@ -71,6 +71,7 @@ pub mod params;
 pub mod pass;
 mod random;
 mod signature;
+pub mod sparse;
 pub mod subgraph;
 pub mod testing;
 
@@ -85,7 +86,7 @@ pub use offers::Offers;
 pub use operator::Operator;
 pub use params::Params;
 pub use random::{Random, Stream};
-pub use remx_abi::{DType, Device, DeviceKind, Error, ErrorKind, Result, Spec, Tuple};
+pub use remx_abi::{DType, Device, DeviceKind, Error, ErrorKind, Result, Spec, StorageKind, Tuple};
 pub use remx_abi::{bail, ensure, error, priority, role};
 pub use sdk_macros::{Choice, Params, operator};
 pub use signature::Signature;

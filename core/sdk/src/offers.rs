@@ -6,11 +6,12 @@ use crate::boundary::{self, iterator::OfferedIterator, operator::Make, operator:
 use crate::function::Function;
 use crate::gemm::GemmService;
 use crate::iterator::DataSource;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Request};
 use crate::kvstore::KvStore;
 use crate::loader::Loader;
 use crate::params::{Attrs, ParamInfo, describe};
 use crate::pass::GraphPass;
+use crate::sparse::SparseKernel;
 use crate::{Definition, Error, Operator, Params, Result};
 
 /// Makes this library a remx plugin. Call it once, in the crate's root.
@@ -103,6 +104,18 @@ impl Offers {
         let (table, item) = (boundary::kernel::table::<K>(), Item::new(&()));
         let priority = self.priority + priority::KERNEL_BONUS;
         self.list.push(Offer { name: operator.into(), priority, table, item });
+    }
+
+    /// A kernel for sparse operands of an operator of this plugin's priority or less. `make` takes
+    /// a case, or declines it.
+    pub fn sparse_kernel<K: SparseKernel>(
+        &mut self,
+        operator: &'static str,
+        make: impl Fn(&Request) -> Result<Option<K>> + Sync + 'static,
+    ) {
+        let make: boundary::sparse::Make =
+            Box::new(move |request| Ok(make(request)?.map(|kernel| Box::new(kernel) as _)));
+        self.add(operator, boundary::sparse::table(), leak(make));
     }
 
     /// The matrix product of [`gemm`](crate::gemm::gemm), for all plugins.

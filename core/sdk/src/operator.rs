@@ -1,4 +1,4 @@
-use remx_abi::{Result, bail};
+use remx_abi::{Result, StorageKind, bail};
 
 use crate::{Backward, Call, Expr, Forward, Port, Shapes, Signature, Types, Value};
 
@@ -29,6 +29,23 @@ pub trait Operator: Send + Sync + 'static {
     /// As [`shapes`](Self::shapes). By default all inputs and outputs have one type.
     fn types(&self, types: &mut Types) -> Result<()> {
         types.all_same()
+    }
+
+    /// Decides the outputs' storage when an operand is sparse, and returns whether the body takes
+    /// such operands; see [`crate::sparse`]. If not, the host converts them for it.
+    ///
+    /// An output starts as what the caller would like, or unknown, and one left unknown is dense.
+    fn storage(&self, inputs: &[StorageKind], outputs: &mut [StorageKind]) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// As [`storage`](Self::storage), for the operands of [`backward`](Self::backward).
+    fn backward_storage(
+        &self,
+        inputs: &[StorageKind],
+        outputs: &mut [StorageKind],
+    ) -> Result<bool> {
+        Ok(false)
     }
 
     /// One element of each output, then the new value of each mutated input.

@@ -73,6 +73,18 @@ impl Signature {
         self.traits = self.traits.with(Traits::RANDOM, true);
     }
 
+    /// Says that the calls of a composition, or its output shapes, depend on elements. Each call
+    /// then runs as it is made, so that [`Value::to_vec`](crate::Value::to_vec) can read its result.
+    /// The shape rule states only what is known beforehand, and graphs with it run unplanned.
+    pub fn reads_data(&mut self) {
+        self.traits = self.traits.with(Traits::READS_DATA, true);
+    }
+
+    /// Says that [`Operator::storage`](crate::Operator::storage) must be asked about dense inputs too.
+    pub fn makes_sparse(&mut self) {
+        self.traits = self.traits.with(Traits::MAKES_SPARSE, true);
+    }
+
     /// Gives each eager call, and each node of each bound graph, an instance of its own. Its kernel
     /// can hand a value to its backward kernel with [`Call::save_state`](crate::Call::save_state).
     pub fn stateful(&mut self) {

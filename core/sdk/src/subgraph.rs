@@ -1,7 +1,9 @@
 //! A whole symbol as the inside of an operator.
 
 pub use remx_abi::SUBGRAPHS;
-use remx_abi::{Instance, Result, SubgraphsRef, ValueId};
+use remx_abi::{
+    DType, Instance, PartialShape, Port, PortFlags, Result, SubgraphsRef, Traits, ValueId,
+};
 
 use crate::graph::with_builder;
 use crate::host::HostTable;
@@ -26,6 +28,82 @@ impl Subgraph {
     pub fn signature(&self, signature: &mut Signature) {
         signature.inputs = self.instance.inputs.to_vec();
         signature.outputs = self.instance.outputs.to_vec();
+        if self.reads_data() {
+            signature.reads_data();
+        }
+    }
+
+    /// Each input's name, and whether the symbol changes it.
+    pub fn inputs(&self) -> impl ExactSizeIterator<Item = (&str, bool)> {
+        let is_mutated = |port: &Port| port.flags.has(PortFlags::MUTATED);
+        self.instance.inputs.iter().map(move |port| (port.name.as_str(), is_mutated(port)))
+    }
+
+    pub fn output_count(&self) -> usize {
+        self.instance.outputs.len()
+    }
+
+    /// If so, an operator that calls it must [read data](Signature::reads_data) too.
+    pub fn reads_data(&self) -> bool {
+        self.instance.traits.has(Traits::READS_DATA)
+    }
+
+    /// As [`Subgraph::shapes`], on the symbol's own ports. None is an unknown rank.
+    pub fn infer_shapes(
+        &self,
+        node: &Shapes,
+        inputs: &mut [Option<Vec<i64>>],
+        outputs: &mut [Option<Vec<i64>>],
+    ) -> Result<()> {
+        let lend = |shapes: &[Option<Vec<i64>>]| -> Vec<PartialShape> {
+            shapes.iter().map(|dims| dims.clone().map(Into::into).into()).collect()
+        };
+        let (mut own_inputs, mut own_outputs) = (lend(inputs), lend(outputs));
+        let (infer, state) = (self.table.infer_shapes(), &self.instance.state);
+        // SAFETY: the state belongs to the table.
+        unsafe {
+            infer(state, node.mode, (&mut own_inputs[..]).into(), (&mut own_outputs[..]).into())
+        }
+        .into_result()?;
+        for (dims, found) in
+            inputs.iter_mut().chain(outputs).zip(own_inputs.into_iter().chain(own_outputs))
+        {
+            *dims = found.into_option().map(Into::into);
+        }
+        Ok(())
+    }
+
+    /// As [`Subgraph::types`], on the symbol's own ports, with [`DType::UNKNOWN`].
+    pub fn infer_types(
+        &self,
+        node: &Types,
+        inputs: &mut [DType],
+        outputs: &mut [DType],
+    ) -> Result<()> {
+        // SAFETY: the state belongs to the table.
+        unsafe {
+            self.table.infer_types()(&self.instance.state, node.mode, inputs.into(), outputs.into())
+        }
+        .into()
+    }
+
+    /// Applies the symbol and its backward pass, and returns the gradient of each input. One that
+    /// is not `wanted`, or is zero, is [`Value::ZERO`].
+    pub fn gradient(
+        &self,
+        inputs: &[Value],
+        output_grads: &[Value],
+        wanted: &[bool],
+    ) -> Vec<Value> {
+        let [inputs, heads] = [inputs, output_grads]
+            .map(|values| values.iter().map(|value| value.0).collect::<Vec<_>>());
+        let (gradient, state) = (self.table.gradient(), &self.instance.state);
+        // SAFETY: the state belongs to the table, and the builder is that of an open scope.
+        let emit = |builder| {
+            unsafe { gradient(state, builder, inputs[..].into(), heads[..].into(), wanted.into()) }
+                .into()
+        };
+        with_builder(emit).into_iter().flatten().map(Value).collect()
     }
 
     pub fn shapes(&self, shapes: &mut Shapes) -> Result<()> {

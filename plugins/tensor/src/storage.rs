@@ -9,6 +9,16 @@ pub enum Storage {
     RowSparse,
 }
 
+impl From<Storage> for remx_sdk::StorageKind {
+    fn from(storage: Storage) -> Self {
+        match storage {
+            Storage::Csr => Self::CSR,
+            Storage::Default => Self::DENSE,
+            Storage::RowSparse => Self::ROW_SPARSE,
+        }
+    }
+}
+
 impl Storage {
     pub fn require_dense(self, parameter: &str) -> Result<()> {
         let is_dense = self == Self::Default;

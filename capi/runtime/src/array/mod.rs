@@ -1,10 +1,11 @@
-//! Dense arrays and their views.
+//! Arrays and their views.
 
 pub mod foreign;
 mod memory;
+mod sparse;
 mod storage;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use memory::release_idle_memory;
 use remx_abi::{DType, Device, DeviceKind, Result, Spec, Tuple, bail, ensure, error};
@@ -105,8 +106,9 @@ impl Array {
         self.shape.iter().product()
     }
 
+    /// The size of its own memory, of which a sparse array has none.
     pub fn bytes(&self) -> usize {
-        self.size() * self.dtype.size()
+        if self.is_sparse() { 0 } else { self.size() * self.dtype.size() }
     }
 
     /// The first element. Whoever uses it must order that with the engine's work.
@@ -134,8 +136,9 @@ impl Array {
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.storage_id() == other.storage_id()
-            && self.offset.max(other.offset)
-                < (self.offset + self.bytes()).min(other.offset + other.bytes())
+            && (self.is_sparse()
+                || self.offset.max(other.offset)
+                    < (self.offset + self.bytes()).min(other.offset + other.bytes()))
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {
@@ -144,6 +147,10 @@ impl Array {
 
     /// A view that starts `skipped` elements in.
     pub(crate) fn view(&self, skipped: usize, shape: &[usize]) -> Result<Self> {
+        if self.is_sparse() {
+            let is_whole = skipped == 0 && shape == self.shape();
+            return if is_whole { Ok(self.clone()) } else { self.clone().dense() };
+        }
         let start = skipped.saturating_mul(self.dtype.size());
         let fits = start.saturating_add(checked_bytes(shape, self.dtype)?) <= self.bytes();
         fits.then(|| Self {
@@ -174,9 +181,27 @@ impl Array {
 
     /// A copy in memory of its own. A deferred error comes along.
     pub(crate) fn duplicate(&self) -> Result<Self> {
-        let copy = Self::allocate(&self.shape, self.dtype, self.device())?;
-        engine::copy(self, &copy);
+        let copy = Self::with_storage(&self.spec(), self.storage_kind(), self.device())?;
+        match self.is_sparse() {
+            true => self.copy_parts(&copy)?,
+            false => engine::copy(self, &copy),
+        }
         Ok(copy)
+    }
+
+    /// What tells it from other arrays, for as long as that is kept.
+    pub(crate) fn identity(&self) -> Identity {
+        Identity(Arc::downgrade(&self.storage), self.offset, self.size())
+    }
+}
+
+/// It keeps the storage's address from being used again, but not its memory.
+#[derive(Clone)]
+pub(crate) struct Identity(Weak<Storage>, usize, usize);
+
+impl Identity {
+    pub fn key(&self) -> [usize; 3] {
+        [self.0.as_ptr().addr(), self.1, self.2]
     }
 }
 

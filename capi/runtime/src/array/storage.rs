@@ -4,6 +4,7 @@ use parking_lot::{Mutex, RwLock};
 use remx_abi::{Device, Object};
 
 use super::memory::Memory;
+use super::sparse::Sparse;
 use crate::engine::Failure;
 
 /// The memory of an array and of its views.
@@ -17,11 +18,13 @@ pub(crate) struct Storage {
     pub failure: Mutex<Option<Arc<Failure>>>,
     /// State that a kernel hands to its backward pass.
     pub attachment: Mutex<Option<Arc<Object>>>,
+    /// Where a sparse array has its elements. Its memory is then empty.
+    pub sparse: Option<Box<Sparse>>,
 }
 
 impl Storage {
     pub fn new(memory: Memory, bytes: usize, device: Device) -> Self {
         let (access, failure, attachment) = Default::default();
-        Self { memory, bytes, device, access, failure, attachment }
+        Self { memory, bytes, device, access, failure, attachment, sparse: None }
     }
 }

@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use remx_abi::{Result, Spec, Tuple, ensure, error, role};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::record::{apply_role, link, replay};
-use super::tape::Rule;
+use super::record::{link, replay};
+use super::tape::{Constant, Origin, Rule};
 use super::{Entry, Operation, Request, TapeNode, Tracked};
 use crate::array::Array;
+use crate::caller::Caller;
 use crate::graph::Source;
 use crate::handle::NdArray;
 use crate::{eager, mode};
@@ -67,10 +68,22 @@ pub fn gradients(
         if total.array.is_unique() && total.array.device() == variable.device() {
             return Ok(total.clone().into());
         }
-        let copy = Array::for_spec(&variable.spec(), variable.device())?;
-        pass.apply(role::COPY, std::slice::from_ref(total), copy).map(NdArray::from)
+        let copy =
+            Array::with_storage(&variable.spec(), total.array.storage_kind(), variable.device())?;
+        pass.apply(role::COPY, std::slice::from_ref(total), Some(copy)).map(NdArray::from)
     };
     variables.iter().zip(&numbers).map(result).collect()
+}
+
+/// The gradient of each of some variables, or none for zero. The tape stays as it is.
+pub(crate) fn gradients_or_zero(
+    heads: &[Head],
+    variables: &[&Entry],
+) -> Result<Vec<Option<Array>>> {
+    let numbers: Vec<u64> = variables.iter().map(|entry| entry.node.number).collect();
+    let mut pass = Pass::start(heads, true, false, Some(&numbers))?;
+    pass.run()?;
+    Ok(numbers.into_iter().map(|number| Some(pass.totals.remove(&(number, 0))?.array)).collect())
 }
 
 /// A gradient that a user gave for an output, in that output's shape and type.
@@ -162,18 +175,10 @@ impl Pass {
     }
 
     /// Runs the operator of a role, recorded if the pass is.
-    fn apply(&self, role: &str, inputs: &[Tracked], output: Array) -> Result<Tracked> {
-        if self.create_graph {
-            let device = output.device();
-            return apply_role(role, mode::current(), inputs, Some(output), device);
-        }
-        eager::run_role(
-            role,
-            &[],
-            &inputs.iter().map(|input| &input.array).collect::<Vec<_>>(),
-            &output,
-        )?;
-        Ok(output.into())
+    fn apply(&self, role: &str, inputs: &[Tracked], output: Option<Array>) -> Result<Tracked> {
+        let device = inputs[0].array.result_device();
+        Caller { mode: mode::current(), device, recording: self.create_graph }
+            .call_role(role, inputs, output)
     }
 
     fn add(&mut self, to: &Entry, mut part: Tracked) -> Result<()> {
@@ -182,10 +187,9 @@ impl Pass {
         }
         let key = (to.node.number, to.index);
         if let Some(total) = self.totals.remove(&key) {
-            let output = match total.array.is_unique() && !self.create_graph {
-                true => total.array.clone(),
-                false => Array::for_spec(&total.array.spec(), total.array.device())?,
-            };
+            let is_spare =
+                total.array.is_unique() && !total.array.is_sparse() && !self.create_graph;
+            let output = is_spare.then(|| total.array.clone());
             part = self.apply(role::SUM, &[total, part], output)?;
         }
         self.totals.insert(key, part);
@@ -206,7 +210,14 @@ impl Pass {
     }
 
     fn step(&mut self, node: &Arc<TapeNode>, operation: Operation) -> Result<()> {
-        let Operation { inputs, outputs, device, rule } = operation;
+        let Operation { inputs, constants, origin, outputs, device, rule } = operation;
+        if !self.retain {
+            // A state that is carried from step to step would otherwise keep all of its history.
+            constants
+                .into_iter()
+                .filter_map(Constant::into_entry)
+                .for_each(|entry| drop(entry.node.release()));
+        }
         let mut heads: Vec<_> =
             (0..outputs.len()).map(|index| self.totals.remove(&(node.number, index))).collect();
         let Some(rule) = rule.filter(|_| heads.iter().any(Option::is_some)) else { return Ok(()) };
@@ -215,10 +226,8 @@ impl Pass {
                 .take()
                 .map_or_else(|| Array::zeros(&outputs[index], device).map(Tracked::from), Ok)
         };
-        let (gradient, saved, has_higher_orders) = match rule {
-            Rule::Recipe { gradient, saved, has_higher_orders } => {
-                (gradient?, saved, has_higher_orders)
-            }
+        let (gradient, saved) = match rule {
+            Rule::Recipe { gradient, saved } => (gradient?, saved),
             Rule::Callback(callback) => {
                 ensure!(
                     !self.create_graph,
@@ -247,7 +256,7 @@ impl Pass {
 
         let parts: Vec<Tracked> = if self.create_graph {
             ensure!(
-                has_higher_orders,
+                !matches!(origin, Origin::Cached(_)),
                 "higher-order gradients of a hybridized block are not implemented"
             );
             // The gradient of a linear operator reads no input, yet has a derivative: zero.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use remx_abi::{Device, Result, Spec, ensure};
 
-use super::tape::Rule;
+use super::tape::{Origin, Rule};
 use super::{Operation, Tracked};
 use crate::array::Array;
 use crate::engine::Failure;
@@ -58,7 +58,7 @@ pub fn record_function(
     let callback = Callback { function, inputs: specs, is_training: mode::is_training() };
     let rule =
         tracked.iter().any(Tracked::needs_gradient).then(|| Rule::Callback(Arc::new(callback)));
-    let results = Operation::new(rule, &tracked, &arrays).record(arrays);
+    let results = Operation::new(Origin::Function, rule, &tracked, &arrays).record(arrays);
     outputs.iter().zip(results).for_each(|(output, result)| output.receive(result));
     Ok(())
 }

@@ -2,14 +2,16 @@
 
 mod backward;
 mod function;
+mod history;
 mod record;
 mod tape;
 
-pub(crate) use backward::fit_head;
 pub use backward::{Head, backward, gradients};
+pub(crate) use backward::{fit_head, gradients_or_zero};
 pub use function::{Function, record_function};
-pub(crate) use record::{apply, record, record_view};
-pub(crate) use tape::{Entry, Operation, TapeNode};
+pub use history::symbol_of;
+pub(crate) use record::{apply, link, record, record_view};
+pub(crate) use tape::{Entry, Operation, Origin, TapeNode};
 pub use tape::{
     Request, Tracked, gradient_of, is_gradient_fresh, mark_variable, set_gradient_fresh,
 };

@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use remx_abi::{Device, Mode, Result, role};
 
-use super::tape::Rule;
+use super::tape::{Origin, Rule};
 use super::{Entry, Operation, Tracked};
 use crate::array::Array;
+use crate::caller::Caller;
 use crate::eager;
 use crate::graph::{Gradient, Graph, Source};
 use crate::op::{Prepared, by_role};
 
 /// Records a call that has run. `outputs` are the visible ones and then any others that it made.
 pub(crate) fn record(
+    origin: Origin,
     gradient: Option<Result<Arc<Gradient>>>,
     inputs: &[Tracked],
     outputs: Vec<Array>,
     visible: usize,
-    has_higher_orders: bool,
 ) -> Vec<Tracked> {
     let save = |&source| match source {
         Source::Input(index) => Some(inputs[index].array.clone()),
@@ -25,13 +26,13 @@ pub(crate) fn record(
         Source::Head(_) => None,
     };
     let saved = sources(&gradient).iter().map(save).collect();
-    let rule = gradient.map(|gradient| Rule::Recipe { gradient, saved, has_higher_orders });
-    Operation::new(rule, inputs, &outputs[..visible]).record(outputs)
+    let rule = gradient.map(|gradient| Rule::Recipe { gradient, saved });
+    Operation::new(origin, rule, inputs, &outputs[..visible]).record(outputs)
 }
 
 /// Makes `result` depend on `others` with a gradient of zero, where a recipe has not read them. A
 /// backward pass then reaches their variables, and clears those gradients.
-pub(super) fn link(result: Tracked, others: &[Entry], mode: Mode) -> Result<Tracked> {
+pub(crate) fn link(result: Tracked, others: &[Entry], mode: Mode) -> Result<Tracked> {
     if others.is_empty() {
         return Ok(result);
     }
@@ -41,7 +42,7 @@ pub(super) fn link(result: Tracked, others: &[Entry], mode: Mode) -> Result<Trac
     let linked =
         others.iter().map(|entry| Tracked { array: array.clone(), entry: Some(entry.clone()) });
     let inputs: Vec<Tracked> = std::iter::once(result).chain(linked).collect();
-    Ok(record(Some(identity.gradient(&[true])), &inputs, vec![array], 1, true).remove(0))
+    Ok(record(Origin::Link, Some(identity.gradient(&[true])), &inputs, vec![array], 1).remove(0))
 }
 
 fn sources(gradient: &Option<Result<Arc<Gradient>>>) -> &[Source] {
@@ -60,7 +61,8 @@ fn gradient_for(op: &Prepared, inputs: &[Tracked]) -> Option<Result<Arc<Gradient
 
 /// Records `view` as the result of `op`, which does not run.
 pub(crate) fn record_view(op: &Prepared, source: &[Tracked], view: Array) -> Tracked {
-    record(gradient_for(op, source), source, vec![view], 1, true).remove(0)
+    record(Origin::Operator(op.config.clone()), gradient_for(op, source), source, vec![view], 1)
+        .remove(0)
 }
 
 /// Runs and records `op`, and returns all of its outputs.
@@ -78,27 +80,14 @@ pub(crate) fn apply(
         };
         let results = replay(&body.graph, inputs.iter().map(keep).collect::<Result<_>>()?, device)?;
         let is_read = body.graph.read_values();
-        let unread = inputs
-            .iter()
-            .zip(is_read)
-            .filter(|(input, is_read)| input.needs_gradient() && !is_read);
-        let unread: Vec<Entry> = unread.filter_map(|(input, _)| input.entry.clone()).collect();
-        let results = results
-            .into_iter()
-            .map(|result| link(result, &unread, op.mode))
-            .collect::<Result<Vec<_>>>()?;
-        let deliver = |(index, result): (usize, &Tracked)| {
-            let destination = destinations.get(index).cloned().flatten();
-            let is_shared = inputs
-                .iter()
-                .chain(&results[..index])
-                .any(|other| other.array.overlaps(&result.array));
-            if destination.is_none() && !is_shared {
-                return Ok(result.clone());
-            }
-            apply_role(role::COPY, op.mode, std::slice::from_ref(result), destination, device)
-        };
-        return results.iter().enumerate().map(deliver).collect();
+        let unread =
+            inputs.iter().zip(is_read).filter(|(_, is_read)| !is_read).map(|(input, _)| input);
+        return Caller { mode: op.mode, device, recording: true }.deliver(
+            inputs,
+            unread,
+            results,
+            destinations,
+        );
     }
     let gradient = gradient_for(op, inputs);
     let is_saved = |source| sources(&gradient).contains(&source);
@@ -116,24 +105,12 @@ pub(crate) fn apply(
         .collect();
     let outputs =
         eager::run(op, inputs.iter().map(|input| &input.array), destinations, &unused, device)?;
-    Ok(record(gradient, &kept, outputs, op.config.visible, true))
+    Ok(record(Origin::Operator(op.config.clone()), gradient, &kept, outputs, op.config.visible))
 }
 
 /// The same place on the tape, in memory of its own.
 fn detached_copy(input: &Tracked) -> Result<Tracked> {
     Ok(Tracked { array: input.array.duplicate()?, entry: input.entry.clone() })
-}
-
-pub(super) fn apply_role(
-    role: &str,
-    mode: Mode,
-    inputs: &[Tracked],
-    destination: Option<Array>,
-    device: Device,
-) -> Result<Tracked> {
-    let destination = [destination];
-    let op = eager::prepare(by_role(role)?, &[], mode, inputs, &destination)?;
-    Ok(apply(&op, inputs, &destination, device)?.remove(0))
 }
 
 /// Runs and records each node of a graph.
@@ -146,20 +123,9 @@ pub(super) fn replay(graph: &Graph, inputs: Vec<Tracked>, device: Device) -> Res
             .collect()
     };
     for node in &graph.nodes {
-        // A recipe may read hidden outputs, so each gets a destination.
-        let hidden = node.op.config.visible < node.outputs.len();
-        let destinations = node
-            .op
-            .outputs
-            .iter()
-            .filter(|_| hidden)
-            .map(|spec| Array::for_spec(spec, device).map(Some));
-        let results = apply(
-            &node.op,
-            &read(&values, &node.inputs),
-            &destinations.collect::<Result<Vec<_>>>()?,
-            device,
-        )?;
+        // A recipe may read hidden outputs.
+        let places = vec![None; node.outputs.len()];
+        let results = apply(&node.op, &read(&values, &node.inputs), &places, device)?;
         node.outputs.iter().zip(results).for_each(|(&value, result)| values[value] = Some(result));
     }
     Ok(read(&values, &graph.outputs))

@@ -7,10 +7,12 @@ use parking_lot::Mutex;
 use remx_abi::{Device, Result, Spec, bail, ensure, role};
 
 use super::function::Callback;
-use crate::array::Array;
+use crate::array::{Array, Identity};
 use crate::graph::Gradient;
 use crate::handle::NdArray;
-use crate::{eager, engine};
+use crate::op::Config;
+use crate::symbol::Listing;
+use crate::{eager, sparse};
 
 /// What to do with a gradient.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,12 +44,12 @@ impl Request {
     /// Stores a gradient, where none means zero.
     pub(crate) fn store(self, gradient: Option<&Array>, buffer: &Array) -> Result<()> {
         match (self, gradient) {
-            (Self::Write, None) => buffer.write(|bytes| bytes.fill(0)),
+            (Self::Write, None) => buffer.clear()?,
             (_, Some(gradient)) if gradient.dtype() != buffer.dtype() => {
                 self.store(Some(&super::fit_head(gradient.clone(), &buffer.spec())?), buffer)?;
             }
             (Self::Write, Some(gradient)) if !gradient.is_same(buffer) => {
-                engine::copy(gradient, buffer)
+                sparse::assign(gradient, buffer)?
             }
             (Self::Add, Some(gradient)) => {
                 eager::run_role(role::SUM, &[], &[buffer, gradient], buffer)?
@@ -78,6 +80,12 @@ impl AsRef<Array> for Tracked {
 }
 
 impl Tracked {
+    pub(crate) fn variable(array: Array, gradient: Array, request: Request) -> Self {
+        let kind = Kind::Variable(Variable { gradient, request, is_fresh: false.into() });
+        let entry = Entry { node: TapeNode::new(request != Request::Null, kind), index: 0 };
+        Self { array, entry: Some(entry) }
+    }
+
     pub(crate) fn needs_gradient(&self) -> bool {
         self.entry.as_ref().is_some_and(|entry| entry.node.needs_gradient)
     }
@@ -116,11 +124,32 @@ pub(crate) struct Variable {
 pub(crate) struct Operation {
     /// Those that need a gradient.
     pub inputs: Vec<Option<Entry>>,
+    /// The other inputs, in their order.
+    pub constants: Vec<Constant>,
+    pub origin: Origin,
     /// The visible ones.
     pub outputs: Vec<Spec>,
     pub device: Device,
     /// None if no input needs a gradient.
     pub rule: Option<Rule>,
+}
+
+/// An input that needs no gradient.
+#[derive(Clone)]
+pub(crate) enum Constant {
+    Recorded(Entry),
+    Unrecorded(Identity),
+}
+
+/// What was called.
+#[derive(Clone)]
+pub(crate) enum Origin {
+    Operator(Arc<Config>),
+    /// A cached operator. The values that it saves have no history.
+    Cached(Arc<Listing>),
+    Function,
+    /// Nothing: its output is its first input.
+    Link,
 }
 
 /// How an operation's gradient is computed.
@@ -131,15 +160,34 @@ pub(crate) enum Rule {
         gradient: Result<Arc<Gradient>>,
         /// For each of the gradient's sources that comes from the forward pass.
         saved: Vec<Option<Array>>,
-        /// False for a cached operator, whose saved values have no history.
-        has_higher_orders: bool,
     },
     Callback(Arc<Callback>),
 }
 
+impl Constant {
+    pub fn into_entry(self) -> Option<Entry> {
+        match self {
+            Self::Recorded(entry) => Some(entry),
+            Self::Unrecorded(_) => None,
+        }
+    }
+}
+
 impl Operation {
-    pub fn new(rule: Option<Rule>, inputs: &[Tracked], visible: &[Array]) -> Self {
+    pub fn new(origin: Origin, rule: Option<Rule>, inputs: &[Tracked], visible: &[Array]) -> Self {
+        let constant = |input: &Tracked| {
+            input
+                .entry
+                .clone()
+                .map_or_else(|| Constant::Unrecorded(input.array.identity()), Constant::Recorded)
+        };
         Self {
+            origin,
+            constants: inputs
+                .iter()
+                .filter(|input| !input.needs_gradient())
+                .map(constant)
+                .collect(),
             inputs: inputs
                 .iter()
                 .map(|input| input.entry.clone().filter(|_| input.needs_gradient()))
@@ -160,6 +208,12 @@ impl Operation {
             .enumerate()
             .map(|(index, array)| Tracked { array, entry: entry(index) })
             .collect()
+    }
+
+    /// The nodes that its inputs come from.
+    fn into_sources(self) -> impl Iterator<Item = Arc<TapeNode>> {
+        let constants = self.constants.into_iter().filter_map(Constant::into_entry);
+        self.inputs.into_iter().flatten().chain(constants).map(|entry| entry.node)
     }
 
     pub fn saved(&self) -> impl Iterator<Item = &Array> {
@@ -208,9 +262,8 @@ impl Drop for TapeNode {
     fn drop(&mut self) {
         let mut pending: Vec<Arc<Operation>> = self.release().into_iter().collect();
         while let Some(operation) = pending.pop() {
-            let inputs =
-                Arc::into_inner(operation).into_iter().flat_map(|operation| operation.inputs);
-            let orphans = inputs.flatten().filter_map(|entry| Arc::into_inner(entry.node));
+            let sources = Arc::into_inner(operation).into_iter().flat_map(Operation::into_sources);
+            let orphans = sources.filter_map(Arc::into_inner);
             pending.extend(orphans.filter_map(|node| node.release()));
         }
     }
@@ -224,9 +277,7 @@ pub fn mark_variable(variable: &NdArray, gradient: &NdArray, request: Request) -
         request == Request::Null || spec == gradient_spec,
         "a variable of {spec} cannot have a gradient of {gradient_spec}"
     );
-    let kind = Kind::Variable(Variable { gradient, request, is_fresh: false.into() });
-    let entry = Entry { node: TapeNode::new(request != Request::Null, kind), index: 0 };
-    variable.receive(Tracked { array, entry: Some(entry) });
+    variable.receive(Tracked::variable(array, gradient, request));
     Ok(())
 }
 

@@ -11,13 +11,14 @@ use smallvec::SmallVec;
 use super::locks::Claims;
 use super::{Failure, mark_written, random};
 use crate::array::Array;
-use crate::op::Prepared;
+use crate::op::{Handler, Prepared};
 
 /// What a [`Frame`] points to.
 pub(crate) struct Operands<'a> {
     pub inputs: &'a [&'a Array],
     pub outputs: &'a [&'a Array],
-    pub is_reentrant: bool,
+    /// Whether the kernel may have them as whole arrays.
+    pub lends_arrays: bool,
     /// Attachments that the kernel has been shown, kept alive until it returns.
     pub lent: RefCell<Vec<Arc<Object>>>,
 }
@@ -30,16 +31,39 @@ pub(crate) fn execute(
     outputs: &[&Array],
     unused: &[bool],
 ) -> Result<()> {
-    let read = inputs.iter().enumerate().map(|(index, &input)| (input, op.config.mutates(index)));
-    let claims = Claims::new(read.chain(outputs.iter().map(|&output| (output, true))));
+    let claims = claim(op, inputs, outputs);
     if claims.may_overlap && needs_separating(op, inputs, outputs)? {
         return execute_separated(op, inputs, outputs, unused, &claims);
     }
     let held = claims.hold();
     // A callback may use any array, its own operands above all, so it only waits for them.
     let _held = (!op.config.has(Traits::REENTRANT)).then_some(held);
-    run(op, inputs, outputs, unused);
+    run(op, Handler::Dense, inputs, outputs, unused);
     Ok(())
+}
+
+/// Runs a kernel that has taken sparse operands. It may call operators on them while it holds them.
+pub(crate) fn execute_sparse(
+    op: &Prepared,
+    handler: Handler,
+    inputs: &[&Array],
+    outputs: &[&Array],
+    unused: &[bool],
+) {
+    let claims = claim(op, inputs, outputs);
+    let held = claims.hold();
+    let run = || run(op, handler, inputs, outputs, unused);
+    if op.config.has(Traits::REENTRANT) {
+        drop(held);
+        run()
+    } else {
+        claims.lend_to_this_thread(run)
+    }
+}
+
+fn claim<'a>(op: &Prepared, inputs: &[&'a Array], outputs: &[&'a Array]) -> Claims<'a> {
+    let read = inputs.iter().enumerate().map(|(index, &input)| (input, op.config.mutates(index)));
+    Claims::new(read.chain(outputs.iter().map(|&output| (output, true))))
 }
 
 fn clashes(op: &Prepared, written: &Array, read: &Array) -> bool {
@@ -103,7 +127,7 @@ fn execute_separated(
     pairs(inputs, &copies)
         .for_each(|(from, to)| to.into_iter().for_each(|to| unsafe { transfer(from, to) }));
     let held = (!op.config.has(Traits::REENTRANT)).then_some(held);
-    run(op, &own_inputs, &own_outputs, unused);
+    run(op, Handler::Dense, &own_inputs, &own_outputs, unused);
     let _held = held.unwrap_or_else(|| claims.hold());
     // SAFETY: as above.
     pairs(outputs, &scratch)
@@ -132,11 +156,11 @@ pub(crate) fn copy(from: &Array, to: &Array) {
     unsafe { transfer(from, to) }
 }
 
-fn run(op: &Prepared, inputs: &[&Array], outputs: &[&Array], unused: &[bool]) {
+fn run(op: &Prepared, handler: Handler, inputs: &[&Array], outputs: &[&Array], unused: &[bool]) {
     let inherited = inputs.iter().find_map(|input| Failure::of(input));
     let failure = inherited.or_else(|| {
         outputs.iter().for_each(|output| mark_written(output));
-        call_kernel(op, inputs, outputs, unused).err().map(Failure::new)
+        call_kernel(op, handler, inputs, outputs, unused).err().map(Failure::new)
     });
     if let Some(failure) = failure {
         outputs.iter().copied().chain(mutated(op, inputs)).for_each(|array| failure.spoil(array));
@@ -144,8 +168,10 @@ fn run(op: &Prepared, inputs: &[&Array], outputs: &[&Array], unused: &[bool]) {
 }
 
 fn lend(array: &Array, writable: bool, unused: bool) -> Tensor<'_> {
-    let flags =
-        TensorFlags::NONE.with(TensorFlags::WRITABLE, writable).with(TensorFlags::UNUSED, unused);
+    let flags = TensorFlags::NONE
+        .with(TensorFlags::WRITABLE, writable)
+        .with(TensorFlags::UNUSED, unused)
+        .with(TensorFlags::SPARSE, array.is_sparse());
     Tensor {
         data: array.data(),
         shape: array.shape().into(),
@@ -157,6 +183,7 @@ fn lend(array: &Array, writable: bool, unused: bool) -> Tensor<'_> {
 
 fn call_kernel(
     op: &Prepared,
+    handler: Handler,
     inputs: &[&Array],
     outputs: &[&Array],
     unused: &[bool],
@@ -172,7 +199,8 @@ fn call_kernel(
         .map(|(i, output)| lend(output, true, unused.get(i) == Some(&true)))
         .collect();
     let is_reentrant = op.config.has(Traits::REENTRANT);
-    let operands = Operands { inputs, outputs, is_reentrant, lent: RefCell::default() };
+    let lends_arrays = is_reentrant || !matches!(handler, Handler::Dense);
+    let operands = Operands { inputs, outputs, lends_arrays, lent: RefCell::default() };
     let device = outputs.first().map_or(Device::CPU, |output| output.device());
     let call = KernelCall {
         inputs: lent_inputs[..].into(),
@@ -182,6 +210,6 @@ fn call_kernel(
         frame: Frame((&raw const operands).cast()),
     };
     // SAFETY: the arrays are held or belong to a callback, and overlap only as the kernel allows.
-    let run = || unsafe { op.run(&call) };
+    let run = || unsafe { op.run(handler, &call) };
     if is_reentrant { crate::mode::unrecorded(op.mode.has(Mode::TRAINING), run) } else { run() }
 }

@@ -8,7 +8,7 @@ mod locks;
 pub mod random;
 pub mod threads;
 
-pub(crate) use execute::{Operands, copy, execute};
+pub(crate) use execute::{Operands, copy, execute, execute_sparse};
 pub use failure::wait_all;
 pub(crate) use failure::{Failure, mark_written, raise};
 pub(crate) use locks::Claims;

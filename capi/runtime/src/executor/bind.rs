@@ -1,19 +1,23 @@
 //! The ways in which an executor gets its arrays: given, inferred, or taken from another.
 
-use remx_abi::{DType, Device, PartialShape, Result, Spec, Tuple, ensure, error};
+use remx_abi::{
+    DType, Device, Mode, PartialShape, Result, Spec, StorageKind, Tuple, ensure, error,
+};
 use rustc_hash::FxHashMap;
 
-use super::{Binding, Executor, fits};
+use super::{Binding, Executor, fits, zeros};
 use crate::array::Array;
 use crate::autograd::Request;
+use crate::graph::Program;
 use crate::mode;
-use crate::symbol::{Symbol, Variable};
+use crate::symbol::{Listing, Symbol, Variable};
 
 /// What `simple_bind` is told.
 #[derive(Default)]
 pub struct BindOptions<'a> {
     pub shapes: FxHashMap<&'a str, PartialShape>,
     pub dtypes: FxHashMap<&'a str, DType>,
+    pub storage: FxHashMap<&'a str, StorageKind>,
     /// Where the variables of each `ctx_group` go.
     pub groups: FxHashMap<&'a str, Device>,
     /// One for each argument.
@@ -53,7 +57,7 @@ impl Executor {
                 if variable.is_auxiliary { auxiliary.next() } else { arguments.next() }?;
             Some(Binding { variable, array, gradient })
         };
-        Self::new(symbol, device, variables.into_iter().filter_map(bind).collect(), &[])
+        Self::new(symbol, device, variables.into_iter().filter_map(bind).collect(), &[], None)
     }
 
     /// Infers the arrays that the symbol needs, and allocates or borrows them.
@@ -64,8 +68,20 @@ impl Executor {
             .flat_map(|executor| &executor.bindings)
             .map(|binding| (binding.variable.name.as_str(), binding))
             .collect();
-        let mut requests = options.requests.iter().copied();
-        let bind = |(variable, spec): (Variable, Spec)| {
+        let (variables, mut requests) = (symbol.variables(), options.requests.iter().copied());
+        let request = |variable: &Variable| {
+            if variable.is_auxiliary { None } else { requests.next() }
+                .filter(|&request| request != Request::Null)
+        };
+        let requests: Vec<_> = variables.iter().map(request).collect();
+        let kind = |variable: &Variable| {
+            let given = options.storage.get(variable.name.as_str()).copied();
+            given.unwrap_or(variable.storage).0.max(StorageKind::DENSE.0)
+        };
+        let kinds: Vec<_> = variables.iter().map(kind).map(StorageKind).collect();
+        let wanted: Vec<bool> = requests.iter().map(Option::is_some).collect();
+        let (program, gradient_kinds) = gradient_storage(&symbol, &specs, &kinds, &wanted)?;
+        let bind = |(index, (variable, spec)): (usize, (Variable, Spec))| {
             let name = variable.name.as_str();
             let device = variable
                 .group
@@ -73,35 +89,34 @@ impl Executor {
                 .and_then(|group| options.groups.get(group))
                 .copied()
                 .unwrap_or(device);
-            let request = if variable.is_auxiliary { None } else { requests.next() };
-            let request = request.filter(|&request| request != Request::Null);
             let is_parameter = variable.is_auxiliary || options.shared_names.contains(&name);
             let lender = lent.get(name).filter(|_| is_parameter);
             let mut obtain =
-                |key: String, lent: Option<&Array>| match (lent, &mut options.shared_buffers) {
+                |key: String, kind, lent: Option<&Array>| match (lent, &mut options.shared_buffers)
+                {
                     (Some(array), _) if array.has_spec(&spec) => Ok(array.clone()),
                     (Some(array), _) => Err(error!(
                         "{name} is {spec}, but {} in the executor that it is shared with",
                         array.spec()
                     )),
                     (None, Some(buffers)) if !is_parameter => {
-                        reuse_or_allocate(buffers, key, &spec, device)
+                        reuse_or_allocate(buffers, key, &spec, kind, device)
                     }
-                    (None, _) => Array::zeros(&spec, device),
+                    (None, _) => zeros(&spec, kind, device),
                 };
-            let array = obtain(name.into(), lender.map(|lender| &lender.array))?;
+            let array = obtain(name.into(), kinds[index], lender.map(|lender| &lender.array))?;
             let lent_gradient = lender.and_then(|lender| Some(&lender.gradient.as_ref()?.0));
-            let gradient = request.map(|request| {
+            let gradient = requests[index].map(|request| {
                 Ok::<_, remx_abi::Error>((
-                    obtain(format!("grad of {name}"), lent_gradient)?,
+                    obtain(format!("grad of {name}"), gradient_kinds[index], lent_gradient)?,
                     request,
                 ))
             });
             Ok(Binding { array, gradient: gradient.transpose()?, variable })
         };
         let bindings =
-            symbol.variables().into_iter().zip(specs).map(bind).collect::<Result<_>>()?;
-        Self::new(symbol, device, bindings, &[])
+            variables.into_iter().zip(specs).enumerate().map(bind).collect::<Result<_>>()?;
+        Self::new(symbol, device, bindings, &[], program)
     }
 
     /// The same symbol with other shapes, in the same memory where that is large enough.
@@ -131,10 +146,11 @@ impl Executor {
                 "{name} would grow from shape {from} to {to}; if that is intended, set allow_up_sizing=True"
             );
             let resize = |array: &Array| {
-                if grows {
-                    Array::zeros(&spec, array.device())
-                } else {
+                let kind = array.storage_kind();
+                if fits(array, &Spec::new(spec.shape(), array.dtype()), kind) && !grows {
                     array.view(0, spec.shape())
+                } else {
+                    zeros(&spec, kind, array.device())
                 }
             };
             let gradient = binding
@@ -151,21 +167,37 @@ impl Executor {
             self.symbol.clone(),
             self.device,
             self.bindings.iter().zip(specs).map(rebind).collect::<Result<_>>()?,
-            &self.outputs,
+            &self.outputs(),
+            None,
         )
     }
+}
+
+/// The storage of each input's gradient, with the training program if it took one to find out.
+fn gradient_storage(
+    symbol: &Listing,
+    specs: &[Spec],
+    kinds: &[StorageKind],
+    wanted: &[bool],
+) -> Result<(Option<Program>, Vec<StorageKind>)> {
+    if symbol.reads_data() || !wanted.contains(&true) {
+        return Ok((None, vec![StorageKind::DENSE; kinds.len()]));
+    }
+    let mode = mode::current().with(Mode::TRAINING, true);
+    let program = Program::compile(symbol, specs.to_vec(), wanted, mode)?;
+    let [_, gradients] = program.infer_storage(kinds)?;
+    Ok((Some(program), gradients))
 }
 
 fn reuse_or_allocate(
     buffers: &mut FxHashMap<String, Array>,
     key: String,
     spec: &Spec,
+    kind: StorageKind,
     device: Device,
 ) -> Result<Array> {
-    match buffers.get(&key).filter(|buffer| fits(buffer, spec)) {
+    match buffers.get(&key).filter(|buffer| fits(buffer, spec, kind)) {
         Some(buffer) => buffer.view(0, spec.shape()),
-        None => {
-            Array::zeros(spec, device).inspect(|array| drop(buffers.insert(key, array.clone())))
-        }
+        None => zeros(spec, kind, device).inspect(|array| drop(buffers.insert(key, array.clone()))),
     }
 }

@@ -1,20 +1,21 @@
 //! A symbol bound to arrays, and its forward and backward passes.
 
 mod bind;
+mod unplanned;
 
 use std::sync::Arc;
 
 pub use bind::BindOptions;
 
 use parking_lot::Mutex;
-use remx_abi::{Device, Mode, Result, Spec, ensure};
+use remx_abi::{Device, Mode, Result, Spec, StorageKind, ensure};
 use rustc_hash::FxHashMap;
 
 use crate::array::{Array, check_device};
-use crate::autograd::{Request, fit_head};
-use crate::graph::{Program, Source};
+use crate::autograd::{Request, Tracked, fit_head};
+use crate::graph::{Interpreter, Monitor, Program, Source};
 use crate::handle::Boxed;
-use crate::symbol::{Listing, Variable};
+use crate::symbol::{Listing, Symbol, Variable};
 use crate::{eager, mode};
 
 /// The array of one of the symbol's variables.
@@ -31,18 +32,50 @@ pub struct Executor {
     /// The NumPy mode at binding stays with it.
     mode: Mode,
     bindings: Vec<Binding>,
-    outputs: Vec<Array>,
+    /// None for an output whose shape depends on data, until a forward pass has run.
+    outputs: Mutex<Vec<Option<Array>>>,
+    reads_data: bool,
+    monitor: Mutex<Option<Monitor>>,
     /// For predicting and for training.
-    programs: [Mutex<Option<Compiled>>; 2],
+    programs: [Compiled<Program>; 2],
+    interpreters: [Compiled<Interpreter>; 2],
     last_forward: Mutex<Option<Arc<ForwardPass>>>,
 }
 
-/// A program, and the registry's generation that it was made in.
-type Compiled = (u64, Arc<Program>);
+/// What was last made, and the registry's generation at the time.
+struct Compiled<T>(Mutex<Option<(u64, Arc<T>)>>);
 
-struct ForwardPass {
-    program: Arc<Program>,
-    values: Vec<Array>,
+impl<T> Default for Compiled<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Compiled<T> {
+    fn get(&self, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        let generation = remx_registry::generation();
+        if let Some((_, known)) =
+            self.0.lock().as_ref().filter(|(made_in, _)| *made_in == generation)
+        {
+            return Ok(known.clone());
+        }
+        let made = Arc::new(make()?);
+        let former = self.0.lock().replace((generation, made.clone()));
+        drop(former);
+        Ok(made)
+    }
+}
+
+enum ForwardPass {
+    Planned {
+        program: Arc<Program>,
+        values: Vec<Array>,
+    },
+    /// It has been recorded on a tape of its own.
+    Unplanned {
+        inputs: Vec<Tracked>,
+        outputs: Vec<Tracked>,
+    },
 }
 
 impl Boxed for Executor {
@@ -55,7 +88,8 @@ impl Executor {
         symbol: Listing,
         device: Device,
         mut bindings: Vec<Binding>,
-        spare: &[Array],
+        spare: &[Option<Array>],
+        training_program: Option<Program>,
     ) -> Result<Self> {
         check_device(device)?;
         for Binding { variable, array, gradient } in &mut bindings {
@@ -69,27 +103,71 @@ impl Executor {
                 );
             }
         }
-        let (outputs, programs, last_forward) = Default::default();
-        let mut executor = Self {
+        let (outputs, monitor, programs, interpreters, last_forward) = Default::default();
+        let (mode, reads_data) = (mode::current(), symbol.reads_data());
+        let executor = Self {
             symbol,
             device,
-            mode: mode::current(),
+            mode,
             bindings,
             outputs,
+            reads_data,
+            monitor,
             programs,
+            interpreters,
             last_forward,
         };
-        let program = executor.program(executor.is_differentiated())?;
-        program.gradient.clone().transpose()?;
-        let output = |(index, spec): (usize, &Spec)| match spare
-            .get(index)
-            .filter(|array| fits(array, spec))
-        {
-            Some(array) => array.view(0, spec.shape()),
-            None => Array::zeros(spec, device),
+        if let Some(program) = training_program {
+            executor.programs[1].get(|| Ok(program))?;
+        }
+        let training = executor.is_differentiated();
+        let (specs, kinds) = if reads_data {
+            (executor.interpreter(training)?.output_specs(), Vec::new())
+        } else {
+            let program = executor.program(training)?;
+            program.gradient.clone().transpose()?;
+            let [kinds, _] = program.infer_storage(&executor.input_storage())?;
+            (program.outputs.iter().cloned().map(Some).collect(), kinds)
         };
-        executor.outputs = program.outputs.iter().enumerate().map(output).collect::<Result<_>>()?;
+        let output = |(index, spec): (usize, &Option<Spec>)| {
+            let (spec, kind) =
+                (spec.as_ref()?, kinds.get(index).copied().unwrap_or(StorageKind::DENSE));
+            Some(
+                match spare.get(index).into_iter().flatten().find(|array| fits(array, spec, kind)) {
+                    Some(array) => array.view(0, spec.shape()),
+                    None => zeros(spec, kind, device),
+                },
+            )
+        };
+        *executor.outputs.lock() = specs
+            .iter()
+            .enumerate()
+            .map(|output_spec| output(output_spec).transpose())
+            .collect::<Result<_>>()?;
         Ok(executor)
+    }
+
+    fn input_specs(&self) -> Vec<Spec> {
+        self.bindings.iter().map(|binding| binding.array.spec()).collect()
+    }
+
+    fn input_storage(&self) -> Vec<StorageKind> {
+        self.bindings.iter().map(|binding| binding.array.storage_kind()).collect()
+    }
+
+    /// From now on it runs without a plan.
+    pub fn set_monitor(&self, monitor: Monitor) {
+        *self.monitor.lock() = Some(monitor);
+    }
+
+    /// The symbol that it runs.
+    pub fn symbol(&self) -> Symbol {
+        let variables = self.symbol.nodes.iter().filter(|node| node.config.is_none());
+        self.symbol.apply(
+            &variables
+                .map(|node| Symbol::variable_with(&node.name, node.attrs.clone()))
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// In the order of the symbol's variables.
@@ -97,35 +175,30 @@ impl Executor {
         &self.bindings
     }
 
-    /// Each forward pass overwrites these.
-    pub fn outputs(&self) -> &[Array] {
-        &self.outputs
+    /// Each forward pass overwrites these, or replaces one whose shape depends on data.
+    pub fn outputs(&self) -> Vec<Option<Array>> {
+        self.outputs.lock().clone()
     }
 
     fn program(&self, training: bool) -> Result<Arc<Program>> {
-        let (slot, generation) =
-            (&self.programs[usize::from(training)], remx_registry::generation());
-        if let Some((_, program)) =
-            slot.lock().as_ref().filter(|(made_in, _)| *made_in == generation)
-        {
-            return Ok(program.clone());
-        }
-        let specs = self.bindings.iter().map(|binding| binding.array.spec()).collect();
-        let wanted: Vec<bool> =
-            self.bindings.iter().map(|binding| binding.gradient.is_some()).collect();
-        let program = Program::compile(
-            &self.symbol,
-            specs,
-            &wanted,
-            self.mode.with(Mode::TRAINING, training),
-        )?;
-        let is_unchanged =
-            self.outputs.iter().zip(&program.outputs).all(|(array, spec)| array.has_spec(spec));
-        ensure!(is_unchanged, "the shapes or types of the outputs have changed since binding");
-        let program = Arc::new(program);
-        let former = slot.lock().replace((generation, program.clone()));
-        drop(former);
-        Ok(program)
+        self.programs[usize::from(training)].get(|| {
+            let wanted: Vec<bool> =
+                self.bindings.iter().map(|binding| binding.gradient.is_some()).collect();
+            let program = Program::compile(
+                &self.symbol,
+                self.input_specs(),
+                &wanted,
+                self.mode.with(Mode::TRAINING, training),
+            )?;
+            let is_unchanged = self
+                .outputs()
+                .iter()
+                .flatten()
+                .zip(&program.outputs)
+                .all(|(array, spec)| array.has_spec(spec));
+            ensure!(is_unchanged, "the shapes or types of the outputs have changed since binding");
+            Ok(program)
+        })
     }
 
     pub fn forward(&self, training: bool) -> Result<()> {
@@ -136,11 +209,15 @@ impl Executor {
         // The last pass's memory is freed first, and outside the lock.
         let former = self.last_forward.lock().take();
         drop(former);
-        let program = self.program(training)?;
-        let inputs = self.bindings.iter().map(|binding| binding.array.clone()).collect();
-        let destinations: Vec<_> = self.outputs.iter().cloned().map(Some).collect();
-        let values = program.forward.run(inputs, &destinations, 0, self.device)?;
-        let pass = Arc::new(ForwardPass { program, values });
+        let monitor = self.monitor.lock().clone();
+        let pass = Arc::new(if self.reads_data || monitor.is_some() {
+            self.forward_unplanned(training, monitor.as_ref())?
+        } else {
+            let program = self.program(training)?;
+            let inputs = self.bindings.iter().map(|binding| binding.array.clone()).collect();
+            let values = program.forward.run(inputs, &self.outputs(), 0, self.device)?;
+            ForwardPass::Planned { program, values }
+        });
         let former = self.last_forward.lock().replace(pass.clone());
         drop(former);
         Ok(pass)
@@ -148,6 +225,12 @@ impl Executor {
 
     /// The symbol, and last the most memory that a forward pass holds at once.
     pub fn describe(&self) -> Result<String> {
+        if self.reads_data {
+            return Ok(format!(
+                "{}Total 0 MB allocated\nbeforehand, since its shapes depend on data\n",
+                self.symbol
+            ));
+        }
         let megabytes = self.program(self.is_differentiated())?.forward.peak_bytes() >> 20;
         // Module reads the number in the third line from the end.
         Ok(format!("{}Total {megabytes} MB allocated\nat most, by one forward pass\n", self.symbol))
@@ -162,13 +245,38 @@ impl Executor {
     pub fn backward(&self, heads: &[Option<Array>]) -> Result<()> {
         let last = self.last_forward.lock().clone();
         let pass = last.map_or_else(|| self.run_forward(true), Ok)?;
-        let Some(gradient) = pass.program.gradient.clone().transpose()? else { return Ok(()) };
+        let parts = match &*pass {
+            ForwardPass::Planned { program, values } => {
+                self.backward_planned(program, values, heads)?
+            }
+            ForwardPass::Unplanned { inputs, outputs } => {
+                unplanned::backward(inputs, outputs, heads)?
+            }
+        };
+        for (input, binding) in self.bindings.iter().enumerate() {
+            if let Some((buffer, request)) = &binding.gradient {
+                request.store(parts.get(&input), buffer)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The gradients that are not zero, by input. Those that are to be written already have been.
+    fn backward_planned(
+        &self,
+        program: &Program,
+        values: &[Array],
+        heads: &[Option<Array>],
+    ) -> Result<FxHashMap<usize, Array>> {
+        let Some(gradient) = program.gradient.clone().transpose()? else {
+            return Ok(FxHashMap::default());
+        };
         let operand = |&source| match source {
             Source::Input(index) => Ok(self.bindings[index].array.clone()),
-            Source::Output(index) => Ok(pass.values[index].clone()),
+            Source::Output(index) => Ok(values[index].clone()),
             Source::Head(index) => match heads.get(index).cloned().flatten() {
-                Some(head) => fit_head(head, &pass.program.outputs[index]),
-                None => eager::filled(&pass.program.outputs[index], 1.0, self.device),
+                Some(head) => fit_head(head, &program.outputs[index]),
+                None => eager::filled(&program.outputs[index], 1.0, self.device),
             },
         };
         let operands = gradient.sources.iter().map(operand).collect::<Result<_>>()?;
@@ -179,16 +287,18 @@ impl Executor {
         };
         let destinations: Vec<_> = gradient.targets.iter().map(written).collect();
         let parts = gradient.recipe.plan().run(operands, &destinations, 0, self.device)?;
-        let parts: FxHashMap<usize, Array> = gradient.targets.iter().copied().zip(parts).collect();
-        for (input, binding) in self.bindings.iter().enumerate() {
-            if let Some((buffer, request)) = &binding.gradient {
-                request.store(parts.get(&input), buffer)?;
-            }
-        }
-        Ok(())
+        Ok(gradient.targets.iter().copied().zip(parts).collect())
     }
 }
 
-fn fits(array: &Array, spec: &Spec) -> bool {
-    array.dtype() == spec.dtype() && array.size() >= spec.size()
+/// Whether an array can be viewed as another.
+fn fits(array: &Array, spec: &Spec, kind: StorageKind) -> bool {
+    let has_room =
+        if kind.is_sparse() { array.shape() == spec.shape() } else { array.size() >= spec.size() };
+    array.dtype() == spec.dtype() && array.storage_kind() == kind && has_room
+}
+
+fn zeros(spec: &Spec, kind: StorageKind, device: Device) -> Result<Array> {
+    let array = Array::with_storage(spec, kind, device)?;
+    array.clear().map(|()| array)
 }

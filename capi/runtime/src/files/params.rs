@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use remx_abi::{DType, Device, Result, bail, ensure, error};
+use remx_abi::{DType, Device, Result, Spec, StorageKind, bail, ensure, error};
 
 use crate::array::{Array, MAX_RANK, checked_bytes};
 use crate::mode::{self, NumpyShape};
@@ -53,9 +53,7 @@ impl<R: Read> Reader<R> {
         self.bytes().map(u64::from_le_bytes)
     }
 
-    /// None for an empty NDArray.
-    fn shape(&mut self) -> Result<Option<Vec<usize>>> {
-        let first = self.i32()? as u32;
+    fn storage(&mut self, first: u32) -> Result<StorageKind> {
         let fits_mode = match mode::numpy_shape() {
             NumpyShape::Off => first != V3,
             NumpyShape::ThisThread => first == V3,
@@ -66,13 +64,14 @@ impl<R: Read> Reader<R> {
             fits_mode,
             "it was saved with other shape semantics; load it under `with mx.np_shape({saved_with})`"
         );
-        if matches!(first, V2 | V3) {
-            match self.i32()? {
-                DENSE | -1 => {}
-                1 | 2 => bail!("it is sparse, and sparse storage is not implemented"),
-                code => bail!("{code} is not the code of a storage type"),
-            }
+        match if matches!(first, V2 | V3) { self.i32()? } else { DENSE } {
+            code @ -1..=2 => Ok(StorageKind(code)),
+            code => bail!("{code} is not the code of a storage type"),
         }
+    }
+
+    /// None for an empty NDArray. `first` is the first word of the record.
+    fn shape(&mut self, first: u32) -> Result<Option<Vec<usize>>> {
         let has_magic = matches!(first, V1 | V2 | V3);
         let rank = if has_magic { self.i32()? } else { first as i32 };
         if rank == if first == V3 { -1 } else { 0 } || has_magic && rank == -1 {
@@ -91,14 +90,43 @@ impl<R: Read> Reader<R> {
             .map(Some)
     }
 
+    /// The shape of a sparse array's part. One that was never filled may have none.
+    fn part_shape(&mut self) -> Result<Vec<usize>> {
+        Ok(self.shape(V2)?.unwrap_or(vec![0]))
+    }
+
+    fn elements(&mut self, shape: &[usize], dtype: DType) -> Result<Array> {
+        self.claim(checked_bytes(shape, dtype)? as u64)?;
+        let array = Array::allocate(shape, dtype, Device::CPU)?;
+        array.write(|bytes| self.source.read_exact(bytes))?;
+        Ok(array)
+    }
+
     fn array(&mut self) -> Result<Option<Array>> {
-        let Some(shape) = self.shape()? else { return Ok(None) };
+        let first = self.i32()? as u32;
+        let kind = self.storage(first)?;
+        let stored = kind.is_sparse().then(|| self.part_shape()).transpose()?;
+        let Some(shape) = self.shape(first)? else { return Ok(None) };
         // It loads onto the CPU, wherever it was.
         let _device = self.bytes::<8>()?;
         let dtype = DType(self.i32()?);
-        self.claim(checked_bytes(&shape, dtype)? as u64)?;
-        let array = Array::allocate(&shape, dtype, Device::CPU)?;
-        array.write(|bytes| self.source.read_exact(bytes))?;
+        let Some(stored) = stored else { return self.elements(&shape, dtype).map(Some) };
+        let mut specs = vec![(dtype, stored)];
+        for _ in 0..if kind == StorageKind::CSR { 2 } else { 1 } {
+            specs.push((DType(self.i32()?), self.part_shape()?));
+        }
+        let parts = specs
+            .iter()
+            .map(|(dtype, shape)| self.elements(shape, *dtype))
+            .collect::<Result<Vec<_>>>()?;
+        // Stock leaves the row starts out if it has never filled the array, and we must allocate them.
+        let is_backed = kind != StorageKind::CSR || shape[0] < parts[1].size().max(1 << 24);
+        ensure!(is_backed, "it has {} rows, but {} row starts", shape[0], parts[1].size());
+        let array = Array::with_storage(&Spec::new(&shape, dtype), kind, Device::CPU)?;
+        if parts[parts.len() - 1].size() > 0 {
+            array.set_parts(0, parts)?;
+            array.checked_parts(true)?;
+        }
         Ok(Some(array))
     }
 
@@ -156,17 +184,31 @@ fn write_count(out: &mut dyn Write, count: usize) -> Result<()> {
     Ok(out.write_all(&(count as u64).to_le_bytes())?)
 }
 
+fn write_shape(out: &mut dyn Write, shape: &[usize]) -> Result<()> {
+    write_words(out, &[shape.len() as i32])?;
+    shape.iter().try_for_each(|&dim| write_count(out, dim))
+}
+
 fn write_array(out: &mut dyn Write, array: Option<&Array>) -> Result<()> {
-    let magic = if mode::is_numpy() { V3 } else { V2 };
+    // Stock reads no sparse array in V3.
+    let magic = if mode::is_numpy() && !array.is_some_and(Array::is_sparse) { V3 } else { V2 };
     let Some(array) = array else {
         return write_words(out, &[magic as i32, DENSE, if magic == V3 { -1 } else { 0 }]);
     };
     // In V2 a rank of 0 would end the record.
     let shape = if array.shape().is_empty() && magic == V2 { &[1] } else { array.shape() };
-    write_words(out, &[magic as i32, DENSE, shape.len() as i32])?;
-    shape.iter().try_for_each(|&dim| write_count(out, dim))?;
+    write_words(out, &[magic as i32, array.storage_kind().0])?;
+    let parts = if array.is_sparse() { array.checked_parts(true)? } else { vec![array.clone()] };
+    if array.is_sparse() {
+        write_shape(out, parts[0].shape())?;
+    }
+    write_shape(out, shape)?;
     write_words(out, &[array.device().kind.0, array.device().id, array.dtype().0])?;
-    Ok(array.read(|bytes| out.write_all(bytes))??)
+    for indices in &parts[1..] {
+        write_words(out, &[indices.dtype().0])?;
+        write_shape(out, indices.shape())?;
+    }
+    parts.iter().try_for_each(|part| Ok(part.read(|bytes| out.write_all(bytes))??))
 }
 
 pub fn array_to_bytes(array: Option<&Array>) -> Result<Vec<u8>> {

@@ -2,16 +2,22 @@
 //! one of these, and run through a [`Plan`].
 
 mod differentiate;
+mod interpreter;
 mod plan;
 mod program;
+mod stepwise;
 mod trace;
 
 use std::sync::{Arc, OnceLock};
 
+pub(crate) use interpreter::Interpreter;
+pub use interpreter::{Monitor, Sight};
 pub(crate) use plan::Plan;
 pub(crate) use program::Program;
-use remx_abi::Spec;
-pub(crate) use trace::{Gradient, Source, trace_body, trace_gradient, trace_symbol};
+use remx_abi::{Result, Spec, StorageKind};
+pub(crate) use trace::{
+    Gradient, Source, call_symbol, differentiate_symbol, run_body, trace_body, trace_gradient,
+};
 
 use crate::op::Prepared;
 
@@ -89,6 +95,25 @@ impl Graph {
         });
         self.nodes.reverse();
         used
+    }
+
+    /// Whether a value can be sparse although the inputs are dense.
+    pub fn makes_sparse(&self) -> bool {
+        self.nodes.iter().any(|node| node.op.makes_sparse)
+    }
+
+    /// The storage of its outputs.
+    pub fn infer_storage(&self, inputs: &[StorageKind]) -> Result<Vec<StorageKind>> {
+        let mut kinds = inputs.to_vec();
+        kinds.resize(self.specs.len(), StorageKind::DENSE);
+        for node in &self.nodes {
+            let inputs: Vec<_> = node.inputs.iter().map(|&value| kinds[value]).collect();
+            if node.op.makes_sparse || inputs.iter().any(|kind| kind.is_sparse()) {
+                let outputs = node.op.infer_storage(&inputs, &[])?.1;
+                node.outputs.iter().zip(outputs).for_each(|(&value, kind)| kinds[value] = kind);
+            }
+        }
+        Ok(self.outputs.iter().map(|&value| kinds[value]).collect())
     }
 
     /// For each value, whether a node reads it or it is an output.

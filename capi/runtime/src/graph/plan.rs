@@ -23,6 +23,9 @@ struct Step {
 }
 
 pub(crate) struct Plan {
+    /// With its compositions whole, for runs with sparse values.
+    pub graph: Graph,
+    makes_sparse: bool,
     steps: Vec<Step>,
     value_count: usize,
     outputs: Vec<Value>,
@@ -34,6 +37,8 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn new(graph: &Graph) -> Self {
+        let mut whole = graph.clone();
+        whole.prune();
         let mut graph = graph.expanded(Prepared::expansion);
         let used = graph.prune();
         let value_count = graph.specs.len();
@@ -86,6 +91,8 @@ impl Plan {
             Some(owners[value]).filter(|&owner| owner >= graph.input_count && claimed.insert(owner))
         };
         Self {
+            makes_sparse: whole.makes_sparse(),
+            graph: whole,
             own_memory: graph.outputs.iter().map(own).collect(),
             times,
             steps,
@@ -124,6 +131,11 @@ impl Plan {
         private: usize,
         device: Device,
     ) -> Result<Vec<Array>> {
+        if self.makes_sparse
+            || inputs.iter().chain(destinations.iter().flatten()).any(Array::is_sparse)
+        {
+            return self.graph.run_stepwise(inputs, destinations, private, device);
+        }
         let needed_until = self.needed_until(&inputs, destinations);
         let mut values: Vec<Option<Array>> = inputs.into_iter().map(Some).collect();
         values.resize(self.value_count, None);

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use remx_abi::{Mode, Result, Spec};
+use remx_abi::{Mode, Result, Spec, StorageKind};
 
 use super::differentiate::differentiate;
-use super::{Gradient, Graph, Plan, Value};
+use super::{Gradient, Graph, Plan, Source, Value};
 use crate::op::Prepared;
 use crate::symbol::Listing;
 
@@ -32,6 +32,26 @@ impl Program {
             differentiate(&mut graph, wanted, mode).map(Arc::new)
         });
         Ok(Self { forward: Plan::new(&graph), outputs, gradient })
+    }
+
+    /// The storage of the outputs, and of each input's gradient.
+    pub fn infer_storage(&self, inputs: &[StorageKind]) -> Result<[Vec<StorageKind>; 2]> {
+        let mut values = self.forward.graph.infer_storage(inputs)?;
+        let mut gradients = vec![StorageKind::DENSE; inputs.len()];
+        if let Some(Ok(gradient)) = &self.gradient {
+            let kind = |&source| match source {
+                Source::Input(index) => inputs[index],
+                Source::Output(index) => values[index],
+                Source::Head(_) => StorageKind::DENSE,
+            };
+            let kinds = gradient
+                .recipe
+                .graph
+                .infer_storage(&gradient.sources.iter().map(kind).collect::<Vec<_>>())?;
+            gradient.targets.iter().zip(kinds).for_each(|(&input, kind)| gradients[input] = kind);
+        }
+        values.truncate(self.outputs.len());
+        Ok([values, gradients])
     }
 }
 

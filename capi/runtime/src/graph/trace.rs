@@ -6,11 +6,18 @@ use std::sync::LazyLock;
 
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
-    Attr, Builder, BuilderRef, BuilderTable, ComposeCall, GradientCall, Mode, Outcome, RSlice,
-    RStr, RVec, Result, Spec, ValueId, ensure, error, guard,
+    ArrayHandle, Attr, Builder, BuilderRef, BuilderTable, ComposeCall, Error, GradientCall, Mode,
+    Outcome, RSlice, RStr, RVec, Result, Spec, Traits, ValueId, ensure, error, guard,
 };
 
+use super::differentiate::differentiate;
 use super::{Graph, Recipe, Value};
+use crate::autograd::Tracked;
+use crate::cached_op::CachedOp;
+use crate::caller::Caller;
+use crate::eager;
+use crate::handle::{Boxed, NdArray};
+use crate::host::hand_out;
 use crate::op::{Config, Prepared};
 use crate::symbol::Listing;
 
@@ -18,11 +25,51 @@ use crate::symbol::Listing;
 const MAX_NESTING: usize = 64;
 
 struct Tracer {
+    /// It has no nodes if the calls run at once.
     graph: Graph,
     mode: Mode,
+    /// For an operator that reads data: who runs its calls, and each value's array.
+    live: Option<(Caller, Vec<Tracked>)>,
+}
+
+fn ids(values: impl IntoIterator<Item = Value>) -> RVec<ValueId> {
+    values.into_iter().map(|value| ValueId(value as u32)).collect()
+}
+
+fn needs_data(what: &str) -> Error {
+    error!("{what} depends on data, so the operator that uses it must be declared `reads_data`")
 }
 
 impl Tracer {
+    fn new(inputs: Vec<Spec>, mode: Mode) -> Self {
+        Self { graph: Graph::new(inputs), mode, live: None }
+    }
+
+    /// # Safety
+    /// The pointer must be that of the builder whose recipe this thread is running.
+    unsafe fn of<'a>(builder: *mut c_void) -> &'a mut Self {
+        // SAFETY: a builder is used only during `Tracer::run`, and a nested recipe gets its own.
+        unsafe { &mut *builder.cast() }
+    }
+
+    fn values(&self, ids: &[ValueId]) -> Result<Vec<Value>> {
+        ids.iter().map(|&id| self.value(id)).collect()
+    }
+
+    /// Who runs the calls, and the arrays of some values, if the calls run at once.
+    fn operands(&self, values: &[Value]) -> Option<(Caller, Vec<Tracked>)> {
+        let (caller, arrays) = self.live.as_ref()?;
+        Some((*caller, values.iter().map(|&value| arrays[value].clone()).collect()))
+    }
+
+    fn add_arrays(&mut self, made: Vec<Tracked>) -> Result<RVec<ValueId>> {
+        let (_, arrays) = self.live.as_mut().ok_or_else(|| needs_data("a constant"))?;
+        let first = arrays.len();
+        self.graph.specs.extend(made.iter().map(|made| made.array.spec()));
+        arrays.extend(made);
+        Ok(ids(first..arrays.len()))
+    }
+
     fn value(&self, id: ValueId) -> Result<Value> {
         ensure!(id != ValueId::NONE, "a zero gradient cannot be used as a value");
         ensure!((id.0 as usize) < self.graph.specs.len(), "a value belongs to another graph");
@@ -38,33 +85,79 @@ impl Tracer {
     ) -> Result<RVec<ValueId>> {
         let slot =
             remx_registry::slot(name).ok_or_else(|| error!("there is no operator {name}"))?;
-        let inputs = inputs.iter().map(|&id| self.value(id)).collect::<Result<Vec<_>>>()?;
+        let inputs = self.values(inputs)?;
+        if let Some((caller, operands)) = self.operands(&inputs) {
+            let attrs: Vec<_> =
+                attrs.iter().map(|attr| (attr.key.as_str(), attr.value.as_str())).collect();
+            let given = outputs.iter().map(|spec| Some((spec.shape(), spec.dtype())));
+            let op = eager::prepare_for(slot, &attrs, self.mode, &operands, given)?;
+            return self.add_arrays(caller.call(
+                &op,
+                &operands,
+                &vec![None; op.config.outputs().len()],
+            )?);
+        }
         let config = Config::new(slot, attrs.to_vec(), Some(inputs.len()))?;
+        if config.has(Traits::READS_DATA) {
+            return Err(needs_data(name));
+        }
         let given: Vec<_> = outputs.iter().cloned().map(Some).collect();
         let op = Prepared::new(config, self.mode, self.graph.specs_of(&inputs), &given)?;
-        Ok(self.graph.push(op, inputs).into_iter().map(|value| ValueId(value as u32)).collect())
+        Ok(ids(self.graph.push(op, inputs)))
     }
 
     /// Runs a recipe, and returns the tracer with the values that the recipe gave.
     fn run(
-        inputs: Vec<Spec>,
-        mode: Mode,
+        mut self,
         recipe: impl FnOnce(Builder, &[ValueId]) -> Outcome<RVec<ValueId>>,
     ) -> Result<(Self, RVec<ValueId>)> {
         thread_local!(static NESTING: Cell<usize> = const { Cell::new(0) });
         static TABLE: LazyLock<BuilderRef> =
-            LazyLock::new(|| BuilderTable { call, spec }.leak_into_prefix());
+            LazyLock::new(|| BuilderTable { call, read, constant, spec }.leak_into_prefix());
         ensure!(
             NESTING.get() < MAX_NESTING,
             "compositions are nested more than {MAX_NESTING} deep"
         );
-        let ids: Vec<ValueId> = (0..inputs.len() as u32).map(ValueId).collect();
-        let mut tracer = Self { graph: Graph::new(inputs), mode };
+        let (inputs, mode) = (ids(0..self.graph.specs.len()), self.mode);
         NESTING.set(NESTING.get() + 1);
         let results =
-            recipe(Builder { graph: (&raw mut tracer).cast(), table: *TABLE, mode }, &ids);
+            recipe(Builder { graph: (&raw mut self).cast(), table: *TABLE, mode }, &inputs);
         NESTING.set(NESTING.get() - 1);
-        Ok((tracer, results.into_result()?))
+        Ok((self, results.into_result()?))
+    }
+
+    /// Runs the body of a composition, and returns the tracer with the body's values.
+    fn compose(self, config: &Config, outputs: &[Spec]) -> Result<(Self, Vec<Value>)> {
+        let (tracer, results) = self.run(|builder, inputs| {
+            let call = ComposeCall { builder, inputs: inputs.into(), outputs: outputs.into() };
+            // SAFETY: the state belongs to the table.
+            unsafe { config.operator.table.compose()(&config.instance.state, &call) }
+        })?;
+        let count = config.outputs().len();
+        ensure!(
+            results.len() == count,
+            "its body gives {} values for {count} outputs",
+            results.len()
+        );
+        tracer.values(&results).map(|values| (tracer, values))
+    }
+
+    /// The graph of a symbol for these inputs.
+    fn build(&self, symbol: &Listing, inputs: &[Value]) -> Result<Graph> {
+        let needed = symbol.variables().len();
+        ensure!(
+            inputs.len() == needed,
+            "the subgraph takes {needed} inputs, but got {}",
+            inputs.len()
+        );
+        if symbol.reads_data() || self.live.is_some() {
+            return Err(needs_data("the subgraph"));
+        }
+        super::program::build(
+            &symbol.with_current_operators()?,
+            self.graph.specs_of(inputs),
+            self.mode,
+        )
     }
 }
 
@@ -75,42 +168,79 @@ unsafe extern "C" fn call(
     inputs: RSlice<'_, ValueId>,
     outputs: RSlice<'_, Spec>,
 ) -> Outcome<RVec<ValueId>> {
-    // SAFETY: a builder is used only during `Tracer::run`, and a nested recipe gets its own.
-    let tracer = unsafe { &mut *tracer.cast::<Tracer>() };
-    guard(|| tracer.call(&operator, &attrs, &inputs, &outputs))
+    // SAFETY: the plugin passes the pointer of its builder.
+    guard(|| unsafe { Tracer::of(tracer) }.call(&operator, &attrs, &inputs, &outputs))
+}
+
+unsafe extern "C" fn read(tracer: *mut c_void, value: ValueId) -> Outcome<ArrayHandle> {
+    // SAFETY: as in `call`.
+    let tracer = unsafe { Tracer::of(tracer) };
+    guard(|| {
+        let (_, arrays) = tracer.live.as_ref().ok_or_else(|| needs_data("reading a value"))?;
+        Ok(hand_out(arrays[tracer.value(value)?].array.clone()))
+    })
+}
+
+unsafe extern "C" fn constant(tracer: *mut c_void, array: ArrayHandle) -> Outcome<ValueId> {
+    // SAFETY: as in `call`, and the plugin vouches for the handle.
+    let (tracer, array) = unsafe { (Tracer::of(tracer), NdArray::from_handle(array.0)) };
+    guard(|| Ok(tracer.add_arrays(vec![array?.array()?.into()])?[0]))
 }
 
 unsafe extern "C" fn spec(tracer: *mut c_void, value: ValueId) -> Outcome<Spec> {
     // SAFETY: as in `call`.
-    let tracer = unsafe { &*tracer.cast::<Tracer>() };
+    let tracer = unsafe { Tracer::of(tracer) };
     guard(|| Ok(tracer.graph.specs[tracer.value(value)?].clone()))
 }
 
-/// Adds the nodes of a symbol to a recipe.
+/// Adds the nodes of a symbol to a recipe, or runs them.
 ///
 /// # Safety
 /// The builder must be that of the recipe which this thread is running.
-pub(crate) unsafe fn trace_symbol(
+pub(crate) unsafe fn call_symbol(
     builder: Builder,
-    symbol: &Listing,
+    symbol: &CachedOp,
     inputs: &[ValueId],
 ) -> Result<RVec<ValueId>> {
     // SAFETY: the caller's promise.
-    let tracer = unsafe { &mut *builder.graph.cast::<Tracer>() };
-    let inputs = inputs.iter().map(|&id| tracer.value(id)).collect::<Result<Vec<_>>>()?;
-    let needed = symbol.variables().len();
-    ensure!(inputs.len() == needed, "the subgraph takes {needed} inputs, but got {}", inputs.len());
-    let graph = super::program::build(
-        &symbol.with_current_operators()?,
-        tracer.graph.specs_of(&inputs),
-        tracer.mode,
-    )?;
-    Ok(tracer
-        .graph
-        .inline(&graph, &inputs, |_| None)
-        .into_iter()
-        .map(|value| ValueId(value as u32))
-        .collect())
+    let tracer = unsafe { Tracer::of(builder.graph) };
+    let inputs = tracer.values(inputs)?;
+    if let Some((caller, operands)) = tracer.operands(&inputs) {
+        return tracer.add_arrays(symbol.call(&operands, &[], caller)?);
+    }
+    let graph = tracer.build(symbol.listing(), &inputs)?;
+    Ok(ids(tracer.graph.inline(&graph, &inputs, |_| None)))
+}
+
+/// Adds a symbol and its backward pass to a recipe, and returns each input's gradient.
+///
+/// # Safety
+/// As for [`call_symbol`].
+pub(crate) unsafe fn differentiate_symbol(
+    builder: Builder,
+    symbol: &Listing,
+    [inputs, heads]: [&[ValueId]; 2],
+    wanted: &[bool],
+) -> Result<RVec<ValueId>> {
+    // SAFETY: the caller's promise.
+    let tracer = unsafe { Tracer::of(builder.graph) };
+    let (inputs, heads) = (tracer.values(inputs)?, tracer.values(heads)?);
+    let mut forward = tracer.build(symbol, &inputs)?.expanded(Prepared::differentiable_expansion);
+    let fits = wanted.len() == inputs.len()
+        && tracer.graph.specs_of(&heads) == forward.specs_of(&forward.outputs);
+    ensure!(fits, "the head gradients do not match the outputs of the subgraph");
+    let gradient = differentiate(&mut forward, wanted, tracer.mode)?;
+    let outputs = tracer.graph.inline(&forward, &inputs, |_| None);
+    let operand = |&source| match source {
+        Source::Input(index) => inputs[index],
+        Source::Output(index) => outputs[index],
+        Source::Head(index) => heads[index],
+    };
+    let operands: Vec<Value> = gradient.sources.iter().map(operand).collect();
+    let parts = ids(tracer.graph.inline(&gradient.recipe.graph, &operands, |_| None));
+    let mut gradients = RVec::from(vec![ValueId::NONE; inputs.len()]);
+    gradient.targets.iter().zip(parts).for_each(|(&input, part)| gradients[input] = part);
+    Ok(gradients)
 }
 
 /// The body of a composition.
@@ -120,16 +250,24 @@ pub(crate) fn trace_body(
     inputs: &[Spec],
     outputs: &[Spec],
 ) -> Result<Recipe> {
-    let (mut tracer, results) = Tracer::run(inputs.to_vec(), mode, |builder, inputs| {
-        let call = ComposeCall { builder, inputs: inputs.into(), outputs: outputs.into() };
-        // SAFETY: the state belongs to the table.
-        unsafe { config.operator.table.compose()(&config.instance.state, &call) }
-    })?;
-    let count = config.outputs().len();
-    ensure!(results.len() == count, "its body gives {} values for {count} outputs", results.len());
-    tracer.graph.outputs = results.into_iter().map(|id| tracer.value(id)).collect::<Result<_>>()?;
-    tracer.graph.prune();
-    Ok(Recipe::new(tracer.graph))
+    let (Tracer { mut graph, .. }, values) =
+        Tracer::new(inputs.to_vec(), mode).compose(config, outputs)?;
+    graph.outputs = values;
+    graph.prune();
+    Ok(Recipe::new(graph))
+}
+
+/// Runs a composition that reads data.
+pub(crate) fn run_body(
+    config: &Config,
+    inputs: &[Tracked],
+    caller: Caller,
+) -> Result<Vec<Tracked>> {
+    let mut tracer =
+        Tracer { live: Some((caller, Vec::new())), ..Tracer::new(Vec::new(), caller.mode) };
+    tracer.add_arrays(inputs.to_vec())?;
+    let (tracer, values) = tracer.compose(config, &[])?;
+    Ok(tracer.operands(&values).map(|(_, arrays)| arrays).unwrap_or_default())
 }
 
 /// What an input of a backward graph is, in terms of the forward pass.
@@ -153,7 +291,7 @@ pub(crate) struct Gradient {
 pub(crate) fn trace_gradient(op: &Prepared, wanted: &[bool]) -> Result<Gradient> {
     let (config, input_count, output_count) = (&op.config, op.inputs.len(), op.outputs.len());
     let specs = [&op.inputs[..], &op.outputs, &op.outputs[..config.visible]].concat();
-    let (mut tracer, results) = Tracer::run(specs, op.mode, |builder, values| {
+    let (mut tracer, results) = Tracer::new(specs, op.mode).run(|builder, values| {
         let (inputs, rest) = values.split_at(input_count);
         let (outputs, heads) = rest.split_at(output_count);
         let [inputs, outputs, output_gradients] = [inputs, outputs, heads].map(RSlice::from);

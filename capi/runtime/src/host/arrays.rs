@@ -3,7 +3,7 @@
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
     ArrayHandle, ArraysTable, Attr, Device, Outcome, RSlice, RSliceMut, RStr, RVec, Result, Spec,
-    Table, guard,
+    StorageKind, Table, error, guard,
 };
 
 use crate::array::Array;
@@ -26,9 +26,12 @@ pub(crate) unsafe fn take_array(handle: ArrayHandle) -> Result<NdArray> {
 
 /// # Safety
 /// The handle must be valid.
-unsafe fn with_array<R>(handle: ArrayHandle, action: impl FnOnce(Array) -> R) -> Outcome<R> {
+unsafe fn with_array<R>(
+    handle: ArrayHandle,
+    action: impl FnOnce(Array) -> Result<R>,
+) -> Outcome<R> {
     // SAFETY: the caller's promise.
-    guard(|| unsafe { NdArray::from_handle(handle.0) }?.array().map(action))
+    guard(|| unsafe { NdArray::from_handle(handle.0) }?.array().and_then(action))
 }
 
 extern "C" fn allocate(spec: &Spec, device: Device) -> Outcome<ArrayHandle> {
@@ -39,9 +42,10 @@ extern "C" fn none() -> ArrayHandle {
     hand_out(NdArray::default())
 }
 
-unsafe extern "C" fn alias(array: ArrayHandle) -> Outcome<ArrayHandle> {
+unsafe extern "C" fn alias(array: ArrayHandle, with_history: bool) -> Outcome<ArrayHandle> {
     // SAFETY: the plugin vouches for the handle.
-    unsafe { with_array(array, hand_out) }
+    let array = unsafe { NdArray::from_handle(array.0) };
+    guard(|| array?.operand(with_history).map(hand_out))
 }
 
 unsafe extern "C" fn release(array: ArrayHandle) {
@@ -51,23 +55,64 @@ unsafe extern "C" fn release(array: ArrayHandle) {
 
 unsafe extern "C" fn spec(array: ArrayHandle) -> Outcome<Spec> {
     // SAFETY: the plugin vouches for the handle.
-    unsafe { with_array(array, |array| array.spec()) }
+    unsafe { with_array(array, |array| Ok(array.spec())) }
 }
 
 unsafe extern "C" fn device(array: ArrayHandle) -> Outcome<Device> {
     // SAFETY: the plugin vouches for the handle.
-    unsafe { with_array(array, |array| array.device()) }
+    unsafe { with_array(array, |array| Ok(array.device())) }
 }
 
 unsafe extern "C" fn data(array: ArrayHandle) -> Outcome<*mut u8> {
     // SAFETY: the plugin vouches for the handle.
-    unsafe { with_array(array, |array| array.data()) }
+    unsafe { with_array(array, |array| Ok(array.dense()?.data())) }
 }
 
 unsafe extern "C" fn read(array: ArrayHandle, mut out: RSliceMut<'_, u8>) -> Outcome<()> {
     // SAFETY: the plugin vouches for the handle.
     let array = unsafe { NdArray::from_handle(array.0) };
-    guard(|| array?.array()?.read(|bytes| out.copy_from_slice(bytes)))
+    guard(|| array?.array()?.dense()?.read(|bytes| out.copy_from_slice(bytes)))
+}
+
+extern "C" fn allocate_sparse(
+    spec: &Spec,
+    storage: StorageKind,
+    device: Device,
+) -> Outcome<ArrayHandle> {
+    guard(|| Array::with_storage(spec, storage, device).map(hand_out))
+}
+
+unsafe extern "C" fn storage(array: ArrayHandle) -> Outcome<StorageKind> {
+    // SAFETY: the plugin vouches for the handle.
+    unsafe { with_array(array, |array| Ok(array.storage_kind())) }
+}
+
+unsafe extern "C" fn parts(array: ArrayHandle) -> Outcome<RVec<ArrayHandle>> {
+    // SAFETY: the plugin vouches for the handle.
+    unsafe {
+        with_array(array, |array| {
+            Ok(array.checked_parts(true)?.into_iter().map(hand_out).collect())
+        })
+    }
+}
+
+unsafe extern "C" fn set_parts(array: ArrayHandle, parts: RVec<ArrayHandle>) -> Outcome<()> {
+    // SAFETY: the plugin gives the parts' handles away.
+    let parts: Vec<_> =
+        parts.into_iter().map(|part| unsafe { take_array(part) }?.array()).collect();
+    // SAFETY: the plugin vouches for the handle.
+    unsafe {
+        with_array(array, |array| array.set_parts(0, parts.into_iter().collect::<Result<_>>()?))
+    }
+}
+
+unsafe extern "C" fn view(
+    array: ArrayHandle,
+    skipped: usize,
+    shape: RSlice<'_, usize>,
+) -> Outcome<ArrayHandle> {
+    // SAFETY: the plugin vouches for the handle.
+    unsafe { with_array(array, |array| array.view(skipped, &shape).map(hand_out)) }
 }
 
 unsafe extern "C" fn invoke(
@@ -75,26 +120,42 @@ unsafe extern "C" fn invoke(
     attrs: RSlice<'_, Attr>,
     inputs: RSlice<'_, ArrayHandle>,
     outputs: RSlice<'_, ArrayHandle>,
+    may_record: bool,
 ) -> Outcome<RVec<ArrayHandle>> {
     // SAFETY: the plugin vouches for the handles.
     let borrow_one = |handle: &ArrayHandle| unsafe { NdArray::from_handle(handle.0) };
     let borrow =
         |handles: &[ArrayHandle]| handles.iter().map(borrow_one).collect::<Result<Vec<_>>>();
     guard(|| {
-        let (slot, inputs, outputs) =
-            (eager::operator(&operator)?, borrow(&inputs)?, borrow(&outputs)?);
+        let slot = remx_registry::slot(&operator)
+            .ok_or_else(|| error!("there is no operator {operator}"))?;
+        let (inputs, outputs) = (borrow(&inputs)?, borrow(&outputs)?);
         let attrs: Vec<_> =
             attrs.iter().map(|attr| (attr.key.as_str(), attr.value.as_str())).collect();
-        let made = mode::unrecorded(mode::is_training(), || {
-            eager::invoke(slot, &attrs, &inputs, &outputs)
-        })?;
+        let call = || eager::invoke(slot, &attrs, &inputs, &outputs);
+        let made = if may_record { call() } else { mode::unrecorded(mode::is_training(), call) }?;
         Ok(made.into_iter().map(hand_out).collect())
     })
 }
 
 pub(super) fn table() -> Table {
     Table::new(
-        ArraysTable { allocate, none, alias, release, spec, device, data, read, invoke }
-            .leak_into_prefix(),
+        ArraysTable {
+            allocate,
+            none,
+            alias,
+            release,
+            spec,
+            device,
+            data,
+            read,
+            allocate_sparse,
+            storage,
+            parts,
+            set_parts,
+            view,
+            invoke,
+        }
+        .leak_into_prefix(),
     )
 }

@@ -36,9 +36,9 @@ unsafe fn operands<'a>(frame: Frame) -> &'a Operands<'a> {
 
 unsafe extern "C" fn operand(frame: Frame, index: usize) -> Outcome<ArrayHandle> {
     // SAFETY: the plugin vouches for the frame.
-    let Operands { inputs, outputs, is_reentrant, .. } = unsafe { operands(frame) };
+    let Operands { inputs, outputs, lends_arrays, .. } = unsafe { operands(frame) };
     guard(|| {
-        ensure!(*is_reentrant, "only a reentrant operator can have its operands as arrays");
+        ensure!(*lends_arrays, "only a reentrant or sparse kernel can have its operands as arrays");
         let array = inputs
             .iter()
             .chain(*outputs)

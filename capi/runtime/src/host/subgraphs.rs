@@ -6,8 +6,9 @@ use remx_abi::{
     SubgraphsTable, Table, Traits, ValueId, guard,
 };
 
+use crate::cached_op::CachedOp;
 use crate::graph;
-use crate::symbol::{Declared, Listing, Symbol};
+use crate::symbol::{Declared, Symbol};
 
 extern "C" fn open(json: RStr<'_>) -> Outcome<Instance> {
     let port = |name: String, is_mutated| Port {
@@ -25,8 +26,8 @@ extern "C" fn open(json: RStr<'_>) -> Outcome<Instance> {
                 .map(|variable| port(variable.name, variable.is_auxiliary))
                 .collect(),
             outputs: symbol.output_names().into_iter().map(|name| port(name, false)).collect(),
-            traits: Traits::NONE,
-            state: Object::new(listing),
+            traits: Traits::NONE.with(Traits::READS_DATA, listing.reads_data()),
+            state: Object::new(CachedOp::new(&symbol)?),
         })
     })
 }
@@ -38,7 +39,9 @@ unsafe extern "C" fn infer<F: Declared>(
     mut outputs: RSliceMut<'_, F>,
 ) -> Outcome<()> {
     // SAFETY: the plugin passes a state from `open`.
-    guard(|| unsafe { state.get::<Listing>() }.infer_ports(mode, &mut inputs, &mut outputs))
+    guard(|| {
+        unsafe { state.get::<CachedOp>() }.listing().infer_ports(mode, &mut inputs, &mut outputs)
+    })
 }
 
 unsafe extern "C" fn call(
@@ -47,11 +50,30 @@ unsafe extern "C" fn call(
     inputs: RSlice<'_, ValueId>,
 ) -> Outcome<RVec<ValueId>> {
     // SAFETY: the plugin passes a state from `open`, and a builder that it has been lent.
-    guard(|| unsafe { graph::trace_symbol(builder, state.get(), &inputs) })
+    guard(|| unsafe { graph::call_symbol(builder, state.get(), &inputs) })
+}
+
+unsafe extern "C" fn gradient(
+    state: &Object,
+    builder: Builder,
+    inputs: RSlice<'_, ValueId>,
+    heads: RSlice<'_, ValueId>,
+    wanted: RSlice<'_, bool>,
+) -> Outcome<RVec<ValueId>> {
+    // SAFETY: as in `call`.
+    guard(|| unsafe {
+        graph::differentiate_symbol(
+            builder,
+            state.get::<CachedOp>().listing(),
+            [&inputs, &heads],
+            &wanted,
+        )
+    })
 }
 
 pub(super) fn table() -> Table {
     Table::new(
-        SubgraphsTable { open, infer_shapes: infer, infer_types: infer, call }.leak_into_prefix(),
+        SubgraphsTable { open, infer_shapes: infer, infer_types: infer, gradient, call }
+            .leak_into_prefix(),
     )
 }

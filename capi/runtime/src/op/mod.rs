@@ -3,7 +3,9 @@
 mod config;
 mod fact;
 mod prepared;
+mod storage;
 
 pub(crate) use config::{Config, by_name, by_role};
 pub(crate) use fact::{Fact, to_known, to_partial};
 pub(crate) use prepared::Prepared;
+pub(crate) use storage::Handler;

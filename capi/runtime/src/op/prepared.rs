@@ -8,7 +8,8 @@ use remx_abi::{
     PreparedKernel, Result, Spec, Traits, ensure, error,
 };
 
-use super::{Config, Fact, to_known, to_partial};
+use super::storage::SparseKernel;
+use super::{Config, Fact, Handler, to_known, to_partial};
 use crate::array::checked_bytes;
 use crate::graph::{self, Gradient, Recipe};
 
@@ -16,12 +17,15 @@ pub(crate) struct Prepared {
     pub config: Arc<Config>,
     pub mode: Mode,
     pub inputs: Vec<Spec>,
-    /// The hidden ones too.
+    /// The hidden ones too. Empty for an operator that reads data.
     pub outputs: Vec<Spec>,
     /// The body of a composition.
     pub body: Option<Recipe>,
     /// A backend's kernel, which overrides the operator's own body.
     kernel: Option<(KernelRef, PreparedKernel)>,
+    pub(super) sparse_kernel: Option<SparseKernel>,
+    /// Whether dense inputs give a sparse output.
+    pub makes_sparse: bool,
     /// By which inputs want one.
     gradients: Mutex<Vec<(Vec<bool>, Arc<Gradient>)>>,
 }
@@ -58,6 +62,8 @@ impl Prepared {
             outputs: Vec::new(),
             body: None,
             kernel: None,
+            sparse_kernel: None,
+            makes_sparse: false,
             gradients: Mutex::default(),
         };
         op.complete(given).map_err(|error| op.config.blame(error))?;
@@ -77,6 +83,9 @@ impl Prepared {
         let types =
             settle(config, self.mode, self.inputs.iter().map(Spec::dtype).collect(), types)?;
 
+        if config.has(Traits::READS_DATA) {
+            return Ok(());
+        }
         if config.has(Traits::TRACED_SHAPES) {
             let body = graph::trace_body(config, self.mode, &self.inputs, &[])?;
             for (shape, traced) in
@@ -106,11 +115,12 @@ impl Prepared {
         for (made, output) in self.body.iter().flat_map(Recipe::output_specs).zip(&self.outputs) {
             ensure!(made == output, "its body gives {made}, but the output is {output}");
         }
-        self.kernel = self.choose_kernel()?;
+        self.choose_kernels()?;
+        self.makes_sparse = self.check_makes_sparse();
         Ok(())
     }
 
-    fn choose_kernel(&self) -> Result<Option<(KernelRef, PreparedKernel)>> {
+    fn choose_kernels(&mut self) -> Result<()> {
         let Config { operator, attrs, instance, mutated, .. } = &*self.config;
         // A kernel that was written for an operator since replaced must not run in its place.
         let mut kernels = remx_registry::kernels(operator.name);
@@ -134,14 +144,16 @@ impl Prepared {
             expression: expression.as_ref().into(),
             mutated: mutated[..].into(),
         };
+        self.sparse_kernel = SparseKernel::prepare(&self.config, &request)?;
         for kernel in kernels {
             // SAFETY: the item belongs to the table.
             let taken = unsafe { kernel.table.prepare()(kernel.item, &request) }.into_result()?;
             if let Some(prepared) = taken.into_option() {
-                return Ok(Some((kernel.table, prepared)));
+                self.kernel = Some((kernel.table, prepared));
+                break;
             }
         }
-        Ok(None)
+        Ok(())
     }
 
     /// The body to run in its place, if it has no kernel.
@@ -166,12 +178,13 @@ impl Prepared {
 
     /// # Safety
     /// The tensors must be the ones that it was prepared for, and keep the promises of `Tensor`.
-    pub unsafe fn run(&self, call: &KernelCall) -> Result<()> {
+    pub unsafe fn run(&self, handler: Handler, call: &KernelCall) -> Result<()> {
         // SAFETY: each state belongs to its table, and the caller vouches for the tensors.
         let outcome = unsafe {
-            match &self.kernel {
-                Some((table, kernel)) => table.run()(&kernel.state, call),
-                None => self.config.operator.table.run()(&self.config.instance.state, call),
+            match (handler, &self.kernel) {
+                (Handler::Sparse(sparse), _) => sparse.table.run()(&sparse.kernel.state, call),
+                (Handler::Dense, Some((table, kernel))) => table.run()(&kernel.state, call),
+                _ => self.config.operator.table.run()(&self.config.instance.state, call),
             }
         };
         outcome.into_result().map_err(|error| self.config.blame(error))

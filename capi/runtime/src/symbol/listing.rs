@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use remx_abi::{Error, Result};
+use remx_abi::{Error, Result, StorageKind, Traits};
 use rustc_hash::FxHashMap;
 
 use super::{Attrs, Label, Output, Symbol};
@@ -43,6 +43,8 @@ pub struct Variable {
     pub is_auxiliary: bool,
     /// Its attribute `ctx_group`.
     pub group: Option<String>,
+    /// What its attribute `__storage_type__` says.
+    pub storage: StorageKind,
     pub(super) node: usize,
 }
 
@@ -105,6 +107,28 @@ impl Listing {
         Ok(Self::new(self.nodes.iter().map(update).collect::<Result<_>>()?, self.heads.clone()))
     }
 
+    /// New nodes like its own, with the first output of each of `arguments` for its variables.
+    pub(crate) fn apply(&self, arguments: &[Symbol]) -> Symbol {
+        let (mut arguments, mut entries) = (arguments.iter(), Vec::<Output>::new());
+        let find = |entries: &[Output], edges: &[Edge]| {
+            edges.iter().map(|&edge| entries[self.entry(edge)].clone()).collect()
+        };
+        for ListedNode { name, attrs, config, inputs } in self.nodes.iter().cloned() {
+            let Some(count) = config.as_ref().map(|config| config.outputs().len()) else {
+                entries.extend(arguments.next().map(|argument| argument.outputs[0].clone()));
+                continue;
+            };
+            let node = super::Node::new(Label { name, attrs, config }, find(&entries, &inputs));
+            entries.extend((0..count).map(|index| Output { node: node.clone(), index }));
+        }
+        Symbol { outputs: find(&entries, &self.heads) }
+    }
+
+    /// Whether it has an operator that reads data, and so can have no plan.
+    pub(crate) fn reads_data(&self) -> bool {
+        self.nodes.iter().flat_map(|node| &node.config).any(|config| config.has(Traits::READS_DATA))
+    }
+
     pub(crate) fn entry(&self, (node, output): Edge) -> usize {
         self.starts[node] + output
     }
@@ -124,6 +148,11 @@ impl Listing {
                 name: listed.name.clone(),
                 is_auxiliary: is_mutated[node],
                 group: listed.attrs.get("__ctx_group__").cloned(),
+                storage: listed
+                    .attrs
+                    .get("__storage_type__")
+                    .and_then(|code| code.parse().ok())
+                    .map_or(StorageKind::UNKNOWN, StorageKind),
                 node,
             })
             .collect()

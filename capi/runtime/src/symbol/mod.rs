@@ -109,7 +109,11 @@ impl SymbolCell {
 
 impl Symbol {
     pub fn variable(name: &str) -> Self {
-        Self { outputs: vec![Node::variable(name.into(), Attrs::new())] }
+        Self::variable_with(name, Attrs::new())
+    }
+
+    pub(crate) fn variable_with(name: &str, attrs: Attrs) -> Self {
+        Self { outputs: vec![Node::variable(name.into(), attrs)] }
     }
 
     /// An operator whose inputs [`Symbol::compose`] has yet to give.

@@ -17,7 +17,9 @@ unsafe fn unpack(value: &remx_abi::Packed) -> Result<Packed> {
         TypeCode::TEXT => Packed::Text(String::from_utf8(value.bytes.to_vec())?),
         TypeCode::BYTES => Packed::Bytes(value.bytes.to_vec()),
         // SAFETY: the caller's promise.
-        TypeCode::ARRAY => Packed::Array(unsafe { Array::alias_of(ArrayHandle(value.bits as _)) }?),
+        TypeCode::ARRAY => {
+            Packed::Array(unsafe { Array::tracked_alias_of(ArrayHandle(value.bits as _)) }?)
+        }
         // SAFETY: the caller's promise.
         TypeCode::OBJECT => Packed::Tuple(
             value.items.iter().map(|item| unsafe { unpack(item) }).collect::<Result<_>>()?,

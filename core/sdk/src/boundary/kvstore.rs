@@ -1,8 +1,12 @@
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
-use remx_abi::{Item, KvStoreTable, Object, Outcome, RSlice, Result, StoreEntry, Table, guard};
+use remx_abi::{
+    ArrayHandle, Attr, Item, KvStoreTable, Object, Outcome, RSlice, Result, StoreEntry, Table,
+    guard,
+};
 
 use crate::arrays::Array;
 use crate::kvstore::{Key, KvStore, Updater};
+use crate::params::Attrs;
 
 extern "C" fn create<S: KvStore>(_: Item) -> Outcome<Object> {
     guard(|| S::create().map(Object::new))
@@ -30,6 +34,26 @@ macro_rules! with_entries {
 }
 with_entries!(init, push, pull);
 
+unsafe extern "C" fn pull_rows<S: KvStore>(
+    store: &Object,
+    entries: RSlice<'_, StoreEntry<'_>>,
+    rows: RSlice<'_, ArrayHandle>,
+) -> Outcome<()> {
+    // SAFETY: the host's promise, and it lends valid handles.
+    guard(|| unsafe {
+        let rows = rows.iter().map(|&rows| Array::alias_of(rows)).collect::<Result<_>>()?;
+        store.get::<S>().pull_rows(own(&entries)?, rows)
+    })
+}
+
+unsafe extern "C" fn set_compression<S: KvStore>(
+    store: &Object,
+    attrs: RSlice<'_, Attr>,
+) -> Outcome<()> {
+    // SAFETY: the host's promise.
+    guard(|| unsafe { store.get::<S>() }.set_compression(&mut Attrs::new(&attrs)))
+}
+
 unsafe extern "C" fn set_updater<S: KvStore>(
     store: &Object,
     updater: remx_abi::Updater,
@@ -54,6 +78,8 @@ pub(crate) fn table<S: KvStore>() -> Table {
         init: init::<S>,
         push: push::<S>,
         pull: pull::<S>,
+        pull_rows: pull_rows::<S>,
+        set_compression: set_compression::<S>,
         set_updater: set_updater::<S>,
         group: group::<S>,
         barrier: barrier::<S>,

@@ -12,3 +12,4 @@ pub(crate) mod loader;
 pub(crate) mod operator;
 pub(crate) mod pass;
 pub(crate) mod root;
+pub(crate) mod sparse;

@@ -3,8 +3,8 @@ use std::sync::LazyLock;
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
     Attr, ComposeCall, DType, Error, Expression, GradientCall, Instance, Item, KernelCall, Mode,
-    Object, OperatorTable, Outcome, PartialShape, RSlice, RSliceMut, RVec, Result, Schema, Table,
-    Traits, ValueId, ensure, guard,
+    Object, OperatorTable, Outcome, PartialShape, RSlice, RSliceMut, RVec, Result, Schema,
+    StorageKind, Table, Traits, ValueId, ensure, guard,
 };
 
 use crate::expr::{Formula, interpret};
@@ -96,6 +96,10 @@ impl Operator for BackwardKernel {
         Ok(())
     }
 
+    fn storage(&self, inputs: &[StorageKind], outputs: &mut [StorageKind]) -> Result<bool> {
+        self.forward.backward_storage(inputs, outputs)
+    }
+
     fn compute(&self, call: &Call) -> Result<()> {
         self.forward.backward(call)
     }
@@ -150,10 +154,15 @@ unsafe extern "C" fn configure(item: Item, attrs: RSlice<'_, Attr>) -> Outcome<I
         let Provides { body, shapes, gradient, .. } = operator.provides();
         // A derived gradient would read a mutated input after it has changed.
         let gradient = gradient || body == Body::Expression && signature.mutated().is_empty();
+        let reads_data = signature.traits.has(Traits::READS_DATA);
+        ensure!(
+            !reads_data || body == Body::Composition && !gradient,
+            "only a composition without a gradient of its own can read data"
+        );
         let traits = (signature.traits)
             .with(Traits::EXPRESSION, body == Body::Expression)
             .with(Traits::COMPOSITION, body == Body::Composition)
-            .with(Traits::TRACED_SHAPES, body == Body::Composition && !shapes)
+            .with(Traits::TRACED_SHAPES, body == Body::Composition && !shapes && !reads_data)
             .with(Traits::GRADIENT, gradient);
         let can_save = body == Body::Kernel || !signature.state_output;
         ensure!(can_save, "only a kernel can be stateful");
@@ -193,6 +202,20 @@ unsafe extern "C" fn infer_types(
         let mut types = Facts::new(signature, mode, &mut inputs, &mut outputs, DType::U8);
         operator.types(&mut types)?;
         operator.provides().float.map_or(Ok(()), |port| types.require_float(port))
+    };
+    // SAFETY: the host's promise.
+    unsafe { with_state(state, infer) }
+}
+
+unsafe extern "C" fn infer_storage(
+    state: &Object,
+    inputs: RSlice<'_, StorageKind>,
+    mut outputs: RSliceMut<'_, StorageKind>,
+) -> Outcome<bool> {
+    let infer = |State { operator, signature, .. }: &State| {
+        let (inputs, outputs) =
+            (&inputs[..signature.inputs.len()], &mut outputs[..signature.outputs.len()]);
+        Ok(operator.storage(inputs, outputs)? && operator.provides().body != Body::Expression)
     };
     // SAFETY: the host's promise.
     unsafe { with_state(state, infer) }
@@ -278,6 +301,7 @@ pub(crate) fn table() -> Table {
             expression,
             compose,
             gradient,
+            infer_storage,
             run,
         };
         Table::new(table.leak_into_prefix())

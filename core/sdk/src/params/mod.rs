@@ -93,7 +93,7 @@ impl<'a> Attrs<'a> {
     }
 
     /// Parses all of `attrs`. An operator without parameters ignores them, as in MXNet.
-    pub(crate) fn parse_all<P: Params>(&mut self) -> Result<P> {
+    pub fn parse_all<P: Params>(&mut self) -> Result<P> {
         let asked_before = self.asked.len();
         let params = P::parse(self)?;
         let is_special = |key: &str| key.starts_with("__") && key.ends_with("__");

@@ -1,5 +1,6 @@
 //! Copies and casts.
 
+use remx_sdk::StorageKind;
 use remx_sdk::prelude::*;
 use remx_sdk::role;
 
@@ -86,11 +87,19 @@ struct CastStorage {
     stype: Storage,
 }
 
-/// Converts to another kind of storage. Only dense storage, `default`, is implemented.
-#[operator(name = "cast_storage", aliases = ["_sparse_cast_storage"])]
+/// Converts to another kind of storage. Zeros are left out of a sparse result.
+#[operator(name = "cast_storage", aliases = ["_sparse_cast_storage"], role = remx_sdk::role::CAST_STORAGE)]
 impl Operator for CastStorage {
-    fn signature(&self, _: &mut Signature) -> Result<()> {
-        self.stype.require_dense("stype")
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        if self.stype != Storage::Default {
+            signature.makes_sparse();
+        }
+        Ok(())
+    }
+
+    fn storage(&self, _: &[StorageKind], outputs: &mut [StorageKind]) -> Result<bool> {
+        outputs[0] = self.stype.into();
+        Ok(false)
     }
 
     fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {

@@ -1,0 +1,72 @@
+//! The recorded history of an array, as a symbol.
+
+use std::collections::BTreeMap;
+
+use remx_abi::{Result, Tuple, bail, error, role};
+use rustc_hash::FxHashMap;
+
+use super::tape::{Constant, Origin};
+use super::{Entry, Operation};
+use crate::handle::NdArray;
+use crate::op::{Config, by_role};
+use crate::symbol::Symbol;
+
+fn arguments(operation: &Operation) -> Vec<Constant> {
+    let mut constants = operation.constants.iter().cloned();
+    let argument =
+        |input: &Option<Entry>| input.clone().map(Constant::Recorded).or_else(|| constants.next());
+    operation.inputs.iter().filter_map(argument).collect()
+}
+
+fn atomic(config: &Config, operation: &Operation) -> Result<Symbol> {
+    // A symbol cannot state its output's shape, as the calls of this role do.
+    if config.operator.schema.role == role::REINTERPRET {
+        let shape = Tuple(operation.outputs[0].shape()).to_string();
+        return Symbol::atomic(by_role(role::RESHAPE)?, &[("shape", &shape)]);
+    }
+    let attrs: Vec<_> =
+        config.attrs.iter().map(|attr| (attr.key.as_str(), attr.value.as_str())).collect();
+    Symbol::atomic(config.slot, &attrs)
+}
+
+/// The arrays that it starts from become variables named `var0`, `var1` and so on.
+pub fn symbol_of(array: &NdArray) -> Result<Symbol> {
+    let last = array
+        .entry()
+        .ok_or_else(|| error!("the array has no history; compute it under autograd.record()"))?;
+    let (mut operations, mut pending) = (BTreeMap::new(), vec![last.node.clone()]);
+    while let Some(node) = pending.pop() {
+        if let Some(operation) = node.operation()
+            && operations.insert(node.number, operation.clone()).is_none()
+        {
+            let entries = arguments(&operation).into_iter().filter_map(Constant::into_entry);
+            pending.extend(entries.map(|entry| entry.node));
+        }
+    }
+    let (mut made, mut variables) = (FxHashMap::<u64, Symbol>::default(), FxHashMap::default());
+    let mut find = |made: &FxHashMap<u64, Symbol>, argument: Constant| {
+        let key = match argument {
+            Constant::Recorded(Entry { node, index }) => match made.get(&node.number) {
+                Some(outputs) => return outputs.output(index),
+                None => [0, node.number as usize, index],
+            },
+            Constant::Unrecorded(identity) => identity.key(),
+        };
+        let name = format!("var{}", variables.len());
+        Ok(variables.entry(key).or_insert_with(|| Symbol::variable(&name)).clone())
+    };
+    for (count, (&number, operation)) in operations.iter().enumerate() {
+        let inputs = arguments(operation).into_iter().map(|argument| find(&made, argument));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let outputs = match &operation.origin {
+            Origin::Operator(config) => {
+                atomic(config, operation)?.compose(Some(&format!("node_{count}")), None, &inputs)?
+            }
+            Origin::Cached(listing) => listing.apply(&inputs),
+            Origin::Link => inputs[0].clone(),
+            Origin::Function => bail!("a Function cannot be part of a symbol"),
+        };
+        made.insert(number, outputs);
+    }
+    find(&made, Constant::Recorded(last))
+}

@@ -1,0 +1,127 @@
+//! Calls with sparse operands: through a kernel that takes them, or else on dense copies.
+
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+use remx_abi::{Device, KernelFlags, Result, StorageKind, bail, role};
+
+use crate::array::Array;
+use crate::op::{Handler, Prepared};
+use crate::{eager, engine};
+
+/// Copies between arrays of one shape and type, and of any storage.
+pub(crate) fn assign(from: &Array, to: &Array) -> Result<()> {
+    if from.is_sparse() || to.is_sparse() {
+        return eager::run_role(
+            role::CAST_STORAGE,
+            &[("stype", to.storage_kind().name())],
+            &[from],
+            to,
+        );
+    }
+    engine::copy(from, to);
+    Ok(())
+}
+
+fn converted(array: &Array, kind: StorageKind) -> Result<Array> {
+    if array.storage_kind() == kind {
+        return Ok(array.clone());
+    }
+    let copy = Array::with_storage(&array.spec(), kind, array.result_device())?;
+    assign(array, &copy).map(|()| copy)
+}
+
+fn warn_of_fallback(op: &Prepared, inputs: &[StorageKind]) {
+    static WARNED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let name = op.config.name();
+    let is_first = || WARNED.try_lock().is_some_and(|mut warned| warned.insert(name));
+    let is_muted = || std::env::var("MXNET_STORAGE_FALLBACK_LOG_VERBOSE").is_ok_and(|on| on == "0");
+    if !op.config.operator.schema.internal && is_first() && !is_muted() {
+        remx_registry::warn(format_args!(
+            "{name} has no sparse kernel for the inputs {inputs:?} and its outputs, so it runs on dense copies"
+        ));
+    }
+}
+
+/// As [`eager::run`].
+pub(crate) fn run(
+    op: &Prepared,
+    inputs: &[&Array],
+    destinations: &[Option<Array>],
+    unused: &[bool],
+    device: Device,
+) -> Result<Vec<Array>> {
+    let kinds: Vec<_> = inputs.iter().map(|input| input.storage_kind()).collect();
+    let wish = |to: &Option<Array>| to.as_ref().map_or(StorageKind::UNKNOWN, Array::storage_kind);
+    let (handler, inferred) =
+        op.infer_storage(&kinds, &destinations.iter().map(wish).collect::<Vec<_>>())?;
+    let destination = |index: usize| destinations.get(index).and_then(Option::as_ref);
+    let results = match (handler, &op.body) {
+        (Handler::Dense, _) => {
+            if op.config.operator.schema.role == role::CAST_STORAGE {
+                bail!(
+                    "no loaded plugin converts {} arrays to {}; is libremx_sparse.so missing?",
+                    kinds[0],
+                    inferred[0]
+                );
+            }
+            warn_of_fallback(op, &kinds);
+            run_dense(op, inputs, destinations, unused, device)?
+        }
+        (Handler::Own, Some(body)) => body.plan().run(
+            inputs.iter().copied().cloned().collect(),
+            &[],
+            inferred.len(),
+            device,
+        )?,
+        _ => {
+            let in_place = matches!(handler, Handler::Sparse(sparse) if sparse.kernel.flags.has(KernelFlags::IN_PLACE));
+            let mut outputs: Vec<Array> = Vec::new();
+            for (index, (spec, &kind)) in op.outputs.iter().zip(&inferred).enumerate() {
+                let is_usable = |to: &&Array| {
+                    let clashes =
+                        |input: &&Array| input.overlaps(to) && !(in_place && input.is_same(to));
+                    to.storage_kind() == kind
+                        && !inputs.iter().any(clashes)
+                        && !outputs.iter().any(|other| other.overlaps(to))
+                };
+                let given = destination(index).filter(is_usable).cloned();
+                let output = given.map_or_else(|| Array::with_storage(spec, kind, device), Ok);
+                outputs.push(output.map_err(|error| op.config.blame(error))?);
+            }
+            engine::execute_sparse(
+                op,
+                handler,
+                inputs,
+                &outputs.iter().collect::<Vec<_>>(),
+                unused,
+            );
+            outputs
+        }
+    };
+    let deliver = |(index, (result, kind)): (usize, (Array, StorageKind))| match destination(index)
+    {
+        Some(to) if to.is_same(&result) => Ok(result),
+        Some(to) => assign(&result, to).map(|()| to.clone()),
+        None => converted(&result, kind),
+    };
+    results.into_iter().zip(inferred).enumerate().map(deliver).collect()
+}
+
+fn run_dense(
+    op: &Prepared,
+    inputs: &[&Array],
+    destinations: &[Option<Array>],
+    unused: &[bool],
+    device: Device,
+) -> Result<Vec<Array>> {
+    let copies = inputs.iter().map(|input| converted(input, StorageKind::DENSE));
+    let copies = copies.collect::<Result<Vec<_>>>().map_err(|error| op.config.blame(error))?;
+    let dense: Vec<_> =
+        destinations.iter().map(|to| to.clone().filter(|to| !to.is_sparse())).collect();
+    let results = eager::run_dense(op, &copies.iter().collect::<Vec<_>>(), &dense, unused, device)?;
+    for &index in op.config.mutated.iter().filter(|&&index| inputs[index].is_sparse()) {
+        assign(&copies[index], inputs[index])?;
+    }
+    Ok(results)
+}
