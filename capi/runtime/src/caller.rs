@@ -27,7 +27,7 @@ impl Caller {
     ) -> Result<Vec<Tracked>> {
         if op.config.has(Traits::READS_DATA) {
             let _span = crate::profiler::span(op);
-            let results = graph::run_body(&op.config, inputs, self);
+            let results = graph::run_body(op, inputs, self);
             let results = results
                 .and_then(|results| self.deliver(inputs, inputs.iter(), results, destinations));
             return results.map_err(|error| op.config.blame(error));

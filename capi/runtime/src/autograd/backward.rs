@@ -1,7 +1,7 @@
 //! The backward pass over the tape.
 
 use std::collections::{BTreeMap, btree_map};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::sync::atomic::Ordering::Relaxed;
 
 use remx_abi::{Result, Spec, Tuple, ensure, error, role};
@@ -89,10 +89,14 @@ pub(crate) fn gradients_or_zero(
 /// A gradient that a user gave for an output, in that output's shape and type.
 pub(crate) fn fit_head(head: Array, output: &Spec) -> Result<Array> {
     let (has, needs) = (Tuple(head.shape()), Tuple(output.shape()));
-    ensure!(
-        head.size() == output.size(),
-        "the head gradient has shape {has}, but its output has shape {needs}"
-    );
+    let mismatch = || format!("the head gradient has shape {has}, but its output has shape {needs}");
+    // MXNet reads as many rows as it needs, and its own tests of `foreach` rely on that.
+    if head.size() > output.size() && head.shape().get(1..) == output.shape().get(1..) {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| remx_registry::warn(mismatch() + ", so its last rows are ignored"));
+    } else {
+        ensure!(head.size() == output.size(), "{}", mismatch());
+    }
     let head = head.view(0, output.shape())?;
     if head.dtype() == output.dtype() {
         return Ok(head);

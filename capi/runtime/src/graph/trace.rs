@@ -259,14 +259,14 @@ pub(crate) fn trace_body(
 
 /// Runs a composition that reads data.
 pub(crate) fn run_body(
-    config: &Config,
+    op: &Prepared,
     inputs: &[Tracked],
     caller: Caller,
 ) -> Result<Vec<Tracked>> {
     let mut tracer =
         Tracer { live: Some((caller, Vec::new())), ..Tracer::new(Vec::new(), caller.mode) };
     tracer.add_arrays(inputs.to_vec())?;
-    let (tracer, values) = tracer.compose(config, &[])?;
+    let (tracer, values) = tracer.compose(&op.config, &op.outputs)?;
     Ok(tracer.operands(&values).map(|(_, arrays)| arrays).unwrap_or_default())
 }
 

@@ -17,7 +17,7 @@ pub(crate) struct Prepared {
     pub config: Arc<Config>,
     pub mode: Mode,
     pub inputs: Vec<Spec>,
-    /// The hidden ones too. Empty for an operator that reads data.
+    /// The hidden ones too. Empty if a shape depends on data.
     pub outputs: Vec<Spec>,
     /// The body of a composition.
     pub body: Option<Recipe>,
@@ -83,7 +83,7 @@ impl Prepared {
         let types =
             settle(config, self.mode, self.inputs.iter().map(Spec::dtype).collect(), types)?;
 
-        if config.has(Traits::READS_DATA) {
+        if config.has(Traits::READS_DATA) && !shapes.iter().all(Fact::is_complete) {
             return Ok(());
         }
         if config.has(Traits::TRACED_SHAPES) {
@@ -108,6 +108,9 @@ impl Prepared {
                 hint.is_none_or(|hint| hint == output),
                 "its rules changed an output that was given"
             );
+        }
+        if config.has(Traits::READS_DATA) {
+            return Ok(());
         }
         if config.has(Traits::COMPOSITION) && self.body.is_none() {
             self.body = Some(graph::trace_body(config, self.mode, &self.inputs, &self.outputs)?);

@@ -53,11 +53,15 @@ fn listed(attrs: &Attrs) -> Vec<(String, String)> {
 }
 
 impl Symbol {
-    /// None for a group, and for a key that is not set. `name` and `op_name` always are.
+    /// None for a group, and for a key that is not set. `name`, `op_name` and `_value_index` are.
     pub fn attr(&self, key: &str) -> Option<String> {
         let label = self.only_node()?.label.read();
         match key {
             "name" => Some(label.name.clone()),
+            "_value_index" => {
+                let indices: Vec<_> = self.outputs.iter().map(|out| out.index.to_string()).collect();
+                Some(indices.join(", "))
+            }
             "op_name" => Some(label.config.as_ref().map_or("null", |config| config.name()).into()),
             _ => label.attrs.get(key).or_else(|| label.attrs.get(&long_key(key))).cloned(),
         }

@@ -73,6 +73,11 @@ impl Symbol {
         keys: Option<&[&str]>,
         arguments: &[Self],
     ) -> Result<Self> {
+        let (symbol, arguments) = self.take_subgraphs(arguments)?;
+        symbol.connect(name, keys, arguments)
+    }
+
+    fn connect(&self, name: Option<&str>, keys: Option<&[&str]>, arguments: &[Self]) -> Result<Self> {
         let single = |(index, argument): (usize, &Self)| match &argument.outputs[..] {
             [output] => Ok(output.clone()),
             outputs => bail!(
