@@ -1,13 +1,14 @@
 //! Modes, variables and backward passes.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 
 use remx_abi::{Result, bail};
 use remx_runtime::autograd::{self, Head, Request};
-use remx_runtime::handle::{Boxed, NdArray};
+use remx_runtime::handle::NdArray;
 use remx_runtime::mode::{self, NumpyShape};
+use remx_runtime::symbol::SymbolCell;
 
-use crate::ffi::{Handle, List, Out, slot, status};
+use crate::ffi::{Handle, List, New, NewList, Out, slot, status};
 use crate::library::with_plugins;
 
 #[unsafe(no_mangle)]
@@ -97,7 +98,7 @@ extern "C" fn MXAutogradBackwardEx(
     retain: c_int,
     create_graph: c_int,
     _is_training: c_int,
-    results: Out<*const *mut c_void>,
+    results: NewList<NdArray>,
     storage_types: Out<*const c_int>,
 ) -> c_int {
     with_plugins(|| {
@@ -109,19 +110,20 @@ extern "C" fn MXAutogradBackwardEx(
         let found = autograd::gradients(&heads, &variables, retain != 0, create_graph != 0)?;
         let slot = slot!();
         storage_types.set(slot.list(found.iter().map(crate::ndarray::storage_code)))?;
-        results.set(slot.handles(found))
+        results.hand_all(slot, found)
     })
+}
+
+/// The recorded operations that have led to an array.
+#[unsafe(no_mangle)]
+extern "C" fn MXAutogradGetSymbol(array: Handle<NdArray>, out: New<SymbolCell>) -> c_int {
+    status(|| out.hand(autograd::symbol_of(array.get()?)?.into()))
 }
 
 /// Gives null for an array that wants no gradient.
 #[unsafe(no_mangle)]
-extern "C" fn MXNDArrayGetGrad(array: Handle<NdArray>, out: Out<*mut c_void>) -> c_int {
-    status(|| {
-        let gradient = autograd::gradient_of(array.get()?);
-        out.set(
-            gradient.map_or(std::ptr::null_mut(), |gradient| NdArray::from(gradient).into_handle()),
-        )
-    })
+extern "C" fn MXNDArrayGetGrad(array: Handle<NdArray>, out: New<NdArray>) -> c_int {
+    status(|| out.hand_optional(autograd::gradient_of(array.get()?).map(NdArray::from)))
 }
 
 #[unsafe(no_mangle)]

@@ -1,16 +1,16 @@
 //! Cached operators.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 
 use remx_runtime::cached_op::CachedOp;
 use remx_runtime::handle::NdArray;
 use remx_runtime::symbol::SymbolCell;
 
-use crate::ffi::{Handle, List, Out, Text, status};
+use crate::ffi::{Handle, List, New, Out, Text, status};
 use crate::operators::with_outputs;
 
 #[unsafe(no_mangle)]
-extern "C" fn MXCreateCachedOp(symbol: Handle<SymbolCell>, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXCreateCachedOp(symbol: Handle<SymbolCell>, out: New<CachedOp>) -> c_int {
     status(|| out.hand(CachedOp::new(&symbol.get()?.get())?))
 }
 
@@ -21,8 +21,14 @@ extern "C" fn MXCreateCachedOpEx(
     _flag_count: c_int,
     _keys: List<Text>,
     _values: List<Text>,
-    out: Out<*mut c_void>,
+    out: New<CachedOp>,
 ) -> c_int {
+    MXCreateCachedOp(symbol, out)
+}
+
+/// Every cached operator may be called from many threads at once, whatever `thread_safe` says.
+#[unsafe(no_mangle)]
+extern "C" fn MXCreateCachedOpEX(symbol: Handle<SymbolCell>, _flag_count: c_int, _keys: List<Text>, _values: List<Text>, out: New<CachedOp>, _thread_safe: bool) -> c_int {
     MXCreateCachedOp(symbol, out)
 }
 

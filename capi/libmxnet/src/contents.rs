@@ -20,7 +20,7 @@ pub fn narrow_shape<D: TryFrom<usize>>(shape: &[usize]) -> Result<Vec<D>> {
 }
 
 fn check_size(array: &Array, size: usize) -> Result<()> {
-    let own = array.size();
+    let own = array.clone().dense()?.size();
     ensure!(size == own, "the buffer has {size} elements, but the array has {own}");
     Ok(())
 }

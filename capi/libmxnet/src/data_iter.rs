@@ -1,12 +1,12 @@
 //! Data iterators.
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_uint};
 
 use remx_abi::{Result, error};
 use remx_runtime::handle::NdArray;
 use remx_runtime::iterator::{self, DataIterator, Source};
 
-use crate::ffi::{Handle, List, Out, Text, pairs, slot, status};
+use crate::ffi::{Handle, List, New, Out, Text, pairs, slot, status};
 use crate::library::with_plugins;
 use crate::operators::Description;
 
@@ -55,7 +55,7 @@ extern "C" fn MXDataIterCreateIter(
     count: c_uint,
     keys: List<Text>,
     values: List<Text>,
-    out: Out<*mut c_void>,
+    out: New<DataIterator>,
 ) -> c_int {
     status(|| out.hand(creator.get()?.open(&pairs(count, &keys, &values)?)?))
 }
@@ -76,12 +76,12 @@ extern "C" fn MXDataIterNext(iterator: Handle<DataIterator>, has_batch: Out<c_in
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXDataIterGetData(iterator: Handle<DataIterator>, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXDataIterGetData(iterator: Handle<DataIterator>, out: New<NdArray>) -> c_int {
     status(|| out.hand(NdArray::from(iterator.get()?.batch()?.data)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXDataIterGetLabel(iterator: Handle<DataIterator>, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXDataIterGetLabel(iterator: Handle<DataIterator>, out: New<NdArray>) -> c_int {
     status(|| out.hand(NdArray::from(iterator.get()?.batch()?.label)))
 }
 

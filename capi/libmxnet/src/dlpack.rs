@@ -177,7 +177,7 @@ unsafe fn import(given: *mut Tensor, is_transient: bool) -> Result<Array> {
 extern "C" fn MXNDArrayToDLPack(array: Handle<NdArray>, out: Out<DLManagedTensorHandle>) -> c_int {
     status(|| {
         out.set(std::ptr::null_mut())?;
-        out.set(export(array.get()?.array()?)?.cast())
+        out.set(export(array.get()?.array()?.dense()?)?.cast())
     })
 }
 

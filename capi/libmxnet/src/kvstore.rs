@@ -6,7 +6,7 @@ use remx_abi::{ArrayHandle, Object, Outcome, Result, StoreEntry, StoreKey, Updat
 use remx_runtime::handle::{Boxed, NdArray};
 use remx_runtime::kvstore::{KvStore, Transfer};
 
-use crate::ffi::{Handle, List, Out, Text, slot, status};
+use crate::ffi::{Handle, List, New, Out, Text, pairs, slot, status};
 use crate::library::with_plugins;
 
 trait Key {
@@ -85,9 +85,12 @@ type Update<K> = Option<
     unsafe extern "C" fn(key: K, pushed: ArrayHandle, stored: ArrayHandle, context: *mut c_void),
 >;
 
+type MXKVStoreUpdater = Update<c_int>;
+type MXKVStoreStrUpdater = Update<*const c_char>;
+
 struct Callbacks {
-    by_number: Update<c_int>,
-    by_text: Update<*const c_char>,
+    by_number: MXKVStoreUpdater,
+    by_text: MXKVStoreStrUpdater,
     context: *mut c_void,
 }
 
@@ -123,8 +126,8 @@ unsafe extern "C" fn update(
 #[unsafe(no_mangle)]
 extern "C" fn MXKVStoreSetUpdaterEx(
     store: Handle<KvStore>,
-    by_number: Update<c_int>,
-    by_text: Update<*const c_char>,
+    by_number: MXKVStoreUpdater,
+    by_text: MXKVStoreStrUpdater,
     context: *mut c_void,
 ) -> c_int {
     status(|| {
@@ -138,14 +141,20 @@ extern "C" fn MXKVStoreSetUpdaterEx(
 #[unsafe(no_mangle)]
 extern "C" fn MXKVStoreSetUpdater(
     store: Handle<KvStore>,
-    by_number: Update<c_int>,
+    by_number: MXKVStoreUpdater,
     context: *mut c_void,
 ) -> c_int {
     MXKVStoreSetUpdaterEx(store, by_number, None, context)
 }
 
+/// The settings are `type`, which must be 2bit, and `threshold`.
 #[unsafe(no_mangle)]
-extern "C" fn MXKVStoreCreate(kind: Text, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXKVStoreSetGradientCompression(store: Handle<KvStore>, count: u32, keys: List<Text>, values: List<Text>) -> c_int {
+    status(|| store.get()?.set_compression(&pairs(count, &keys, &values)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXKVStoreCreate(kind: Text, out: New<KvStore>) -> c_int {
     with_plugins(|| out.hand(KvStore::create(kind.get()?)?))
 }
 

@@ -5,6 +5,7 @@
 
 mod array_list;
 mod autograd;
+mod binding;
 mod cached_op;
 mod contents;
 mod custom_function;
@@ -13,11 +14,14 @@ mod dlpack;
 mod engine;
 mod executor;
 mod ffi;
+mod function_table;
 mod infer;
 mod kvstore;
 mod library;
+mod monitor;
 mod ndarray;
 mod nn;
+mod nn_graph;
 mod not_implemented;
 mod operators;
 mod optimize;

@@ -1,27 +1,20 @@
 //! Makes, inspects, views and copies arrays.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 
-use remx_abi::{DType, Result, StorageKind, ensure, error};
+use remx_abi::{DType, Result, StorageKind};
 use remx_runtime::array::Array;
 use remx_runtime::handle::NdArray;
 use remx_runtime::{engine, mode, views};
 
-use crate::ffi::{Handle, List, Out, slot, status};
+pub use crate::contents::read_shape;
+use crate::contents::{copy_in, copy_out, narrow_shape};
+use crate::ffi::{Handle, List, New, Out, slot, status};
 use crate::library::{device, with_plugins};
 
 /// The code of an array's storage type.
 pub fn storage_code(array: &NdArray) -> c_int {
     array.get().map_or(StorageKind::UNKNOWN, |array| array.storage_kind()).0
-}
-
-pub fn read_shape<D: Copy + Into<i64>>(dims: &[D]) -> Result<Vec<usize>> {
-    let dim = |&dim: &D| {
-        dim.into()
-            .try_into()
-            .map_err(|_| error!("an array cannot have a dimension of {}", dim.into()))
-    };
-    dims.iter().map(dim).collect()
 }
 
 fn create<D: Copy + Into<i64>>(
@@ -34,7 +27,7 @@ fn create<D: Copy + Into<i64>>(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXNDArrayCreateNone(out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXNDArrayCreateNone(out: New<NdArray>) -> c_int {
     status(|| out.hand(NdArray::default()))
 }
 
@@ -47,7 +40,7 @@ extern "C" fn MXNDArrayCreate(
     kind: c_int,
     id: c_int,
     delay: c_int,
-    out: Out<*mut c_void>,
+    out: New<NdArray>,
 ) -> c_int {
     MXNDArrayCreateEx(dims, rank, kind, id, delay, DType::F32.0, out)
 }
@@ -60,7 +53,7 @@ extern "C" fn MXNDArrayCreateEx(
     id: c_int,
     _delay: c_int,
     dtype: c_int,
-    out: Out<*mut c_void>,
+    out: New<NdArray>,
 ) -> c_int {
     with_plugins(|| out.hand(create(dims.get(rank)?, kind, id, dtype)?))
 }
@@ -73,7 +66,7 @@ extern "C" fn MXNDArrayCreateEx64(
     id: c_int,
     _delay: c_int,
     dtype: c_int,
-    out: Out<*mut c_void>,
+    out: New<NdArray>,
 ) -> c_int {
     with_plugins(|| out.hand(create(dims.get(rank)?, kind, id, dtype)?))
 }
@@ -84,26 +77,36 @@ extern "C" fn MXNDArrayFree(array: Handle<NdArray>) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXShallowCopyNDArray(array: Handle<NdArray>, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXShallowCopyNDArray(array: Handle<NdArray>, out: New<NdArray>) -> c_int {
     status(|| out.hand(array.get()?.clone()))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXNDArrayDetach(array: Handle<NdArray>, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXNDArrayDetach(array: Handle<NdArray>, out: New<NdArray>) -> c_int {
     status(|| out.hand(NdArray::from(array.get()?.get())))
 }
 
-fn get_shape<D: TryFrom<usize> + 'static>(
+/// An empty array's rank is unknown: -1 in NumPy mode where that can be said, and otherwise 0.
+fn get_shape<R: TryFrom<usize> + TryFrom<i8> + Default, D: TryFrom<usize> + 'static>(
     array: &NdArray,
-    rank: &Out<c_int>,
+    rank: &Out<R>,
     dims: &Out<*const D>,
 ) -> Result<()> {
-    let Some(array) = array.get() else { return rank.set(if mode::is_numpy() { -1 } else { 0 }) };
-    let dim = |&dim: &usize| {
-        dim.try_into().map_err(|_| error!("a dimension of {dim} needs MXNDArrayGetShapeEx64"))
+    let Some(array) = array.get() else {
+        return rank.set(R::try_from(-i8::from(mode::is_numpy())).unwrap_or_default());
     };
     rank.set_count(array.shape().len())?;
-    dims.set(slot!().list(array.shape().iter().map(dim).collect::<Result<Vec<D>>>()?))
+    dims.set(slot!().list(narrow_shape(array.shape())?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXNDArrayGetShape(array: Handle<NdArray>, rank: Out<u32>, dims: Out<*const u32>) -> c_int {
+    status(|| get_shape(array.get()?, &rank, &dims))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXNDArrayGetShape64(array: Handle<NdArray>, rank: Out<c_int>, dims: Out<*const i64>) -> c_int {
+    MXNDArrayGetShapeEx64(array, rank, dims)
 }
 
 #[unsafe(no_mangle)]
@@ -166,7 +169,7 @@ extern "C" fn MXNDArraySlice(
     array: Handle<NdArray>,
     begin: u32,
     end: u32,
-    out: Out<*mut c_void>,
+    out: New<NdArray>,
 ) -> c_int {
     MXNDArraySlice64(array, begin.into(), end.into(), out)
 }
@@ -176,19 +179,28 @@ extern "C" fn MXNDArraySlice64(
     array: Handle<NdArray>,
     begin: i64,
     end: i64,
-    out: Out<*mut c_void>,
+    out: New<NdArray>,
 ) -> c_int {
     with_plugins(|| out.hand(views::slice(array.get()?, begin, end)?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXNDArrayAt(array: Handle<NdArray>, index: u32, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXNDArrayAt(array: Handle<NdArray>, index: u32, out: New<NdArray>) -> c_int {
     MXNDArrayAt64(array, index.into(), out)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXNDArrayAt64(array: Handle<NdArray>, index: i64, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXNDArrayAt64(array: Handle<NdArray>, index: i64, out: New<NdArray>) -> c_int {
     with_plugins(|| out.hand(views::at(array.get()?, index)?))
+}
+
+/// A view in which 0 keeps a dimension, and -1 stands for what is left.
+#[unsafe(no_mangle)]
+extern "C" fn MXNDArrayReshape(array: Handle<NdArray>, rank: c_int, dims: List<c_int>, out: New<NdArray>) -> c_int {
+    with_plugins(|| {
+        let dims: Vec<i64> = dims.get(rank)?.iter().map(|&dim| dim.into()).collect();
+        out.hand(views::reshape(array.get()?, &dims, false)?)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -197,19 +209,9 @@ extern "C" fn MXNDArrayReshape64(
     rank: c_int,
     dims: List<i64>,
     reverse: bool,
-    out: Out<*mut c_void>,
+    out: New<NdArray>,
 ) -> c_int {
     with_plugins(|| out.hand(views::reshape(array.get()?, dims.get(rank)?, reverse)?))
-}
-
-fn with_size(array: &NdArray, size: usize) -> Result<Array> {
-    let array = array.array()?.dense()?;
-    ensure!(
-        size == array.size(),
-        "the buffer has {size} elements, but the array has {}",
-        array.size()
-    );
-    Ok(array)
 }
 
 #[unsafe(no_mangle)]
@@ -218,17 +220,12 @@ extern "C" fn MXNDArraySyncCopyFromCPU(
     data: List<u8>,
     size: usize,
 ) -> c_int {
-    status(|| {
-        let array = with_size(array.get()?, size)?;
-        let data = data.get(array.bytes())?;
-        array.write(|bytes| bytes.copy_from_slice(data));
-        Ok(())
-    })
+    status(|| copy_in(&array.get()?.array()?, &data, size))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArraySyncCopyToCPU(array: Handle<NdArray>, data: Out<u8>, size: usize) -> c_int {
-    status(|| with_size(array.get()?, size)?.read(|bytes| data.copy_from(bytes))?)
+    status(|| copy_out(&array.get()?.array()?, &data, size))
 }
 
 #[unsafe(no_mangle)]
@@ -245,5 +242,6 @@ extern "C" fn MXNDArrayWaitToWrite(array: Handle<NdArray>) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayWaitAll() -> c_int {
-    status(engine::wait_all)
+    #[expect(clippy::redundant_closure, reason = "the profiler reads the closure's name")]
+    status(|| engine::wait_all())
 }

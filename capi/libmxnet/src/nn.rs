@@ -18,6 +18,8 @@ macro_rules! same_as {
     )*};
 }
 same_as! {
+    NNListAllOpNames(count: Out<u32>, names: Names) = operators::MXListAllOpNames;
+    NNListUniqueOps(count: Out<u32>, out: Out<*const OpHandle>) = operators::MXSymbolListAtomicSymbolCreators;
     NNSymbolCreateAtomicSymbol(op: OpHandle, count: u32, keys: List<Text>, values: List<Text>, out: New<SymbolCell>) = symbol::MXSymbolCreateAtomicSymbol;
     NNSymbolCreateVariable(name: Text, out: New<SymbolCell>) = symbol::MXSymbolCreateVariable;
     NNSymbolCreateGroup(count: u32, members: List<Handle<SymbolCell>>, out: New<SymbolCell>) = symbol::MXSymbolCreateGroup;
@@ -133,3 +135,11 @@ extern "C" fn NNSymbolListInputVariables(
     })
 }
 
+/// Makes the symbol's node run after `earlier`, which becomes part of its graph.
+#[unsafe(no_mangle)]
+extern "C" fn NNAddControlDeps(symbol: Handle<SymbolCell>, earlier: Handle<SymbolCell>) -> c_int {
+    status(|| {
+        let ordered = symbol.symbol()?.after(&earlier.symbol()?)?;
+        symbol.get().map(|cell| cell.set(ordered))
+    })
+}

@@ -6,7 +6,7 @@ use remx_abi::{Argument, CustomOp, Result, Schema, ensure, error};
 use remx_runtime::eager;
 use remx_runtime::handle::NdArray;
 
-use crate::ffi::{Handle, List, Out, Slot, Text, pairs, slot, status};
+use crate::ffi::{Handle, List, NewList, Out, Slot, Text, pairs, slot, status};
 use crate::library::with_plugins;
 use crate::ndarray::storage_code;
 
@@ -25,7 +25,7 @@ fn public_slots() -> Vec<&'static remx_registry::Slot> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXListAllOpNames(count: Out<c_uint>, names: Out<*const *const c_char>) -> c_int {
+pub extern "C" fn MXListAllOpNames(count: Out<c_uint>, names: Out<*const *const c_char>) -> c_int {
     with_plugins(|| {
         let slots = public_slots();
         count.set_count(slots.len())?;
@@ -34,7 +34,7 @@ extern "C" fn MXListAllOpNames(count: Out<c_uint>, names: Out<*const *const c_ch
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXSymbolListAtomicSymbolCreators(
+pub extern "C" fn MXSymbolListAtomicSymbolCreators(
     count: Out<c_uint>,
     out: Out<*const OpHandle>,
 ) -> c_int {
@@ -49,6 +49,11 @@ extern "C" fn MXSymbolListAtomicSymbolCreators(
 #[unsafe(no_mangle)]
 extern "C" fn NNGetOpHandle(name: Text, out: Out<OpHandle>) -> c_int {
     with_plugins(|| out.set(OpHandle(Some(eager::operator(name.get()?)?))))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXSymbolGetAtomicSymbolName(op: OpHandle, name: Out<*const c_char>) -> c_int {
+    status(|| name.set(slot!().text(op.get()?.operator().name)))
 }
 
 /// Where an operator's or an iterator's description goes.
@@ -103,19 +108,10 @@ extern "C" fn MXSymbolGetAtomicSymbolInfo(
     })
 }
 
-/// The legacy function table. Its entries are ordinary operators here.
-#[unsafe(no_mangle)]
-extern "C" fn MXListFunctions(count: Out<c_uint>, out: Out<*const *const c_void>) -> c_int {
-    status(|| {
-        count.set(0)?;
-        out.set(slot!().list([]))
-    })
-}
-
 /// Calls `invoke` with the outputs that the caller gave, or else returns the ones that it makes.
 pub fn with_outputs(
     count: &Out<c_int>,
-    outputs: &Out<List<Handle<NdArray>>>,
+    outputs: &NewList<NdArray>,
     storage_types: Option<&Out<*const c_int>>,
     invoke: impl FnOnce(&[&NdArray]) -> Result<Vec<NdArray>>,
 ) -> Result<()> {
@@ -126,7 +122,7 @@ pub fn with_outputs(
     let slot = slot!();
     if given.is_empty() {
         count.set_count(made.len())?;
-        outputs.set_list(slot.handles(made).cast())?;
+        outputs.hand_all(slot, made)?;
     }
     storage_types.map_or(Ok(()), |out| out.set(slot.list(codes)))
 }
@@ -137,7 +133,7 @@ extern "C" fn MXImperativeInvoke(
     input_count: c_int,
     inputs: List<Handle<NdArray>>,
     output_count: Out<c_int>,
-    outputs: Out<List<Handle<NdArray>>>,
+    outputs: NewList<NdArray>,
     attr_count: c_int,
     keys: List<Text>,
     values: List<Text>,
@@ -156,7 +152,7 @@ extern "C" fn MXImperativeInvokeEx(
     input_count: c_int,
     inputs: List<Handle<NdArray>>,
     output_count: Out<c_int>,
-    outputs: Out<List<Handle<NdArray>>>,
+    outputs: NewList<NdArray>,
     attr_count: c_int,
     keys: List<Text>,
     values: List<Text>,

@@ -1,14 +1,15 @@
 //! Graph passes and partitioners.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int};
 
 use remx_abi::{Result, ensure};
 use remx_runtime::array::Array;
 use remx_runtime::handle::NdArray;
 use remx_runtime::symbol::{PassOptions, SymbolCell};
 
-use crate::ffi::{Handle, List, Out, Text, pairs, slot, status};
+use crate::ffi::{Handle, List, New, NewList, Out, Text, pairs, slot, status};
 use crate::infer::{read_dtypes, read_shapes};
+use crate::subgraph::{operator_names, partition};
 use crate::symbol::variable_names;
 
 /// The list is empty, or has an array or a null for each name.
@@ -31,7 +32,7 @@ extern "C" fn MXOptimizeForBackend(
     symbol: Handle<SymbolCell>,
     backend: Text,
     _device_kind: c_int,
-    out: Out<*mut c_void>,
+    out: New<SymbolCell>,
     argument_count: u32,
     arguments: List<Handle<NdArray>>,
     state_count: u32,
@@ -51,16 +52,18 @@ extern "C" fn MXOptimizeForBackend(
     _storage_types: List<c_int>,
     skip_inference: bool,
     new_argument_count: Out<c_int>,
-    new_arguments: Out<*const *mut c_void>,
+    new_arguments: NewList<NdArray>,
     new_argument_names: Out<*const *const c_char>,
     new_state_count: Out<c_int>,
-    new_states: Out<*const *mut c_void>,
+    new_states: NewList<NdArray>,
     new_state_names: Out<*const *const c_char>,
 ) -> c_int {
     status(|| {
         let symbol = symbol.symbol()?;
+        let (names, mut options) = (operator_names(backend.get()?), pairs(option_count, &keys, &values)?);
+        options.extend(names.as_deref().map(|names| ("op_names", names)));
         let options = PassOptions {
-            options: pairs(option_count, &keys, &values)?,
+            options,
             arguments: named(variable_names(&symbol, Some(false)), argument_count, &arguments)?,
             states: named(variable_names(&symbol, Some(true)), state_count, &states)?,
             shapes: shape_names
@@ -83,7 +86,7 @@ extern "C" fn MXOptimizeForBackend(
         ] {
             count.set_count(list.len())?;
             names.set(slot.texts(list.iter().map(|(name, _)| name)))?;
-            arrays.set(slot.handles(list.into_iter().map(|(_, array)| NdArray::from(array))))?;
+            arrays.hand_all(slot, list.into_iter().map(|(_, array)| NdArray::from(array)))?;
         }
         out.hand(SymbolCell::from(optimized.symbol))
     })
@@ -93,15 +96,11 @@ extern "C" fn MXOptimizeForBackend(
 extern "C" fn MXGenBackendSubgraph(
     symbol: Handle<SymbolCell>,
     backend: Text,
-    out: Out<*mut c_void>,
+    out: New<SymbolCell>,
 ) -> c_int {
     status(|| {
-        let optimized = symbol.symbol()?.optimize(
-            backend.get()?,
-            &PassOptions { skip_inference: true, ..PassOptions::default() },
-        )?;
-        let adds_arrays = !(optimized.arguments.is_empty() && optimized.states.is_empty());
-        ensure!(!adds_arrays, "the pass makes new arrays, so it must be run with optimize_for");
-        out.hand(SymbolCell::from(optimized.symbol))
+        let backend = backend.get()?;
+        let names = operator_names(backend);
+        out.hand(SymbolCell::from(partition(&symbol.symbol()?, backend, names.as_deref())?))
     })
 }

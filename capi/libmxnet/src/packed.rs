@@ -1,12 +1,12 @@
 //! Packed functions, and the objects in which a frontend passes them tuples.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int};
 
 use remx_abi::{Packed, Result, TypeCode, bail, ensure};
 use remx_runtime::function::{self, PluginFunction};
 use remx_runtime::handle::Boxed;
 
-use crate::ffi::{Handle, List, Out, Slot, Text, slot, status};
+use crate::ffi::{Handle, List, New, Out, Slot, Text, slot, status};
 use crate::library::with_plugins;
 
 /// How deep tuples may be nested.
@@ -134,7 +134,7 @@ extern "C" fn MXNetFuncCall(
 
 /// Gives null for a name that is not known.
 #[unsafe(no_mangle)]
-extern "C" fn MXNetFuncGetGlobal(name: Text, out: Out<*mut c_void>) -> c_int {
+extern "C" fn MXNetFuncGetGlobal(name: Text, out: New<Function>) -> c_int {
     with_plugins(|| {
         let name = name.get()?;
         match BUILTINS.iter().find(|(known, _)| *known == name) {
@@ -142,7 +142,7 @@ extern "C" fn MXNetFuncGetGlobal(name: Text, out: Out<*mut c_void>) -> c_int {
             None if function::names().contains(&name) => {
                 out.hand(Function::Plugin(PluginFunction::find(name)?))
             }
-            None => out.set(std::ptr::null_mut()),
+            None => out.hand_optional(None),
         }
     })
 }

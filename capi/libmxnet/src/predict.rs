@@ -1,6 +1,6 @@
 //! Prediction from the two files of a checkpoint.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 
 use remx_abi::{PartialShape, Result, ensure};
 use remx_runtime::files::arrays_from_bytes;
@@ -10,6 +10,7 @@ use remx_runtime::symbol::Symbol;
 use crate::ffi::{Handle, List, New, Out, Text, slot, status};
 use crate::infer::{read_dtypes, read_shapes};
 use crate::library::{device, with_plugins};
+use crate::monitor::{ExecutorMonitorCallback, watch_executor};
 use crate::contents::{copy_in, copy_out, narrow_shape};
 
 /// The count of inputs, their names, and their shapes as offsets into one list of dimensions.
@@ -164,6 +165,20 @@ extern "C" fn MXPredGetOutput(
 ) -> c_int {
     status(|| copy_out(&predictor.get()?.output(index as usize)?, &data, size as usize))
 }
+
+/// The callback gets the name and a new handle of each node's outputs; with `all`, of its inputs
+/// too.
+#[unsafe(no_mangle)]
+extern "C" fn MXPredSetMonitorCallback(
+    predictor: Handle<Predictor>,
+    callback: PredMonitorCallback,
+    context: *mut c_void,
+    all: bool,
+) -> c_int {
+    status(|| watch_executor(predictor.get()?.executor(), callback, context, all))
+}
+
+type PredMonitorCallback = ExecutorMonitorCallback;
 
 #[unsafe(no_mangle)]
 extern "C" fn MXPredFree(predictor: Handle<Predictor>) -> c_int {

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int};
 
 use remx_abi::{Result, ensure};
 use remx_runtime::kvstore::KvStore;
-use remx_runtime::profiler::{self, Config, Format, Object, Order};
+use remx_runtime::profiler::{self, Config, Format, Object as Profiled, Order};
 
 use crate::ffi::{Handle, List, New, Out, Text, pairs, slot, status};
 
@@ -99,62 +99,62 @@ extern "C" fn MXAggregateProfileStatsPrintEx(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileCreateDomain(name: Text, out: New<Object>) -> c_int {
-    status(|| out.hand(Object::domain(name.get()?)))
+extern "C" fn MXProfileCreateDomain(name: Text, out: New<Profiled>) -> c_int {
+    status(|| out.hand(Profiled::domain(name.get()?)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileCreateTask(domain: Handle<Object>, name: Text, out: New<Object>) -> c_int {
+extern "C" fn MXProfileCreateTask(domain: Handle<Profiled>, name: Text, out: New<Profiled>) -> c_int {
     status(|| out.hand(domain.get()?.task(name.get()?)?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileCreateFrame(domain: Handle<Object>, name: Text, out: New<Object>) -> c_int {
+extern "C" fn MXProfileCreateFrame(domain: Handle<Profiled>, name: Text, out: New<Profiled>) -> c_int {
     status(|| out.hand(domain.get()?.frame(name.get()?)?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileCreateEvent(name: Text, out: New<Object>) -> c_int {
-    status(|| out.hand(Object::event(name.get()?)))
+extern "C" fn MXProfileCreateEvent(name: Text, out: New<Profiled>) -> c_int {
+    status(|| out.hand(Profiled::event(name.get()?)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn MXProfileCreateCounter(
-    domain: Handle<Object>,
+    domain: Handle<Profiled>,
     name: Text,
-    out: New<Object>,
+    out: New<Profiled>,
 ) -> c_int {
     status(|| out.hand(domain.get()?.counter(name.get()?)?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileDestroyHandle(object: Handle<Object>) -> c_int {
+extern "C" fn MXProfileDestroyHandle(object: Handle<Profiled>) -> c_int {
     status(|| object.free())
 }
 
 /// For a task, a frame or an event.
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileDurationStart(interval: Handle<Object>) -> c_int {
+extern "C" fn MXProfileDurationStart(interval: Handle<Profiled>) -> c_int {
     status(|| interval.get()?.start())
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileDurationStop(interval: Handle<Object>) -> c_int {
+extern "C" fn MXProfileDurationStop(interval: Handle<Profiled>) -> c_int {
     status(|| interval.get()?.stop())
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileSetCounter(counter: Handle<Object>, value: u64) -> c_int {
+extern "C" fn MXProfileSetCounter(counter: Handle<Profiled>, value: u64) -> c_int {
     status(|| counter.get()?.set(value as i64))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileAdjustCounter(counter: Handle<Object>, change: i64) -> c_int {
+extern "C" fn MXProfileAdjustCounter(counter: Handle<Profiled>, change: i64) -> c_int {
     status(|| counter.get()?.adjust(change))
 }
 
 /// `scope` is global, process, thread, task or marker.
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileSetMarker(domain: Handle<Object>, name: Text, scope: Text) -> c_int {
+extern "C" fn MXProfileSetMarker(domain: Handle<Profiled>, name: Text, scope: Text) -> c_int {
     status(|| domain.get()?.mark(name.get()?, scope.get()?))
 }

@@ -1,12 +1,12 @@
 //! Arrays in files and buffers.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int};
 
 use remx_abi::Result;
 use remx_runtime::files::{self, ArrayList};
 use remx_runtime::handle::NdArray;
 
-use crate::ffi::{Handle, List, Out, Text, slot, status};
+use crate::ffi::{Handle, List, New, NewList, Out, Text, slot, status};
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArraySave(
@@ -29,7 +29,7 @@ extern "C" fn MXNDArraySave(
 fn return_list(
     list: ArrayList,
     count: &Out<u32>,
-    arrays: &Out<*const *mut c_void>,
+    arrays: &NewList<NdArray>,
     name_count: &Out<u32>,
     names: &Out<*const *const c_char>,
 ) -> Result<()> {
@@ -37,14 +37,14 @@ fn return_list(
     count.set_count(list.arrays.len())?;
     name_count.set_count(list.names.len())?;
     names.set(slot.texts(list.names))?;
-    arrays.set(slot.handles(list.arrays.into_iter().map(NdArray::from)))
+    arrays.hand_all(slot, list.arrays.into_iter().map(NdArray::from))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayLoad(
     path: Text,
     count: Out<u32>,
-    arrays: Out<*const *mut c_void>,
+    arrays: NewList<NdArray>,
     name_count: Out<u32>,
     names: Out<*const *const c_char>,
 ) -> c_int {
@@ -56,7 +56,7 @@ extern "C" fn MXNDArrayLoadFromBuffer(
     buffer: List<u8>,
     size: usize,
     count: Out<u32>,
-    arrays: Out<*const *mut c_void>,
+    arrays: NewList<NdArray>,
     name_count: Out<u32>,
     names: Out<*const *const c_char>,
 ) -> c_int {
@@ -88,7 +88,7 @@ extern "C" fn MXNDArraySaveRawBytes(
 extern "C" fn MXNDArrayLoadFromRawBytes(
     buffer: List<u8>,
     size: usize,
-    out: Out<*mut c_void>,
+    out: New<NdArray>,
 ) -> c_int {
     status(|| out.hand(NdArray::from(files::array_from_bytes(buffer.get(size)?)?)))
 }

@@ -18,7 +18,7 @@ extern "C" fn MXNDArrayGetSharedMemHandle(
     descriptor: Out<c_int>,
 ) -> c_int {
     status(|| {
-        let array = array.get()?.array()?;
+        let array = array.get()?.array()?.dense()?;
         let (id, shared) = foreign::share(&array)?;
         slot!().list((shared.data() != array.data()).then_some(shared));
         process.set_count(std::process::id() as usize)?;

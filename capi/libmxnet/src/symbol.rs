@@ -22,6 +22,10 @@ fn make(out: &New<SymbolCell>, symbol: impl FnOnce() -> Result<Symbol>) -> c_int
     with_plugins(|| out.hand(SymbolCell::from(symbol()?)))
 }
 
+pub fn without_amp_casts(symbol: &Symbol) -> Symbol {
+    symbol.bypass(&["amp_cast", "amp_multicast"])
+}
+
 fn symbols(list: &List<Handle<SymbolCell>>, count: u32) -> Result<Vec<Symbol>> {
     list.get(count)?.iter().map(Handle::symbol).collect()
 }
@@ -73,7 +77,7 @@ extern "C" fn MXShallowCopySymbol(symbol: Handle<SymbolCell>, out: New<SymbolCel
 
 #[unsafe(no_mangle)]
 extern "C" fn MXSymbolRemoveAmpCast(symbol: Handle<SymbolCell>, out: New<SymbolCell>) -> c_int {
-    make(&out, || Ok(symbol.symbol()?.bypass(&["amp_cast", "amp_multicast"])))
+    make(&out, || Ok(without_amp_casts(&symbol.symbol()?)))
 }
 
 #[unsafe(no_mangle)]

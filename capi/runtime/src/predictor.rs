@@ -133,7 +133,8 @@ impl Predictor {
     pub fn output(&self, index: usize) -> Result<Array> {
         let outputs = self.executor.outputs();
         let count = outputs.len();
-        let output = outputs.get(index).cloned();
-        output.ok_or_else(|| error!("the predictor has {count} outputs, so no output {index}"))
+        ensure!(index < count, "the predictor has {count} outputs, so no output {index}");
+        let unknown = || error!("the shape of output {index} depends on data, so run forward first");
+        outputs[index].clone().ok_or_else(unknown)
     }
 }

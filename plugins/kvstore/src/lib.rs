@@ -1,11 +1,15 @@
 //! The key-value store of one process. It sums what the devices push, and then stores the sum or
 //! gives it to the updater.
 
+mod compression;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use compression::Compression;
 use remx_sdk::arrays::{Array, invoke};
 use remx_sdk::kvstore::{Key, KvStore, Updater};
+use remx_sdk::params::Attrs;
 use remx_sdk::prelude::*;
 use remx_sdk::{Device, priority};
 
@@ -27,6 +31,7 @@ struct Local(Mutex<State>);
 struct State {
     values: BTreeMap<Key, Arc<Array>>,
     updater: Option<Arc<Updater>>,
+    compression: Option<Compression>,
 }
 
 fn copy(from: &Array, to: &Array) -> Result<()> {
@@ -59,8 +64,21 @@ impl Local {
         Ok(())
     }
 
+    fn compressed(&self, key: &Key, parts: &[&Array], stored: &Array) -> Result<Option<Vec<Array>>> {
+        let Some(compression) = &mut self.state().compression else { return Ok(None) };
+        let stored = stored.spec()?;
+        let compress = |(place, part): (usize, &&Array)| {
+            let pushed = part.spec()?;
+            ensure!(pushed == stored, "it is {stored}, but the pushed value is {pushed}");
+            compression.compress(key, place, part)
+        };
+        parts.iter().enumerate().map(compress).collect::<Result<_>>().map(Some)
+    }
+
     fn merge(&self, key: &Key, parts: &[&Array]) -> Result<()> {
         let (stored, updater) = (self.stored(key)?, self.state().updater.clone());
+        let sent = self.compressed(key, parts, &stored)?;
+        let parts = &sent.as_ref().map_or(parts.to_vec(), |sent| sent.iter().collect());
         // An updater may change what it is given, so it gets a new array even for one part.
         let sum = invoke("add_n", &[], parts, &[])?.remove(0);
         match updater {
@@ -87,6 +105,14 @@ impl KvStore for Local {
 
     fn pull(&self, entries: Vec<(Key, Array)>) -> Result<()> {
         entries.iter().try_for_each(|(key, out)| for_key(key, || copy(&*self.stored(key)?, out)))
+    }
+
+    fn set_compression(&self, attrs: &mut Attrs) -> Result<()> {
+        let mut compression = Compression::new(attrs.parse_all()?)?;
+        let mut state = self.state();
+        state.compression.take().into_iter().for_each(|former| compression.take_over(former));
+        state.compression = Some(compression);
+        Ok(())
     }
 
     fn set_updater(&self, updater: Updater) -> Result<()> {

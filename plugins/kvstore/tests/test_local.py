@@ -53,3 +53,38 @@ def test_mistakes_name_the_key():
     ]:
         with pytest.raises(mx.MXNetError, match=cause):
             mistake()
+
+
+def compressed_sums(devices, settings):
+    store, out, seen = mx.kv.create("device"), mx.nd.empty(21), []
+    store.set_gradient_compression(settings)
+    store.init("w", mx.nd.ones(21))
+    for step in range(4):
+        gradient = mx.nd.arange(-10, 11) / 8
+        store.push("w", [gradient.copyto(mx.cpu(d)) * (d - step / 2) for d in range(devices)])
+        store.pull("w", out)
+        seen.append(out.asnumpy().tolist())
+    return seen
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+@pytest.mark.parametrize("settings", [{"type": "2bit"}, {"type": "2bit", "threshold": 0.75}])
+def test_two_bit_compression_as_in_stock(devices, settings):
+    assert compressed_sums(devices, settings) == STOCK.call(compressed_sums, devices, settings)
+
+
+def test_bad_compression_is_refused():
+    store = mx.kv.create("device")
+    for settings, cause in [
+        ({"type": "3bit"}, "type cannot be '3bit'"),
+        ({"type": "2bit", "threshold": 0}, "threshold must be above 0"),
+        ({"threshold": 1}, "type"),
+    ]:
+        with pytest.raises(mx.MXNetError, match=cause):
+            store.set_gradient_compression(settings)
+    store.set_gradient_compression({"type": "2bit"})
+    store.init([1, 2], [mx.nd.ones(2), mx.nd.ones(2, dtype="int32")])
+    with pytest.raises(mx.MXNetError, match=r"key 1: it is float32\(2,\), but .*\(3,\)"):
+        store.push(1, mx.nd.ones(3))
+    with pytest.raises(mx.MXNetError, match="key 2: cannot compress gradients of type int32"):
+        store.push(2, mx.nd.ones(2, dtype="int32"))

@@ -4,10 +4,8 @@
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{CString, c_char};
 use std::thread::LocalKey;
-
-use remx_runtime::handle::Boxed;
 
 pub type Kept = RefCell<Vec<Box<dyn Any>>>;
 
@@ -48,10 +46,5 @@ impl Slot {
 
     pub fn texts(self, texts: impl IntoIterator<Item: AsRef<str>>) -> *const *const c_char {
         self.list(texts.into_iter().map(|text| self.text(text)))
-    }
-
-    /// The slot keeps the list. The handles in it are the caller's to free.
-    pub fn handles(self, values: impl IntoIterator<Item: Boxed>) -> *const *mut c_void {
-        self.list(values.into_iter().map(Boxed::into_handle))
     }
 }

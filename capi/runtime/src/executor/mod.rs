@@ -1,6 +1,7 @@
 //! A symbol bound to arrays, and its forward and backward passes.
 
 mod bind;
+mod placement;
 mod unplanned;
 
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use crate::autograd::{Request, Tracked, fit_head};
 use crate::graph::{Interpreter, Monitor, Program, Source};
 use crate::handle::Boxed;
 use crate::symbol::{Listing, Symbol, Variable};
-use crate::{eager, mode};
+use crate::{eager, mode, profiler};
 
 /// The array of one of the symbol's variables.
 #[derive(Clone)]
@@ -122,7 +123,8 @@ impl Executor {
         }
         let training = executor.is_differentiated();
         let (specs, kinds) = if reads_data {
-            (executor.interpreter(training)?.output_specs(), Vec::new())
+            let or_empty = |spec: Option<Spec>| spec.or_else(|| Some(Spec::new(&[0], remx_abi::DType::F32)));
+            (executor.interpreter(training)?.output_specs().into_iter().map(or_empty).collect::<Vec<_>>(), Vec::new())
         } else {
             let program = executor.program(training)?;
             program.gradient.clone().transpose()?;
@@ -130,8 +132,7 @@ impl Executor {
             (program.outputs.iter().cloned().map(Some).collect(), kinds)
         };
         let output = |(index, spec): (usize, &Option<Spec>)| {
-            let (spec, kind) =
-                (spec.as_ref()?, kinds.get(index).copied().unwrap_or(StorageKind::DENSE));
+            let (spec, kind) = (spec.as_ref()?, kinds.get(index).copied().unwrap_or(StorageKind::DENSE));
             Some(
                 match spare.get(index).into_iter().flatten().find(|array| fits(array, spec, kind)) {
                     Some(array) => array.view(0, spec.shape()),
@@ -206,6 +207,7 @@ impl Executor {
     }
 
     fn run_forward(&self, training: bool) -> Result<Arc<ForwardPass>> {
+        let _symbolic = profiler::in_executor();
         // The last pass's memory is freed first, and outside the lock.
         let former = self.last_forward.lock().take();
         drop(former);
@@ -243,6 +245,7 @@ impl Executor {
     /// As in MXNet, a missing head gradient stands for ones, and spare ones are ignored. A training
     /// forward pass runs first if none has yet.
     pub fn backward(&self, heads: &[Option<Array>]) -> Result<()> {
+        let _symbolic = profiler::in_executor();
         let last = self.last_forward.lock().clone();
         let pass = last.map_or_else(|| self.run_forward(true), Ok)?;
         let parts = match &*pass {

@@ -50,6 +50,15 @@ fn edges(object: &Value, key: &str, node_count: usize) -> Result<Vec<Edge>> {
     array(object, key)?.iter().map(edge).collect()
 }
 
+/// The first output of each node that must run before this one.
+fn earlier_nodes(node: &Value, node_count: usize) -> Result<Vec<Edge>> {
+    let edge = |value: &Value| match index(value).filter(|&node| node < node_count) {
+        Some(node) => Ok((node, 0)),
+        None => bail!("\"control_deps\" has {value}, but there are only {node_count} nodes"),
+    };
+    node["control_deps"].as_array().into_iter().flatten().map(edge).collect()
+}
+
 fn read_attrs(node: &Value) -> Result<Attrs> {
     let mut attrs = Attrs::new();
     for (dialect, group) in ["param", "attr", "attrs"].map(|dialect| (dialect, &node[dialect])) {
@@ -104,8 +113,9 @@ impl Reader<'_> {
             } else if !std::mem::replace(&mut is_started[node], true) {
                 let inputs = edges(&self.listed[node], "inputs", self.listed.len())
                     .map_err(self.blame(node))?;
+                let earlier = earlier_nodes(&self.listed[node], self.listed.len()).map_err(self.blame(node))?;
                 stack.push((node, Some(inputs.clone())));
-                stack.extend(inputs.into_iter().map(|(input, _)| (input, None)));
+                stack.extend(inputs.into_iter().chain(earlier).map(|(input, _)| (input, None)));
             }
         }
         Ok(())
@@ -155,7 +165,9 @@ impl Reader<'_> {
             };
         }
         label.config = Some(config);
-        Ok(Node::new(label, inputs))
+        let earlier = earlier_nodes(listed, self.listed.len())?.into_iter();
+        let earlier = earlier.map(|edge| self.output(edge)).collect::<Result<_>>()?;
+        Ok(Node::with_earlier(label, inputs, earlier))
     }
 }
 

@@ -56,6 +56,10 @@ impl Listing {
                 r#""inputs": {}"#,
                 list(3, node.inputs.iter().enumerate().map(edge))
             ));
+            if !node.earlier.is_empty() {
+                let nodes = node.earlier.iter().map(|(node, _)| node);
+                fields.push(format!(r#""control_deps": {}"#, list(3, nodes)));
+            }
             // It is read again, so that only JSON gets in, whoever has set the attribute.
             let subgraphs =
                 node.attrs.get(SUBGRAPHS).and_then(|text| serde_json::from_str::<Value>(text).ok());

@@ -19,6 +19,8 @@ pub(crate) struct ListedNode {
     /// None for a variable.
     pub config: Option<Arc<Config>>,
     pub inputs: Vec<Edge>,
+    /// What must run before it, besides its inputs.
+    pub earlier: Vec<Edge>,
 }
 
 impl ListedNode {
@@ -60,7 +62,7 @@ impl Symbol {
         };
         let list = |node: &Arc<super::Node>| {
             let Label { name, attrs, config } = node.label.read().clone();
-            ListedNode { name, attrs, config, inputs: edges(&node.inputs) }
+            ListedNode { name, attrs, config, inputs: edges(&node.inputs), earlier: edges(&node.earlier) }
         };
         Listing::new(nodes.iter().map(list).collect(), edges(&self.outputs))
     }
@@ -113,12 +115,13 @@ impl Listing {
         let find = |entries: &[Output], edges: &[Edge]| {
             edges.iter().map(|&edge| entries[self.entry(edge)].clone()).collect()
         };
-        for ListedNode { name, attrs, config, inputs } in self.nodes.iter().cloned() {
+        for ListedNode { name, attrs, config, inputs, earlier } in self.nodes.iter().cloned() {
             let Some(count) = config.as_ref().map(|config| config.outputs().len()) else {
                 entries.extend(arguments.next().map(|argument| argument.outputs[0].clone()));
                 continue;
             };
-            let node = super::Node::new(Label { name, attrs, config }, find(&entries, &inputs));
+            let [inputs, earlier] = [inputs, earlier].map(|edges| find(&entries, &edges));
+            let node = super::Node::with_earlier(Label { name, attrs, config }, inputs, earlier);
             entries.extend((0..count).map(|index| Output { node: node.clone(), index }));
         }
         Symbol { outputs: find(&entries, &self.heads) }

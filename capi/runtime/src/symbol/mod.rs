@@ -9,6 +9,7 @@ mod json_write;
 mod listing;
 mod optimize;
 mod solver;
+mod subgraph;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ pub use json_write::MXNET_VERSION;
 pub use listing::{Listing, Variable};
 pub use optimize::{Optimized, PassOptions};
 use parking_lot::RwLock;
-use remx_abi::{Result, ensure};
+use remx_abi::{Result, bail, ensure};
 use remx_registry::Slot;
 
 use crate::handle::Boxed;
@@ -41,6 +42,8 @@ struct Label {
 struct Node {
     label: RwLock<Label>,
     inputs: Vec<Output>,
+    /// Nodes that run before it, although it does not read them.
+    earlier: Vec<Output>,
 }
 
 #[derive(Clone)]
@@ -51,7 +54,11 @@ struct Output {
 
 impl Node {
     fn new(label: Label, inputs: Vec<Output>) -> Arc<Self> {
-        Arc::new(Self { label: label.into(), inputs })
+        Self::with_earlier(label, inputs, Vec::new())
+    }
+
+    fn with_earlier(label: Label, inputs: Vec<Output>, earlier: Vec<Output>) -> Arc<Self> {
+        Arc::new(Self { label: label.into(), inputs, earlier })
     }
 
     fn variable(name: String, attrs: Attrs) -> Output {
@@ -71,6 +78,7 @@ impl Drop for Node {
         while let Some(input) = pending.pop() {
             if let Some(mut node) = Arc::into_inner(input.node) {
                 pending.append(&mut node.inputs);
+                pending.append(&mut node.earlier);
             }
         }
     }
@@ -177,6 +185,17 @@ impl Symbol {
         variables.map(|node| Self { outputs: vec![Output { node, index: 0 }] }).collect()
     }
 
+    /// A symbol like it, whose node runs after the nodes of `earlier`.
+    pub fn after(&self, earlier: &Self) -> Result<Self> {
+        let Some(node) = self.only_node().filter(|node| node.label.read().config.is_some()) else {
+            bail!("only the outputs of one operator can be made to wait for other nodes")
+        };
+        let (label, earlier) = (node.label.read().clone(), [&node.earlier[..], &earlier.outputs].concat());
+        let node = Node::with_earlier(label, node.inputs.clone(), earlier);
+        let moved = |output: &Output| Output { node: node.clone(), index: output.index };
+        Ok(Self { outputs: self.outputs.iter().map(moved).collect() })
+    }
+
     /// The node that all of its outputs come from, if there is one.
     fn only_node(&self) -> Option<&Arc<Node>> {
         let first = &self.outputs.first()?.node;
@@ -186,10 +205,10 @@ impl Symbol {
     /// Depth first, each after its inputs: the order of MXNet's argument lists.
     fn nodes(&self) -> Vec<Arc<Node>> {
         let (mut order, mut seen) = (Vec::new(), rustc_hash::FxHashSet::default());
-        let mut stack = vec![(None, self.outputs.iter())];
+        let mut stack = vec![(None, self.outputs.iter().chain(&[]))];
         while let Some((node, inputs)) = stack.last_mut() {
             match inputs.find(|input| seen.insert(Arc::as_ptr(&input.node))) {
-                Some(input) => stack.push((Some(&input.node), input.node.inputs.iter())),
+                Some(input) => stack.push((Some(&input.node), input.node.inputs.iter().chain(&input.node.earlier))),
                 None => {
                     order.extend(node.cloned());
                     stack.pop();

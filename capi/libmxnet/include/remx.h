@@ -1,0 +1,35 @@
+/* The functions that remx has, and MXNet does not. */
+#ifndef REMX_H_
+#define REMX_H_
+
+#include "mxnet/c_api.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Generated with cbindgen from here. See capi/libmxnet/headers. */
+
+/* ---- The library as a whole: plugins, features, seeds and devices. ---- */
+
+/**
+ * Tells remx from the stock library, which has no such function.
+ */
+MXNET_DLL const char *RemxVersion(void);
+
+/**
+ * As `MXLoadLib`, and lists what the library offers: `count` kinds, such as `operator`, and names.
+ */
+MXNET_DLL
+int RemxLoadPlugin(const char *path,
+                   unsigned int *count,
+                   const char ***kinds,
+                   const char ***names);
+
+/* End of the generated part. */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,32 @@
+//! Puts an executor's outputs on the devices of their nodes' groups.
+
+use remx_abi::{Device, Result};
+use rustc_hash::FxHashMap;
+
+use super::{Executor, zeros};
+
+impl Executor {
+    /// A node is on the device of its `ctx_group`, or else on that of its first input. All CPU
+    /// devices share one memory, so nothing has to be copied between the nodes.
+    pub fn placed(self, groups: &FxHashMap<&str, Device>) -> Result<Self> {
+        if groups.is_empty() {
+            return Ok(self);
+        }
+        let mut bound = self.bindings.iter().map(|binding| binding.array.device());
+        let mut devices: Vec<Device> = Vec::new();
+        for node in &self.symbol.nodes {
+            let of_group = || groups.get(node.attrs.get("__ctx_group__")?.as_str()).copied();
+            let device = match node.config {
+                None => bound.next(),
+                Some(_) => of_group().or_else(|| Some(devices[node.inputs.first()?.0])),
+            };
+            devices.push(device.unwrap_or(self.device));
+        }
+        for (output, &(node, _)) in self.outputs.lock().iter_mut().zip(&self.symbol.heads) {
+            if let Some(array) = output.as_mut().filter(|array| array.device() != devices[node]) {
+                *array = zeros(&array.spec(), array.storage_kind(), devices[node])?;
+            }
+        }
+        Ok(self)
+    }
+}
