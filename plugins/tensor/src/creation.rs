@@ -2,6 +2,7 @@
 
 use remx_sdk::prelude::*;
 use remx_sdk::role;
+use remx_tensor_spec::creation::{Constant, Placement, Range, state_shape};
 
 use crate::dtypes;
 use crate::layout::fill;
@@ -11,49 +12,6 @@ define! {
     "_zeros" = Constant<0>, inputs([]);
     /// An array of ones.
     "_ones" = Constant<1>, inputs([]);
-}
-
-#[derive(Params)]
-struct Placement {
-    /// The device, such as `cpu(0)`. Only eager calls use it.
-    #[param(name = "ctx", default = "")]
-    _device: String,
-}
-
-/// Outside NumPy mode 0 is an unknown dimension, and no dimension an unknown rank.
-fn state_shape(shapes: &mut Shapes, shape: &[i64]) -> Result<()> {
-    let is_legacy = !shapes.is_numpy();
-    if is_legacy && shape.is_empty() {
-        return Ok(());
-    }
-    shapes.set(Out(0), shape.iter().map(|&dim| if is_legacy && dim == 0 { UNKNOWN } else { dim }))
-}
-
-#[derive(Params)]
-struct Constant<const VALUE: i32> {
-    /// The shape of the result.
-    #[param(default = "()", min = -1)]
-    shape: Vec<i64>,
-    #[param(flatten)]
-    _placement: Placement,
-    /// The type of the result.
-    #[param(default = "float32")]
-    dtype: DType,
-}
-
-#[operator]
-impl<const VALUE: i32> Operator for Constant<VALUE> {
-    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        state_shape(shapes, &self.shape)
-    }
-
-    fn types(&self, types: &mut Types) -> Result<()> {
-        types.set(Out(0), self.dtype)
-    }
-
-    fn expression(&self, _: &[Expr]) -> Vec<Expr> {
-        vec![VALUE.into()]
-    }
 }
 
 #[derive(Params)]
@@ -147,55 +105,22 @@ fn generate<T: Number>(call: &Call, element: impl Fn(usize) -> T + Sync) {
 }
 
 #[derive(Params)]
-struct Range {
-    /// The first number. Without `stop` it is the stop, and the range starts at 0.
-    start: f64,
-    /// The number before which the range stops.
-    stop: Option<f64>,
-    /// The distance between numbers.
-    #[param(default = 1)]
-    step: f64,
-    /// How often each number appears.
-    #[param(default = 1, min = 1)]
-    repeat: usize,
-    /// Without `stop`, lets the length follow from the use of the result.
-    #[param(default = false)]
-    infer_range: bool,
-    #[param(flatten)]
-    _placement: Placement,
-    /// The type of the result.
-    #[param(default = "float32", type_info = dtypes::NUMERIC_OR_FLOAT32)]
-    dtype: DType,
-}
-
-impl Range {
-    fn bounds(&self) -> (f64, Option<f64>) {
-        match self.stop {
-            None if !self.infer_range => (0.0, Some(self.start)),
-            stop => (self.start, stop),
-        }
-    }
-}
+struct Arange(Range);
 
 /// Evenly spaced numbers, by their distance.
 #[operator(name = "_arange", inputs = [])]
-impl Operator for Range {
+impl Operator for Arange {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        ensure!(self.step != 0.0, "step cannot be 0");
-        let (start, Some(stop)) = self.bounds() else { return shapes.rank(Out(0), 1).map(drop) };
-        let count = ((stop - start) / self.step).ceil();
-        let is_range = count.is_finite() && (count > 0.0 || shapes.is_numpy());
-        ensure!(is_range, "start {start}, stop {stop} and step {} give no range", self.step);
-        shapes.set(Out(0), [(count as usize).saturating_mul(self.repeat)])
+        self.0.shapes(shapes)
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        types.set(Out(0), self.dtype)
+        types.set(Out(0), self.0.dtype)
     }
 
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {
-        let (start, step) = (self.bounds().0, self.step);
-        generate(call, |index| match if self.repeat == 1 { index } else { index / self.repeat } {
+        let (start, step, repeat) = (self.0.bounds().0, self.0.step, self.0.repeat);
+        generate(call, |index| match if repeat == 1 { index } else { index / repeat } {
             steps if T::DTYPE.is_float() => T::of(start + steps as f64 * step),
             steps => T::of_i64((step as i64).wrapping_mul(steps as i64).wrapping_add(start as i64)),
         });

@@ -1,10 +1,10 @@
 //! Sorting. NaN ranks above all numbers, and equal elements keep their order.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::{Lookup, Mode, sort_key};
 
 use crate::dims::{Lanes, product};
 use crate::dtypes::{self, store_indices};
-use crate::indexing::{Lookup, Mode};
 
 define! {
     /// The `k` largest or smallest elements along an axis, in order. NaN ranks above all numbers.
@@ -73,23 +73,6 @@ impl From<ArgSort> for TopK {
     }
 }
 
-/// A number that sorts as the element does.
-fn key<T: Number>(x: T) -> i64 {
-    if !T::DTYPE.is_float() {
-        return x.as_i64();
-    }
-    // Adding 0 makes the two zeros one.
-    let x = x.as_f64() + 0.0;
-    let magnitude = x.abs().to_bits() as i64;
-    if x.is_nan() {
-        i64::MAX
-    } else if x < 0.0 {
-        -magnitude
-    } else {
-        magnitude
-    }
-}
-
 /// Fills `first` with the indices of the lowest keys, in order.
 fn rank(mut keyed: Vec<(i64, i64)>, first: &mut [i64]) {
     if first.len() < keyed.len() {
@@ -117,7 +100,7 @@ impl TopK {
         parallel::rows(&mut by_lane, k, 8 * length, |lane, first| {
             let elements =
                 data[lane / inner * length * inner + lane % inner..].iter().step_by(inner);
-            rank(elements.take(length).map(|&x| key(x) ^ flip).zip(0..).collect(), first);
+            rank(elements.take(length).map(|&x| sort_key(x) ^ flip).zip(0..).collect(), first);
         });
         if inner == 1 {
             return by_lane;

@@ -2,8 +2,8 @@
 
 use std::marker::PhantomData;
 
-use remx_sdk::half::{bf16, f16};
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Scalar;
 
 pub trait Function: Send + Sync + 'static {
     const IS_PREDICATE: bool;
@@ -41,25 +41,19 @@ impl<F: Function> Operator for Broadcast<F> {
 /// On an array and a number, which is the second operand unless `FIRST`.
 #[derive(Params)]
 pub struct WithScalar<F, const FIRST: bool> {
-    /// The other operand.
-    #[param(default = 1)]
-    scalar: f64,
-    /// Whether arithmetic on integers stays in integers. If not, it gives float64.
-    #[param(default = true)]
-    is_int: bool,
+    #[param(flatten)]
+    operand: Scalar,
     #[param(skip)]
     function: PhantomData<F>,
 }
 
 impl<F: Function, const FIRST: bool> WithScalar<F, FIRST> {
     fn scalar_for(&self, dtype: DType) -> f64 {
-        match dtype {
-            // An element that was made from this number must compare as equal to it.
-            DType::F16 if F::IS_PREDICATE => f16::from_f64(self.scalar).into(),
-            DType::BF16 if F::IS_PREDICATE => bf16::from_f64(self.scalar).into(),
+        match self.operand {
+            _ if F::IS_PREDICATE => self.operand.compared_with(dtype),
             // As in MXNet (elemwise_binary_scalar_op.h), integers times 1.5 are integers times 1.
-            _ if self.is_int && !dtype.is_float() && !F::IS_PREDICATE => self.scalar.trunc(),
-            _ => self.scalar,
+            Scalar { scalar, is_int: true } if !dtype.is_float() => scalar.trunc(),
+            Scalar { scalar, .. } => scalar,
         }
     }
 }
@@ -68,7 +62,9 @@ impl<F: Function, const FIRST: bool> WithScalar<F, FIRST> {
 impl<F: Function, const FIRST: bool> Operator for WithScalar<F, FIRST> {
     fn types(&self, types: &mut Types) -> Result<()> {
         match types.get(In(0)) {
-            Some(dtype) if !dtype.is_float() && !self.is_int => types.set(Out(0), DType::F64),
+            Some(dtype) if !dtype.is_float() && !self.operand.is_int => {
+                types.set(Out(0), DType::F64)
+            }
             Some(DType::BOOL) => types.set(Out(0), DType::I64),
             _ => types.all_same(),
         }

@@ -1,6 +1,7 @@
 //! `where`.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::select;
 
 use crate::dims::tie;
 
@@ -25,10 +26,5 @@ fn shapes(shapes: &mut Shapes) -> Result<()> {
 fn r#where(condition: Value, x: Value, y: Value) -> Value {
     let mut aligned = condition.shape();
     aligned.resize(x.shape().len(), 1);
-    let mut condition = condition.reshape(&aligned);
-    if condition.dtype().is_float() && !x.dtype().is_float() {
-        // A formula with a float operand would round large integers.
-        condition = condition.cast(DType::BOOL);
-    }
-    map([x, y, condition], |[x, y, condition]| condition.select(x, y))
+    select(condition.reshape(&aligned), x, y)
 }

@@ -1,8 +1,9 @@
 //! Reading at indices.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::{Kind, Lookup, Mode};
 
-use super::lookup::{Kind, Lookup, Mode};
+use super::lookup::Places;
 use crate::dims::product;
 use crate::dtypes::like_first_input;
 use crate::reduction::dims_without_axis;
@@ -46,7 +47,7 @@ impl<G: Gather> Operator for Gathered<G> {
     }
 
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
-        let places = self.0.lookup().places(call.shape(In(0)), call, 1)?;
+        let places = Places::new(self.0.lookup(), call.shape(In(0)), call, 1)?;
         places.read::<T>(call.input_slice(0), call.output_slice(0));
         Ok(())
     }

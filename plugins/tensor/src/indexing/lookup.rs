@@ -1,79 +1,52 @@
-//! What an array of indices selects, and the loops that read, write and add to it.
+//! The loops that read, write and add to what an array of indices selects.
 
 use remx_sdk::ErrorKind;
 use remx_sdk::prelude::*;
+use remx_tensor_spec::{Kind, Lookup, Mode};
 
 use crate::dims::Lanes;
 use crate::layout::fill;
 
-#[derive(Choice, Clone, Copy)]
-pub enum Kind {
-    /// Each index selects a whole slice across the axis.
-    Slices,
-    /// Each index selects one element of its own lane along the axis.
-    Elements,
-    /// Row `i` of the indices holds positions on axis `i`.
-    Coordinates,
+#[inline]
+fn position(mode: Mode, index: i64, length: usize) -> Option<usize> {
+    let length = length as i64;
+    Some(match mode {
+        _ if (0..length).contains(&index) => index,
+        _ if length == 0 => return None,
+        Mode::Clip => index.clamp(0, length - 1),
+        Mode::Raise if !(-length..0).contains(&index) => return None,
+        Mode::Raise | Mode::Wrap => index.rem_euclid(length),
+    } as usize)
 }
 
-/// What becomes of an index that is out of range.
-#[derive(Choice, Clone, Copy)]
-pub enum Mode {
-    Clip,
-    Raise,
-    Wrap,
+/// Positions on the middle axis of `lanes`, the same in each outer block.
+pub struct Places {
+    lanes: Lanes,
+    rows: Vec<usize>,
 }
 
-impl Mode {
-    #[inline]
-    fn resolve(self, index: i64, length: usize) -> Option<usize> {
-        let length = length as i64;
-        Some(match self {
-            _ if (0..length).contains(&index) => index,
-            _ if length == 0 => return None,
-            Self::Clip => index.clamp(0, length - 1),
-            Self::Raise if !(-length..0).contains(&index) => return None,
-            Self::Raise | Self::Wrap => index.rem_euclid(length),
-        } as usize)
-    }
-}
-
-#[derive(Params, Clone, Copy)]
-pub struct Lookup {
-    pub kind: Kind,
-    /// Without one the array counts as flat.
-    pub axis: Option<i32>,
-    pub mode: Mode,
-}
-
-impl Lookup {
-    pub const COORDINATES: Self = Self { kind: Kind::Coordinates, axis: None, mode: Mode::Raise };
-
-    pub fn elements(axis: Option<i32>, mode: Mode) -> Self {
-        Self { kind: Kind::Elements, axis, mode }
-    }
-
+impl Places {
     /// Where in an array of `shape` the call's input `index_input` points.
-    pub fn places(self, shape: &[usize], call: &Call, index_input: usize) -> Result<Places> {
+    pub fn new(lookup: Lookup, shape: &[usize], call: &Call, index_input: usize) -> Result<Self> {
         let indices = call.input_slice::<i64>(index_input);
         let resolve = |index: i64, length: usize| {
             // MXNet's `take` refuses every negative index in the mode `raise` (indexing_op.cc).
             let is_refused =
-                index < 0 && matches!((self.kind, self.mode), (Kind::Slices, Mode::Raise));
-            self.mode.resolve(index, length).filter(|_| !is_refused).ok_or_else(|| {
+                index < 0 && matches!((lookup.kind, lookup.mode), (Kind::Slices, Mode::Raise));
+            position(lookup.mode, index, length).filter(|_| !is_refused).ok_or_else(|| {
                 error!(
                     "indices holds {index}, which is out of range for an axis of length {length}"
                 )
             })
         };
-        let lanes = Lanes::along(shape, self.axis)?;
+        let lanes = Lanes::along(shape, lookup.axis)?;
         let mut rows = Vec::with_capacity(indices.len());
-        match self.kind {
+        match lookup.kind {
             Kind::Slices => {
                 for &index in indices {
                     rows.push(resolve(index, lanes.length)?);
                 }
-                Ok(Places { lanes, rows })
+                Ok(Self { lanes, rows })
             }
             Kind::Elements => {
                 let Lanes { outer, length, inner } = lanes;
@@ -84,7 +57,7 @@ impl Lookup {
                         rows.push((lane * length + resolve(index, length)?) * inner + column);
                     }
                 }
-                Ok(Places { lanes: Lanes::along(shape, None)?, rows })
+                Ok(Self { lanes: Lanes::along(shape, None)?, rows })
             }
             Kind::Coordinates => {
                 let index_shape = call.shape(In(index_input));
@@ -98,34 +71,11 @@ impl Lookup {
                     }
                 }
                 let [length, inner] = [indexed, rest].map(|dims| dims.iter().product());
-                Ok(Places { lanes: Lanes { outer: 1, length, inner }, rows })
+                Ok(Self { lanes: Lanes { outer: 1, length, inner }, rows })
             }
         }
     }
 
-    fn call(self, operator: &str, values: Value, indices: Value, shape: &[usize]) -> Value {
-        let call = op(operator).attr("kind", self.kind).attr("axis", self.axis);
-        call.attr("mode", self.mode).output(shape, values.dtype()).call([values, indices])
-    }
-
-    /// The selected elements of `data`, in this shape.
-    pub fn select(self, data: Value, indices: Value, shape: &[usize]) -> Value {
-        self.call("_lookup", data, indices, shape)
-    }
-
-    /// An array of `shape` with `values` added in the selected places, and zero elsewhere.
-    pub fn spread(self, values: Value, indices: Value, shape: &[usize]) -> Value {
-        self.call("_spread_lookup", values, indices, shape)
-    }
-}
-
-/// Positions on the middle axis of `lanes`, the same in each outer block.
-pub struct Places {
-    lanes: Lanes,
-    rows: Vec<usize>,
-}
-
-impl Places {
     pub fn read<T: Bits>(&self, data: &[T], out: &mut [T]) {
         const PIECE: usize = 1024;
         let (Lanes { length, inner, .. }, count) = (self.lanes, self.rows.len());
@@ -195,7 +145,7 @@ impl Operator for Spread {
 
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {
         let (places, out) =
-            (self.0.places(call.shape(Out(0)), call, 1)?, call.output_slice::<T>(0));
+            (Places::new(self.0, call.shape(Out(0)), call, 1)?, call.output_slice::<T>(0));
         fill(out, T::zero());
         places.update(call.input_slice(0), out, |out, value| *out += value);
         Ok(())

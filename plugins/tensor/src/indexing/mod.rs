@@ -5,5 +5,3 @@ mod lookup;
 mod one_hot;
 mod ravel;
 mod scatter;
-
-pub use lookup::{Lookup, Mode};

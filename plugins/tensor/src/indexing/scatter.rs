@@ -2,9 +2,10 @@
 
 use remx_sdk::Port;
 use remx_sdk::prelude::*;
+use remx_tensor_spec::{Lookup, Mode};
 
 use super::gather::selected_dims;
-use super::lookup::{Lookup, Mode};
+use super::lookup::Places;
 use crate::dtypes::like_first_input;
 use crate::in_place::{InPlace, start_from_input};
 use crate::layout::fill;
@@ -42,7 +43,7 @@ impl Operator for ScatterNd {
     }
 
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
-        let places = Lookup::COORDINATES.places(call.shape(Out(0)), call, 1)?;
+        let places = Places::new(Lookup::COORDINATES, call.shape(Out(0)), call, 1)?;
         let out = call.output_slice::<T>(0);
         fill(out, T::default());
         places.write(call.input_slice(0), out);
@@ -56,7 +57,7 @@ impl Operator for ScatterNd {
 
 /// Input 0, with input 1 at the indices in input 2.
 fn assign<T: Bits>(lookup: Lookup, call: &Call) -> Result<()> {
-    let places = lookup.places(call.shape(Out(0)), call, 2)?;
+    let places = Places::new(lookup, call.shape(Out(0)), call, 2)?;
     places.write::<T>(call.input_slice(1), start_from_input(call));
     Ok(())
 }

@@ -1,10 +1,10 @@
 //! Assignment to a slice.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Strided;
 
 use super::copy::{copy, scatter};
 use super::slice::Slice;
-use super::strided::Strided;
 use crate::in_place::{InPlace, start_from_input};
 
 register!(|offers| {

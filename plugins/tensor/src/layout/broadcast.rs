@@ -1,8 +1,8 @@
 //! Operators that repeat elements.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Strided;
 
-use super::strided::Strided;
 use super::view::{View, Viewed};
 use crate::dims::{distinct_axes, product};
 

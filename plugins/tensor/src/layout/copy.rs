@@ -2,18 +2,10 @@
 
 use std::cmp::Reverse;
 
-use remx_sdk::parallel::{self, GRAIN};
+use remx_sdk::parallel;
+use remx_tensor_spec::Strided;
 
-use super::strided::Strided;
-
-/// Fewer elements than this are not worth a thread.
-const TASK: usize = 4 * GRAIN;
-
-pub fn copy_all<T: Copy + Send + Sync>(source: &[T], target: &mut [T]) {
-    parallel::rows(target, TASK, TASK, |index, part| {
-        part.copy_from_slice(&source[index * TASK..][..part.len()]);
-    });
-}
+use crate::in_place::TASK;
 
 pub fn fill<T: Copy + Send + Sync>(target: &mut [T], value: T) {
     parallel::rows(target, TASK, TASK, |_, part| part.fill(value));

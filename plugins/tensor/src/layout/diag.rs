@@ -1,8 +1,8 @@
 //! `diag`.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Strided;
 
-use super::strided::Strided;
 use crate::dims::{distinct_axes, sum};
 
 #[derive(Params)]
@@ -19,21 +19,9 @@ struct Diag {
 }
 
 impl Diag {
-    /// The axes of the rows and of the columns, each with the position where the diagonal starts.
-    fn starts(&self, rank: usize) -> Result<[(usize, i64); 2]> {
-        let (axes, k) =
-            (distinct_axes(&[self.axis1.into(), self.axis2.into()], rank)?, i64::from(self.k));
-        Ok([(axes[0], (-k).max(0)), (axes[1], k.max(0))])
-    }
-
-    /// The diagonal is the last axis.
-    fn diagonal(&self, shape: &[usize], length: usize) -> Result<Strided> {
-        let [(rows, top), (columns, left)] = self.starts(shape.len())?;
-        let mut view =
-            Strided::whole(shape).stepped(rows, top, length, 1).stepped(columns, left, 1, 1);
-        view.strides[rows] += view.strides[columns];
-        let others = (0..shape.len()).filter(|&axis| axis != rows && axis != columns);
-        Ok(view.permuted(&others.chain([rows]).collect::<Vec<_>>()))
+    fn axes(&self, rank: usize) -> Result<[usize; 2]> {
+        let axes = distinct_axes(&[self.axis1.into(), self.axis2.into()], rank)?;
+        Ok([axes[0], axes[1]])
     }
 }
 
@@ -46,10 +34,10 @@ impl Operator for Diag {
         if let [length] = dims[..] {
             return shapes.set(Out(0), [sum(&[length, i64::from(self.k).abs()]); 2]);
         }
-        let [(rows, top), (columns, left)] = self.starts(dims.len())?;
+        let ([rows, columns], k) = (self.axes(dims.len())?, i64::from(self.k));
         let mut length = UNKNOWN;
         if dims[rows] != UNKNOWN && dims[columns] != UNKNOWN {
-            length = (dims[rows] - top).min(dims[columns] - left);
+            length = (dims[rows] + k.min(0)).min(dims[columns] - k.max(0));
             ensure!(length >= 0, "shape {} has no diagonal k = {}", Tuple(&dims), self.k);
         }
         let others = (0..dims.len()).filter(|&axis| axis != rows && axis != columns);
@@ -58,11 +46,10 @@ impl Operator for Diag {
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let (data, out) = (forward.input(0), forward.output_spec(0)?.shape());
+        let k = self.k.into();
         Ok(vec![match data.shape()[..] {
-            [length] => {
-                Self { axis1: 0, axis2: 1, ..*self }.diagonal(out, length)?.spread(data, out)
-            }
-            ref shape => self.diagonal(shape, out[out.len() - 1])?.select(data, out),
+            [_] => Strided::whole(out).diagonal([0, 1], k).spread(data, out),
+            ref shape => Strided::whole(shape).diagonal(self.axes(shape.len())?, k).of(data),
         }])
     }
 }

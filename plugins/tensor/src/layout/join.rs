@@ -1,10 +1,10 @@
 //! Several arrays made into one.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::{Strided, rules};
 
 use super::copy::scatter;
-use super::strided::Strided;
-use crate::dims::{Lanes, sum, tie};
+use crate::dims::Lanes;
 
 define! {
     /// Joins arrays along one of their axes.
@@ -69,8 +69,8 @@ impl<J: Join> Operator for Joined<J> {
 #[derive(Params)]
 struct Concat {
     /// The number of arrays.
-    #[param(min = 1)]
-    num_args: usize,
+    #[param(name = "num_args", min = 1)]
+    _count: usize,
     /// The axis to join along.
     #[param(default = 1)]
     dim: i32,
@@ -82,30 +82,7 @@ impl Join for Concat {
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        let ports = || (0..self.num_args).map(In).chain([Out(0)]);
-        let Some(rank) = ports().find_map(|port| Some(shapes.dims(port)?.len())) else {
-            return Ok(());
-        };
-        let axis = axis_index(self.dim, rank)?;
-        let (mut joint, mut lengths) = (vec![UNKNOWN; rank], Vec::new());
-        for port in ports() {
-            let dims = shapes.rank(port, rank)?;
-            lengths.push(dims[axis]);
-            joint.iter_mut().zip(dims).filter(|(a, _)| **a == UNKNOWN).for_each(|(a, b)| *a = b);
-        }
-        let total = lengths.pop().unwrap_or(UNKNOWN);
-        if let [missing] =
-            (0..lengths.len()).filter(|&i| lengths[i] == UNKNOWN).collect::<Vec<_>>()[..]
-            && total != UNKNOWN
-        {
-            lengths[missing] = 0;
-            lengths[missing] = (total - sum(&lengths)).max(0);
-        }
-        lengths.push(sum(&lengths));
-        ports().zip(lengths).try_for_each(|(port, length)| {
-            joint[axis] = length;
-            shapes.set(port, joint.iter().copied())
-        })
+        rules::concatenated(shapes, self.dim)
     }
 }
 
@@ -115,8 +92,8 @@ struct Stack {
     #[param(default = 0)]
     axis: i32,
     /// The number of arrays.
-    #[param(min = 1)]
-    num_args: usize,
+    #[param(name = "num_args", min = 1)]
+    _count: usize,
 }
 
 impl Join for Stack {
@@ -125,12 +102,6 @@ impl Join for Stack {
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        shapes.same((0..self.num_args).map(In))?;
-        let Some(mut dims) = shapes.dims(In(0)) else { return Ok(()) };
-        let (rank, axis) = (dims.len(), axis_index(self.axis, dims.len() + 1)?);
-        dims.insert(axis, self.num_args as i64);
-        shapes.set(Out(0), dims)?;
-        tie(shapes, [In(0), Out(0)], (0..rank).map(|i| (i, i + usize::from(i >= axis))))?;
-        shapes.same((0..self.num_args).map(In))
+        rules::stacked(shapes, self.axis)
     }
 }

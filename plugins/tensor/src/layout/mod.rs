@@ -9,8 +9,7 @@ mod pad;
 mod reshape;
 mod slice;
 mod split;
-mod strided;
 mod transpose;
 mod view;
 
-pub use copy::{copy_all, fill};
+pub use copy::fill;

@@ -1,8 +1,8 @@
 //! `Pad`.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::pad::Border;
 
-use super::strided::Strided;
 use crate::dims::sum;
 
 #[derive(Choice, PartialEq)]
@@ -22,22 +22,6 @@ struct Pad {
     /// The border's value in the mode `constant`.
     #[param(default = 0)]
     constant_value: f64,
-}
-
-impl Pad {
-    fn border(&self, data: Value, axis: usize, is_after: bool) -> Option<Value> {
-        let (shape, width) = (data.shape(), self.pad_width[2 * axis + usize::from(is_after)]);
-        let last = *shape.get(axis).filter(|_| width > 0)? as i64 - 1;
-        let (start, step) = match self.mode {
-            Mode::Reflect => (if is_after { last - 1 } else { width }, -1),
-            _ => (if is_after { last } else { 0 }, 0),
-        };
-        let view = Strided::whole(&shape).stepped(axis, start, width as usize, step);
-        Some(match self.mode {
-            Mode::Constant => Value::full(&view.dims, data.dtype(), self.constant_value),
-            _ => view.select(data, &view.dims),
-        })
-    }
 }
 
 /// Adds a border around an array.
@@ -65,12 +49,12 @@ impl Operator for Pad {
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        let pad_axis = |data, axis| match [false, true].map(|side| self.border(data, axis, side)) {
-            [None, None] => data,
-            [before, after] => op("Concat")
-                .attr("dim", axis)
-                .call([before, Some(data), after].into_iter().flatten()),
+        let border = match self.mode {
+            Mode::Constant => Border::Constant(self.constant_value),
+            Mode::Edge => Border::Edge,
+            Mode::Reflect => Border::Reflect,
         };
-        Ok(vec![(0..self.pad_width.len() / 2).rev().fold(forward.input(0), pad_axis)])
+        let widths = self.pad_width.chunks(2).map(|pair| [pair[0] as usize, pair[1] as usize]);
+        Ok(vec![border.around(forward.input(0), &widths.collect::<Vec<_>>())?])
     }
 }

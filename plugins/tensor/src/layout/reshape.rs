@@ -1,11 +1,12 @@
 //! Operators that change the shape and keep the order of the elements.
 
 use remx_sdk::prelude::*;
-use remx_sdk::{ErrorKind, role};
+use remx_sdk::role;
+use remx_tensor_spec::rules;
 
-use super::copy::copy_all;
-use crate::dims::{at_least_1d, distinct_axes, product, tie};
+use crate::dims::{at_least_1d, distinct_axes, product, solve, tie};
 use crate::dtypes::like_first_input;
+use crate::in_place::copy_all;
 
 define! {
     /// The same elements in another shape. In `shape`, 0 keeps a dimension, -1 stands for whatever
@@ -31,40 +32,11 @@ pub trait NewShape: Params + Send + Sync + 'static {
 #[derive(Params)]
 pub struct Reshaped<N: NewShape>(N);
 
-/// Fills in a single unknown dimension so that the product is `size`, if that can be.
-fn solve(dims: &mut [i64], size: i64) {
-    let Some(axis) = dims.iter().position(|&dim| dim == UNKNOWN) else { return };
-    let others = product(&[product(&dims[..axis]), product(&dims[axis + 1..])]);
-    if size != UNKNOWN && others != UNKNOWN {
-        dims[axis] = size.checked_div(others).unwrap_or(0);
-    }
-}
-
 #[operator]
 impl<N: NewShape> Operator for Reshaped<N> {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         self.0.shapes(shapes)?;
-        let (Some(mut from), Some(mut to)) = (shapes.dims(In(0)), shapes.dims(Out(0))) else {
-            return Ok(());
-        };
-        // Next to a dimension of 0 an unknown one of the input could be anything.
-        if !from.contains(&0) {
-            solve(&mut from, product(&to));
-        }
-        solve(&mut to, product(&from));
-        let sizes = [product(&from), product(&to)];
-        if sizes[0] != sizes[1] && !sizes.contains(&UNKNOWN) {
-            let error =
-                error!("shape {} cannot become {}, of another size", Tuple(&from), Tuple(&to));
-            // That is what `NDArray.reshape` raises for a smaller size.
-            return Err(if sizes[1] < sizes[0] {
-                error.with_kind(ErrorKind::VALUE)
-            } else {
-                error
-            });
-        }
-        shapes.set(In(0), from)?;
-        shapes.set(Out(0), to)
+        rules::same_size(shapes)
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {

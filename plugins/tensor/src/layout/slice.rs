@@ -2,8 +2,8 @@
 
 use remx_sdk::prelude::*;
 use remx_sdk::role;
+use remx_tensor_spec::{Strided, slice_range};
 
-use super::strided::Strided;
 use super::view::{View, Viewed};
 use crate::dims::{distinct_axes, tie};
 
@@ -35,12 +35,8 @@ impl Slice {
     /// The start, count and step on an axis.
     fn range(&self, axis: usize, length: i64) -> (i64, usize, i64) {
         let step = self.step.get(axis).copied().flatten().unwrap_or(1);
-        let (low, high) = if step > 0 { (0, length) } else { (-1, length - 1) };
-        let place = |index: i64| (if index < 0 { index + length } else { index }).clamp(low, high);
-        let start = self.begin[axis].map_or(if step > 0 { low } else { high }, place);
-        let stop = self.end[axis].map_or(if step > 0 { high } else { low }, place);
-        let distance = ((stop - start) * step.signum()).max(0) as u64;
-        (start, distance.div_ceil(step.unsigned_abs()) as usize, step)
+        let (start, count) = slice_range([self.begin[axis], self.end[axis]], step, length);
+        (start, count, step)
     }
 
     pub fn dims_of_part(&self, mut dims: Vec<i64>) -> Result<Vec<i64>> {
@@ -164,9 +160,8 @@ impl View for Reverse {
     }
 
     fn view(&self, data: &[usize], _: &[usize]) -> Result<Strided> {
-        let flip =
-            |view: Strided, axis: usize| view.stepped(axis, data[axis] as i64 - 1, data[axis], -1);
-        Ok(distinct_axes(&self.axis, data.len())?.into_iter().fold(Strided::whole(data), flip))
+        let axes = distinct_axes(&self.axis, data.len())?;
+        Ok(axes.into_iter().fold(Strided::whole(data), Strided::reversed))
     }
 }
 

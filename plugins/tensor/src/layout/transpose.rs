@@ -1,10 +1,10 @@
 //! Changes to the order of axes.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::{Strided, rules};
 
-use super::strided::Strided;
 use super::view::{View, Viewed};
-use crate::dims::{distinct_axes, product, tie};
+use crate::dims::{distinct_axes, product};
 
 define! {
     /// Puts the axes in another order.
@@ -27,10 +27,7 @@ pub struct Permuted<P: Permutation>(P);
 
 impl<P: Permutation> View for Permuted<P> {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        let Some(dims) = shapes.dims(In(0)).or_else(|| shapes.dims(Out(0))) else { return Ok(()) };
-        shapes.rank(In(0), dims.len())?;
-        shapes.rank(Out(0), dims.len())?;
-        tie(shapes, [In(0), Out(0)], self.0.order(dims.len())?.into_iter().zip(0..))
+        rules::permuted(shapes, &|rank| self.0.order(rank))
     }
 
     fn view(&self, data: &[usize], _: &[usize]) -> Result<Strided> {

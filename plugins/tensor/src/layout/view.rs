@@ -1,9 +1,9 @@
 //! The kernel and the gradient of every operator whose result is a [`Strided`] of its input.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Strided;
 
 use super::copy::{fill, gather, scatter};
-use super::strided::Strided;
 use crate::dtypes::like_first_input;
 
 pub trait View: Send + Sync + 'static {
@@ -35,37 +35,6 @@ impl<V: View + Params> Operator for Viewed<V> {
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let (head, shape) = (g.output_grad(0), g.input(0).shape());
         Ok(vec![self.0.view(&shape, &head.shape())?.spread(head, &shape)])
-    }
-}
-
-/// In a composition or a gradient.
-impl Strided {
-    fn call(&self, operator: &str, input: Value, shape: &[usize]) -> Value {
-        let call = op(operator).attr("offset", self.offset).attr("dims", &self.dims);
-        call.attr("strides", &self.strides).output(shape, input.dtype()).call([input])
-    }
-
-    /// The selected elements of `data`, in this shape.
-    pub fn select(&self, data: Value, shape: &[usize]) -> Value {
-        self.call("_strided", data, shape)
-    }
-
-    /// An array of `shape` with `values` added in the selected places, and zero elsewhere.
-    pub fn spread(mut self, values: Value, shape: &[usize]) -> Value {
-        if self.size() == 0 {
-            return Value::full(shape, values.dtype(), 0.0);
-        }
-        let values = values.reshape(&self.dims);
-        for (dim, _) in self.dims.iter_mut().zip(&self.strides).filter(|(_, step)| **step == 0) {
-            *dim = 1;
-        }
-        let values = values.sum_to(&self.dims);
-        let dense = Self::whole(&self.dims).strides;
-        let in_order = |axis: usize| self.dims[axis] == 1 || self.strides[axis] == dense[axis];
-        if self.size() == shape.iter().product() && (0..dense.len()).all(in_order) {
-            return values.reshape(shape);
-        }
-        self.call("_spread", values, shape)
     }
 }
 

@@ -12,10 +12,14 @@ define! {
     "argmax" = Arg<true>;
     /// The index of the first smallest element, or of the first NaN. It has the type of the input.
     "argmin" = Arg<false>;
+    /// As `argmax`, in int64.
+    "_argmax_int64" = Arg<true, true>, internal();
+    /// As `argmin`, in int64.
+    "_argmin_int64" = Arg<false, true>, internal();
 }
 
 #[derive(Params)]
-struct Arg<const MAX: bool> {
+struct Arg<const MAX: bool, const INT64: bool = false> {
     /// The axis to search. Without one the array is flattened first.
     axis: Option<i32>,
     /// Keeps that axis, with length 1.
@@ -52,7 +56,7 @@ fn positions<T: Number, const MAX: bool>(data: &[T], lanes: Lanes) -> Vec<i64> {
 }
 
 #[operator(zero_gradient)]
-impl<const MAX: bool> Operator for Arg<MAX> {
+impl<const MAX: bool, const INT64: bool> Operator for Arg<MAX, INT64> {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         if let Some(shape) = shapes.known(In(0)) {
             let length = Lanes::along(&shape, self.axis)?.length;
@@ -60,6 +64,10 @@ impl<const MAX: bool> Operator for Arg<MAX> {
         }
         let axis = self.axis.map(|axis| vec![axis.into()]);
         Axes { axis, keepdims: self.keepdims, exclude: false }.shapes(shapes)
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        if INT64 { types.set(Out(0), DType::I64) } else { types.all_same() }
     }
 
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {

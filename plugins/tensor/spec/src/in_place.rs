@@ -3,7 +3,14 @@
 use remx_sdk::kernel::{Kernel, Request};
 use remx_sdk::prelude::*;
 
-use crate::layout::copy_all;
+/// Fewer elements than this are not worth a thread.
+pub const TASK: usize = 4 * parallel::GRAIN;
+
+pub fn copy_all<T: Copy + Send + Sync>(source: &[T], target: &mut [T]) {
+    parallel::rows(target, TASK, TASK, |index, part| {
+        part.copy_from_slice(&source[index * TASK..][..part.len()]);
+    });
+}
 
 /// An operator's own kernel, declared safe in place. It must reach input 0 by [`start_from_input`].
 pub struct InPlace<P>(P);

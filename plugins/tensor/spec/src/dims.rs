@@ -19,6 +19,15 @@ pub fn sum(dims: &[i64]) -> i64 {
     dims.iter().fold(0, |size, &dim| size.saturating_add(dim))
 }
 
+/// Fills in a single unknown dimension so that the product is `size`, if that can be.
+pub fn solve(dims: &mut [i64], size: i64) {
+    let Some(axis) = dims.iter().position(|&dim| dim == UNKNOWN) else { return };
+    let others = product(&[product(&dims[..axis]), product(&dims[axis + 1..])]);
+    if size != UNKNOWN && others != UNKNOWN {
+        dims[axis] = size.checked_div(others).unwrap_or(0);
+    }
+}
+
 /// Where NumPy gives a scalar, these operators give the shape `(1,)`, even in NumPy mode.
 pub fn at_least_1d(dims: Vec<i64>) -> Vec<i64> {
     if dims.is_empty() { vec![1] } else { dims }

@@ -1,0 +1,30 @@
+//! What the tensor operators share with their twins in other plugins: shape rules, parameters,
+//! and the calls of the tensor plugin's internal operators.
+
+pub mod creation;
+pub mod dims;
+pub mod dtypes;
+pub mod in_place;
+mod lookup;
+pub mod pad;
+pub mod rules;
+mod scalar;
+mod select;
+mod strided;
+
+pub use lookup::{Kind, Lookup, Mode};
+pub use scalar::{Scalar, sort_key};
+pub use select::select;
+pub use strided::{Strided, slice_range};
+
+/// Registers operators, each as `/// doc` and `"name" = Type, method(argument);` with the methods
+/// of `Definition`.
+#[macro_export]
+macro_rules! define {
+    ($($(#[doc = $doc:literal])+ $name:literal = $type:ty $(, $key:ident($($value:expr)?))*;)+) => {
+        remx_sdk::register!(|offers| {$(
+            let definition = remx_sdk::Definition::new($name).doc(concat!($($doc),+).trim());
+            offers.operator::<$type>(definition$(.$key($($value)?))*);
+        )+});
+    };
+}
