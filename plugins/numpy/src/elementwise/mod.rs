@@ -1,0 +1,8 @@
+//! Operators that treat each element by itself.
+
+mod binary;
+mod integer;
+mod polynomial;
+mod select;
+mod twins;
+mod unary;
