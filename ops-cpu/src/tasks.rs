@@ -98,6 +98,12 @@ impl<'a> Shared<'a> {
     }
 
     /// # Safety
+    /// `len` elements at `start` must stay allocated during `'a`.
+    pub unsafe fn from_raw(start: *mut f32, len: usize) -> Self {
+        Self { start, len, borrow: PhantomData }
+    }
+
+    /// # Safety
     /// The caller must touch only elements that no other task touches.
     pub unsafe fn cells(&self) -> Cells<'_> {
         // SAFETY: the memory is borrowed for `'a`, and `Cell<f32>` has the layout of `f32`.

@@ -45,6 +45,16 @@ def random_convolution():
     )
 
 
+def random_deconvolution():
+    transposed = random_convolution()
+    (batch, _, *size), weight, *bias = transposed.inputs
+    channels = weight[1] * transposed.attrs["num_group"]
+    adj = tuple(pick(0, stride - 1) for stride in transposed.attrs["stride"])
+    inputs = [(batch, weight[0], *size), weight, *[(channels,) for _ in bias]]
+    attrs = {**transposed.attrs, "num_filter": channels, "adj": adj}
+    return Case("Deconvolution", inputs, attrs, rtol=1e-4, atol=1e-3)
+
+
 def random_pooling():
     axes = range(pick(1, 2, 2))
     attrs = {
@@ -109,6 +119,7 @@ CASES = [
     Case("Cast", [Rand((1000,), low=0, high=200)], {"dtype": "uint8"}, grad=False),
     Case("ones_like", [Rand((700, 701), "float16")], grad=False),
     *(random_convolution() for _ in range(20)),
+    *(random_deconvolution() for _ in range(10)),
     *(random_pooling() for _ in range(20)),
     *(random_batch_norm() for _ in range(10)),
     *(random_fully_connected() for _ in range(8)),

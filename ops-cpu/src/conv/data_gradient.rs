@@ -50,21 +50,24 @@ pub fn run(
     tasks::for_each_chunk(
         tasks::threads_for(2 * packed.len()),
         &mut packed,
-        panel_len,
-        |index, panel| {
-            let [group, block, strip] =
-                unravel(index, [conv.groups, channels.count(), strips.len()]);
-            let block = channels.get(block);
+        block_len,
+        |index, panels| {
+            let [group, block] = unravel(index, [conv.groups, channels.count()]);
+            let first = channels.get(block).start;
             // Columns that have no channel keep this offset, which is out of range, and become zero.
-            let mut sources = vec![window; width];
-            for (source, column) in sources.iter_mut().zip(strips[strip].columns.clone()) {
-                *source = (block.start + column % channels.size) * taps + column / channels.size;
+            let mut sources = vec![window; strips.len() * width];
+            for (sources, strip) in sources.chunks_mut(width).zip(&strips) {
+                for (source, column) in sources.iter_mut().zip(strip.columns.clone()) {
+                    *source = (first + column % channels.size) * taps + column / channels.size;
+                }
             }
-            for (row, filter) in
-                panel.chunks_mut(width).zip(weight[group * filters.len * window..].chunks(window))
-            {
-                for (value, &source) in row.iter_mut().zip(&sources) {
-                    *value = filter.get(source).copied().unwrap_or(0.0);
+            // Filter by filter, so that each line of the weights is fetched once.
+            let own = weight[group * filters.len * window..].chunks(window).take(filters.len);
+            for (row, filter) in own.enumerate() {
+                for (panel, sources) in panels.chunks_mut(panel_len).zip(sources.chunks(width)) {
+                    for (value, &source) in panel[row * width..].iter_mut().zip(sources) {
+                        *value = filter.get(source).copied().unwrap_or(0.0);
+                    }
                 }
             }
         },

@@ -1,4 +1,4 @@
-//! `Convolution` over one or two spatial axes.
+//! `Convolution` over one or two spatial axes, with the channels second.
 
 use remx_nn_spec as spec;
 use remx_sdk::kernel::{Kernel, Request};
@@ -12,8 +12,8 @@ register!(|offers| {
     offers.kernel::<Backward>("_backward_Convolution");
 });
 
-struct Case {
-    conv: Convolution,
+pub struct Case {
+    pub conv: Convolution,
     /// Of the data, the weight, and the bias if there is one.
     input_sizes: Vec<usize>,
     output_size: usize,
@@ -22,13 +22,18 @@ struct Case {
 impl Case {
     /// `data` is the position of that operand.
     fn new(request: &Request, data: usize) -> Option<Self> {
-        let (params, data) =
-            (request.params::<spec::Convolution>().ok()?, request.inputs().get(data)?);
-        if !is_single_precision(request) || !(3..=4).contains(&data.shape().len()) {
-            return None;
-        }
-        let spec::ConvolutionGeometry { batch, channels, filters, groups, axes } =
-            params.geometry(data.shape()).ok()?;
+        let params = request.params::<spec::Convolution>().ok()?;
+        let geometry = params.geometry(image_shape(request, data)?).ok()?;
+        Self::from_geometry(geometry, !params.no_bias, false)
+    }
+
+    /// The data of a `transposed` convolution is the output of the one in `geometry`.
+    pub fn from_geometry(
+        geometry: spec::ConvolutionGeometry,
+        has_bias: bool,
+        transposed: bool,
+    ) -> Option<Self> {
+        let spec::ConvolutionGeometry { batch, channels, filters, groups, axes } = geometry;
         let [_, height, width] =
             axes.map(|spec::Axis { input, kernel, stride, pad, dilation, .. }| Axis {
                 input,
@@ -40,30 +45,44 @@ impl Case {
         let conv = Some(Convolution { batch, channels, filters, groups, height, width })
             .filter(Convolution::is_valid)?;
         let size = |dims: [usize; 4]| dims.into_iter().try_fold(1, usize::checked_mul);
+        let mut sides = [
+            [height.input, width.input, batch, channels],
+            [height.output(), width.output(), batch, filters],
+        ];
+        sides.rotate_left(transposed.into());
+        let [data, output] = sides;
         let mut input_sizes =
-            vec![data.size(), size([filters, channels / groups, height.kernel, width.kernel])?];
-        input_sizes.extend((!params.no_bias).then_some(filters));
-        Some(Self {
-            conv,
-            input_sizes,
-            output_size: size([height.output(), width.output(), batch, filters])?,
-        })
+            vec![size(data)?, size([filters, channels / groups, height.kernel, width.kernel])?];
+        input_sizes.extend(has_bias.then_some(output[3]));
+        Some(Self { conv, input_sizes, output_size: size(output)? })
     }
 
-    fn has_bias(&self) -> bool {
+    pub fn has_bias(&self) -> bool {
         self.input_sizes.len() == 3
     }
+
+    pub fn fits_forward(&self, request: &Request) -> bool {
+        have_sizes(request.inputs(), &self.input_sizes)
+            && have_sizes(request.outputs(), &[self.output_size])
+    }
+
+    pub fn fits_backward(&self, request: &Request) -> bool {
+        have_sizes(request.inputs(), &[self.output_size, self.input_sizes[0], self.input_sizes[1]])
+            && have_sizes(request.outputs(), &self.input_sizes)
+    }
+}
+
+/// The shape of an operand, if it has one or two spatial axes and the call's types suit.
+pub fn image_shape<'a>(request: &'a Request, operand: usize) -> Option<&'a [usize]> {
+    let shape = request.inputs().get(operand)?.shape();
+    (is_single_precision(request) && (3..=4).contains(&shape.len())).then_some(shape)
 }
 
 struct Forward(Case);
 
 impl Kernel for Forward {
     fn prepare(request: &Request) -> Result<Option<Self>> {
-        let fits = |case: &Case| {
-            have_sizes(request.inputs(), &case.input_sizes)
-                && have_sizes(request.outputs(), &[case.output_size])
-        };
-        Ok(Case::new(request, 0).filter(fits).map(Self))
+        Ok(Case::new(request, 0).filter(|case| case.fits_forward(request)).map(Self))
     }
 
     fn run(&self, call: &Call) -> Result<()> {
@@ -83,13 +102,7 @@ struct Backward(Case);
 
 impl Kernel for Backward {
     fn prepare(request: &Request) -> Result<Option<Self>> {
-        let fits = |case: &Case| {
-            have_sizes(
-                request.inputs(),
-                &[case.output_size, case.input_sizes[0], case.input_sizes[1]],
-            ) && have_sizes(request.outputs(), &case.input_sizes)
-        };
-        Ok(Case::new(request, 1).filter(fits).map(Self))
+        Ok(Case::new(request, 1).filter(|case| case.fits_backward(request)).map(Self))
     }
 
     fn run(&self, call: &Call) -> Result<()> {

@@ -1,4 +1,4 @@
-//! `FullyConnected`, with the bias added as the product is stored. Its backward needs only products.
+//! `FullyConnected`, with the bias added as the product is stored.
 
 use remx_nn_spec as spec;
 use remx_sdk::kernel::{Kernel, Request};

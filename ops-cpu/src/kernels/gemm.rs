@@ -3,7 +3,8 @@
 use remx_sdk::gemm::{Gemm as Problem, GemmOperand, GemmService};
 use remx_sdk::{Result, ensure, register};
 
-use crate::matrix::{Gemm, Matrix, gemm, span};
+use crate::matrix::{Gemm, Matrix, gemm_shared, span};
+use crate::tasks::Shared;
 
 register!(|offers| offers.gemm::<Service>());
 
@@ -17,11 +18,11 @@ impl GemmService for Service {
         }
         ensure!(m == 1 || c_row_stride >= n, "the rows of a matrix product overlap");
         // SAFETY: the caller vouches for all three matrices, and `c` is apart from the others.
-        let (a, b, c) = unsafe {
-            let c = std::slice::from_raw_parts_mut(problem.c, span([m, n], [c_row_stride, 1]));
-            (matrix(problem.a, [m, k]), matrix(problem.b, [k, n]), c)
-        };
-        gemm(super::level()?, &Gemm { a, b, alpha, beta, bias: None }, c, c_row_stride);
+        unsafe {
+            let c = Shared::from_raw(problem.c, span([m, n], [c_row_stride, 1]));
+            let (a, b) = (matrix(problem.a, [m, k]), matrix(problem.b, [k, n]));
+            gemm_shared(super::level()?, &Gemm { a, b, alpha, beta, bias: None }, &c, c_row_stride);
+        }
         Ok(())
     }
 }

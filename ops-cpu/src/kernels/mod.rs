@@ -2,6 +2,7 @@
 
 mod batch_norm;
 mod convolution;
+mod deconvolution;
 mod expression;
 mod fully_connected;
 mod gemm;

@@ -15,7 +15,7 @@ pub enum Thin {
     Right,
 }
 
-pub fn multiply(level: Level, product: &Gemm, thin: Thin, out: &mut [f32], out_step: usize) {
+pub fn multiply(level: Level, product: &Gemm, thin: Thin, out: &Shared, out_step: usize) {
     let (mut few, many) = match thin {
         Thin::Left => (product.a, product.b.transposed()),
         Thin::Right => (product.b.transposed(), product.a),
@@ -29,7 +29,6 @@ pub fn multiply(level: Level, product: &Gemm, thin: Thin, out: &mut [f32], out_s
     }
     let threads = tasks::threads_for(many_rows * depth * (few_rows + 1) / 8);
     let blocks = Blocks::about(many_rows, if threads > 1 { 4 * threads } else { 1 }, GROUP);
-    let out = Shared::new(out);
     tasks::run(threads, blocks.count(), |task| {
         // SAFETY: a task touches only the results of its own rows of `many`.
         let out = unsafe { out.cells() };

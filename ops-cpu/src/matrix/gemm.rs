@@ -33,17 +33,28 @@ pub struct Gemm<'a> {
 
 /// Writes the result to `c`, whose rows are `c_step` apart.
 pub fn gemm(level: Level, product: &Gemm, c: &mut [f32], c_step: usize) {
+    // SAFETY: all of `c` is borrowed exclusively.
+    unsafe { gemm_shared(level, product, &Shared::new(c), c_step) }
+}
+
+/// As [`gemm`], where what lies between the rows of `c` may belong to other threads.
+///
+/// # Safety
+/// Nothing else may touch the elements of the result.
+pub unsafe fn gemm_shared(level: Level, product: &Gemm, c: &Shared, c_step: usize) {
+    // SAFETY: only the elements of the result are touched.
+    let cells = unsafe { c.cells() };
     let ([m, k], [b_rows, n]) = (product.a.shape(), product.b.shape());
     assert!(k == b_rows && product.bias.is_none_or(|bias| bias.len() == n));
-    assert!(span([m, n], [c_step, 1]) <= c.len() && (m <= 1 || c_step >= n));
+    assert!(span([m, n], [c_step, 1]) <= cells.len() && (m <= 1 || c_step >= n));
     if m == 0 || n == 0 {
         return;
     }
     let long = k >= 4 * level.lanes();
     if k == 0 {
         for i in 0..m {
-            for (j, value) in c[i * c_step..][..n].iter_mut().enumerate() {
-                *value = product.addend(*value, j);
+            for (j, cell) in cells[i * c_step..][..n].iter().enumerate() {
+                cell.set(product.addend(cell.get(), j));
             }
         }
     } else if long && m <= 4 && product.b.transposed().has_contiguous_rows() {
@@ -65,7 +76,7 @@ impl Gemm<'_> {
         kept + self.bias.map_or(0.0, |bias| bias[column])
     }
 
-    fn in_blocks(&self, level: Level, c: &mut [f32], c_step: usize) {
+    fn in_blocks(&self, level: Level, c: &Shared, c_step: usize) {
         let ([m, k], n) = (self.a.shape(), self.b.shape()[1]);
         let threads = tasks::threads_for((m + 4).saturating_mul(n + 4).saturating_mul(k + 4) / 16);
         // Each task packs its own operands, which costs least when its block is square.
@@ -76,7 +87,6 @@ impl Gemm<'_> {
         }
         let rows = Blocks::about(m, down, TILE_ROWS);
         let columns = Blocks::about(n, across, level.panel_width());
-        let c = Shared::new(c);
         tasks::run(threads, rows.count() * columns.count(), |task| {
             let [i, j] = unravel(task, [rows.count(), columns.count()]);
             // SAFETY: each task writes its own block of `c`, whose rows do not overlap.
@@ -94,8 +104,9 @@ impl Gemm<'_> {
     ) {
         let ([k, n], width) = (self.b.shape(), level.panel_width());
         let b_is_small = span([k, n], self.b.steps()) <= CACHED;
-        let b_in_place =
-            self.b.has_contiguous_rows() && (b_is_small || rows.len() <= 2 * TILE_ROWS);
+        let b_is_panel = self.b.steps()[0] <= width;
+        let b_in_place = self.b.has_contiguous_rows()
+            && (b_is_small || b_is_panel || rows.len() <= 2 * TILE_ROWS);
         let a_in_place = span(self.a.shape(), self.a.steps()) <= CACHED
             || (self.a.has_contiguous_rows() && columns.len() <= 4 * width);
         let streamed = b_in_place && !b_is_small && n > width;

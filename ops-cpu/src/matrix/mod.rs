@@ -6,6 +6,6 @@ pub mod microkernel;
 mod prefetch;
 mod view;
 
-pub use gemm::{Gemm, gemm};
+pub use gemm::{Gemm, gemm, gemm_shared};
 pub use prefetch::{Prefetch, hint};
 pub use view::{Matrix, span};

@@ -1,11 +1,19 @@
-use remx_nn_spec::{Axis, Layout, split_at_axis};
+use remx_nn_spec::{Axis, ConvolutionGeometry, Layout, split_at_axis};
+use remx_sdk::Port;
 use remx_sdk::prelude::*;
 
+use crate::channel_order::ChannelsFirst;
 use crate::columns;
 use crate::sums::{channel_runs, sum};
 
 #[derive(Params)]
 pub struct Convolution(pub remx_nn_spec::Convolution);
+
+impl Convolution {
+    fn geometry(&self, view: &ChannelsFirst, data: Port) -> Result<ConvolutionGeometry> {
+        remx_nn_spec::Convolution { layout: None, ..self.0.clone() }.geometry(&view.shape(data))
+    }
+}
 
 /// Convolves data of one to three spatial axes with a bank of filters, and adds a bias.
 ///
@@ -52,11 +60,14 @@ impl Operator for Convolution {
     }
 
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
-        let (geometry, out) = (self.0.geometry(call.shape(In(0)))?, call.output_slice::<T>(0));
-        columns::convolve(&geometry, call.input_slice(0), call.input_slice(1), out);
-        if !self.0.no_bias {
-            add_bias(call, out);
-        }
+        let view = ChannelsFirst::new(call, self.0.layout);
+        let geometry = self.geometry(&view, In(0))?;
+        view.write::<T>(0, |out| {
+            columns::convolve(&geometry, &view.read(0), &view.read(1), out);
+            if !self.0.no_bias {
+                add_bias(&view, out);
+            }
+        });
         Ok(())
     }
 
@@ -65,15 +76,12 @@ impl Operator for Convolution {
     }
 
     fn backward<T: Float>(&self, call: &Call) -> Result<()> {
-        let (geometry, head) = (self.0.geometry(call.shape(In(1)))?, call.input_slice::<T>(0));
-        if call.wants(0) {
-            columns::data_gradient(&geometry, head, call.input_slice(2), call.output_slice(0));
-        }
-        if call.wants(1) {
-            columns::weight_gradient(&geometry, head, call.input_slice(1), call.output_slice(1));
-        }
+        let view = ChannelsFirst::new(call, self.0.layout);
+        let (geometry, head) = (self.geometry(&view, In(1))?, view.read::<T>(0));
+        view.write(0, |out| columns::data_gradient(&geometry, &head, &view.read(2), out));
+        view.write(1, |out| columns::weight_gradient(&geometry, &head, &view.read(1), out));
         if !self.0.no_bias && call.wants(2) {
-            bias_gradient(call, head);
+            bias_gradient(&view, &head);
         }
         Ok(())
     }
@@ -89,8 +97,9 @@ pub fn per_group(what: &str, count: i64, groups: i64) -> Result<i64> {
 }
 
 /// Adds input 2 along the channels of the output.
-pub fn add_bias<T: Float>(call: &Call, out: &mut [T]) {
-    let (bias, [_, channels, plane]) = (call.input_slice(2), split_at_axis(call.shape(Out(0)), 1));
+pub fn add_bias<T: Float>(view: &ChannelsFirst, out: &mut [T]) {
+    let bias = view.call.input_slice(2);
+    let [_, channels, plane] = split_at_axis(&view.shape(Out(0)), 1);
     parallel::rows(out, plane, plane, |index, plane| {
         let bias: T = bias[index % channels];
         plane.iter_mut().for_each(|x| *x += bias);
@@ -98,9 +107,9 @@ pub fn add_bias<T: Float>(call: &Call, out: &mut [T]) {
 }
 
 /// Sums each channel of the head gradient, input 0, into output 2.
-pub fn bias_gradient<T: Float>(call: &Call, head: &[T]) {
-    let dims = split_at_axis(call.shape(In(0)), 1);
-    parallel::rows(call.output_slice::<T>(2), 1, dims[0] * dims[2], |channel, out| {
+pub fn bias_gradient<T: Float>(view: &ChannelsFirst, head: &[T]) {
+    let dims = split_at_axis(&view.shape(In(0)), 1);
+    parallel::rows(view.call.output_slice::<T>(2), 1, dims[0] * dims[2], |channel, out| {
         out[0] = T::of(channel_runs(head, dims, channel).map(|run| sum(run, |x| x)).sum());
     });
 }

@@ -14,7 +14,7 @@ struct Embedding {
         type_info = "{'bfloat16', 'float16', 'float32', 'float64', 'int32', 'int64', 'int8', 'uint8'},optional, default='float32'"
     )]
     dtype: DType,
-    /// Asks for a row-sparse gradient. It is dense all the same.
+    /// Makes the gradient of `weight` row-sparse.
     #[param(default = false, name = "sparse_grad")]
     _sparse_grad: bool,
 }

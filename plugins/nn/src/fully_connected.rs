@@ -1,4 +1,4 @@
-use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+use ndarray::{ArrayView2, ArrayViewMut2};
 use remx_sdk::gemm::gemm;
 use remx_sdk::prelude::*;
 
@@ -30,7 +30,9 @@ impl Operator for FullyConnected {
         let hidden = self.0.num_hidden as i64;
         shapes.set(In(1), [hidden, UNKNOWN])?;
         if !self.0.no_bias {
-            shapes.set(In(2), [hidden])?;
+            // A row-sparse bias is a column.
+            let is_column = shapes.dims(In(2)).is_some_and(|dims| dims.len() == 2);
+            shapes.set(In(2), if is_column { vec![hidden, 1] } else { vec![hidden] })?;
         }
 
         ensure!(!data.is_empty(), "data must have at least one dimension");
@@ -51,30 +53,21 @@ impl Operator for FullyConnected {
         if self.0.no_bias {
             return gemm(T::one(), data, weight.t(), T::zero(), out);
         }
-        out.assign(&call.input::<T>(2));
+        out.assign(&ndarray::aview1(call.input_slice::<T>(2)));
         gemm(T::one(), data, weight.t(), T::one(), out)
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        Ok(g.kernel([g.output_grad(0), g.input(0), g.input(1)]))
-    }
-
-    fn backward<T: Float>(&self, call: &Call) -> Result<()> {
-        let weight: ArrayView2<T> = call.input(2).into_dimensionality()?;
-        let rows = call.size(In(0)) / weight.nrows();
-        let head = ArrayView2::from_shape((rows, weight.nrows()), call.input_slice(0))?;
-        let data = ArrayView2::from_shape((rows, weight.ncols()), call.input_slice(1))?;
-        if call.wants(0) {
-            let data_grad = ArrayViewMut2::from_shape(data.dim(), call.output_slice(0))?;
-            gemm(T::one(), head, weight, T::zero(), data_grad)?;
-        }
-        if call.wants(1) {
-            gemm(T::one(), head.t(), data, T::zero(), call.output(1).into_dimensionality()?)?;
-        }
-        if !self.0.no_bias && call.wants(2) {
-            call.output::<T>(2).assign(&head.sum_axis(Axis(0)));
-        }
-        Ok(())
+        let (data, weight, hidden) = (g.input(0), g.input(1), self.0.num_hidden);
+        let rows = g.output_grad(0).size() / hidden;
+        let head = g.output_grad(0).reshape(&[rows, hidden]);
+        let examples = data.reshape(&[rows, weight.size() / hidden]);
+        let mut gradients = vec![
+            op("dot").call([head, weight]).reshape(&data.shape()),
+            op("dot").attr("transpose_a", true).call([head, examples]),
+        ];
+        gradients.extend((!self.0.no_bias).then(|| head.sum_to(&[hidden]).reshape(&g.input(2).shape())));
+        Ok(gradients)
     }
 }
 

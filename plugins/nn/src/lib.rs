@@ -2,6 +2,8 @@
 
 mod activation;
 mod batch_norm;
+mod batch_norm_variants;
+mod channel_order;
 mod columns;
 mod convolution;
 mod ctc;

@@ -4,7 +4,6 @@ use remx_nn_spec::{PoolType, PoolingConvention};
 use remx_sdk::params::{Attrs, ParamInfo};
 use remx_sdk::prelude::*;
 
-use crate::batch_norm::BatchNorm;
 use crate::convolution::Convolution;
 use crate::pooling::Pooling;
 
@@ -108,69 +107,5 @@ impl Operator for PoolingV1 {
         let out = call.attr("pooling_convention", self.pooling_convention).call([data]);
         let size: f64 = self.kernel.iter().map(|&size| size as f64).product();
         Ok(vec![if is_average { out / size } else { out }])
-    }
-}
-
-#[derive(Params)]
-struct BatchNormV1 {
-    /// Added to the variance.
-    #[param(default = 1e-3)]
-    eps: f32,
-    /// How much of the moving statistics carries over at each step.
-    #[param(default = 0.9)]
-    momentum: f32,
-    /// Takes gamma as 1.
-    #[param(default = true)]
-    fix_gamma: bool,
-    /// Uses the moving statistics in training too, and leaves them unchanged.
-    #[param(default = false)]
-    use_global_stats: bool,
-    /// Also returns the mean and the variance.
-    #[param(default = false)]
-    output_mean_var: bool,
-}
-
-impl BatchNormV1 {
-    fn modern(&self) -> BatchNorm {
-        BatchNorm(remx_nn_spec::BatchNorm {
-            eps: self.eps.into(),
-            momentum: self.momentum,
-            fix_gamma: self.fix_gamma,
-            use_global_stats: self.use_global_stats,
-            output_mean_var: self.output_mean_var,
-            axis: 1,
-            cudnn_off: false,
-            min_calib_range: None,
-            max_calib_range: None,
-        })
-    }
-}
-
-/// An older form of `BatchNorm`, whose third output is the variance.
-#[operator(name = "BatchNorm_v1", inputs = ["data", "gamma", "beta"])]
-impl Operator for BatchNormV1 {
-    fn signature(&self, signature: &mut Signature) -> Result<()> {
-        signature.add_mutated_input("moving_mean");
-        signature.add_mutated_input("moving_var");
-        self.modern().signature(signature)
-    }
-
-    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        self.modern().shapes(shapes)
-    }
-
-    fn types(&self, types: &mut Types) -> Result<()> {
-        self.modern().types(types)
-    }
-
-    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        let call = op("BatchNorm").attr("eps", f64::from(self.eps)).attr("momentum", self.momentum);
-        let call = call.attr("fix_gamma", self.fix_gamma).attr("output_mean_var", true);
-        let call = call.attr("use_global_stats", self.use_global_stats);
-        let mut outputs = call.call_all(forward.inputs().to_vec());
-        if let Some(last) = outputs.last_mut() {
-            *last = map([*last], |[inverse]| inverse.square().recip() - self.eps);
-        }
-        Ok(outputs)
     }
 }

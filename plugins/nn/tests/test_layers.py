@@ -4,7 +4,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 
-from support import Case, Rand, check, check_refused, check_signature
+from support import Case, Rand, assert_close, check, check_refused, check_signature
 
 IMAGES = (2, 4, 6, 7)
 
@@ -112,6 +112,11 @@ CASES = [
     batch_norm((3, 4, 5), dtype="float64", axis=-1),
     batch_norm(IMAGES, output_mean_var=True, grad=False),
     batch_norm(IMAGES, op="BatchNorm_v1", grad=False, train=False),
+    batch_norm(IMAGES, op="_contrib_SyncBatchNorm", key="a"),
+    batch_norm((5, 3), op="_contrib_SyncBatchNorm", key="b", output_mean_var=True, grad=False),
+    batch_norm(IMAGES, op="_contrib_SyncBatchNorm", key="c", ndev=2, train=False, grad=False),
+    batch_norm(IMAGES, op="_contrib_BatchNormWithReLU"),
+    batch_norm(IMAGES, op="_contrib_BatchNormWithReLU", train=False, grad=False),
     upsample([(2, 3, 2, 4)], 3),
     upsample([(2, 3, 2, 4), (2, 1, 4, 8), (2, 2, 1, 2)], 2),
     upsample([(2, 3, 2, 4), (2, 3, 1, 2)], 2, multi_input_mode="sum"),
@@ -128,7 +133,8 @@ REFUSED = [
     (conv(IMAGES, (3, 3), stride=(0, 1)), "stride"),
     (conv(IMAGES, (3, 3), pad=(1,)), "pad"),
     (conv(IMAGES, (3, 3), num_group=3), "groups"),
-    (conv((2, 4, 4, 4), (4, 4), layout="NHWC"), "not implemented"),
+    (conv(IMAGES, (3, 3), layout="NDHWC"), "layout"),
+    (batch_norm(IMAGES, op="_contrib_SyncBatchNorm", key="a", ndev=2), "ndev"),
     (conv(IMAGES, (3, 3), op="Deconvolution", adj=(1, 1)), "adj"),
     (conv(IMAGES, (3, 3), op="Deconvolution", target_shape=(20, 20)), "target_shape"),
     (conv(IMAGES, (3, 3), op="Deconvolution", pad=(9, 9)), "pad"),
@@ -155,6 +161,42 @@ def test_signature(op):
 @pytest.mark.parametrize(("case", "cause"), REFUSED, ids=str)
 def test_refused(case, cause):
     check_refused(case, case.op, cause)
+
+
+@pytest.mark.parametrize("op", ["Convolution", "Deconvolution"])
+@pytest.mark.parametrize(
+    ("layout", "data"),
+    [("NHWC", (2, 4, 4, 4)), ("NHWC", (1, 34, 6, 7)), ("NDHWC", (2, 4, 3, 4, 5))],
+)
+def test_channels_last_is_channels_first_transposed(op, layout, data):
+    """Stock runs these layouts on a GPU only."""
+    rank = len(data) - 2
+    case = conv(data, (2, 3, 2)[:rank], 4, op, num_group=2, stride=(2, 1, 1)[:rank])
+
+    def run(axis, **attrs):
+        inputs = [mx.nd.array(np.moveaxis(a, 1, axis) if a.ndim > 1 else a) for a in case.arrays()]
+        for array in inputs:
+            array.attach_grad()
+        with mx.autograd.record():
+            out = getattr(mx.nd, op)(*inputs, **case.attrs, **attrs)
+        out.backward(mx.nd.cos(out))
+        results = [array.asnumpy() for array in (out, *(array.grad for array in inputs))]
+        return [np.moveaxis(a, axis, 1) if a.ndim > 1 else a for a in results]
+
+    for got, expected in zip(run(-1, layout=layout), run(1), strict=True):
+        assert_close(got, expected, atol=1e-4)
+
+
+def test_fully_connected_has_a_second_gradient():
+    data, weight = mx.nd.arange(6).reshape(2, 3), mx.nd.arange(12).reshape(4, 3)
+    data.attach_grad()
+    weight.attach_grad()
+    with mx.autograd.record():
+        out = mx.nd.FullyConnected(data, weight, mx.nd.ones(4), num_hidden=4)
+        [slope] = mx.autograd.grad(out, [data], create_graph=True)
+        penalty = (slope * slope).sum()
+    penalty.backward()
+    assert_close(weight.grad.asnumpy(), np.tile(4 * weight.asnumpy().sum(axis=0), (4, 1)))
 
 
 def test_convolution_infers_its_data_from_its_output():

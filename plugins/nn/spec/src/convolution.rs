@@ -34,7 +34,7 @@ pub struct Convolution {
     /// Has no effect.
     #[param(default = false)]
     pub cudnn_off: bool,
-    /// The order of the axes. Only those with the channels second can be computed.
+    /// The order of the axes of the data, the weight and the output.
     #[param(
         type_info = "{None, 'NCDHW', 'NCHW', 'NCW', 'NDHWC', 'NHWC'},optional, default='None'"
     )]
@@ -56,8 +56,7 @@ pub struct ConvolutionGeometry {
 impl Convolution {
     /// For data of a shape that inference has accepted. A layout with the channels last is an error.
     pub fn geometry(&self, data: &[usize]) -> Result<ConvolutionGeometry> {
-        let (channel, _) = Layout::axes(self.layout, data.len())?;
-        ensure!(channel == 1, "a layout with the channels last is not implemented");
+        ensure!(!Layout::has_channels_last(self.layout), "the channels must be the second axis");
         Ok(ConvolutionGeometry {
             batch: data[0],
             channels: data[1],

@@ -2,6 +2,7 @@
 
 mod batch_norm;
 mod convolution;
+mod deconvolution;
 mod dropout;
 mod fully_connected;
 mod pooling;
@@ -9,6 +10,7 @@ mod window;
 
 pub use batch_norm::BatchNorm;
 pub use convolution::{Convolution, ConvolutionGeometry, CudnnTune};
+pub use deconvolution::Deconvolution;
 pub use dropout::{Dropout, DropoutMode};
 pub use fully_connected::FullyConnected;
 pub use pooling::{PoolType, Pooling, PoolingConvention, PoolingGeometry};

@@ -23,6 +23,10 @@ pub enum Layout {
 }
 
 impl Layout {
+    pub fn has_channels_last(layout: Option<Self>) -> bool {
+        matches!(layout, Some(Self::Nwc | Self::Nhwc | Self::Ndhwc))
+    }
+
     /// The channel axis and the spatial axes of data with `rank` dimensions.
     pub fn axes(layout: Option<Self>, rank: usize) -> Result<(usize, Range<usize>)> {
         let name = layout.to_attr();
@@ -30,7 +34,7 @@ impl Layout {
             layout.is_none() || name.len() == rank,
             "layout {name} does not fit data of {rank} dimensions"
         );
-        Ok(if name.ends_with('C') { (rank - 1, 1..rank - 1) } else { (1, 2..rank) })
+        Ok(if Self::has_channels_last(layout) { (rank - 1, 1..rank - 1) } else { (1, 2..rank) })
     }
 }
 
