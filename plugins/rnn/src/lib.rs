@@ -1,3 +1,11 @@
-//! The recurrent operators of remx.
+//! Recurrent layers.
+
+mod cell;
+mod factor;
+mod parameters;
+mod rnn;
+mod rows;
+mod steps;
+mod sweep;
 
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);
