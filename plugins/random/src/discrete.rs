@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use remx_sdk::Stream;
 use remx_sdk::prelude::*;
 use remx_sdk::rand::Rng;
 use remx_sdk::rand::seq::SliceRandom;
@@ -86,18 +87,25 @@ struct Multinomial {
 }
 
 /// The running sums along each row of probabilities.
-fn cumulative<T: Float>(data: &[T], classes: usize) -> Result<Vec<f64>> {
+pub fn cumulative<T: Float>(name: &str, data: &[T], classes: usize) -> Result<Vec<f64>> {
     let mut sums = Vec::with_capacity(data.len());
     for row in data.chunks(classes) {
         let mut total = 0.0;
         for probability in row.iter().map(|&x| x.as_f64()) {
-            ensure!(probability >= 0.0, "data has the probability {probability}");
+            ensure!(probability >= 0.0, "{name} has the probability {probability}");
             total += probability;
             sums.push(total);
         }
-        ensure!(total > 0.0 && total.is_finite(), "a row of data adds up to {total}");
+        ensure!(total > 0.0 && total.is_finite(), "a row of {name} adds up to {total}");
     }
     Ok(sums)
+}
+
+/// A class, by one row of [`cumulative`].
+pub fn draw_class(stream: &mut Stream, sums: &[f64]) -> i64 {
+    let last = sums.len() - 1;
+    let point = stream.random::<f64>() * sums[last];
+    sums[..last].partition_point(|&sum| sum <= point) as i64
 }
 
 /// Class numbers drawn from each row of probabilities along the last axis, which should add up to 1.
@@ -136,12 +144,10 @@ impl Operator for Multinomial {
 
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
         let (data, classes) = (call.input_slice::<T>(0), class_count(call, 0));
-        let (sums, count) = (cumulative(data, classes)?, self.repeats.count());
+        let (sums, count) = (cumulative("data", data, classes)?, self.repeats.count());
         let samples = call.output_slice::<i64>(0);
         call.random().fill(samples, |stream, index| {
-            let sums = &sums[index / count * classes..][..classes];
-            let point = stream.random::<f64>() * sums[classes - 1];
-            sums[..classes - 1].partition_point(|&sum| sum <= point) as i64
+            draw_class(stream, &sums[index / count * classes..][..classes])
         });
         if self.get_prob {
             for (index, out) in call.output_slice::<T>(1).iter_mut().enumerate() {

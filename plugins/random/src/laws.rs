@@ -55,7 +55,7 @@ fn poisson(stream: &mut Stream, rate: f64) -> f64 {
 }
 
 #[derive(Params)]
-struct Uniform {
+pub struct Uniform {
     /// The least value.
     #[param(default = 0)]
     low: f32,
@@ -88,7 +88,7 @@ impl Law for Uniform {
 }
 
 #[derive(Params)]
-struct Normal {
+pub struct Normal {
     /// The mean.
     #[param(default = 0)]
     loc: f32,
@@ -118,7 +118,7 @@ impl Law for Normal {
 }
 
 #[derive(Params)]
-struct Gamma {
+pub struct Gamma {
     /// The shape.
     #[param(default = 1)]
     alpha: f32,
@@ -149,7 +149,7 @@ impl Law for Gamma {
 }
 
 #[derive(Params)]
-struct Exponential {
+pub struct Exponential {
     /// The rate, which is the inverse of the mean.
     #[param(default = 1)]
     lam: f32,

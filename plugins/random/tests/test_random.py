@@ -31,6 +31,7 @@ OPERATORS = [
     "_sample_unique_zipfian",
     "_shuffle",
 ]
+TESTED_OTHERWISE = [op for op in OPERATORS if "_pdf_" not in op]
 
 
 @pytest.fixture(autouse=True)
@@ -123,7 +124,7 @@ def density(name, sample, *params):
 
 
 POSITIVE, WHOLE = (0.5, 3), (0, 6, True)
-DENSITIES = [
+CASES = [
     *density("uniform", (0, 1), (-2, -1), (1, 2)),
     *density("normal", (-2, 2), (-1, 1), POSITIVE),
     *density("gamma", POSITIVE, POSITIVE, POSITIVE),
@@ -136,7 +137,7 @@ DENSITIES = [
 ]
 
 
-@pytest.mark.parametrize("case", DENSITIES, ids=str)
+@pytest.mark.parametrize("case", CASES, ids=str)
 def test_density(case):
     check(case)
 

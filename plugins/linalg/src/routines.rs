@@ -1,0 +1,247 @@
+//! Each factorisation of one row-major matrix that is not empty.
+//!
+//! Only this module uses faer, and only with `f64`, since each type takes long to compile.
+
+use faer::diag::DiagMut;
+use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
+use faer::linalg::evd::{self, ComputeEigenvectors};
+use faer::linalg::lu::partial_pivoting as lu;
+use faer::linalg::{cholesky::llt, svd, triangular_solve};
+use faer::perm::PermRef;
+use faer::{Mat, MatMut, MatRef, Par};
+use remx_sdk::prelude::*;
+
+/// The host's threads share out the matrices of a batch.
+const SERIAL: Par = Par::Seq;
+
+fn view(data: &[f64], rows: usize) -> MatRef<'_, f64> {
+    MatRef::from_row_major_slice(data, rows, data.len() / rows)
+}
+
+fn view_mut(data: &mut [f64], rows: usize) -> MatMut<'_, f64> {
+    let columns = data.len() / rows;
+    MatMut::from_column_major_slice_mut(data, columns, rows).transpose_mut()
+}
+
+fn transposed_if(transpose: bool, matrix: MatRef<'_, f64>) -> MatRef<'_, f64> {
+    if transpose { matrix.transpose() } else { matrix }
+}
+
+fn with_scratch<R>(size: StackReq, routine: impl FnOnce(&mut MemStack) -> R) -> R {
+    routine(MemStack::new(&mut MemBuffer::new(size)))
+}
+
+/// The lower factor of the symmetric matrix whose `lower` or upper triangle `a` holds, or else the
+/// upper factor.
+pub fn cholesky(a: &[f64], n: usize, lower: bool, out: &mut [f64]) -> Result<()> {
+    let mut factor = Mat::zeros(n, n);
+    factor.copy_from_triangular_lower(transposed_if(!lower, view(a, n)));
+    with_scratch(
+        llt::factor::cholesky_in_place_scratch::<f64>(n, SERIAL, Default::default()),
+        |stack| {
+            let (exactly, params) = Default::default();
+            llt::factor::cholesky_in_place(factor.as_mut(), exactly, SERIAL, stack, params)
+        },
+    )
+    .map_err(|_| error!("A is not positive definite"))?;
+    out.fill(0.0);
+    let out = view_mut(out, n);
+    if lower { out } else { out.transpose_mut() }.copy_from_triangular_lower(&factor);
+    Ok(())
+}
+
+/// The inverse of the matrix whose Cholesky factor is given.
+pub fn cholesky_inverse(factor: &[f64], n: usize, lower: bool, out: &mut [f64]) -> Result<()> {
+    ensure!(factor.iter().step_by(n + 1).all(|&pivot| pivot != 0.0), "A is singular");
+    let factor = transposed_if(!lower, view(factor, n));
+    with_scratch(llt::inverse::inverse_scratch::<f64>(n, SERIAL), |stack| {
+        llt::inverse::inverse(view_mut(out, n).transpose_mut(), factor, SERIAL, stack);
+    });
+    for row in 1..n {
+        (0..row).for_each(|column| out[row * n + column] = out[column * n + row]);
+    }
+    Ok(())
+}
+
+/// Which triangle holds a matrix, and how it multiplies another.
+#[derive(Clone, Copy)]
+pub struct Triangle {
+    pub lower: bool,
+    pub transpose: bool,
+    pub rightside: bool,
+}
+
+/// Replaces `b` by its product with the inverse of a triangle of `a`.
+pub fn solve_triangular(a: &[f64], n: usize, triangle: Triangle, b: &mut [f64]) {
+    let Triangle { lower, transpose, rightside } = triangle;
+    let b = if rightside { view_mut(b, b.len() / n).transpose_mut() } else { view_mut(b, n) };
+    let flip = transpose != rightside;
+    let a = transposed_if(flip, view(a, n));
+    if lower != flip {
+        triangular_solve::solve_lower_triangular_in_place(a, b, SERIAL);
+    } else {
+        triangular_solve::solve_upper_triangular_in_place(a, b, SERIAL);
+    }
+}
+
+/// Gaussian elimination with partial pivoting.
+pub struct Lu {
+    factors: Mat<f64>,
+    /// The order of the rows, and then its inverse.
+    orders: Vec<usize>,
+    is_odd: bool,
+}
+
+impl Lu {
+    /// None for a singular matrix.
+    pub fn of(a: &[f64], n: usize) -> Option<Self> {
+        let (mut factors, mut orders) = (view(a, n).to_owned(), vec![0; 2 * n]);
+        let (order, inverse) = orders.split_at_mut(n);
+        let size = lu::factor::lu_in_place_scratch::<usize, f64>(n, n, SERIAL, Default::default());
+        let swaps = with_scratch(size, |stack| {
+            let (factors, params) = (factors.as_mut(), Default::default());
+            let (info, _) = lu::factor::lu_in_place(factors, order, inverse, SERIAL, stack, params);
+            info.transposition_count
+        });
+        let lu = Self { factors, orders, is_odd: swaps % 2 == 1 };
+        // The search for a pivot passes over NaN, which must reach the result all the same.
+        let is_singular = lu.pivots().any(|pivot| pivot == 0.0) && !a.iter().any(|x| x.is_nan());
+        (!is_singular).then_some(lu)
+    }
+
+    fn pivots(&self) -> impl Iterator<Item = f64> {
+        self.factors.diagonal().column_vector().iter().copied()
+    }
+
+    fn order(&self) -> PermRef<'_, usize> {
+        let (order, inverse) = self.orders.split_at(self.factors.nrows());
+        PermRef::new_checked(order, inverse, order.len())
+    }
+
+    /// The determinant's sign, and the logarithm of its magnitude.
+    pub fn log_determinant(&self) -> (f64, f64) {
+        let sign: f64 = self.pivots().map(f64::signum).product();
+        (if self.is_odd { -sign } else { sign }, self.pivots().map(|x| x.abs().ln()).sum())
+    }
+
+    pub fn invert(&self, out: &mut [f64]) {
+        let (both, n) = (self.factors.as_ref(), self.factors.nrows());
+        with_scratch(lu::inverse::inverse_scratch::<usize, f64>(n, SERIAL), |stack| {
+            lu::inverse::inverse(view_mut(out, n), both, both, self.order(), SERIAL, stack);
+        });
+    }
+
+    /// Replaces `b` by the solution of `a x = b`.
+    pub fn solve(&self, b: &mut [f64]) {
+        let (both, n) = (self.factors.as_ref(), self.factors.nrows());
+        let size = lu::solve::solve_in_place_scratch::<usize, f64>(n, b.len() / n, SERIAL);
+        with_scratch(size, |stack| {
+            lu::solve::solve_in_place(both, both, self.order(), view_mut(b, n), SERIAL, stack);
+        });
+    }
+}
+
+/// `a = l q`, for no more rows than columns. Householder's reflections give LAPACK's signs.
+pub fn lq(a: &[f64], rows: usize, q: &mut [f64], l: &mut [f64]) -> Result<()> {
+    let (a, scale) = normalized(a.to_vec())?;
+    let qr = view(&a, rows).transpose().qr();
+    view_mut(q, rows).transpose_mut().copy_from(qr.compute_thin_Q());
+    view_mut(l, rows).transpose_mut().copy_from(qr.thin_R());
+    rescale(l, scale);
+    Ok(())
+}
+
+/// Divides by a power of two that brings the largest element near 1, and returns that too. The
+/// iterations square elements, and would not settle on an infinity or a NaN.
+fn normalized(mut a: Vec<f64>) -> Result<(Vec<f64>, f64)> {
+    ensure!(a.iter().all(|x| x.is_finite()), "A contains an infinity or a NaN");
+    let largest = a.iter().fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
+    let scale = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
+    rescale(&mut a, scale.recip());
+    Ok((a, scale))
+}
+
+fn rescale(values: &mut [f64], factor: f64) {
+    values.iter_mut().for_each(|value| *value *= factor);
+}
+
+/// Negates a vector unless its largest element is positive, and returns the factor.
+fn orient(vector: &mut [f64]) -> f64 {
+    let larger = |largest: f64, &x: &f64| if x.abs() > largest.abs() { x } else { largest };
+    let sign = vector.iter().fold(0.0, larger).signum();
+    rescale(vector, sign);
+    sign
+}
+
+fn wanted(vectors: &Option<&mut [f64]>) -> ComputeEigenvectors {
+    if vectors.is_some() { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No }
+}
+
+/// The rising eigenvalues of the symmetric matrix whose `lower` or upper triangle `a` holds, and
+/// its eigenvectors as rows.
+pub fn symmetric_eigen(
+    a: &[f64],
+    lower: bool,
+    values: &mut [f64],
+    mut vectors: Option<&mut [f64]>,
+) -> Result<()> {
+    let (n, mut triangle) = (values.len(), vec![0.0; a.len()]);
+    let source = transposed_if(!lower, view(a, n));
+    view_mut(&mut triangle, n).transpose_mut().copy_from_triangular_lower(source);
+    let (triangle, scale) = normalized(triangle)?;
+    let size =
+        evd::self_adjoint_evd_scratch::<f64>(n, wanted(&vectors), SERIAL, Default::default());
+    with_scratch(size, |stack| {
+        let (a, values) = (view(&triangle, n).transpose(), DiagMut::from_slice_mut(values));
+        let columns = vectors.as_deref_mut().map(|rows| view_mut(rows, n).transpose_mut());
+        evd::self_adjoint_evd(a, values, columns, SERIAL, stack, Default::default())
+    })
+    .map_err(|_| error!("the eigenvalues of A did not converge"))?;
+    rescale(values, scale);
+    for vector in vectors.unwrap_or_default().chunks_mut(n) {
+        orient(vector);
+    }
+    Ok(())
+}
+
+/// The eigenvalues, which must be real, and the right eigenvectors as rows of length 1.
+pub fn eigen(a: &[f64], values: &mut [f64], mut vectors: Option<&mut [f64]>) -> Result<()> {
+    let (n, (a, scale)) = (values.len(), normalized(a.to_vec())?);
+    let (mut imaginary, no_left) = (vec![0.0; n], ComputeEigenvectors::No);
+    let size = evd::evd_scratch::<f64>(n, no_left, wanted(&vectors), SERIAL, Default::default());
+    with_scratch(size, |stack| {
+        let [real, imaginary] = [&mut *values, &mut imaginary].map(DiagMut::from_slice_mut);
+        let right = vectors.as_deref_mut().map(|rows| view_mut(rows, n).transpose_mut());
+        evd::evd_real(view(&a, n), real, imaginary, None, right, SERIAL, stack, Default::default())
+    })
+    .map_err(|_| error!("the eigenvalues of A did not converge"))?;
+    // Rounding can split a repeated real eigenvalue into a complex pair.
+    let is_real = imaginary.iter().all(|part| part.abs() <= 4.0 * n as f64 * f64::EPSILON);
+    ensure!(is_real, "A has complex eigenvalues, which are not supported");
+    rescale(values, scale);
+    for vector in vectors.unwrap_or_default().chunks_mut(n) {
+        let length = faer::ColRef::from_slice(vector).norm_l2();
+        rescale(vector, length.recip());
+    }
+    Ok(())
+}
+
+/// `a = left * diag(values) * right` with falling values, for no more rows than columns.
+pub fn singular(a: &[f64], left: &mut [f64], values: &mut [f64], right: &mut [f64]) -> Result<()> {
+    let (rows, (a, scale)) = (values.len(), normalized(a.to_vec())?);
+    let (columns, thin) = (a.len() / rows, svd::ComputeSvdVectors::Thin);
+    let mut left_columns = Mat::zeros(rows, rows);
+    let size = svd::svd_scratch::<f64>(columns, rows, thin, thin, SERIAL, Default::default());
+    with_scratch(size, |stack| {
+        let (a, values) = (view(&a, rows).transpose(), DiagMut::from_slice_mut(values));
+        let (u, v) = (view_mut(right, rows).transpose_mut(), left_columns.as_mut());
+        svd::svd(a, values, Some(u), Some(v), SERIAL, stack, Default::default())
+    })
+    .map_err(|_| error!("the singular values of A did not converge"))?;
+    rescale(values, scale);
+    for (index, vector) in right.chunks_mut(columns).enumerate() {
+        rescale(left_columns.col_as_slice_mut(index), orient(vector));
+    }
+    view_mut(left, rows).copy_from(left_columns);
+    Ok(())
+}
