@@ -1,0 +1,61 @@
+use std::fs::File;
+use std::io::{Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use remx_abi::{Result, bail, ensure, error};
+
+use crate::frame::{Frame, MAGIC, MAX_LENGTH};
+
+/// Buffers nothing. So a failure is reported by the write that it spoils, and neither a fork nor an
+/// exit without closing loses or repeats a record.
+pub struct Writer {
+    file: File,
+    path: PathBuf,
+    position: u64,
+}
+
+impl Writer {
+    pub fn create(path: &Path) -> Result<Self> {
+        let file = File::create(path)
+            .map_err(|cause| error!("cannot create {}: {cause}", path.display()))?;
+        Ok(Self { file, path: path.into(), position: 0 })
+    }
+
+    /// Where the next record will start.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// After a failure the file still ends with the last whole record.
+    pub fn write(&mut self, record: &[u8]) -> Result<()> {
+        let (path, length) = (self.path.display(), record.len());
+        ensure!(
+            length <= MAX_LENGTH,
+            "cannot write {path}: the record has {length} bytes, but the limit is {MAX_LENGTH}"
+        );
+        let bytes = framed(record);
+        if let Err(cause) = self.file.write_all(&bytes) {
+            // A device or a pipe cannot take anything back.
+            let _ = self.file.set_len(self.position);
+            let _ = self.file.seek(SeekFrom::Start(self.position));
+            bail!("cannot write {path} at byte {}: {cause}", self.position);
+        }
+        self.position += bytes.len() as u64;
+        Ok(())
+    }
+}
+
+fn framed(record: &[u8]) -> Vec<u8> {
+    let words = record.as_chunks().0.iter().enumerate();
+    let cuts = words.filter(|(_, word)| **word == MAGIC).map(|(index, _)| index * MAGIC.len());
+    let (mut bytes, mut start) = (Vec::with_capacity(record.len() + 12), 0);
+    for end in cuts.chain([record.len()]) {
+        let frame =
+            Frame { is_first: start == 0, is_last: end == record.len(), length: end - start };
+        frame.write(&mut bytes);
+        bytes.extend_from_slice(&record[start..end]);
+        bytes.resize(bytes.len() + frame.padding(), 0);
+        start = end + MAGIC.len();
+    }
+    bytes
+}

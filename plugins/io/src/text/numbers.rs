@@ -1,0 +1,151 @@
+//! Numbers as people and programs write them.
+
+use remx_sdk::{DType, Error, Number, Result, ensure, error};
+
+/// A type that the numbers of some stored types are parsed as.
+pub trait Parsed: Number {
+    /// None unless `text` is a number that `dtype` holds.
+    fn from_text(text: &str, dtype: DType) -> Option<Self>;
+
+    /// As `from_text` of a decimal whose nearest float64 is `value`. None where that does not tell.
+    fn from_nearest(value: f64, dtype: DType) -> Option<Self>;
+}
+
+/// The plain decimal at the start of `text`, and what follows it. This is the quick way, for most
+/// numbers of most files. After None, [`number`] decides.
+#[inline(always)]
+pub fn leading<T: Parsed>(text: &[u8], dtype: DType) -> Option<(T, &[u8])> {
+    /// With no more digits than these, both sides of the division are exact.
+    const POWERS: [f64; 16] =
+        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    let is_negative = text.first() == Some(&b'-');
+    let (mut rest, mut digits) = (&text[usize::from(is_negative)..], 0i64);
+    let mut take_digits = |rest: &mut &[u8]| {
+        let before = rest.len();
+        while let [digit @ b'0'..=b'9', tail @ ..] = *rest {
+            (digits, *rest) = (digits.wrapping_mul(10).wrapping_add((digit - b'0').into()), tail);
+        }
+        before - rest.len()
+    };
+    let (wholes, mut places) = (take_digits(&mut rest), 0);
+    if let [b'.', tail @ ..] = rest {
+        rest = tail;
+        places = take_digits(&mut rest);
+    }
+    (1..POWERS.len()).contains(&(wholes + places)).then_some(())?;
+    let value = if places == 0 { digits as f64 } else { digits as f64 / POWERS[places] };
+    Some((T::from_nearest(if is_negative { -value } else { value }, dtype)?, rest))
+}
+
+fn spells_infinity(text: &str) -> bool {
+    text.ends_with(char::is_alphabetic)
+}
+
+impl Parsed for f32 {
+    #[inline]
+    fn from_text(text: &str, dtype: DType) -> Option<Self> {
+        /// The least number that rounds to float16's infinity.
+        const BEYOND_F16: f32 = 65520.0;
+        let limit = if dtype == DType::F16 { BEYOND_F16 } else { Self::INFINITY };
+        text.parse().ok().filter(|value: &Self| value.abs() < limit || spells_infinity(text))
+    }
+
+    #[inline(always)]
+    fn from_nearest(value: f64, dtype: DType) -> Option<Self> {
+        // Halfway between two float32s, the first rounding may have decided the second.
+        const DROPPED: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
+        let is_tie = value.to_bits().trailing_zeros() == DROPPED - 1;
+        (!is_tie && dtype != DType::F16).then_some(value as Self)
+    }
+}
+
+impl Parsed for f64 {
+    #[inline]
+    fn from_text(text: &str, _: DType) -> Option<Self> {
+        text.parse().ok().filter(|value: &Self| value.is_finite() || spells_infinity(text))
+    }
+
+    #[inline(always)]
+    fn from_nearest(value: f64, _: DType) -> Option<Self> {
+        Some(value)
+    }
+}
+
+impl Parsed for i64 {
+    #[inline]
+    fn from_text(text: &str, dtype: DType) -> Option<Self> {
+        /// Beyond this a float does not tell one integer from the next.
+        const EXACT: f64 = (1u64 << 53) as f64;
+        // NumPy writes integers as 1.000e+00 unless it is told otherwise.
+        let is_whole = |value: &f64| value.fract() == 0.0 && value.abs() < EXACT;
+        let value =
+            text.parse().ok().or_else(|| Some(text.parse().ok().filter(is_whole)? as Self))?;
+        fits(value, dtype).then_some(value)
+    }
+
+    #[inline(always)]
+    fn from_nearest(value: f64, dtype: DType) -> Option<Self> {
+        Some(value as Self).filter(|&whole| whole as f64 == value && fits(whole, dtype))
+    }
+}
+
+#[inline(always)]
+fn fits(value: i64, dtype: DType) -> bool {
+    match dtype {
+        DType::I32 => i32::try_from(value).is_ok(),
+        DType::I8 => i8::try_from(value).is_ok(),
+        DType::U8 => u8::try_from(value).is_ok(),
+        DType::BOOL => matches!(value, 0 | 1),
+        _ => true,
+    }
+}
+
+/// A field without the spaces and quotes around it.
+pub fn bare(field: &str) -> &str {
+    let field = field.trim();
+    field.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(field, str::trim)
+}
+
+#[inline]
+pub fn number<T: Parsed>(field: &str, dtype: DType) -> Result<T> {
+    T::from_text(field, dtype).map_or_else(|| untidy_number(field, dtype), Ok)
+}
+
+#[cold]
+fn untidy_number<T: Parsed>(field: &str, dtype: DType) -> Result<T> {
+    const MINUS_SIGN: char = '\u{2212}';
+    let field = bare(field);
+    T::from_text(&field.replace(MINUS_SIGN, "-"), dtype).ok_or_else(|| refusal(field, dtype))
+}
+
+fn refusal(field: &str, dtype: DType) -> Error {
+    let hint = match field {
+        "" => return error!("a number is missing"),
+        _ if is_number(&field.replace(',', "")) && field.contains(',') => {
+            "; write a decimal point, and no mark between thousands"
+        }
+        _ => "",
+    };
+    error!("{} is not a number of type {dtype}{hint}", quoted(field))
+}
+
+/// A count, an index or a position.
+pub fn natural(field: &str) -> Result<u64> {
+    if let Ok(value) = field.parse() {
+        return Ok(value);
+    }
+    let value: i64 = number(field, DType::I64)?;
+    ensure!(value >= 0, "{value} cannot be negative");
+    Ok(value as u64)
+}
+
+pub fn is_number(field: &str) -> bool {
+    bare(field).parse::<f64>().is_ok()
+}
+
+/// For a message.
+pub fn quoted(text: &str) -> String {
+    const SHOWN: usize = 40;
+    let shown: String = text.chars().take(SHOWN).collect();
+    format!("'{}{}'", shown.escape_debug(), if shown.len() < text.len() { "..." } else { "" })
+}
