@@ -1,14 +1,16 @@
-//! The operator, and its backward twin.
+//! The operator that calls a frontend's.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use remx_sdk::arrays::Array;
+use remx_sdk::arrays::{Array, invoke};
 use remx_sdk::params::{Attrs, ParamInfo};
 use remx_sdk::prelude::*;
-use remx_sdk::{Device, Port, Spec};
+use remx_sdk::{Device, Port, Spec, StorageKind};
 
+use crate::backward;
 use crate::instance::{Instance, Pass, Tag};
 use crate::properties::Properties;
+use crate::storage::StorageRule;
 
 #[derive(Params)]
 struct Arguments {
@@ -24,14 +26,14 @@ struct Custom {
     properties: Arc<Properties>,
     /// One is reused, with whatever it keeps in `self`, unless a backward pass still needs it.
     sessions: Mutex<Vec<Arc<Session>>>,
+    storage: StorageRule,
 }
 
 /// An instance, for the inputs and device that it was created for.
-struct Session {
+pub struct Session {
     // The instance goes first, because its properties may own it.
-    instance: Instance,
-    properties: Arc<Properties>,
-    op_type: String,
+    pub instance: Instance,
+    _properties: Arc<Properties>,
     case: (Device, Vec<Spec>),
 }
 
@@ -42,7 +44,12 @@ impl Params for Custom {
         attrs.retain(|(key, _)| !(key.starts_with("__") && key.ends_with("__")));
         let properties =
             Properties::create(&op_type, &attrs).map_err(|error| error.within(&op_type))?.into();
-        Ok(Self { op_type, properties, sessions: Mutex::default() })
+        Ok(Self {
+            op_type,
+            properties,
+            sessions: Mutex::default(),
+            storage: StorageRule::default(),
+        })
     }
 
     fn describe(params: &mut Vec<ParamInfo>) {
@@ -70,14 +77,8 @@ impl Custom {
         {
             return Ok(idle.clone());
         }
-        self.properties.check_storage()?;
         let instance = self.properties.create_operator(case.0, &case.1)?;
-        let session = Arc::new(Session {
-            instance,
-            properties: self.properties.clone(),
-            op_type: self.op_type.clone(),
-            case,
-        });
+        let session = Arc::new(Session { instance, _properties: self.properties.clone(), case });
         // Dropping a session calls the frontend, so that waits until the lock is free.
         let outdated: Vec<_> = sessions().extract_if(.., |session| is_idle(session)).collect();
         drop(outdated);
@@ -100,6 +101,7 @@ impl Operator for Custom {
         signature.set_outputs(&self.properties.outputs);
         signature.stateful();
         signature.reentrant();
+        signature.makes_sparse();
         Ok(())
     }
 
@@ -146,7 +148,14 @@ impl Operator for Custom {
             .map_err(|error| self.blame(error))
     }
 
+    fn storage(&self, inputs: &[StorageKind], outputs: &mut [StorageKind]) -> Result<bool> {
+        let ports: Vec<Port> = self.ports().collect();
+        let ask = |kinds: &mut [_]| self.properties.infer_storage(kinds);
+        self.storage.apply(&ports, (inputs, outputs), ask).map_err(|error| self.blame(error))
+    }
+
     fn compute(&self, call: &Call) -> Result<()> {
+        self.storage.check(call).map_err(|error| self.blame(error))?;
         let arguments = self.properties.arguments.len();
         let tag = |port| match port {
             In(index) if index < arguments => Tag::Input,
@@ -171,81 +180,19 @@ impl Operator for Custom {
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        let (arguments, states) = g.inputs().split_at(self.properties.arguments.len());
-        self.properties.check_backward_storage().map_err(|error| self.blame(error))?;
-        let declared =
-            self.properties.backward_dependencies().map_err(|error| self.blame(error))?;
-        let candidates = [g.output_grads(), arguments, g.outputs()].concat();
-        let saved = candidates
-            .into_iter()
-            .zip(&declared)
-            .filter(|(_, is_read)| **is_read)
-            .map(|(value, _)| value);
-        let call = op("_backward_Custom").attr(
-            "declared",
-            declared.iter().map(|&is_read| usize::from(is_read)).collect::<Vec<_>>(),
-        );
-        let call = call.attr("arguments", arguments.len()).attr("states", states.len());
-        let call = arguments.iter().fold(call, |call, &argument| call.output_like(argument));
-        Ok(call.call_all(saved.chain(states.iter().copied()).chain(g.state())))
+        backward::gradient(&self.op_type, &self.properties, g).map_err(|error| self.blame(error))
     }
 }
 
 /// An operand as an array. A callback need not write an output, so that starts as zeros.
 pub fn cleared(call: &Call, port: Port) -> Result<Array> {
     let array = call.array(port)?;
-    if let Out(_) = port {
+    if matches!(port, Out(_)) && call.is_sparse(port) {
+        invoke("zeros_like", &[], &[&array], &[&array])?;
+    } else if let Out(_) = port {
         let (tensor, size) = (call.raw(port), call.size(port));
         // SAFETY: an output is writable and that large, and no callback has it yet.
         unsafe { tensor.data.write_bytes(0, size * tensor.dtype.size()) };
     }
     Ok(array)
-}
-
-#[derive(Params)]
-struct CustomBackward {
-    /// For each output gradient, argument and output of the forward pass, 1 if it is an input.
-    declared: Vec<usize>,
-    arguments: usize,
-    states: usize,
-}
-
-/// The inputs are the declared dependencies, the auxiliary states and the session.
-#[operator(name = "_backward_Custom", internal)]
-impl Operator for CustomBackward {
-    fn signature(&self, signature: &mut Signature) -> Result<()> {
-        signature
-            .set_inputs((0..self.declared.iter().sum()).map(|index| format!("dependency{index}")));
-        (0..self.states).for_each(|index| signature.add_mutated_input(format!("state{index}")));
-        signature.receives_state();
-        signature.set_outputs((0..self.arguments).map(|index| format!("gradient{index}")));
-        signature.reentrant();
-        Ok(())
-    }
-
-    fn shapes(&self, _: &mut Shapes) -> Result<()> {
-        Ok(())
-    }
-
-    fn types(&self, _: &mut Types) -> Result<()> {
-        Ok(())
-    }
-
-    fn compute(&self, call: &Call) -> Result<()> {
-        let session: Arc<Session> = call.saved_state()?;
-        let (mut inputs, mut outputs, mut declared) = (0.., 0.., self.declared.iter());
-        let array = |tag| match tag {
-            Tag::InputGradient => cleared(call, Out(outputs.next().unwrap_or_default())),
-            _ if declared.next() == Some(&0) => Array::none(),
-            _ => call.array(In(inputs.next().unwrap_or_default())),
-        };
-        let tags = session.properties.backward_tags();
-        let arrays = tags.iter().copied().map(array).collect::<Result<Vec<_>>>()?;
-        let arrays = tags.into_iter().zip(arrays).collect();
-        let wanted: Vec<bool> = (0..self.arguments).map(|index| call.wants(index)).collect();
-        session
-            .instance
-            .compute(Pass::Backward, arrays, &wanted, call.is_training())
-            .map_err(|error| error.within(&session.op_type))
-    }
 }

@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char, c_int, c_void};
 
 use remx_sdk::callbacks::{CallbackList, custom_op};
-use remx_sdk::{DType, Device, Result, Spec, ensure, error};
+use remx_sdk::{DType, Device, Result, Spec, StorageKind, error};
 
 use crate::callback_list::{Callbacks, check};
 use crate::instance::{Instance, Tag};
@@ -19,14 +19,12 @@ const INFER_TYPE: usize = 7;
 const INFER_STORAGE_TYPE: usize = 8;
 const INFER_BACKWARD_STORAGE_TYPE: usize = 9;
 
-const DENSE: c_int = 0;
-
 type List = unsafe extern "C" fn(*mut *const *const c_char, *mut c_void) -> c_int;
 type InferShape = unsafe extern "C" fn(c_int, *mut c_int, *mut *const c_int, *mut c_void) -> c_int;
 type InferType = unsafe extern "C" fn(c_int, *mut DType, *mut c_void) -> c_int;
-type InferStorage = unsafe extern "C" fn(c_int, *mut c_int, *mut c_void) -> c_int;
+type InferStorage = unsafe extern "C" fn(c_int, *mut StorageKind, *mut c_void) -> c_int;
 type InferBackwardStorage =
-    unsafe extern "C" fn(c_int, *mut c_int, *const Tag, *mut c_void) -> c_int;
+    unsafe extern "C" fn(c_int, *mut StorageKind, *const Tag, *mut c_void) -> c_int;
 type Create = unsafe extern "C" fn(
     *const c_char,
     c_int,
@@ -42,14 +40,6 @@ pub struct Properties {
     pub arguments: Vec<String>,
     pub outputs: Vec<String>,
     pub states: Vec<String>,
-}
-
-fn all_dense(storage_types: &[c_int]) -> Result<()> {
-    ensure!(
-        storage_types.iter().all(|&storage| storage == DENSE),
-        "it asks for sparse storage, which is not implemented"
-    );
-    Ok(())
 }
 
 fn names(callbacks: &Callbacks, position: usize, name: &str) -> Result<Vec<String>> {
@@ -131,39 +121,28 @@ impl Properties {
         Ok(Some(dtypes))
     }
 
-    /// Asks what it makes of dense arrays, and refuses any other answer.
-    pub fn check_storage(&self) -> Result<()> {
-        let mut types = vec![DENSE; self.arguments.len() + self.outputs.len() + self.states.len()];
+    /// Completes the storage of the arguments, outputs and states, unless it has no such callback.
+    pub fn infer_storage(&self, kinds: &mut [StorageKind]) -> Result<bool> {
         // SAFETY: the position has this type, and the list is as long as we say.
         unsafe {
-            if let Some((function, context)) =
-                self.callbacks.optional::<InferStorage>(INFER_STORAGE_TYPE)
-            {
-                check(
-                    "infer_storage_type",
-                    function(types.len() as c_int, types.as_mut_ptr(), context),
-                )?;
-            }
+            let callback = self.callbacks.optional::<InferStorage>(INFER_STORAGE_TYPE);
+            let Some((function, context)) = callback else { return Ok(false) };
+            let status = function(kinds.len() as c_int, kinds.as_mut_ptr(), context);
+            check("infer_storage_type", status).map(|()| true)
         }
-        all_dense(&types)
     }
 
-    /// As [`Properties::check_storage`].
-    pub fn check_backward_storage(&self) -> Result<()> {
-        let tags = self.backward_tags();
-        let mut types = vec![DENSE; tags.len()];
+    /// As [`Properties::infer_storage`], for those arrays of the backward callback that exist.
+    pub fn infer_backward_storage(&self, kinds: &mut [StorageKind], tags: &[Tag]) -> Result<bool> {
+        assert_eq!(kinds.len(), tags.len());
         // SAFETY: the position has this type, and the lists are as long as we say.
         unsafe {
-            if let Some((function, context)) =
-                self.callbacks.optional::<InferBackwardStorage>(INFER_BACKWARD_STORAGE_TYPE)
-            {
-                check(
-                    "infer_storage_type_backward",
-                    function(tags.len() as c_int, types.as_mut_ptr(), tags.as_ptr(), context),
-                )?;
-            }
+            let callback =
+                self.callbacks.optional::<InferBackwardStorage>(INFER_BACKWARD_STORAGE_TYPE);
+            let Some((function, context)) = callback else { return Ok(false) };
+            let status = function(tags.len() as c_int, kinds.as_mut_ptr(), tags.as_ptr(), context);
+            check("infer_storage_type_backward", status).map(|()| true)
         }
-        all_dense(&types)
     }
 
     /// What each array of the backward callback is.

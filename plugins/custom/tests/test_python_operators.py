@@ -195,9 +195,6 @@ def test_failures_name_the_operator_and_wait_for_the_read():
     y.backward()
     with pytest.raises(mx.MXNetError, match="raises_later: its backward callback failed"):
         x.grad.wait_to_read()
-    sparse = register("sparse", lambda x: x, infer_storage_type=lambda _, s: (s, ["csr"], []))
-    with pytest.raises(mx.MXNetError, match="sparse storage, which is not implemented"):
-        sparse(x).wait_to_read()
 
 
 def test_bad_calls_are_refused():

@@ -2,6 +2,7 @@
 //! gives it to the updater.
 
 mod compression;
+mod rows;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,7 +12,7 @@ use remx_sdk::arrays::{Array, invoke};
 use remx_sdk::kvstore::{Key, KvStore, Updater};
 use remx_sdk::params::Attrs;
 use remx_sdk::prelude::*;
-use remx_sdk::{Device, priority};
+use remx_sdk::priority;
 
 plugin!(priority = priority::BUNDLED);
 
@@ -52,7 +53,7 @@ impl Local {
     }
 
     fn insert(&self, key: &Key, value: &Array) -> Result<()> {
-        let stored = Array::allocate(&value.spec()?, Device::CPU)?;
+        let stored = rows::allocate_like(value)?;
         copy(value, &stored)?;
         let mut state = self.state();
         let is_text = |key: &Key| matches!(key, Key::Text(_));
@@ -64,7 +65,12 @@ impl Local {
         Ok(())
     }
 
-    fn compressed(&self, key: &Key, parts: &[&Array], stored: &Array) -> Result<Option<Vec<Array>>> {
+    fn compressed(
+        &self,
+        key: &Key,
+        parts: &[&Array],
+        stored: &Array,
+    ) -> Result<Option<Vec<Array>>> {
         let Some(compression) = &mut self.state().compression else { return Ok(None) };
         let stored = stored.spec()?;
         let compress = |(place, part): (usize, &&Array)| {
@@ -105,6 +111,12 @@ impl KvStore for Local {
 
     fn pull(&self, entries: Vec<(Key, Array)>) -> Result<()> {
         entries.iter().try_for_each(|(key, out)| for_key(key, || copy(&*self.stored(key)?, out)))
+    }
+
+    fn pull_rows(&self, entries: Vec<(Key, Array)>, rows: Vec<Array>) -> Result<()> {
+        entries.iter().zip(&rows).try_for_each(|((key, out), rows)| {
+            for_key(key, || rows::pull(&*self.stored(key)?, rows, out))
+        })
     }
 
     fn set_compression(&self, attrs: &mut Attrs) -> Result<()> {

@@ -88,3 +88,8 @@ def test_bad_compression_is_refused():
         store.push(1, mx.nd.ones(3))
     with pytest.raises(mx.MXNetError, match="key 2: cannot compress gradients of type int32"):
         store.push(2, mx.nd.ones(2, dtype="int32"))
+
+
+def test_unknown_name_gives_a_local_store_and_a_warning(capfd):
+    assert [mx.kv.create(name).type for name in ("mine", "my_device")] == ["local", "device"]
+    assert "no key-value store 'mine'" in capfd.readouterr().err

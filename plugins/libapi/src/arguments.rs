@@ -1,18 +1,19 @@
 //! Strings, shapes and tensors, laid out as the parallel C arrays that the entry points take.
 
 use std::ffi::{CStr, CString, c_int, c_uint};
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use remx_sdk::arrays::Array;
-use remx_sdk::{DType, Result, ensure, error};
+use remx_sdk::sparse::Parts;
+use remx_sdk::{DType, Result, StorageKind, ensure, error};
 
 use crate::entry_points::{Object, Text};
+use crate::sparse::{Indices, NO_INDICES, addresses};
 
 pub const CPU: &CStr = c"cpu";
 /// As in MXNet, a library knows every CPU context as this one.
 pub const CPU_ID: c_int = 0;
-/// The storage type `kDefaultStorage`.
-pub const DENSE: c_int = 0;
 
 pub fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(|_| error!("{text:?} has a null character"))
@@ -96,7 +97,7 @@ impl ShapeList<c_uint> {
     }
 }
 
-/// Dense tensors in CPU memory, which they do not own.
+/// Tensors in CPU memory. They own only the parts of sparse ones.
 #[derive(Default)]
 pub struct Tensors {
     pub names: Strings,
@@ -107,15 +108,19 @@ pub struct Tensors {
     pub devices: Vec<Text>,
     pub device_ids: Vec<c_int>,
     pub storage_types: Vec<c_int>,
+    /// `indices` and `indptr`.
+    pub indices: [Vec<Object>; 2],
+    pub index_counts: [Vec<i64>; 2],
+    parts: Vec<Parts>,
 }
 
 impl Tensors {
-    /// Leaves out the arrays of a type that a library cannot be shown.
+    /// Leaves out the arrays that a pass cannot be shown: sparse ones, and those of other types.
     pub fn named(arrays: &[(String, Array)]) -> Result<Self> {
         let mut tensors = Self::default();
         for (name, array) in arrays {
             let spec = array.spec()?;
-            if is_supported(spec.dtype()) {
+            if is_supported(spec.dtype()) && !array.storage()?.is_sparse() {
                 tensors.names.push(name)?;
                 tensors.push(array.data()?.cast(), spec.shape(), spec.dtype())?;
             }
@@ -124,6 +129,24 @@ impl Tensors {
     }
 
     pub fn push(&mut self, data: Object, shape: &[usize], dtype: DType) -> Result<()> {
+        self.push_stored(StorageKind::DENSE, (data, [NO_INDICES; 2]), shape, dtype)
+    }
+
+    /// An output has no parts until the library calls `alloc_sparse`.
+    pub fn push_sparse(&mut self, array: &Array, is_output: bool) -> Result<()> {
+        let (spec, parts) = (array.spec()?, (!is_output).then(|| array.parts()).transpose()?);
+        let places = parts.as_ref().map_or(Ok((null_mut(), [NO_INDICES; 2])), addresses)?;
+        self.parts.extend(parts);
+        self.push_stored(array.storage()?, places, spec.shape(), spec.dtype())
+    }
+
+    fn push_stored(
+        &mut self,
+        storage: StorageKind,
+        (data, lists): (Object, [Indices; 2]),
+        shape: &[usize],
+        dtype: DType,
+    ) -> Result<()> {
         // A library may reuse what it derived from a tensor whose version is unchanged. Plugins
         // are not told of changes, so no version is given twice.
         static VERSION: AtomicUsize = AtomicUsize::new(1);
@@ -134,7 +157,11 @@ impl Tensors {
         self.versions.push(VERSION.fetch_add(1, Ordering::Relaxed));
         self.devices.push(CPU.as_ptr());
         self.device_ids.push(CPU_ID);
-        self.storage_types.push(DENSE);
+        self.storage_types.push(storage.0);
+        for (list, (indices, count)) in lists.into_iter().enumerate() {
+            self.indices[list].push(indices);
+            self.index_counts[list].push(count);
+        }
         Ok(())
     }
 }

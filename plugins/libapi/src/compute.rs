@@ -10,7 +10,8 @@ use remx_sdk::{Port, Spec};
 use crate::arguments::{CPU, CPU_ID, Pairs, ShapeList, Tensors};
 use crate::entry_points::{Function, Object};
 use crate::library::Library;
-use crate::workspace::{Workspace, allocate_cpu, refuse_gpu, refuse_sparse};
+use crate::sparse::{SparseOutputs, allocate_sparse};
+use crate::workspace::{Workspace, allocate_cpu, refuse_gpu};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -32,6 +33,7 @@ pub struct Operands {
     direction: Direction,
     inputs: Tensors,
     outputs: Tensors,
+    sparse: SparseOutputs,
     generators: Object,
 }
 
@@ -40,6 +42,10 @@ impl Operands {
         let tensors = |port: fn(usize) -> Port, count| -> Result<Tensors> {
             let mut tensors = Tensors::default();
             for port in (0..count).map(port) {
+                if call.is_sparse(port) {
+                    tensors.push_sparse(&call.array(port)?, matches!(port, Out(_)))?;
+                    continue;
+                }
                 let tensor = call.raw(port);
                 // Libraries leave the gradients of labels, indices and states unwritten.
                 if direction == Direction::Backward && matches!(port, Out(_)) {
@@ -52,13 +58,13 @@ impl Operands {
         };
         let (inputs, outputs) =
             (tensors(In, call.input_count())?, tensors(Out, call.output_count())?);
-        Ok(Self { direction, inputs, outputs, generators })
+        Ok(Self { direction, inputs, outputs, sparse: SparseOutputs::new(call)?, generators })
     }
 }
 
 /// Calls either compute entry point: after `$first`, they take the same.
 macro_rules! compute {
-    ($function:expr, [$($first:expr),*], [$($tensors:expr),*], $workspace:expr, $generators:expr) => {
+    ($function:expr, [$($first:expr),*], [$($tensors:expr),*], $workspace:expr, $sparse:expr, $generators:expr) => {
         $function(
             $($first,)*
             $(
@@ -68,11 +74,10 @@ macro_rules! compute {
             )*
             allocate_cpu, (&raw const $workspace).cast(),
             refuse_gpu, null(), null_mut(),
-            refuse_sparse, null(),
+            allocate_sparse, (&raw const $sparse).cast(),
             $($tensors.storage_types.as_ptr(),)*
-            // The index arrays are read only for sparse tensors.
-            null_mut(), null_mut(), null_mut(), null_mut(),
-            null_mut(), null_mut(), null_mut(), null_mut(),
+            $($tensors.indices[0].as_ptr(),)* $($tensors.indices[1].as_ptr(),)*
+            $($tensors.index_counts[0].as_ptr(),)* $($tensors.index_counts[1].as_ptr(),)*
             $generators, null_mut(),
         )
     };
@@ -80,7 +85,7 @@ macro_rules! compute {
 
 /// Runs a stateless operator's function.
 pub fn run(library: &Library, function: Function, attrs: &Pairs, operands: Operands) -> Result<()> {
-    let Operands { direction, inputs, outputs, generators } = operands;
+    let Operands { direction, inputs, outputs, sparse, generators } = operands;
     let workspace = Workspace::default();
     // SAFETY: each list is as long as its count, and the tensors are valid during the call.
     library.check(direction.name(), || unsafe {
@@ -89,9 +94,11 @@ pub fn run(library: &Library, function: Function, attrs: &Pairs, operands: Opera
             [function, attrs.keys.as_ptr(), attrs.values.as_ptr(), attrs.count],
             [inputs, outputs],
             workspace,
+            sparse,
             generators
         )
-    })
+    })?;
+    sparse.finish()
 }
 
 /// A `CustomStatefulOp`.
@@ -138,7 +145,7 @@ impl State {
     }
 
     pub fn run(&self, operands: Operands) -> Result<()> {
-        let Operands { direction, inputs, outputs, generators } = operands;
+        let Operands { direction, inputs, outputs, sparse, generators } = operands;
         let workspace = Workspace::default();
         let object = self.object.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: as for a stateless operator, and the object is alive and locked.
@@ -148,9 +155,11 @@ impl State {
                 [c_int::from(direction == Direction::Forward), *object],
                 [inputs, outputs],
                 workspace,
+                sparse,
                 generators
             )
-        })
+        })?;
+        sparse.finish()
     }
 }
 

@@ -13,8 +13,15 @@ pub type Text = *const c_char;
 pub type Object = *mut c_void;
 
 type Allocate = unsafe extern "C-unwind" fn(*const c_void, c_int) -> *mut c_void;
-type AllocateSparse =
-    extern "C-unwind" fn(*const c_void, c_int, c_int, c_int, *mut Object, *mut Object, *mut Object);
+type AllocateSparse = unsafe extern "C-unwind" fn(
+    *const c_void,
+    c_int,
+    c_int,
+    c_int,
+    *mut Object,
+    *mut Object,
+    *mut Object,
+);
 type AllocateArray = unsafe extern "C-unwind" fn(
     arrays: *const c_void,
     shape: *const i64,
@@ -40,7 +47,9 @@ macro_rules! compute {
             // Allocators with their contexts: for the CPU, a GPU (and its stream), sparse outputs.
             Allocate, *const c_void, Allocate, *const c_void, Object, AllocateSparse, *const c_void,
             // Storage types, then the index arrays of sparse tensors and their lengths.
-            *const c_int, *const c_int, Object, Object, Object, Object, Object, Object, Object, Object,
+            *const c_int, *const c_int,
+            *const Object, *const Object, *const Object, *const Object,
+            *const i64, *const i64, *const i64, *const i64,
             // Random generators for the CPU and a GPU.
             Object, Object,
         ) -> c_int

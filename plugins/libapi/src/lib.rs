@@ -15,6 +15,7 @@ mod pass;
 mod registration;
 mod rules;
 mod selector;
+mod sparse;
 mod workspace;
 
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

@@ -7,7 +7,7 @@ use remx_passes::Graph;
 use remx_sdk::params::Attrs;
 use remx_sdk::prelude::*;
 use remx_sdk::subgraph::{SUBGRAPHS, Subgraph};
-use remx_sdk::{Offers, Spec};
+use remx_sdk::{Offers, Spec, StorageKind};
 
 use crate::arguments::Pairs;
 use crate::compute::{self, Direction, Operands, State};
@@ -115,6 +115,9 @@ impl Operator for Foreign {
                 let names = numbered("data", rules.inputs);
                 signature.set_inputs(&names);
                 signature.set_outputs(numbered("output", rules.outputs));
+                if rules.infers_storage() {
+                    signature.makes_sparse();
+                }
                 for index in rules.mutated()? {
                     let name = usize::try_from(index).ok().and_then(|index| names.get(index));
                     let (path, count) = (&self.library.path, names.len());
@@ -150,7 +153,25 @@ impl Operator for Foreign {
         }
     }
 
+    fn storage(&self, inputs: &[StorageKind], outputs: &mut [StorageKind]) -> Result<bool> {
+        self.backward_storage(&inputs[..inputs.len() - self.extra_inputs], outputs)
+    }
+
+    fn backward_storage(
+        &self,
+        inputs: &[StorageKind],
+        outputs: &mut [StorageKind],
+    ) -> Result<bool> {
+        match &self.inference {
+            Inference::Rules(rules) => rules.storage(inputs, outputs),
+            Inference::Subgraph { .. } => Ok(false),
+        }
+    }
+
     fn compute(&self, call: &Call) -> Result<()> {
+        if let Inference::Rules(rules) = &self.inference {
+            rules.check_storage(call)?;
+        }
         self.randomness.forward(call, |generators| {
             let operands = Operands::new(call, Direction::Forward, generators)?;
             match self.body {

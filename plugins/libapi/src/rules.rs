@@ -1,11 +1,12 @@
-//! An ordinary operator's rules: its inputs and outputs, their shapes and their types.
+//! An ordinary operator's rules: its inputs and outputs, their shapes, types and storage.
 
 use std::ffi::{c_int, c_uint};
 use std::ptr::null;
 
+use remx_sdk::StorageKind;
 use remx_sdk::prelude::*;
 
-use crate::arguments::{DENSE, Pairs, ShapeList};
+use crate::arguments::{Pairs, ShapeList};
 use crate::entry_points::{Function, InferCodes};
 use crate::library::Library;
 
@@ -144,13 +145,13 @@ impl Rules {
         if given.first() == Some(&None) {
             return Ok(());
         }
-        self.require_dense()?;
         let codes = given.iter().map(|dtype| dtype.unwrap_or(DType::UNKNOWN).0).collect();
         let (entry_point, function) = (self.library.api.infer_types, self.functions.infer_types);
-        let inferred = match self.infer_codes("inferType", entry_point, function, codes) {
-            Err(_) if given.contains(&None) => return Ok(()),
-            inferred => inferred?,
-        };
+        let inferred =
+            match self.infer_codes("inferType", entry_point, function, (codes, self.outputs)) {
+                Err(_) if given.contains(&None) => return Ok(()),
+                inferred => inferred?,
+            };
         for (port, dtype) in self.ports().zip(inferred.into_iter().map(DType)) {
             if dtype != DType::UNKNOWN {
                 let (path, name, code) = (&self.library.path, types.name(port), dtype.0);
@@ -164,26 +165,45 @@ impl Rules {
         Ok(())
     }
 
-    fn require_dense(&self) -> Result<()> {
-        let Some(function) = self.functions.infer_storage else { return Ok(()) };
-        let (entry_point, given) = (self.library.api.infer_storage, vec![DENSE; self.inputs]);
-        let limit = "C++ operators can have only dense inputs and outputs here";
-        let inferred = self.infer_codes("inferSType", entry_point, function, given);
-        let is_dense = inferred.map_err(|error| error.within(limit))?.iter().all(|&s| s <= DENSE);
-        ensure!(is_dense, "{limit}, but inferSType of {} asks for sparse ones", self.library.path);
-        Ok(())
+    pub fn infers_storage(&self) -> bool {
+        self.functions.infer_storage.is_some()
     }
 
-    /// From the inputs' codes, those of the inputs and then the outputs.
+    /// As [`Operator::storage`]. As in MXNet, it serves the operands of `Backward` too.
+    pub fn storage(&self, inputs: &[StorageKind], outputs: &mut [StorageKind]) -> Result<bool> {
+        let Some(function) = self.functions.infer_storage else { return Ok(false) };
+        let (entry_point, given) = (self.library.api.infer_storage, inputs.iter().map(|k| k.0));
+        let given = (given.collect(), outputs.len());
+        let mut inferred =
+            self.infer_codes("inferSType", entry_point, function, given)?.into_iter();
+        let path = &self.library.path;
+        for (index, (&has, asked)) in inputs.iter().zip(&mut inferred).enumerate() {
+            let asked = StorageKind(asked);
+            ensure!(has == asked, "input {index} is {has}, but inferSType of {path} wants {asked}");
+        }
+        outputs.iter_mut().zip(inferred).for_each(|(output, code)| *output = StorageKind(code));
+        Ok(true)
+    }
+
+    /// The host leaves it to the kernel to report that dense inputs are refused.
+    pub fn check_storage(&self, call: &Call) -> Result<()> {
+        if !self.infers_storage() || (0..self.inputs).any(|index| call.is_sparse(In(index))) {
+            return Ok(());
+        }
+        let dense = |count| vec![StorageKind::DENSE; count];
+        self.storage(&dense(self.inputs), &mut dense(self.outputs)).map(drop)
+    }
+
+    /// From the inputs' codes and the number of outputs, those of the inputs and then the outputs.
     fn infer_codes(
         &self,
         name: &str,
         entry_point: InferCodes,
         function: Function,
-        mut inputs: Vec<c_int>,
+        (mut inputs, outputs): (Vec<c_int>, usize),
     ) -> Result<Vec<c_int>> {
         let Pairs { keys, values, count } = &self.attrs;
-        let mut outputs = vec![-1; self.outputs];
+        let mut outputs = vec![-1; outputs];
         // SAFETY: each list is as long as its count.
         self.library.check(name, || unsafe {
             entry_point(

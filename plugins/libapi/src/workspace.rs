@@ -43,15 +43,3 @@ pub unsafe extern "C-unwind" fn allocate_cpu(workspace: *const c_void, size: c_i
 pub extern "C-unwind" fn refuse_gpu(_: *const c_void, _: c_int) -> Object {
     throw(error!("alloc_gpu is not available on the CPU"))
 }
-
-pub extern "C-unwind" fn refuse_sparse(
-    _: *const c_void,
-    _: c_int,
-    _: c_int,
-    _: c_int,
-    _: *mut Object,
-    _: *mut Object,
-    _: *mut Object,
-) {
-    throw(error!("alloc_sparse is not available for a dense output"))
-}

@@ -157,7 +157,8 @@ def failure(call):
         ("workspace", ["alloc_cpu", "-8"]),
         ("unset", ["parseAttrs", "-1 inputs"]),
         ("index", ["mutateInputs", "input 5"]),
-        ("sparse", ["inferSType", "dense"]),
+        ("sparse", ["inferSType", "wants csr"]),
+        ("dense", ["alloc_sparse", "output 0 is not sparse"]),
     ],
 )
 def test_failure_names_the_operator_and_the_library(cpp_library, fault, words):
@@ -165,6 +166,28 @@ def test_failure_names_the_operator_and_the_library(cpp_library, fault, words):
     message = failure(lambda: mx.nd.cpp_faulty(mx.nd.ones(1), fault=fault))
     assert all(word in message for word in ["cpp_faulty", cpp_library, *words]), message
     assert "an earlier call" not in message
+
+
+def twice(stype):
+    out = mx.nd.cpp_twice(mx.nd.array([[0, 1, 2], [0, 0, 0], [3, 0, 0]]).tostype(stype))
+    return out.stype, out.indices.asnumpy().tolist(), out.asnumpy().tolist()
+
+
+@pytest.mark.parametrize("stype", ["csr", "row_sparse"])
+def test_sparse_tensors(stype):
+    assert twice(stype) == STOCK.call(twice, stype)
+    data = mx.nd.eye(2).tostype(stype)
+    data.attach_grad()
+    with mx.autograd.record():
+        out = mx.nd.cpp_twice(data)
+    out.backward(data * 3)
+    assert data.grad.asnumpy().tolist() == [[6, 0], [0, 6]]
+
+
+def test_sparse_tensors_that_cannot_work():
+    assert "the input is dense" in failure(lambda: mx.nd.cpp_twice(mx.nd.ones(2)))
+    message = failure(lambda: mx.nd.cpp_faulty(mx.nd.ones(2), fault="repeats"))
+    assert "cpp_faulty" in message and "row index 0 twice" in message
 
 
 def test_calls_that_cannot_work():

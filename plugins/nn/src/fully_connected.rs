@@ -66,7 +66,8 @@ impl Operator for FullyConnected {
             op("dot").call([head, weight]).reshape(&data.shape()),
             op("dot").attr("transpose_a", true).call([head, examples]),
         ];
-        gradients.extend((!self.0.no_bias).then(|| head.sum_to(&[hidden]).reshape(&g.input(2).shape())));
+        gradients
+            .extend((!self.0.no_bias).then(|| head.sum_to(&[hidden]).reshape(&g.input(2).shape())));
         Ok(gradients)
     }
 }

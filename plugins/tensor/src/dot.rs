@@ -25,8 +25,9 @@ struct Dot<const BATCHED: bool> {
     /// Transposes `rhs` first.
     #[param(default = false)]
     transpose_b: bool,
-    /// How the result is stored. Only dense storage, `default`, is implemented.
-    forward_stype: Option<Storage>,
+    /// How the result of `dot` is stored, if that is not to follow from the inputs.
+    #[param(name = "forward_stype")]
+    _storage: Option<Storage>,
 }
 
 impl<const BATCHED: bool> Dot<BATCHED> {
@@ -59,10 +60,6 @@ fn matrix<T>(
 
 #[operator]
 impl<const BATCHED: bool> Operator for Dot<BATCHED> {
-    fn signature(&self, _: &mut Signature) -> Result<()> {
-        self.forward_stype.map_or(Ok(()), |storage| storage.require_dense("forward_stype"))
-    }
-
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         let (Some(lhs), Some(rhs)) = (shapes.dims(In(0)), shapes.dims(In(1))) else {
             return Ok(());
@@ -119,6 +116,8 @@ impl<const BATCHED: bool> Operator for Dot<BATCHED> {
         ];
         let multiply = |(i, [(a, ta), (b, tb)]): (usize, [(Value, bool); 2])| {
             let call = op(if BATCHED { "batch_dot" } else { "dot" }).attr("transpose_a", ta);
+            // Only the gradient of `rhs` is sparse, where `lhs` is a CSR matrix.
+            let call = if i == 0 { call.attr("forward_stype", "default") } else { call };
             call.attr("transpose_b", tb).call([a, b]).reshape(&g.input(i).shape())
         };
         Ok(factors.into_iter().enumerate().map(multiply).collect())

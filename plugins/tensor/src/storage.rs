@@ -18,11 +18,3 @@ impl From<Storage> for remx_sdk::StorageKind {
         }
     }
 }
-
-impl Storage {
-    pub fn require_dense(self, parameter: &str) -> Result<()> {
-        let is_dense = self == Self::Default;
-        ensure!(is_dense, "sparse storage is not implemented, so {parameter} must be 'default'");
-        Ok(())
-    }
-}

@@ -43,7 +43,9 @@ impl Slice {
         let (count, rank) = (self.begin.len(), dims.len());
         ensure!(count <= rank, "begin has {count} items, but the array has {rank} dimensions");
         ensure!(self.end.len() == count, "end must have as many items as begin");
-        ensure!([0, count].contains(&self.step.len()), "step must have as many items as begin");
+        // `step=None` arrives as a tuple of one `None`.
+        let fits = [0, count].contains(&self.step.len()) || self.step == [None];
+        ensure!(fits, "step must have as many items as begin");
         ensure!(!self.step.contains(&Some(0)), "a step cannot be 0");
         for (axis, dim) in dims[..count].iter_mut().enumerate().filter(|(_, dim)| **dim != UNKNOWN)
         {
