@@ -1,3 +1,17 @@
 //! The int8 operators and the passes that lower a model's precision.
+//!
+//! Ranges and rounding are those of MXNet's oneDNN build, for which saved models were calibrated.
+
+mod arithmetic;
+mod convert;
+mod entropy;
+mod fused;
+mod layers;
+mod linear;
+mod passes;
+mod products;
+mod range;
+mod rnn;
+mod twin;
 
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);
