@@ -1,4 +1,4 @@
-/* The process as a whole: its role, its threads, and the profiler's older functions. */
+/* The process as a whole: its threads, its devices, and the profiler's older functions. */
 #include <dirent.h>
 #include <mxnet/runtime/c_runtime_api.h>
 #include <remx.h>
@@ -29,16 +29,10 @@ int main(int count, char **arguments) {
   CHECK(threads_after_a_large_operator() >= 5);
   REFUSED(MXSetNumOMPThreads(0), "cannot use 0 threads");
 
-  int worker, server, scheduler;
-  KVStoreHandle store;
-  OK(MXKVStoreIsWorkerNode(&worker) || MXKVStoreIsServerNode(&server));
-  OK(MXKVStoreIsSchedulerNode(&scheduler));
-  CHECK(worker && !server && !scheduler);
-  OK(MXKVStoreCreate("local", &store) || MXKVStoreSetBarrierBeforeExit(store, 1));
-
   uint64_t free_bytes, total_bytes;
+  int free_count, total_count;
   REFUSED(MXGetGPUMemoryInformation64(0, &free_bytes, &total_bytes), "there is no GPU");
-  REFUSED(MXGetGPUMemoryInformation(0, &worker, &server), "there is no GPU");
+  REFUSED(MXGetGPUMemoryInformation(0, &free_count, &total_count), "there is no GPU");
 
   const char *keys[] = {"filename", "aggregate_stats"}, *values[] = {arguments[1], "1"}, *table;
   OK(MXSetProfilerConfig(2, keys, values) || MXSetProfilerState(1));

@@ -17,5 +17,7 @@ def test_client(source, tmp_path):
     program, folder = tmp_path / "client", REMX_LIBRARY.parent
     options = ["-Wall", "-Wextra", "-Werror", "-I", ROOT / "capi/libmxnet/include"]
     linking = ["-L", folder, "-lmxnet", f"-Wl,-rpath,{folder}"]
-    subprocess.run([*COMPILERS[source.suffix], *options, source, "-o", program, *linking], check=True)
+    subprocess.run(
+        [*COMPILERS[source.suffix], *options, source, "-o", program, *linking], check=True
+    )
     subprocess.run([program, tmp_path / "file"], check=True, timeout=60)

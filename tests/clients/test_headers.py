@@ -20,7 +20,9 @@ UNCHECKED_HANDLES = ("OpHandle", "DLManagedTensorHandle", "Rtc", "Cuda")
 
 def declared(header):
     """Each function's arguments, by its name."""
-    found = re.findall(r"^MXNET_DLL\s[^(;]*?(\w+)\(([^;]*)\);", (INCLUDE / header).read_text(), re.M)
+    found = re.findall(
+        r"^MXNET_DLL\s[^(;]*?(\w+)\(([^;]*)\);", (INCLUDE / header).read_text(), re.M
+    )
     return {name: [item.strip() for item in arguments.split(",")] for name, arguments in found}
 
 

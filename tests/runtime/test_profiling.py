@@ -107,7 +107,9 @@ def test_file_is_whole_after_each_dump_and_ends_with_the_last(tmp_path):
 
 
 def test_autostart_writes_the_file_at_exit(tmp_path):
-    run_script(f"import os; os.chdir({str(tmp_path)!r}); mx.nd.ones(1)", MXNET_PROFILER_AUTOSTART="1")
+    run_script(
+        f"import os; os.chdir({str(tmp_path)!r}); mx.nd.ones(1)", MXNET_PROFILER_AUTOSTART="1"
+    )
     assert named(json.loads((tmp_path / "profile.json").read_text())["traceEvents"], "_ones")
 
 

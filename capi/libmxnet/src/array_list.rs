@@ -8,9 +8,9 @@ use remx_runtime::eager;
 use remx_runtime::files::arrays_from_bytes;
 use remx_runtime::handle::Boxed;
 
+use crate::contents::narrow_shape;
 use crate::ffi::{Handle, List, New, Out, c_string, status};
 use crate::library::with_plugins;
-use crate::contents::narrow_shape;
 
 struct Item {
     name: CString,

@@ -18,21 +18,84 @@ use crate::symbol::variable_names;
 type Arrays = NewList<NdArray>;
 
 /// All CPU devices share one memory, so these matter only for the arrays that binding makes.
-fn read_groups<'a, Groups: FromIterator<(&'a str, Device)>>(count: u32, names: &'a List<Text>, kinds: &List<c_int>, ids: &List<c_int>) -> Result<Groups> {
-    let devices = kinds.get(count)?.iter().zip(ids.get(count)?).map(|(&kind, &id)| device(kind, id));
+fn read_groups<'a, Groups: FromIterator<(&'a str, Device)>>(
+    count: u32,
+    names: &'a List<Text>,
+    kinds: &List<c_int>,
+    ids: &List<c_int>,
+) -> Result<Groups> {
+    let devices =
+        kinds.get(count)?.iter().zip(ids.get(count)?).map(|(&kind, &id)| device(kind, id));
     let groups = names.texts(count)?.into_iter().zip(devices);
     groups.map(|(name, device)| check_device(device).map(|()| (name, device))).collect()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXExecutorBind(symbol: Handle<SymbolCell>, kind: c_int, id: c_int, count: u32, arguments: List<Handle<NdArray>>, gradients: List<Handle<NdArray>>, requests: List<u32>, state_count: u32, states: List<Handle<NdArray>>, out: New<Executor>) -> c_int {
-    MXExecutorBindX(symbol, kind, id, 0, List::NULL, List::NULL, List::NULL, count, arguments, gradients, requests, state_count, states, out)
+extern "C" fn MXExecutorBind(
+    symbol: Handle<SymbolCell>,
+    kind: c_int,
+    id: c_int,
+    count: u32,
+    arguments: List<Handle<NdArray>>,
+    gradients: List<Handle<NdArray>>,
+    requests: List<u32>,
+    state_count: u32,
+    states: List<Handle<NdArray>>,
+    out: New<Executor>,
+) -> c_int {
+    MXExecutorBindX(
+        symbol,
+        kind,
+        id,
+        0,
+        List::NULL,
+        List::NULL,
+        List::NULL,
+        count,
+        arguments,
+        gradients,
+        requests,
+        state_count,
+        states,
+        out,
+    )
 }
 
 /// With a device for each `ctx_group`.
 #[unsafe(no_mangle)]
-extern "C" fn MXExecutorBindX(symbol: Handle<SymbolCell>, kind: c_int, id: c_int, group_count: u32, group_names: List<Text>, group_kinds: List<c_int>, group_ids: List<c_int>, count: u32, arguments: List<Handle<NdArray>>, gradients: List<Handle<NdArray>>, requests: List<u32>, state_count: u32, states: List<Handle<NdArray>>, out: New<Executor>) -> c_int {
-    MXExecutorBindEX(symbol, kind, id, group_count, group_names, group_kinds, group_ids, count, arguments, gradients, requests, state_count, states, Handle::NULL, out)
+extern "C" fn MXExecutorBindX(
+    symbol: Handle<SymbolCell>,
+    kind: c_int,
+    id: c_int,
+    group_count: u32,
+    group_names: List<Text>,
+    group_kinds: List<c_int>,
+    group_ids: List<c_int>,
+    count: u32,
+    arguments: List<Handle<NdArray>>,
+    gradients: List<Handle<NdArray>>,
+    requests: List<u32>,
+    state_count: u32,
+    states: List<Handle<NdArray>>,
+    out: New<Executor>,
+) -> c_int {
+    MXExecutorBindEX(
+        symbol,
+        kind,
+        id,
+        group_count,
+        group_names,
+        group_kinds,
+        group_ids,
+        count,
+        arguments,
+        gradients,
+        requests,
+        state_count,
+        states,
+        Handle::NULL,
+        out,
+    )
 }
 
 /// All executors draw on one pool of memory, so `shared` is not needed.

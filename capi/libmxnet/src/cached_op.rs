@@ -28,7 +28,14 @@ extern "C" fn MXCreateCachedOpEx(
 
 /// Every cached operator may be called from many threads at once, whatever `thread_safe` says.
 #[unsafe(no_mangle)]
-extern "C" fn MXCreateCachedOpEX(symbol: Handle<SymbolCell>, _flag_count: c_int, _keys: List<Text>, _values: List<Text>, out: New<CachedOp>, _thread_safe: bool) -> c_int {
+extern "C" fn MXCreateCachedOpEX(
+    symbol: Handle<SymbolCell>,
+    _flag_count: c_int,
+    _keys: List<Text>,
+    _values: List<Text>,
+    out: New<CachedOp>,
+    _thread_safe: bool,
+) -> c_int {
     MXCreateCachedOp(symbol, out)
 }
 

@@ -6,9 +6,8 @@ use remx_runtime::array::Array;
 use crate::ffi::{List, Out};
 
 pub fn read_shape<D: Copy + Into<i64>>(dims: &[D]) -> Result<Vec<usize>> {
-    let dim = |dim: i64| {
-        dim.try_into().map_err(|_| error!("an array cannot have a dimension of {dim}"))
-    };
+    let dim =
+        |dim: i64| dim.try_into().map_err(|_| error!("an array cannot have a dimension of {dim}"));
     dims.iter().map(|&given| dim(given.into())).collect()
 }
 

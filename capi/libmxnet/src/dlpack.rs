@@ -7,8 +7,8 @@ use remx_runtime::array::{Array, foreign};
 use remx_runtime::handle::NdArray;
 use remx_runtime::host::is_shutting_down;
 
-use crate::ffi::{Handle, List, New, Out, status};
 use crate::contents::read_shape;
+use crate::ffi::{Handle, List, New, Out, status};
 
 type DLManagedTensorHandle = *mut c_void;
 

@@ -14,7 +14,11 @@ extern "C" fn MXExecutorFree(executor: Handle<Executor>) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXExecutorOutputs(executor: Handle<Executor>, count: Out<u32>, out: NewList<NdArray>) -> c_int {
+extern "C" fn MXExecutorOutputs(
+    executor: Handle<Executor>,
+    count: Out<u32>,
+    out: NewList<NdArray>,
+) -> c_int {
     status(|| {
         let outputs = executor.get()?.outputs();
         count.set_count(outputs.len())?;
@@ -58,6 +62,9 @@ extern "C" fn MXExecutorPrint(executor: Handle<Executor>, out: Out<*const c_char
 
 /// The symbol that it runs, after any pass that binding has applied.
 #[unsafe(no_mangle)]
-extern "C" fn MXExecutorGetOptimizedSymbol(executor: Handle<Executor>, out: New<SymbolCell>) -> c_int {
+extern "C" fn MXExecutorGetOptimizedSymbol(
+    executor: Handle<Executor>,
+    out: New<SymbolCell>,
+) -> c_int {
     status(|| out.hand(executor.get()?.symbol().into()))
 }

@@ -1,15 +1,20 @@
 //! Key-value stores.
 
 use std::ffi::{CString, c_char, c_int, c_void};
+use std::sync::Arc;
 
-use remx_abi::{ArrayHandle, Object, Outcome, Result, StoreEntry, StoreKey, Updater, bail, ensure, guard};
+use remx_abi::{
+    ArrayHandle, KvStoreRef, NamedTable, Object, Outcome, Result, StoreEntry, StoreKey, Updater,
+    bail, ensure, guard,
+};
 use remx_runtime::handle::{Boxed, NdArray};
+use remx_runtime::key_numbers::KeyNumbers;
 use remx_runtime::kvstore::{KvStore, Transfer};
 
 use crate::ffi::{Handle, List, New, Out, Text, pairs, slot, status};
 use crate::library::with_plugins;
 
-trait Key {
+pub trait Key {
     fn get(&self) -> Result<StoreKey<'_>>;
 }
 
@@ -25,6 +30,17 @@ impl Key for Text {
     }
 }
 
+pub fn entries<'a, K: Key>(
+    count: u32,
+    keys: &'a List<K>,
+    arrays: &List<Handle<NdArray>>,
+) -> Result<Vec<StoreEntry<'a>>> {
+    let pairs = keys.get(count)?.iter().zip(arrays.get(count)?);
+    pairs
+        .map(|(key, array)| Ok(StoreEntry { key: key.get()?, array: ArrayHandle(array.raw()) }))
+        .collect()
+}
+
 fn transfer<K: Key>(
     store: &Handle<KvStore>,
     transfer: Transfer,
@@ -32,15 +48,20 @@ fn transfer<K: Key>(
     keys: &List<K>,
     arrays: &List<Handle<NdArray>>,
 ) -> Result<()> {
-    let entries = keys.get(count)?.iter().zip(arrays.get(count)?);
-    let entries = entries
-        .map(|(key, array)| Ok(StoreEntry { key: key.get()?, array: ArrayHandle(array.raw()) }));
+    if let Transfer::Pull = transfer {
+        return crate::kvstore_rows::pull(store, count, keys, arrays, true);
+    }
+    let (store, entries) = (store.get()?, entries(count, keys, arrays)?);
+    if let Transfer::Init = transfer {
+        let texts = entries.iter().filter(|entry| entry.key.is_text);
+        texts.for_each(|entry| _ = store.key_numbers.of(&entry.key.text));
+    }
     // SAFETY: the caller lends the handles.
-    unsafe { store.get()?.transfer(transfer, &entries.collect::<Result<Vec<_>>>()?) }
+    unsafe { store.transfer(transfer, &entries) }
 }
 
 /// Each function has a form for integer keys and one for strings. Work is done at once, so there
-/// is no use for a priority; and no array is sparse, so none is ignored.
+/// is no use for a priority.
 macro_rules! transfers {
     ($($name:ident, $text_name:ident($($unused:ident: $type:ty),*) = $transfer:ident;)*) => {$(
         transfers!(@one $name, c_int, $transfer, $($unused: $type),*);
@@ -57,7 +78,6 @@ transfers! {
     MXKVStoreInit, MXKVStoreInitEx() = Init;
     MXKVStorePush, MXKVStorePushEx(_priority: c_int) = Push;
     MXKVStorePull, MXKVStorePullEx(_priority: c_int) = Pull;
-    MXKVStorePullWithSparse, MXKVStorePullWithSparseEx(_priority: c_int, _ignore_sparse: bool) = Pull;
 }
 
 macro_rules! transfers_then_pull {
@@ -92,6 +112,7 @@ struct Callbacks {
     by_number: MXKVStoreUpdater,
     by_text: MXKVStoreStrUpdater,
     context: *mut c_void,
+    key_numbers: Arc<KeyNumbers>,
 }
 
 // SAFETY: MXNet calls an updater from any thread too.
@@ -108,11 +129,14 @@ unsafe extern "C" fn update(
     // SAFETY: the state was made with this function, the callbacks are the caller's, and both
     // handles are ours to pass on or free.
     guard(|| unsafe {
-        let &Callbacks { by_number, by_text, context } = state.get();
+        let &Callbacks { by_number, by_text, context, ref key_numbers } = state.get();
         match (key.is_text, by_number, by_text) {
             (false, Some(update), _) => update(key.number, pushed, stored, context),
             (true, _, Some(update)) => {
                 update(CString::new(key.text.as_str())?.as_ptr(), pushed, stored, context)
+            }
+            (true, Some(update), None) => {
+                update(key_numbers.of(&key.text), pushed, stored, context)
             }
             _ => {
                 NdArray::free(pushed.0).and(NdArray::free(stored.0))?;
@@ -131,13 +155,15 @@ extern "C" fn MXKVStoreSetUpdaterEx(
     context: *mut c_void,
 ) -> c_int {
     status(|| {
+        let key_numbers = store.get()?.key_numbers.clone();
         store.get()?.set_updater(Updater {
-            state: Object::new(Callbacks { by_number, by_text, context }),
+            state: Object::new(Callbacks { by_number, by_text, context, key_numbers }),
             update,
         })
     })
 }
 
+/// For a string key the updater gets its place among the keys that have been initialized.
 #[unsafe(no_mangle)]
 extern "C" fn MXKVStoreSetUpdater(
     store: Handle<KvStore>,
@@ -149,13 +175,31 @@ extern "C" fn MXKVStoreSetUpdater(
 
 /// The settings are `type`, which must be 2bit, and `threshold`.
 #[unsafe(no_mangle)]
-extern "C" fn MXKVStoreSetGradientCompression(store: Handle<KvStore>, count: u32, keys: List<Text>, values: List<Text>) -> c_int {
+extern "C" fn MXKVStoreSetGradientCompression(
+    store: Handle<KvStore>,
+    count: u32,
+    keys: List<Text>,
+    values: List<Text>,
+) -> c_int {
     status(|| store.get()?.set_compression(&pairs(count, &keys, &values)?))
+}
+
+/// MXNet takes any name as a local store's, unless it asks for more than one process or for GPUs
+/// (`src/kvstore/kvstore.cc`).
+fn known_kind(name: &str) -> String {
+    let name = name.to_lowercase();
+    let is_offered = remx_registry::find(KvStoreRef::NAME, &name).is_some();
+    if is_offered || name.contains("dist") || name.contains("nccl") {
+        return name;
+    }
+    let local = if name.contains("device") { "device" } else { "local" };
+    remx_registry::warn(format_args!("there is no key-value store '{name}', so '{local}' is used"));
+    local.into()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn MXKVStoreCreate(kind: Text, out: New<KvStore>) -> c_int {
-    with_plugins(|| out.hand(KvStore::create(kind.get()?)?))
+    with_plugins(|| out.hand(KvStore::create(&known_kind(kind.get()?))?))
 }
 
 #[unsafe(no_mangle)]

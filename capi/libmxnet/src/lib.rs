@@ -17,6 +17,7 @@ mod ffi;
 mod function_table;
 mod infer;
 mod kvstore;
+mod kvstore_rows;
 mod library;
 mod monitor;
 mod ndarray;

@@ -100,12 +100,20 @@ fn get_shape<R: TryFrom<usize> + TryFrom<i8> + Default, D: TryFrom<usize> + 'sta
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXNDArrayGetShape(array: Handle<NdArray>, rank: Out<u32>, dims: Out<*const u32>) -> c_int {
+extern "C" fn MXNDArrayGetShape(
+    array: Handle<NdArray>,
+    rank: Out<u32>,
+    dims: Out<*const u32>,
+) -> c_int {
     status(|| get_shape(array.get()?, &rank, &dims))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXNDArrayGetShape64(array: Handle<NdArray>, rank: Out<c_int>, dims: Out<*const i64>) -> c_int {
+extern "C" fn MXNDArrayGetShape64(
+    array: Handle<NdArray>,
+    rank: Out<c_int>,
+    dims: Out<*const i64>,
+) -> c_int {
     MXNDArrayGetShapeEx64(array, rank, dims)
 }
 
@@ -196,7 +204,12 @@ extern "C" fn MXNDArrayAt64(array: Handle<NdArray>, index: i64, out: New<NdArray
 
 /// A view in which 0 keeps a dimension, and -1 stands for what is left.
 #[unsafe(no_mangle)]
-extern "C" fn MXNDArrayReshape(array: Handle<NdArray>, rank: c_int, dims: List<c_int>, out: New<NdArray>) -> c_int {
+extern "C" fn MXNDArrayReshape(
+    array: Handle<NdArray>,
+    rank: c_int,
+    dims: List<c_int>,
+    out: New<NdArray>,
+) -> c_int {
     with_plugins(|| {
         let dims: Vec<i64> = dims.get(rank)?.iter().map(|&dim| dim.into()).collect();
         out.hand(views::reshape(array.get()?, &dims, false)?)

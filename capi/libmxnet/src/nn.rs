@@ -59,7 +59,8 @@ extern "C" fn NNGetOpInfo(
     status(|| {
         let operator = op.get()?.operator();
         return_type.set_if_wanted(std::ptr::null());
-        let description = operators::Description { name, doc, count, columns: [names, types, docs] };
+        let description =
+            operators::Description { name, doc, count, columns: [names, types, docs] };
         description.set(slot!(), operator.name, &operator.schema)
     })
 }

@@ -60,7 +60,8 @@ extern "C" fn MXOptimizeForBackend(
 ) -> c_int {
     status(|| {
         let symbol = symbol.symbol()?;
-        let (names, mut options) = (operator_names(backend.get()?), pairs(option_count, &keys, &values)?);
+        let (names, mut options) =
+            (operator_names(backend.get()?), pairs(option_count, &keys, &values)?);
         options.extend(names.as_deref().map(|names| ("op_names", names)));
         let options = PassOptions {
             options,

@@ -7,11 +7,11 @@ use remx_runtime::files::arrays_from_bytes;
 use remx_runtime::predictor::{self, Model, Predictor};
 use remx_runtime::symbol::Symbol;
 
+use crate::contents::{copy_in, copy_out, narrow_shape};
 use crate::ffi::{Handle, List, New, Out, Text, slot, status};
 use crate::infer::{read_dtypes, read_shapes};
 use crate::library::{device, with_plugins};
 use crate::monitor::{ExecutorMonitorCallback, watch_executor};
-use crate::contents::{copy_in, copy_out, narrow_shape};
 
 /// The count of inputs, their names, and their shapes as offsets into one list of dimensions.
 struct Inputs(u32, List<Text>, List<u32>, List<u32>);

@@ -9,7 +9,10 @@ use remx_runtime::profiler::{self, Config, Format, Object as Profiled, Order};
 use crate::ffi::{Handle, List, New, Out, Text, pairs, slot, status};
 
 fn check_worker(process: c_int) -> Result<()> {
-    ensure!(process == 0, "cannot profile process {process}: there are no servers, so it must be 0");
+    ensure!(
+        process == 0,
+        "cannot profile process {process}: there are no servers, so it must be 0"
+    );
     Ok(())
 }
 
@@ -104,12 +107,20 @@ extern "C" fn MXProfileCreateDomain(name: Text, out: New<Profiled>) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileCreateTask(domain: Handle<Profiled>, name: Text, out: New<Profiled>) -> c_int {
+extern "C" fn MXProfileCreateTask(
+    domain: Handle<Profiled>,
+    name: Text,
+    out: New<Profiled>,
+) -> c_int {
     status(|| out.hand(domain.get()?.task(name.get()?)?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXProfileCreateFrame(domain: Handle<Profiled>, name: Text, out: New<Profiled>) -> c_int {
+extern "C" fn MXProfileCreateFrame(
+    domain: Handle<Profiled>,
+    name: Text,
+    out: New<Profiled>,
+) -> c_int {
     status(|| out.hand(domain.get()?.frame(name.get()?)?))
 }
 

@@ -85,10 +85,6 @@ extern "C" fn MXNDArraySaveRawBytes(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXNDArrayLoadFromRawBytes(
-    buffer: List<u8>,
-    size: usize,
-    out: New<NdArray>,
-) -> c_int {
+extern "C" fn MXNDArrayLoadFromRawBytes(buffer: List<u8>, size: usize, out: New<NdArray>) -> c_int {
     status(|| out.hand(NdArray::from(files::array_from_bytes(buffer.get(size)?)?)))
 }

@@ -6,8 +6,8 @@ use remx_abi::{DType, Result};
 use remx_runtime::array::foreign;
 use remx_runtime::handle::NdArray;
 
-use crate::ffi::{Handle, List, New, Out, slot, status};
 use crate::contents::read_shape;
+use crate::ffi::{Handle, List, New, Out, slot, status};
 
 /// Duplicate the descriptor at once. An array that does not start a shared segment is copied to
 /// one, which lives until this thread's next call.

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use remx_abi::{DType, Result, Spec, StorageKind, ensure, error};
+use remx_abi::{DType, Device, Result, Spec, StorageKind, ensure, error};
 use remx_runtime::array::Array;
 use remx_runtime::eager;
 use remx_runtime::handle::NdArray;
@@ -86,8 +86,8 @@ fn auxiliary(array: &NdArray, index: i64) -> Result<Array> {
     part.ok_or_else(|| error!("a {} array has no auxiliary array {index}", array.storage_kind()))
 }
 
-fn copy_as(from: &Array, dtype: DType) -> Result<Array> {
-    let copy = Array::allocate(from.shape(), dtype, from.device())?;
+fn copy_as(from: &Array, dtype: DType, device: Device) -> Result<Array> {
+    let copy = Array::allocate(from.shape(), dtype, device)?;
     eager::copy(from, &copy).map(|()| copy)
 }
 
@@ -116,15 +116,19 @@ extern "C" fn MXNDArrayGetAuxNDArray64(
     index: i64,
     out: Out<*mut c_void>,
 ) -> c_int {
-    with_plugins(|| out.hand(NdArray::from(copy_as(&auxiliary(array.get()?, index)?, DType::I64)?)))
+    with_plugins(|| {
+        let (part, device) = (auxiliary(array.get()?, index)?, array.get()?.array()?.device());
+        out.hand(NdArray::from(copy_as(&part, DType::I64, device)?))
+    })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayGetDataNDArray(array: Handle<NdArray>, out: Out<*mut c_void>) -> c_int {
     with_plugins(|| {
         let array = array.get()?.array()?;
+        let device = array.device();
         let values = if array.is_sparse() { array.unchecked_parts()?.remove(0) } else { array };
-        out.hand(NdArray::from(copy_as(&values, values.dtype())?))
+        out.hand(NdArray::from(copy_as(&values, values.dtype(), device)?))
     })
 }
 
@@ -145,11 +149,11 @@ extern "C" fn MXNDArraySyncCopyFromNDArray(
             return eager::copy(&from, &to);
         }
         let dtype = if part < 0 { to.dtype() } else { DType::I64 };
-        to.set_parts((i64::from(part) + 1) as usize, vec![copy_as(&from, dtype)?])
+        to.set_parts((i64::from(part) + 1) as usize, vec![copy_as(&from, dtype, to.device())?])
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArraySyncCheckFormat(array: Handle<NdArray>, full: bool) -> c_int {
-    status(|| array.get()?.array()?.checked_parts(full).map(drop))
+    status(|| array.get()?.array()?.check_format(full))
 }

@@ -13,7 +13,11 @@ use crate::symbol::variable_names;
 
 /// Cuts the body of a loop or condition loose from the graph around it. `inputs` receives what it read from there.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXSymbolCutSubgraph(symbol: Handle<SymbolCell>, inputs: NewList<SymbolCell>, count: Out<c_int>) -> c_int {
+pub extern "C" fn MXSymbolCutSubgraph(
+    symbol: Handle<SymbolCell>,
+    inputs: NewList<SymbolCell>,
+    count: Out<c_int>,
+) -> c_int {
     status(|| {
         let (body, outside) = symbol.symbol()?.cut_subgraph();
         symbol.get()?.set(body);
@@ -24,13 +28,21 @@ pub extern "C" fn MXSymbolCutSubgraph(symbol: Handle<SymbolCell>, inputs: NewLis
 
 /// Makes a symbol with the same operator and attributes, to be composed anew.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXGenAtomicSymbolFromSymbol(symbol: Handle<SymbolCell>, out: New<SymbolCell>) -> c_int {
+pub extern "C" fn MXGenAtomicSymbolFromSymbol(
+    symbol: Handle<SymbolCell>,
+    out: New<SymbolCell>,
+) -> c_int {
     status(|| out.hand(symbol.symbol()?.to_atomic()?.into()))
 }
 
 /// Makes a symbol whose outputs are the gradients of the sum of this one's, for the named arguments.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXSymbolGrad(symbol: Handle<SymbolCell>, count: u32, names: List<Text>, out: New<SymbolCell>) -> c_int {
+pub extern "C" fn MXSymbolGrad(
+    symbol: Handle<SymbolCell>,
+    count: u32,
+    names: List<Text>,
+    out: New<SymbolCell>,
+) -> c_int {
     status(|| {
         let symbol = symbol.symbol()?;
         let known = variable_names(&symbol, None);
@@ -38,10 +50,14 @@ pub extern "C" fn MXSymbolGrad(symbol: Handle<SymbolCell>, count: u32, names: Li
             let found = known.iter().position(|known| known == name);
             found.ok_or_else(|| error!("the symbol has no argument '{name}'"))
         };
-        let positions = names.texts(count)?.into_iter().map(position).collect::<Result<Vec<_>>>()?;
+        let positions =
+            names.texts(count)?.into_iter().map(position).collect::<Result<Vec<_>>>()?;
         ensure!(!positions.is_empty(), "name at least one argument to differentiate for");
         let (count, positions) = ((known.len() + 1).to_string(), Tuple(&positions).to_string());
-        let node = Symbol::atomic(eager::operator("_symbol_gradient")?, &[("num_args", &count), ("wrt", &positions)])?;
+        let node = Symbol::atomic(
+            eager::operator("_symbol_gradient")?,
+            &[("num_args", &count), ("wrt", &positions)],
+        )?;
         let arguments = [vec![symbol.clone()], symbol.variables()].concat();
         out.hand(node.compose(Some("gradient"), None, &arguments)?.into())
     })
@@ -62,7 +78,10 @@ pub fn operator_names(backend: &str) -> Option<String> {
 /// Runs a pass that is given no arrays, and so may make none.
 pub fn partition(symbol: &Symbol, backend: &str, names: Option<&str>) -> Result<Symbol> {
     let options = names.map(|names| ("op_names", names)).into_iter().collect();
-    let optimized = symbol.optimize(backend, &PassOptions { options, skip_inference: true, ..PassOptions::default() })?;
+    let optimized = symbol.optimize(
+        backend,
+        &PassOptions { options, skip_inference: true, ..PassOptions::default() },
+    )?;
     let adds_arrays = !(optimized.arguments.is_empty() && optimized.states.is_empty());
     ensure!(!adds_arrays, "the pass makes new arrays, so it must be run with optimize_for");
     Ok(optimized.symbol)
@@ -82,13 +101,28 @@ pub fn for_binding(symbol: Symbol) -> Result<Symbol> {
 
 /// Partitions a symbol with a backend, which gathers the named operators.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXBuildSubgraphByOpNames(symbol: Handle<SymbolCell>, backend: Text, count: u32, names: List<Text>, out: New<SymbolCell>) -> c_int {
-    status(|| out.hand(partition(&symbol.symbol()?, backend.get()?, Some(&names.texts(count)?.join(",")))?.into()))
+pub extern "C" fn MXBuildSubgraphByOpNames(
+    symbol: Handle<SymbolCell>,
+    backend: Text,
+    count: u32,
+    names: List<Text>,
+    out: New<SymbolCell>,
+) -> c_int {
+    status(|| {
+        out.hand(
+            partition(&symbol.symbol()?, backend.get()?, Some(&names.texts(count)?.join(",")))?
+                .into(),
+        )
+    })
 }
 
 /// Tells a backend which operators to gather from now on.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXSetSubgraphPropertyOpNames(backend: Text, count: u32, names: List<Text>) -> c_int {
+pub extern "C" fn MXSetSubgraphPropertyOpNames(
+    backend: Text,
+    count: u32,
+    names: List<Text>,
+) -> c_int {
     status(|| {
         let (backend, list) = (backend.get()?.to_owned(), names.texts(count)?.join(","));
         with_names(|names| names.insert(backend, list));
@@ -98,7 +132,11 @@ pub extern "C" fn MXSetSubgraphPropertyOpNames(backend: Text, count: u32, names:
 
 /// The same as `MXSetSubgraphPropertyOpNames`.
 #[unsafe(no_mangle)]
-pub extern "C" fn MXSetSubgraphPropertyOpNamesV2(backend: Text, count: u32, names: List<Text>) -> c_int {
+pub extern "C" fn MXSetSubgraphPropertyOpNamesV2(
+    backend: Text,
+    count: u32,
+    names: List<Text>,
+) -> c_int {
     MXSetSubgraphPropertyOpNames(backend, count, names)
 }
 

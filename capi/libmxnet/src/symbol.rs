@@ -197,7 +197,11 @@ fn return_pairs(
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn MXSymbolListAttr(symbol: Handle<SymbolCell>, count: Out<u32>, out: Names) -> c_int {
+pub extern "C" fn MXSymbolListAttr(
+    symbol: Handle<SymbolCell>,
+    count: Out<u32>,
+    out: Names,
+) -> c_int {
     status(|| return_pairs(slot!(), symbol.symbol()?.all_attrs(), &count, &out))
 }
 

@@ -181,7 +181,7 @@ pub(crate) fn run<'a>(
     let _span = crate::profiler::span(op);
     let inputs: SmallVec<[&Array; 4]> = inputs.collect();
     let mut operands = inputs.iter().copied().chain(destinations.iter().flatten());
-    match op.makes_sparse || operands.any(Array::is_sparse) {
+    match operands.any(Array::is_sparse) || op.makes_sparse() {
         true => sparse::run(op, &inputs, destinations, unused, device),
         false => run_dense(op, &inputs, destinations, unused, device),
     }

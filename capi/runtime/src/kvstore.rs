@@ -5,11 +5,13 @@ use remx_abi::{
 };
 
 use crate::handle::Boxed;
+use crate::key_numbers::KeyNumbers;
 
 pub struct KvStore {
     kind: String,
     table: KvStoreRef,
     state: Object,
+    pub key_numbers: std::sync::Arc<KeyNumbers>,
 }
 
 impl Boxed for KvStore {
@@ -30,7 +32,7 @@ impl KvStore {
         let (table, item) = crate::host::offer::<KvStoreRef>(&kind)?;
         // SAFETY: the item belongs to the table.
         let state = unsafe { table.create()(item) }.into_result()?;
-        Ok(Self { kind, table, state })
+        Ok(Self { kind, table, state, key_numbers: Default::default() })
     }
 
     pub fn kind(&self) -> &str {

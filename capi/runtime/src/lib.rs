@@ -14,6 +14,7 @@ mod graph;
 pub mod handle;
 pub mod host;
 pub mod iterator;
+pub mod key_numbers;
 pub mod kvstore;
 pub mod mode;
 mod op;

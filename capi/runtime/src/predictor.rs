@@ -134,7 +134,8 @@ impl Predictor {
         let outputs = self.executor.outputs();
         let count = outputs.len();
         ensure!(index < count, "the predictor has {count} outputs, so no output {index}");
-        let unknown = || error!("the shape of output {index} depends on data, so run forward first");
+        let unknown =
+            || error!("the shape of output {index} depends on data, so run forward first");
         outputs[index].clone().ok_or_else(unknown)
     }
 }

@@ -36,9 +36,10 @@ fn warn_of_fallback(op: &Prepared, inputs: &[StorageKind]) {
     let name = op.config.name();
     let is_first = || WARNED.try_lock().is_some_and(|mut warned| warned.insert(name));
     let is_muted = || std::env::var("MXNET_STORAGE_FALLBACK_LOG_VERBOSE").is_ok_and(|on| on == "0");
-    if !op.config.operator.schema.internal && is_first() && !is_muted() {
+    let has_copies = inputs.iter().any(|kind| kind.is_sparse());
+    if has_copies && !op.config.operator.schema.internal && is_first() && !is_muted() {
         remx_registry::warn(format_args!(
-            "{name} has no sparse kernel for the inputs {inputs:?} and its outputs, so it runs on dense copies"
+            "{name} has no sparse kernel for the inputs {inputs:?}, so it runs on dense copies"
         ));
     }
 }

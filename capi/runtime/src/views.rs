@@ -28,9 +28,6 @@ fn rows(source: &Tracked, begin: i64, end: i64) -> Result<Tracked> {
     }
     let shape = [&[(end - begin) as usize], rest].concat();
     let view = source.array.view(begin as usize * rest.iter().product::<usize>(), &shape)?;
-    if begin == end {
-        return Ok(view.into());
-    }
     recorded(
         role::SLICE,
         &[("axis", "0"), ("begin", &begin.to_string()), ("end", &end.to_string())],

@@ -876,22 +876,6 @@ int MXKVStorePullEx(KVStoreHandle store,
                     int priority);
 
 MXNET_DLL
-int MXKVStorePullWithSparse(KVStoreHandle store,
-                            uint32_t count,
-                            const int *keys,
-                            NDArrayHandle *arrays,
-                            int priority,
-                            bool ignore_sparse);
-
-MXNET_DLL
-int MXKVStorePullWithSparseEx(KVStoreHandle store,
-                              uint32_t count,
-                              const char **keys,
-                              NDArrayHandle *arrays,
-                              int priority,
-                              bool ignore_sparse);
-
-MXNET_DLL
 int MXKVStoreBroadcast(KVStoreHandle store,
                        uint32_t count,
                        const int *keys,
@@ -937,6 +921,9 @@ int MXKVStoreSetUpdaterEx(KVStoreHandle store,
                           MXKVStoreStrUpdater by_text,
                           void *context);
 
+/**
+ * For a string key the updater gets its place among the keys that have been initialized.
+ */
 MXNET_DLL int MXKVStoreSetUpdater(KVStoreHandle store, MXKVStoreUpdater by_number, void *context);
 
 /**
@@ -973,6 +960,43 @@ MXNET_DLL int MXKVStoreIsSchedulerNode(int *out);
  * A store of one process has no other worker to wait for, so either choice is met.
  */
 MXNET_DLL int MXKVStoreSetBarrierBeforeExit(KVStoreHandle store, int is_wanted);
+
+/* ---- Pulls into sparse arrays. ---- */
+
+MXNET_DLL
+int MXKVStorePullWithSparse(KVStoreHandle store,
+                            uint32_t count,
+                            const int *keys,
+                            NDArrayHandle *arrays,
+                            int priority,
+                            bool ignore_sparse);
+
+MXNET_DLL
+int MXKVStorePullWithSparseEx(KVStoreHandle store,
+                              uint32_t count,
+                              const char **keys,
+                              NDArrayHandle *arrays,
+                              int priority,
+                              bool ignore_sparse);
+
+/**
+ * Each array gets the rows that its `rows` lists, in any order and with repeats.
+ */
+MXNET_DLL
+int MXKVStorePullRowSparse(KVStoreHandle store,
+                           uint32_t count,
+                           const int *keys,
+                           NDArrayHandle *arrays,
+                           const NDArrayHandle *rows,
+                           int priority);
+
+MXNET_DLL
+int MXKVStorePullRowSparseEx(KVStoreHandle store,
+                             uint32_t count,
+                             const char **keys,
+                             NDArrayHandle *arrays,
+                             const NDArrayHandle *rows,
+                             int priority);
 
 /* ---- The library as a whole: plugins, features, seeds and devices. ---- */
 
@@ -1275,6 +1299,70 @@ int MXOptimizeForBackend(SymbolHandle symbol,
                          char ***new_state_names);
 
 MXNET_DLL int MXGenBackendSubgraph(SymbolHandle symbol, const char *backend, SymbolHandle *out);
+
+/* ---- Quantization and mixed precision. The graph passes of the quantization plugin do the work. ---- */
+
+/**
+ * Makes a symbol that computes in 8-bit integers, and names the values to observe for its calibration.
+ */
+MXNET_DLL
+int MXQuantizeSymbol(SymbolHandle symbol,
+                     SymbolHandle *out,
+                     const int *device_kind,
+                     uint32_t excluded_node_count,
+                     const char **excluded_nodes,
+                     uint32_t excluded_operator_count,
+                     const char **excluded_operators,
+                     uint32_t offline_count,
+                     const char **offline_params,
+                     const char *dtype,
+                     bool calibrate,
+                     const char *mode,
+                     const char *granularity,
+                     uint32_t *observed_count,
+                     const char ***observed_names);
+
+/**
+ * Makes a copy of a quantized symbol with the ranges that were observed for the named values.
+ */
+MXNET_DLL
+int MXSetCalibTableToQuantizedSymbol(SymbolHandle symbol,
+                                     uint32_t count,
+                                     const char **names,
+                                     const float *minimums,
+                                     const float *maximums,
+                                     SymbolHandle *out);
+
+/**
+ * Makes a symbol in which some operators compute in float16 or bfloat16.
+ *
+ * Conditional operator `i` needs float32 if its parameter `condition_keys[i]` is among the
+ * `condition_values` from `offsets[i]` up to `offsets[i + 1]`.
+ */
+MXNET_DLL
+int MXReducePrecisionSymbol(SymbolHandle symbol,
+                            SymbolHandle *out,
+                            uint32_t data_count,
+                            const int *data_types,
+                            uint32_t offset_count,
+                            const int *offsets,
+                            const int *target_dtype,
+                            int cast_optional_params,
+                            uint32_t target_count,
+                            uint32_t float32_count,
+                            uint32_t widest_count,
+                            uint32_t conditional_count,
+                            uint32_t excluded_count,
+                            uint32_t param_count,
+                            const char **target_operators,
+                            const char **float32_operators,
+                            const char **widest_operators,
+                            const char **conditional_operators,
+                            const char **excluded_nodes,
+                            const char **condition_keys,
+                            const char **condition_values,
+                            const char **param_names,
+                            const char **data_names);
 
 /* ---- The profiler. ---- */
 

@@ -211,7 +211,11 @@ impl<T: Boxed> New<T> {
 pub type NewList<T> = Out<List<Handle<T>>>;
 
 impl<T: Boxed + 'static> NewList<T> {
-    pub fn hand_all(&self, slot: Slot, values: impl IntoIterator<Item: Into<Option<T>>>) -> Result<()> {
+    pub fn hand_all(
+        &self,
+        slot: Slot,
+        values: impl IntoIterator<Item: Into<Option<T>>>,
+    ) -> Result<()> {
         self.set(List::NULL)?;
         self.set_list(slot.list(values.into_iter().map(|value| Handle::new(value.into()))))
     }

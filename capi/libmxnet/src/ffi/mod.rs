@@ -8,6 +8,6 @@ mod slot;
 mod status;
 
 pub use arguments::{Handle, List, New, NewList, Out, Text, pairs};
-pub use slot::{Slot, c_string};
 pub(crate) use slot::slot;
+pub use slot::{Slot, c_string};
 pub use status::{MXGetLastError, set_last_error, status};

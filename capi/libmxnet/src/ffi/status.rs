@@ -41,4 +41,3 @@ fn function_in(type_name: &'static str) -> Option<&'static str> {
 pub extern "C" fn MXGetLastError() -> *const c_char {
     LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
 }
-

@@ -3,6 +3,7 @@
 pub mod foreign;
 mod memory;
 mod sparse;
+mod sparse_format;
 mod storage;
 
 use std::sync::{Arc, Weak};

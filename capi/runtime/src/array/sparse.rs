@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use remx_abi::{DType, Device, Result, Spec, StorageKind, Tuple, bail, ensure, error};
+use remx_abi::{DType, Device, Error, Result, Spec, StorageKind, Tuple, bail, ensure, error};
 use smallvec::SmallVec;
 
 use super::memory::Memory;
+use super::sparse_format::{check_indices, check_sizes, sorted};
 use super::{Array, Storage, check_device, checked_bytes};
 use crate::engine::{self, Failure};
 
@@ -19,8 +20,9 @@ pub(crate) struct Sparse {
 struct Contents {
     /// The values, and then MXNet's auxiliary arrays in their order.
     parts: Vec<Array>,
-    /// Frontends set one part at a time, so the parts are checked when they are first used.
-    is_checked: bool,
+    /// The same, or copies if the indices are not in order. Frontends set one part at a time, so
+    /// this waits until they are first used.
+    ordered: Option<Vec<Array>>,
 }
 
 fn empty_parts(spec: &Spec, kind: StorageKind, device: Device) -> Result<Vec<Array>> {
@@ -38,61 +40,6 @@ fn empty_parts(spec: &Spec, kind: StorageKind, device: Device) -> Result<Vec<Arr
     }
 }
 
-fn with_indices<R>(part: &Array, action: impl FnOnce(&[i64]) -> R) -> Result<R> {
-    part.read(|bytes| action(if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }))
-}
-
-fn check_rising(indices: &[i64], limit: usize, what: &str) -> Result<()> {
-    if let Some(pair) = indices.windows(2).find(|pair| pair[0] >= pair[1]) {
-        bail!("its {what} indices must rise, but {} follows {}", pair[1], pair[0]);
-    }
-    for &index in [indices.first(), indices.last()].into_iter().flatten() {
-        ensure!(
-            (0..limit as i64).contains(&index),
-            "it has the {what} index {index}, but {limit} {what}s"
-        );
-    }
-    Ok(())
-}
-
-fn check_sizes(shape: &[usize], parts: &[Array]) -> Result<()> {
-    let (values, count) = (parts[0].shape(), parts[parts.len() - 1].size());
-    ensure!(parts[1..].iter().all(|part| part.shape().len() == 1), "its indices must be vectors");
-    let needed = if parts.len() == 2 { [&[count], &shape[1..]].concat() } else { vec![count] };
-    ensure!(
-        values == needed,
-        "its data has shape {}, but its indices call for {}",
-        Tuple(values),
-        Tuple(&needed)
-    );
-    if let [_, starts, _] = parts {
-        let (has, rows) = (starts.size(), shape[0]);
-        ensure!(has == rows + 1, "its indptr has {has} elements for {rows} rows");
-    }
-    Ok(())
-}
-
-fn check_rows(starts: &[i64], columns: &[i64], width: usize) -> Result<()> {
-    let count = columns.len() as i64;
-    let is_whole =
-        starts.is_sorted() && starts.first() == Some(&0) && starts.last() == Some(&count);
-    ensure!(
-        is_whole,
-        "its indptr must go from 0 to {count}, the number of indices, and never fall"
-    );
-    starts.windows(2).enumerate().try_for_each(|(row, ends)| {
-        check_rising(&columns[ends[0] as usize..ends[1] as usize], width, "column")
-            .map_err(|error| error.within(format_args!("row {row}")))
-    })
-}
-
-fn check_indices(shape: &[usize], parts: &[Array]) -> Result<()> {
-    with_indices(&parts[1], |first| match parts.get(2) {
-        None => check_rising(first, shape[0], "row"),
-        Some(columns) => with_indices(columns, |columns| check_rows(first, columns, shape[1]))?,
-    })?
-}
-
 impl Array {
     /// A dense array has arbitrary contents, and a sparse one stores nothing.
     pub fn with_storage(spec: &Spec, kind: StorageKind, device: Device) -> Result<Self> {
@@ -101,7 +48,7 @@ impl Array {
         }
         check_device(device)?;
         checked_bytes(spec.shape(), spec.dtype())?;
-        let contents = Contents { parts: empty_parts(spec, kind, device)?, is_checked: true };
+        let contents = Contents { parts: empty_parts(spec, kind, device)?, ordered: None };
         let sparse = Some(Box::new(Sparse { kind, contents: contents.into() }));
         let storage = Arc::new(Storage { sparse, ..Storage::new(Memory::allocate(0)?, 0, device) });
         Ok(Self {
@@ -138,24 +85,43 @@ impl Array {
         self.read(|_| contents.lock().parts.clone())
     }
 
-    /// Its parts, if they fit together. Only a `full` check reads the indices.
-    pub fn checked_parts(&self, full: bool) -> Result<Vec<Array>> {
+    fn malformed(&self, error: Error) -> Error {
+        error.within(format_args!("the {} array is malformed", self.storage_kind()))
+    }
+
+    /// Whether its parts fit together. Only a `full` check reads the indices, which must rise.
+    pub fn check_format(&self, full: bool) -> Result<()> {
+        let parts = self.unchecked_parts()?;
+        check_sizes(self.shape(), &parts)
+            .and_then(|()| if full { check_indices(self.shape(), &parts) } else { Ok(()) })
+            .map_err(|error| self.malformed(error))
+    }
+
+    /// Its parts for a kernel: with indices that rise and are in range.
+    pub fn ordered_parts(&self) -> Result<Vec<Array>> {
         let contents = self.contents()?;
-        let check = |_: &[u8]| {
-            let Contents { parts, is_checked } = &mut *contents.lock();
-            if !*is_checked {
-                check_sizes(self.shape(), parts)?;
-                if full {
-                    check_indices(self.shape(), parts)?;
-                    *is_checked = true;
-                }
+        let order = |_: &[u8]| {
+            let Contents { parts, ordered } = &mut *contents.lock();
+            if let Some(known) = ordered {
+                return Ok(known.clone());
             }
-            Ok(parts.clone())
+            check_sizes(self.shape(), parts)?;
+            let mut parts = parts.clone();
+            if check_indices(self.shape(), &parts).is_err() {
+                parts = sorted(&parts)?;
+                check_indices(self.shape(), &parts)?;
+            }
+            Ok(ordered.insert(parts).clone())
         };
-        let kind = self.storage_kind();
-        self.read(check)?.map_err(|error: remx_abi::Error| {
-            error.within(format_args!("the {kind} array is malformed"))
-        })
+        self.read(order)?.map_err(|error| self.malformed(error))
+    }
+
+    /// Makes its ordered parts its own, after a kernel that may have changed them.
+    pub(crate) fn adopt_ordered_parts(&self) {
+        if let Ok(contents) = self.contents() {
+            let Contents { parts, ordered } = &mut *contents.lock();
+            ordered.iter().for_each(|ordered| parts.clone_from(ordered));
+        }
     }
 
     fn own_part(&self, index: usize, part: Array) -> Result<Array> {
@@ -184,7 +150,7 @@ impl Array {
             })?;
             parts.iter().filter_map(Failure::of).for_each(|failure| failure.spoil(self));
             places.clone_from_slice(&parts);
-            contents.is_checked = false;
+            contents.ordered = None;
             Ok(())
         })
     }

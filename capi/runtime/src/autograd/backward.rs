@@ -1,8 +1,8 @@
 //! The backward pass over the tape.
 
 use std::collections::{BTreeMap, btree_map};
-use std::sync::{Arc, Once};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Once};
 
 use remx_abi::{Result, Spec, Tuple, ensure, error, role};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -89,7 +89,8 @@ pub(crate) fn gradients_or_zero(
 /// A gradient that a user gave for an output, in that output's shape and type.
 pub(crate) fn fit_head(head: Array, output: &Spec) -> Result<Array> {
     let (has, needs) = (Tuple(head.shape()), Tuple(output.shape()));
-    let mismatch = || format!("the head gradient has shape {has}, but its output has shape {needs}");
+    let mismatch =
+        || format!("the head gradient has shape {has}, but its output has shape {needs}");
     // MXNet reads as many rows as it needs, and its own tests of `foreach` rely on that.
     if head.size() > output.size() && head.shape().get(1..) == output.shape().get(1..) {
         static WARNING: Once = Once::new();

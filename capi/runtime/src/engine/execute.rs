@@ -52,7 +52,10 @@ pub(crate) fn execute_sparse(
 ) {
     let claims = claim(op, inputs, outputs);
     let held = claims.hold();
-    let run = || run(op, handler, inputs, outputs, unused);
+    let run = || {
+        run(op, handler, inputs, outputs, unused);
+        outputs.iter().copied().chain(mutated(op, inputs)).for_each(Array::adopt_ordered_parts);
+    };
     if op.config.has(Traits::REENTRANT) {
         drop(held);
         run()

@@ -17,10 +17,10 @@ const MAX_THREADS: usize = 1024;
 
 /// At first `OMP_NUM_THREADS`, or as many as the CPU affinity and the container's quota allow.
 static THREAD_COUNT: LazyLock<AtomicUsize> = LazyLock::new(|| {
-        let setting = std::env::var("OMP_NUM_THREADS").unwrap_or_default();
-        let asked = setting.split(',').next().and_then(|count| count.trim().parse().ok());
-        let available = || std::thread::available_parallelism().ok();
-        asked.or_else(available).map_or(1, NonZero::get).min(MAX_THREADS).into()
+    let setting = std::env::var("OMP_NUM_THREADS").unwrap_or_default();
+    let asked = setting.split(',').next().and_then(|count| count.trim().parse().ok());
+    let available = || std::thread::available_parallelism().ok();
+    asked.or_else(available).map_or(1, NonZero::get).min(MAX_THREADS).into()
 });
 
 /// How many threads a loop uses, with its caller.

@@ -123,8 +123,17 @@ impl Executor {
         }
         let training = executor.is_differentiated();
         let (specs, kinds) = if reads_data {
-            let or_empty = |spec: Option<Spec>| spec.or_else(|| Some(Spec::new(&[0], remx_abi::DType::F32)));
-            (executor.interpreter(training)?.output_specs().into_iter().map(or_empty).collect::<Vec<_>>(), Vec::new())
+            let or_empty =
+                |spec: Option<Spec>| spec.or_else(|| Some(Spec::new(&[0], remx_abi::DType::F32)));
+            (
+                executor
+                    .interpreter(training)?
+                    .output_specs()
+                    .into_iter()
+                    .map(or_empty)
+                    .collect::<Vec<_>>(),
+                Vec::new(),
+            )
         } else {
             let program = executor.program(training)?;
             program.gradient.clone().transpose()?;
@@ -132,7 +141,8 @@ impl Executor {
             (program.outputs.iter().cloned().map(Some).collect(), kinds)
         };
         let output = |(index, spec): (usize, &Option<Spec>)| {
-            let (spec, kind) = (spec.as_ref()?, kinds.get(index).copied().unwrap_or(StorageKind::DENSE));
+            let (spec, kind) =
+                (spec.as_ref()?, kinds.get(index).copied().unwrap_or(StorageKind::DENSE));
             Some(
                 match spare.get(index).into_iter().flatten().find(|array| fits(array, spec, kind)) {
                     Some(array) => array.view(0, spec.shape()),

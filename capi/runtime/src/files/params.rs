@@ -125,7 +125,7 @@ impl<R: Read> Reader<R> {
         let array = Array::with_storage(&Spec::new(&shape, dtype), kind, Device::CPU)?;
         if parts[parts.len() - 1].size() > 0 {
             array.set_parts(0, parts)?;
-            array.checked_parts(true)?;
+            array.ordered_parts()?;
         }
         Ok(Some(array))
     }
@@ -198,7 +198,7 @@ fn write_array(out: &mut dyn Write, array: Option<&Array>) -> Result<()> {
     // In V2 a rank of 0 would end the record.
     let shape = if array.shape().is_empty() && magic == V2 { &[1] } else { array.shape() };
     write_words(out, &[magic as i32, array.storage_kind().0])?;
-    let parts = if array.is_sparse() { array.checked_parts(true)? } else { vec![array.clone()] };
+    let parts = if array.is_sparse() { array.ordered_parts()? } else { vec![array.clone()] };
     if array.is_sparse() {
         write_shape(out, parts[0].shape())?;
     }

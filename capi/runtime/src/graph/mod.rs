@@ -99,7 +99,7 @@ impl Graph {
 
     /// Whether a value can be sparse although the inputs are dense.
     pub fn makes_sparse(&self) -> bool {
-        self.nodes.iter().any(|node| node.op.makes_sparse)
+        self.nodes.iter().any(|node| node.op.makes_sparse())
     }
 
     /// The storage of its outputs.
@@ -108,7 +108,7 @@ impl Graph {
         kinds.resize(self.specs.len(), StorageKind::DENSE);
         for node in &self.nodes {
             let inputs: Vec<_> = node.inputs.iter().map(|&value| kinds[value]).collect();
-            if node.op.makes_sparse || inputs.iter().any(|kind| kind.is_sparse()) {
+            if inputs.iter().any(|kind| kind.is_sparse()) || node.op.makes_sparse() {
                 let outputs = node.op.infer_storage(&inputs, &[])?.1;
                 node.outputs.iter().zip(outputs).for_each(|(&value, kind)| kinds[value] = kind);
             }

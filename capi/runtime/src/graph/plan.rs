@@ -25,7 +25,6 @@ struct Step {
 pub(crate) struct Plan {
     /// With its compositions whole, for runs with sparse values.
     pub graph: Graph,
-    makes_sparse: bool,
     steps: Vec<Step>,
     value_count: usize,
     outputs: Vec<Value>,
@@ -91,7 +90,6 @@ impl Plan {
             Some(owners[value]).filter(|&owner| owner >= graph.input_count && claimed.insert(owner))
         };
         Self {
-            makes_sparse: whole.makes_sparse(),
             graph: whole,
             own_memory: graph.outputs.iter().map(own).collect(),
             times,
@@ -131,8 +129,8 @@ impl Plan {
         private: usize,
         device: Device,
     ) -> Result<Vec<Array>> {
-        if self.makes_sparse
-            || inputs.iter().chain(destinations.iter().flatten()).any(Array::is_sparse)
+        if inputs.iter().chain(destinations.iter().flatten()).any(Array::is_sparse)
+            || self.graph.makes_sparse()
         {
             return self.graph.run_stepwise(inputs, destinations, private, device);
         }

@@ -2,7 +2,7 @@
 //! stand for a whole composition.
 
 use remx_abi::{Device, Result};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Graph;
 use crate::array::Array;
@@ -27,10 +27,20 @@ impl Graph {
         // The inputs stay to the end, so that nothing else gets their addresses.
         let mut values: Vec<Option<Array>> = inputs.iter().cloned().map(Some).collect();
         values.resize(self.specs.len(), None);
+        // A node writes straight to a destination if nothing else uses that memory or that value.
+        let mut places: Vec<Option<Array>> = vec![None; self.specs.len()];
+        let mut uses = FxHashMap::<usize, usize>::default();
+        let arrays = inputs.iter().chain(destinations.iter().flatten());
+        arrays.for_each(|array| *uses.entry(array.storage_id()).or_default() += 1);
+        for (&value, destination) in self.outputs.iter().zip(destinations) {
+            let is_free = |to: &Array| readers[value] == 1 && uses[&to.storage_id()] == 1;
+            places[value] = destination.clone().filter(is_free);
+        }
         for node in &self.nodes {
             let unused: Vec<bool> = node.outputs.iter().map(|&value| readers[value] == 0).collect();
             let operands = node.inputs.iter().filter_map(|&value| values[value].as_ref());
-            let outputs = eager::run(&node.op, operands, &[], &unused, device)?;
+            let given: Vec<_> = node.outputs.iter().map(|&value| places[value].take()).collect();
+            let outputs = eager::run(&node.op, operands, &given, &unused, device)?;
             node.outputs
                 .iter()
                 .zip(outputs)
@@ -52,7 +62,7 @@ impl Graph {
         let outputs = self.outputs.iter().filter_map(|&value| values[value].as_ref());
         let mut outputs = outputs.enumerate().map(collect).collect::<Result<Vec<_>>>()?;
         for (index, output) in outputs.iter_mut().enumerate() {
-            if let Some(destination) = destination(index) {
+            if let Some(destination) = destination(index).filter(|to| !to.is_same(output)) {
                 sparse::assign(output, destination)?;
                 *output = destination.clone();
             }

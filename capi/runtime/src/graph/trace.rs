@@ -258,11 +258,7 @@ pub(crate) fn trace_body(
 }
 
 /// Runs a composition that reads data.
-pub(crate) fn run_body(
-    op: &Prepared,
-    inputs: &[Tracked],
-    caller: Caller,
-) -> Result<Vec<Tracked>> {
+pub(crate) fn run_body(op: &Prepared, inputs: &[Tracked], caller: Caller) -> Result<Vec<Tracked>> {
     let mut tracer =
         Tracer { live: Some((caller, Vec::new())), ..Tracer::new(Vec::new(), caller.mode) };
     tracer.add_arrays(inputs.to_vec())?;

@@ -90,9 +90,7 @@ unsafe extern "C" fn storage(array: ArrayHandle) -> Outcome<StorageKind> {
 unsafe extern "C" fn parts(array: ArrayHandle) -> Outcome<RVec<ArrayHandle>> {
     // SAFETY: the plugin vouches for the handle.
     unsafe {
-        with_array(array, |array| {
-            Ok(array.checked_parts(true)?.into_iter().map(hand_out).collect())
-        })
+        with_array(array, |array| Ok(array.ordered_parts()?.into_iter().map(hand_out).collect()))
     }
 }
 

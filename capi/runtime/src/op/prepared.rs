@@ -1,6 +1,6 @@
 //! An operator for inputs of known shapes and types, with its kernel chosen.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use remx_abi::{
@@ -25,7 +25,7 @@ pub(crate) struct Prepared {
     kernel: Option<(KernelRef, PreparedKernel)>,
     pub(super) sparse_kernel: Option<SparseKernel>,
     /// Whether dense inputs give a sparse output.
-    pub makes_sparse: bool,
+    pub(super) makes_sparse: OnceLock<bool>,
     /// By which inputs want one.
     gradients: Mutex<Vec<(Vec<bool>, Arc<Gradient>)>>,
 }
@@ -63,7 +63,7 @@ impl Prepared {
             body: None,
             kernel: None,
             sparse_kernel: None,
-            makes_sparse: false,
+            makes_sparse: OnceLock::new(),
             gradients: Mutex::default(),
         };
         op.complete(given).map_err(|error| op.config.blame(error))?;
@@ -118,9 +118,7 @@ impl Prepared {
         for (made, output) in self.body.iter().flat_map(Recipe::output_specs).zip(&self.outputs) {
             ensure!(made == output, "its body gives {made}, but the output is {output}");
         }
-        self.choose_kernels()?;
-        self.makes_sparse = self.check_makes_sparse();
-        Ok(())
+        self.choose_kernels()
     }
 
     fn choose_kernels(&mut self) -> Result<()> {

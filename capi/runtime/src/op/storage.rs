@@ -81,10 +81,18 @@ impl Prepared {
         Ok((handler, outputs))
     }
 
-    /// Whether dense inputs give a sparse output.
-    pub(super) fn check_makes_sparse(&self) -> bool {
-        let body_does = self.body.as_ref().is_some_and(|body| body.graph.makes_sparse());
-        if !(self.sparse_kernel.is_some() || body_does || self.config.has(Traits::MAKES_SPARSE)) {
+    /// Whether dense inputs give a sparse output. The rule is not asked before there are such
+    /// inputs, nor under a lock, since it may be a frontend's callback.
+    pub fn makes_sparse(&self) -> bool {
+        self.makes_sparse.get().copied().unwrap_or_else(|| {
+            let found = self.check_makes_sparse();
+            *self.makes_sparse.get_or_init(|| found)
+        })
+    }
+
+    fn check_makes_sparse(&self) -> bool {
+        let body_does = || self.body.as_ref().is_some_and(|body| body.graph.makes_sparse());
+        if !(self.sparse_kernel.is_some() || self.config.has(Traits::MAKES_SPARSE) || body_does()) {
             return false;
         }
         // A rule may refuse dense inputs, which the dense kernel then reports.

@@ -62,7 +62,9 @@ impl Object {
             "global" => 'g',
             "process" => 'p',
             "thread" | "task" | "marker" => 't',
-            _ => bail!("'{scope}' is not a scope; expected global, process, thread, task or marker"),
+            _ => {
+                bail!("'{scope}' is not a scope; expected global, process, thread, task or marker")
+            }
         };
         let label = Label { category: &self.category(",instant_marker")?, name };
         if is_recorded(Subject::USER) {

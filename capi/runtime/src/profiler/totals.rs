@@ -84,7 +84,9 @@ impl Section<'_> {
     fn table(&self) -> String {
         let headings = match self.is_memory {
             true => ["Total Count", "", "Min Use  (kB)", "Max Use  (kB)", "Avg Use  (kB)"],
-            false => ["Total Count", "Time (ms)", "Min Time (ms)", "Max Time (ms)", "Avg Time (ms)"],
+            false => {
+                ["Total Count", "Time (ms)", "Min Time (ms)", "Max Time (ms)", "Avg Time (ms)"]
+            }
         };
         let width = self.rows.iter().map(|(name, _)| name.chars().count()).fold(25, usize::max);
         let line = |name: &str, cells: [String; 5]| {
@@ -153,7 +155,9 @@ impl Totals {
                     wanted.map(|section| section.json()).collect::<Vec<_>>().join(",")
                 });
                 let units = r#""Unit": {"Time": "ms", "Memory": "kB"}"#;
-                format!("{{\n  \"Time\": {{{time}\n  }},\n  \"Memory\": {{{memory}\n  }},\n  {units}\n}}\n")
+                format!(
+                    "{{\n  \"Time\": {{{time}\n  }},\n  \"Memory\": {{{memory}\n  }},\n  {units}\n}}\n"
+                )
             }
         }
     }

@@ -59,7 +59,8 @@ impl Symbol {
         match key {
             "name" => Some(label.name.clone()),
             "_value_index" => {
-                let indices: Vec<_> = self.outputs.iter().map(|out| out.index.to_string()).collect();
+                let indices: Vec<_> =
+                    self.outputs.iter().map(|out| out.index.to_string()).collect();
                 Some(indices.join(", "))
             }
             "op_name" => Some(label.config.as_ref().map_or("null", |config| config.name()).into()),

@@ -77,7 +77,12 @@ impl Symbol {
         symbol.connect(name, keys, arguments)
     }
 
-    fn connect(&self, name: Option<&str>, keys: Option<&[&str]>, arguments: &[Self]) -> Result<Self> {
+    fn connect(
+        &self,
+        name: Option<&str>,
+        keys: Option<&[&str]>,
+        arguments: &[Self],
+    ) -> Result<Self> {
         let single = |(index, argument): (usize, &Self)| match &argument.outputs[..] {
             [output] => Ok(output.clone()),
             outputs => bail!(

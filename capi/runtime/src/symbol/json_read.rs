@@ -113,7 +113,8 @@ impl Reader<'_> {
             } else if !std::mem::replace(&mut is_started[node], true) {
                 let inputs = edges(&self.listed[node], "inputs", self.listed.len())
                     .map_err(self.blame(node))?;
-                let earlier = earlier_nodes(&self.listed[node], self.listed.len()).map_err(self.blame(node))?;
+                let earlier = earlier_nodes(&self.listed[node], self.listed.len())
+                    .map_err(self.blame(node))?;
                 stack.push((node, Some(inputs.clone())));
                 stack.extend(inputs.into_iter().chain(earlier).map(|(input, _)| (input, None)));
             }

@@ -62,7 +62,13 @@ impl Symbol {
         };
         let list = |node: &Arc<super::Node>| {
             let Label { name, attrs, config } = node.label.read().clone();
-            ListedNode { name, attrs, config, inputs: edges(&node.inputs), earlier: edges(&node.earlier) }
+            ListedNode {
+                name,
+                attrs,
+                config,
+                inputs: edges(&node.inputs),
+                earlier: edges(&node.earlier),
+            }
         };
         Listing::new(nodes.iter().map(list).collect(), edges(&self.outputs))
     }

@@ -190,7 +190,8 @@ impl Symbol {
         let Some(node) = self.only_node().filter(|node| node.label.read().config.is_some()) else {
             bail!("only the outputs of one operator can be made to wait for other nodes")
         };
-        let (label, earlier) = (node.label.read().clone(), [&node.earlier[..], &earlier.outputs].concat());
+        let (label, earlier) =
+            (node.label.read().clone(), [&node.earlier[..], &earlier.outputs].concat());
         let node = Node::with_earlier(label, node.inputs.clone(), earlier);
         let moved = |output: &Output| Output { node: node.clone(), index: output.index };
         Ok(Self { outputs: self.outputs.iter().map(moved).collect() })
@@ -208,7 +209,8 @@ impl Symbol {
         let mut stack = vec![(None, self.outputs.iter().chain(&[]))];
         while let Some((node, inputs)) = stack.last_mut() {
             match inputs.find(|input| seen.insert(Arc::as_ptr(&input.node))) {
-                Some(input) => stack.push((Some(&input.node), input.node.inputs.iter().chain(&input.node.earlier))),
+                Some(input) => stack
+                    .push((Some(&input.node), input.node.inputs.iter().chain(&input.node.earlier))),
                 None => {
                     order.extend(node.cloned());
                     stack.pop();

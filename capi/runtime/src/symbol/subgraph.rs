@@ -50,7 +50,8 @@ impl Symbol {
     pub fn to_atomic(&self) -> Result<Self> {
         let label = self.only_node().map(|node| node.label.read().clone());
         let label = label.filter(|label| label.config.is_some());
-        let label = label.ok_or_else(|| error!("the symbol must be one operator, not a group or a variable"))?;
+        let label = label
+            .ok_or_else(|| error!("the symbol must be one operator, not a group or a variable"))?;
         let node = Node::new(Label { name: String::new(), ..label }, Vec::new());
         Ok(Self { outputs: node.visible_outputs() })
     }
@@ -59,10 +60,11 @@ impl Symbol {
     /// operator, and the arguments that are left.
     pub(super) fn take_subgraphs<'a>(&self, arguments: &'a [Self]) -> Result<(Self, &'a [Self])> {
         let label = self.only_node().map(|node| node.label.read().clone());
-        let waiting = label.filter(|label| !label.attrs.contains_key(SUBGRAPHS)).and_then(|label| {
-            let config = label.config.clone()?;
-            (config.operator.schema.graph_inputs > 0).then_some((label, config))
-        });
+        let waiting =
+            label.filter(|label| !label.attrs.contains_key(SUBGRAPHS)).and_then(|label| {
+                let config = label.config.clone()?;
+                (config.operator.schema.graph_inputs > 0).then_some((label, config))
+            });
         let Some((mut label, config)) = waiting else { return Ok((self.clone(), arguments)) };
         let count = config.operator.schema.graph_inputs as usize;
         ensure!(arguments.len() >= count, "{} needs {count} subgraphs", config.name());

@@ -128,7 +128,9 @@ enum Source {
     Pool(Option<Pages>),
     Shared(Segment),
     /// Another library's, which gets it back when this is dropped.
-    Foreign { _owner: Box<dyn Send + Sync> },
+    Foreign {
+        _owner: Box<dyn Send + Sync>,
+    },
 }
 
 // SAFETY: it owns its bytes, and `Storage` orders all access to them.
