@@ -3,8 +3,6 @@
 import pytest
 
 MISSING = {
-    "test_csv_": "CSVIter",
-    "test_libsvm_": "LibSVMIter",
     "test_roi_align_": "_contrib_ROIAlign",
 }
 

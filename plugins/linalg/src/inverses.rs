@@ -141,8 +141,7 @@ impl Operator for Solve {
     fn compute(&self, call: &Call) -> Result<()> {
         each_matrix(call, &|item| {
             let lu = Lu::of(item.inputs[0], item.rows).ok_or_else(|| error!("A is singular"))?;
-            item.outputs[0].copy_from_slice(item.inputs[1]);
-            lu.solve(item.outputs[0]);
+            lu.solve(item.inputs[1], item.outputs[0]);
             Ok(())
         })
     }

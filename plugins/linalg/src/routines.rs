@@ -2,12 +2,11 @@
 //!
 //! Only this module uses faer, and only with `f64`, since each type takes long to compile.
 
-use faer::diag::DiagMut;
+use faer::diag::{DiagMut, DiagRef};
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::lu::partial_pivoting as lu;
 use faer::linalg::{cholesky::llt, svd, triangular_solve};
-use faer::perm::PermRef;
 use faer::{Mat, MatMut, MatRef, Par};
 use remx_sdk::prelude::*;
 
@@ -87,8 +86,8 @@ pub fn solve_triangular(a: &[f64], n: usize, triangle: Triangle, b: &mut [f64]) 
 /// Gaussian elimination with partial pivoting.
 pub struct Lu {
     factors: Mat<f64>,
-    /// The order of the rows, and then its inverse.
-    orders: Vec<usize>,
+    /// Where each row came from.
+    order: Vec<usize>,
     is_odd: bool,
 }
 
@@ -103,7 +102,8 @@ impl Lu {
             let (info, _) = lu::factor::lu_in_place(factors, order, inverse, SERIAL, stack, params);
             info.transposition_count
         });
-        let lu = Self { factors, orders, is_odd: swaps % 2 == 1 };
+        orders.truncate(n);
+        let lu = Self { factors, order: orders, is_odd: swaps % 2 == 1 };
         // The search for a pivot passes over NaN, which must reach the result all the same.
         let is_singular = lu.pivots().any(|pivot| pivot == 0.0) && !a.iter().any(|x| x.is_nan());
         (!is_singular).then_some(lu)
@@ -113,31 +113,39 @@ impl Lu {
         self.factors.diagonal().column_vector().iter().copied()
     }
 
-    fn order(&self) -> PermRef<'_, usize> {
-        let (order, inverse) = self.orders.split_at(self.factors.nrows());
-        PermRef::new_checked(order, inverse, order.len())
-    }
-
     /// The determinant's sign, and the logarithm of its magnitude.
     pub fn log_determinant(&self) -> (f64, f64) {
         let sign: f64 = self.pivots().map(f64::signum).product();
         (if self.is_odd { -sign } else { sign }, self.pivots().map(|x| x.abs().ln()).sum())
     }
 
-    pub fn invert(&self, out: &mut [f64]) {
-        let (both, n) = (self.factors.as_ref(), self.factors.nrows());
-        with_scratch(lu::inverse::inverse_scratch::<usize, f64>(n, SERIAL), |stack| {
-            lu::inverse::inverse(view_mut(out, n), both, both, self.order(), SERIAL, stack);
-        });
+    pub fn invert(self, out: &mut [f64]) {
+        out.fill(0.0);
+        let rows = out.chunks_mut(self.order.len()).zip(&self.order);
+        rows.for_each(|(row, &source)| row[source] = 1.0);
+        self.substitute(out);
     }
 
-    /// Replaces `b` by the solution of `a x = b`.
-    pub fn solve(&self, b: &mut [f64]) {
-        let (both, n) = (self.factors.as_ref(), self.factors.nrows());
-        let size = lu::solve::solve_in_place_scratch::<usize, f64>(n, b.len() / n, SERIAL);
-        with_scratch(size, |stack| {
-            lu::solve::solve_in_place(both, both, self.order(), view_mut(b, n), SERIAL, stack);
-        });
+    /// The solution of `a x = b`.
+    pub fn solve(self, b: &[f64], x: &mut [f64]) {
+        let columns = b.len() / self.order.len();
+        let rows = x.chunks_mut(columns).zip(&self.order);
+        rows.for_each(|(row, source)| row.copy_from_slice(&b[source * columns..][..columns]));
+        self.substitute(x);
+    }
+
+    /// Solves in place, for right-hand sides whose rows are in the pivots' order.
+    fn substitute(mut self, x: &mut [f64]) {
+        let (pivots, mut x) = (Vec::from_iter(self.pivots()), view_mut(x, self.order.len()));
+        // faer's own routine for a diagonal of ones is several times slower.
+        self.factors.diagonal_mut().fill(1.0);
+        triangular_solve::solve_lower_triangular_in_place(
+            self.factors.as_ref(),
+            x.as_mut(),
+            SERIAL,
+        );
+        self.factors.diagonal_mut().copy_from(DiagRef::from_slice(&pivots));
+        triangular_solve::solve_upper_triangular_in_place(self.factors.as_ref(), x, SERIAL);
     }
 }
 

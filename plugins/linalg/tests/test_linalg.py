@@ -99,6 +99,7 @@ CASES = [
     Case("_linalg_syevd", [(1, 1)]),
     Case("_linalg_syevd", [general(150, 150)], graph=False),
     Case("_linalg_inverse", [general(70, 3, 3)]),
+    Case("_linalg_inverse", [regular(70, 3, 3, dtype="float32")]),
     Case("_linalg_inverse", [regular(40, 40, dtype="float32")]),
     Case("_linalg_det", [(3, 3)]),
     numpy_case("_npi_det", [general(4, 4)]),
@@ -203,7 +204,17 @@ def test_the_second_derivative_of_a_log_determinant():
     assert_close(a.grad.asnumpy(), -inverse @ direction.T @ inverse)
 
 
-SQUARE = "det slogdet inverse potrf potri syevd sumlogdiag extractdiag extracttrian".split()
+SQUARE = [
+    "det",
+    "slogdet",
+    "inverse",
+    "potrf",
+    "potri",
+    "syevd",
+    "sumlogdiag",
+    "extractdiag",
+    "extracttrian",
+]
 ITERATIVE = ["_linalg_gelqf", "_linalg_syevd", "_npi_svd", "_npi_eig", "_npi_eigvalsh"]
 REFUSED = [
     *[(Case(f"_linalg_{op}", [(2, 3)]), "square") for op in SQUARE],

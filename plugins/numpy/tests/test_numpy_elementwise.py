@@ -17,9 +17,19 @@ LARGE = np.array([2**60 + 15, -(2**60) - 25, 25, 35], "int64")
 
 SMOOTH = "absolute negative sign square exp expm1 cbrt degrees radians rint ceil floor trunc fix"
 ANGULAR = "sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh"
-ARITHMETIC = "add subtract multiply true_divide mod power ldexp copysign arctan2".split()
-COMPARISONS = "equal not_equal greater greater_equal less less_equal".split()
-INTEGRAL = "bitwise_and bitwise_or bitwise_xor lcm".split()
+ARITHMETIC = [
+    "add",
+    "subtract",
+    "multiply",
+    "true_divide",
+    "mod",
+    "power",
+    "ldexp",
+    "copysign",
+    "arctan2",
+]
+COMPARISONS = ["equal", "not_equal", "greater", "greater_equal", "less", "less_equal"]
+INTEGRAL = ["bitwise_and", "bitwise_or", "bitwise_xor", "lcm"]
 
 
 def cast(function, dtype):
@@ -28,7 +38,10 @@ def cast(function, dtype):
 
 UNARY = [
     *(Case(f"_npi_{name}", [(2, 3)]) for name in f"{SMOOTH} {ANGULAR}".split()),
-    *(Case(f"_npi_{name}", [POSITIVE]) for name in "reciprocal sqrt log log1p log2 log10".split()),
+    *(
+        Case(f"_npi_{name}", [POSITIVE])
+        for name in ["reciprocal", "sqrt", "log", "log1p", "log2", "log10"]
+    ),
     Case("_npi_arccosh", [Rand((3,), low=1.5, high=3)]),
     *(Case(name, [shape]) for name in ("_npx_relu", "_npx_sigmoid") for shape in ((4,), ())),
     Case("_np_copy", [(2, 0)]),
@@ -36,7 +49,7 @@ UNARY = [
     Case("_npi_abs", [INTS]),
     *(
         Case(f"_npi_{name}", [data], grad=False, expect=getattr(np, name))
-        for name in "isnan isinf isposinf isneginf isfinite logical_not".split()
+        for name in ["isnan", "isinf", "isposinf", "isneginf", "isfinite", "logical_not"]
         for data in (ODD, INTS)
     ),
     Case("_npi_bitwise_not", [INTS]),
@@ -64,7 +77,7 @@ BINARY = [
     *(Case(f"_npi_{name}_scalar", [POSITIVE], {"scalar": 1.5}) for name in ARITHMETIC[:-2]),
     *(
         Case(f"_npi_r{name}_scalar", [POSITIVE], {"scalar": 2.5})
-        for name in "subtract true_divide mod power ldexp".split()
+        for name in ["subtract", "true_divide", "mod", "power", "ldexp"]
     ),
     Case("_npi_copysign_scalar", [(4,)], {"scalar": -2}, expect=lambda x: np.copysign(x, -2)),
     Case("_npi_rcopysign_scalar", [(4,)], {"scalar": 2}, expect=lambda x: np.copysign(2, x)),
@@ -100,6 +113,8 @@ BINARY = [
         Case(f"_npi_{name}", [FLAGS, Rand((4,), "bool")], expect=getattr(np, name))
         for name in INTEGRAL[:3]
     ),
+    Case("_npi_bitwise_or", [np.array([[6]]), Rand((600,), "int32")], expect=np.bitwise_or),
+    Case("_npi_bitwise_and", [np.array(6), Rand((0,), "int64")], expect=np.bitwise_and),
     Case("_npi_bitwise_xor", [LARGE, Rand((5000, 1), "uint8")], expect=np.bitwise_xor),
     Case("_npi_where", [Rand((2, 1, 4), "bool"), (3, 1), (4,)], expect=np.where),
     Case("_npi_where", [[0, 0.5, 0, 1], LARGE, -LARGE], grad=False, expect=np.where),

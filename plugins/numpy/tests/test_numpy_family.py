@@ -108,3 +108,15 @@ def test_einsum_avoids_the_product_of_all_factors():
     factors = [mx.np.ones((300, 300)) / 300] * 6
     result = mx.np.einsum("ab,cd,ef,bc,de,fg->ag", *factors)
     np.testing.assert_allclose(result.asnumpy(), 1 / 300, rtol=1e-4)
+
+
+@mx.util.use_np
+def test_an_empty_slice_has_a_gradient():
+    for key in (np.s_[1:1], np.s_[:, 1:1]):
+        x = mx.np.ones((3, 4))
+        x.attach_grad()
+        x.grad[:] = 7
+        with mx.autograd.record():
+            y = x[key]
+        y.backward()
+        assert not x.grad.any()

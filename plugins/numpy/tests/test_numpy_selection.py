@@ -75,14 +75,17 @@ REFUSALS = [
     (Case("_contrib_boolean_mask", [(3, 2), (2,)]), "index"),
     (Case("_contrib_boolean_mask", [(), (1,)]), "axis"),
     (Case("_npi_boolean_mask_assign_scalar", [(2, 4), MASK], {"value": 1}), "mask"),
-    (Case("_npi_boolean_mask_assign_scalar", [(2, 3), MASK], {"value": 1, "start_axis": 1}), "mask"),
+    (
+        Case("_npi_boolean_mask_assign_scalar", [(2, 3), MASK], {"value": 1, "start_axis": 1}),
+        "mask",
+    ),
     (Case("_npi_boolean_mask_assign_tensor", [(2, 3), MASK, (2,)]), "selects 3"),
     (Case("_npi_boolean_mask_assign_tensor", [(2, 3, 2), MASK, (3, 3)]), "value"),
     (Case("_npi_unique", [(2,)], {"axis": 1}), "axis 1"),
-    (Case("_npi_bincount", [[1, -1]]), "-1"),
-    (Case("_npi_bincount", [[np.nan]]), "NaN"),
+    (Case("_npi_bincount", [np.array([1, -1])]), "-1"),
+    (Case("_npi_bincount", [[1.5]]), "integer"),
     (Case("_npi_bincount", [np.array([2**62])]), "large"),
-    (Case("_npi_bincount", [[1, 2], (3,)], {"has_weights": True}), "weights"),
+    (Case("_npi_bincount", [np.array([1, 2]), (3,)], {"has_weights": True}), "weights"),
     (Case("_npx_constraint_check", [MASK], {"msg": "not all set"}), "not all set"),
 ]
 

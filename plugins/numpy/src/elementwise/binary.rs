@@ -153,10 +153,9 @@ functions! {
     Joint |a, b| a.pow(b) =>
         Arrays "_npi_power", Second "_npi_power_scalar", First "_npi_rpower_scalar";
     /// `a` with the sign of `b`.
-    Joint |a, b, result| {
+    Joint |a, b| {
         // The reciprocal shows the sign of a zero.
-        let is_negative = if result.is_float() { b.lt(0).max(b.recip().lt(0)) } else { b.lt(0) };
-        is_negative.select(-a.abs(), a.abs())
+        (b + b.recip()).lt(0).select(-a.abs(), a.abs())
     } => Arrays "_npi_copysign", Second "_npi_copysign_scalar", First "_npi_rcopysign_scalar";
     /// `a` times 2 to the power of `b`.
     Joint |a, b| a * Expr::from(0.5).pow(-b) =>

@@ -46,15 +46,12 @@ fn bitwise_not(x: Expr) -> Expr {
 
 fn apply(function: usize, operands: [Value; 2], forward: &Forward) -> Result<Vec<Value>> {
     let out = forward.output_spec(0)?;
-    let operands = operands.map(|operand| operand.cast(out.dtype()));
-    if out.dtype() == DType::BOOL {
-        return Ok(vec![map(operands, |[a, b]| match function {
-            OR => a.max(b).detach(),
-            XOR => a.ne(b),
-            _ => a.min(b).detach(),
-        })]);
+    let [mut a, mut b] = operands.map(|operand| operand.cast(out.dtype()));
+    if a.size() == 1 {
+        (a, b) = (b, a);
     }
-    let operands = operands.map(|operand| operand.broadcast_to(out.shape()));
+    let operands =
+        [a.broadcast_to(out.shape()), if b.size() == 1 { b } else { b.broadcast_to(out.shape()) }];
     Ok(vec![op("_integer_function").attr("function", function).call(operands)])
 }
 
@@ -110,13 +107,18 @@ fn lcm(a: i64, b: i64) -> i64 {
     a.checked_div(divisor).map_or(0, |factor| factor.wrapping_mul(b) as i64)
 }
 
-fn combine<T: Number>(call: &Call, function: impl Fn(i64, i64) -> i64 + Sync) {
+/// `b` is as long as `a`, or is one element of the array's type, which repeats.
+fn combine<T: Copy + Send + Sync>(
+    [a, b]: [&[T]; 2],
+    out: &mut [T],
+    function: impl Fn(T, T) -> T + Sync,
+) {
     const PIECE: usize = 4096;
-    let [a, b] = [0, 1].map(|index| call.input_slice::<T>(index));
-    parallel::rows(call.output_slice(0), PIECE, PIECE, |piece, out: &mut [T]| {
-        let pairs = a[piece * PIECE..].iter().zip(&b[piece * PIECE..]);
-        for (out, (a, b)) in out.iter_mut().zip(pairs) {
-            *out = T::of_i64(function(a.as_i64(), b.as_i64()));
+    let repeated = (b.len() < a.len()).then(|| b.repeat(PIECE / b.len()));
+    parallel::rows(out, PIECE, PIECE, |piece, out| {
+        let b = repeated.as_deref().unwrap_or_else(|| &b[piece * PIECE..]);
+        for ((out, &a), &b) in out.iter_mut().zip(&a[piece * PIECE..]).zip(b) {
+            *out = function(a, b);
         }
     });
 }
@@ -126,25 +128,32 @@ struct IntegerFunction {
     function: usize,
 }
 
-impl IntegerFunction {
-    fn run<T: Number>(&self, call: &Call) {
-        match self.function {
-            AND => combine::<T>(call, |a, b| a & b),
-            OR => combine::<T>(call, |a, b| a | b),
-            XOR => combine::<T>(call, |a, b| a ^ b),
-            _ => combine::<T>(call, lcm),
-        }
-    }
-}
-
-/// One of the functions, on integer arrays of one shape and type.
+/// One of the functions, on integer arrays of one type. `rhs` may be a single element.
 #[operator(name = "_integer_function", inputs = ["lhs", "rhs"], internal, zero_gradient)]
 impl Operator for IntegerFunction {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        shapes.same([In(0), Out(0)])
+    }
+
     fn compute(&self, call: &Call) -> Result<()> {
-        if call.dtype(Out(0)) == DType::I64 {
-            self.run::<i64>(call)
-        } else {
-            self.run::<i32>(call)
+        if self.function == LCM {
+            combine([0, 1].map(|index| call.input_slice(index)), call.output_slice(0), lcm);
+            return Ok(());
+        }
+        // Bytes serve for every type, and need no conversion.
+        let [a, b, out] = [In(0), In(1), Out(0)].map(|port| {
+            let length = call.size(port) * call.dtype(port).size();
+            std::ptr::slice_from_raw_parts_mut(call.raw(port).data, length)
+        });
+        if out.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: each tensor has that many bytes, and the output overlaps no input.
+        let (inputs, out) = unsafe { ([&*a, &*b], &mut *out) };
+        match self.function {
+            AND => combine(inputs, out, |a, b| a & b),
+            OR => combine(inputs, out, |a, b| a | b),
+            _ => combine(inputs, out, |a, b| a ^ b),
         }
         Ok(())
     }

@@ -1,9 +1,15 @@
 //! Functions of one element that only NumPy has.
 
+use remx_sdk::ErrorKind;
 use remx_sdk::half::{bf16, f16};
 use remx_sdk::prelude::*;
 
-use crate::types::boolean;
+use crate::types;
+
+/// MXNet raises a `TypeError` for an `out` that is not boolean.
+fn boolean(types: &mut Types) -> Result<()> {
+    types::boolean(types).map_err(|error| error.with_kind(ErrorKind::TYPE))
+}
 
 /// A copy.
 #[operator(name = "_np_copy")]

@@ -37,9 +37,10 @@ fn lower_triangle(which: &Which, data: Value) -> Result<Value> {
         [length] => (length, length),
         [.., rows, columns] => (rows, columns),
     };
-    let [row, column] = [rows, columns].map(|count| arange(count, DType::I64));
-    let last = map([row.reshape(&[rows, 1])], |[row]| row + which.k);
-    let is_kept = op("_npi_less_equal").call([column, last]);
+    // Formulas are fastest in float32, which holds the positions of all but huge matrices.
+    let dtype = if rows.max(columns) < 1 << 23 { DType::F32 } else { DType::I64 };
+    let last = arange(rows, dtype).reshape(&[rows, 1]) + f64::from(which.k);
+    let is_kept = op("_npi_less_equal").call([arange(columns, dtype), last]);
     Ok(map([data, is_kept], |[data, is_kept]| is_kept.select(data, 0)))
 }
 

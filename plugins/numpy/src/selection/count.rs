@@ -3,7 +3,7 @@
 use remx_sdk::prelude::*;
 use remx_tensor_spec::{Kind, Lookup, Mode, sort_key};
 
-use crate::values::{along, flat, permuted, take};
+use crate::values::{along, permuted, take};
 
 #[derive(Params)]
 struct Unique {
@@ -118,19 +118,20 @@ impl Operator for Bincount {
 
     fn types(&self, types: &mut Types) -> Result<()> {
         match types.get(In(0)) {
+            Some(dtype) if dtype.is_float() => bail!("data must have an integer type, not {dtype}"),
             _ if self.has_weights => types.same([In(1), Out(0)]),
             dtype => dtype.map_or(Ok(()), |dtype| types.set(Out(0), count_type(dtype))),
         }
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        let (data, mut bins) = (flat(forward.input(0)), self.minlength);
+        let (data, mut bins) = (forward.input(0), self.minlength);
         if data.size() > 0 {
             let [lowest, highest] =
-                ["min", "max"].map(|name| op(name).call([data]).to_vec::<f64>());
+                ["min", "max"].map(|name| op(name).call([data]).to_vec::<i64>());
             let (lowest, highest) = (lowest?[0], highest?[0]);
-            ensure!(lowest >= 0.0, "data cannot hold {lowest}, only numbers from 0 on");
-            bins = bins.max((highest as usize).saturating_add(1));
+            ensure!(lowest >= 0, "data cannot hold {lowest}, only numbers from 0 on");
+            bins = bins.max(highest as usize + 1);
         }
         let lookup = Lookup { kind: Kind::Slices, axis: Some(0), mode: Mode::Raise };
         Ok(vec![if self.has_weights {
