@@ -139,3 +139,17 @@ def test_saving_keeps_links_and_permissions_and_leaves_nothing_else(tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["link.params", "real.params"]
     with pytest.raises(mx.MXNetError, match=r"cannot save .*absent/model\.params"):
         mx.nd.save(str(tmp_path / "absent/model.params"), [mx.nd.ones(1)])
+
+
+def reload_in_numpy_mode(was_numpy):
+    with mx.np_shape(was_numpy):
+        text = mx.sym.Group([mx.sym.var("a", shape=(3, 0)), mx.sym.var("b", shape=())]).tojson()
+    with mx.np_shape():
+        return text, mx.sym.load_json(text).infer_shape_partial()[0]
+
+
+@pytest.mark.parametrize(("was_numpy", "shapes"), [(False, [(3, -1), None]), (True, [(3, 0), ()])])
+def test_a_saved_shape_keeps_the_meaning_of_its_zeros(was_numpy, shapes):
+    text, got = reload_in_numpy_mode(was_numpy)
+    assert got == shapes
+    assert text == STOCK.call(reload_in_numpy_mode, was_numpy)[0]

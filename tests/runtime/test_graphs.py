@@ -1,5 +1,6 @@
 """The tape, executors and cached operators: they agree with each other and with stock."""
 
+import json
 import threading
 
 import mxnet as mx
@@ -175,3 +176,21 @@ def test_expression_that_mutates_an_input_derives_no_gradient():
         updated = mx.nd.sgd_mom_update(weight, grad, momentum, lr=0.1)
     with pytest.raises(mx.MXNetError, match="sgd_mom_update has no gradient"):
         updated.backward()
+
+
+@pytest.mark.parametrize(("limit", "shown"), [(1, ["_CachedOp"]), (2, ["sin", "cos"])])
+def test_the_history_shows_a_cached_operator_whole_above_its_inline_limit(limit, shown):
+    cached = mx.nd.CachedOp(mx.sym.cos(mx.sym.sin(mx.sym.var("x"))), [("inline_limit", limit)])
+    x = mx.nd.array([1, 2])
+    x.attach_grad()
+    with mx.autograd.record():
+        y = cached(x)
+    history = mx.sym.load_json(mx.autograd.get_symbol(y).tojson())
+    assert [node["op"] for node in json.loads(history.tojson())["nodes"]] == ["null", *shown]
+    assert_close(history.eval(var0=x)[0].asnumpy(), y.asnumpy())
+
+
+def test_a_conflict_of_shapes_has_the_words_that_programs_look_for():
+    layer = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3, name="fc")
+    with pytest.raises(mx.MXNetError, match=r"'fc'.*weight.*Shape inconsistent"):
+        layer.infer_shape(data=(2, 5), fc_weight=(1, 5))

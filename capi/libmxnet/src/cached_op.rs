@@ -2,41 +2,48 @@
 
 use std::ffi::c_int;
 
+use remx_abi::{Result, error};
 use remx_runtime::cached_op::CachedOp;
 use remx_runtime::handle::NdArray;
 use remx_runtime::symbol::SymbolCell;
 
-use crate::ffi::{Handle, List, New, Out, Text, status};
+use crate::ffi::{Handle, List, New, Out, Text, pairs, status};
 use crate::operators::with_outputs;
+
+fn create(symbol: &Handle<SymbolCell>, flags: &[(&str, &str)]) -> Result<CachedOp> {
+    let limit = flags.iter().find(|(key, _)| *key == "inline_limit").map_or("2", |flag| flag.1);
+    let limit = limit.parse().map_err(|_| error!("inline_limit must be a count, not '{limit}'"))?;
+    Ok(CachedOp::new(&symbol.get()?.get())?.inlined_up_to(limit))
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn MXCreateCachedOp(symbol: Handle<SymbolCell>, out: New<CachedOp>) -> c_int {
-    status(|| out.hand(CachedOp::new(&symbol.get()?.get())?))
+    status(|| out.hand(create(&symbol, &[])?))
 }
 
-/// The flags tune MXNet's own memory and scheduling. Here every cached operator is planned alike.
+/// Only `inline_limit` counts. The other flags tune MXNet's own memory and scheduling.
 #[unsafe(no_mangle)]
 extern "C" fn MXCreateCachedOpEx(
     symbol: Handle<SymbolCell>,
-    _flag_count: c_int,
-    _keys: List<Text>,
-    _values: List<Text>,
+    flag_count: c_int,
+    keys: List<Text>,
+    values: List<Text>,
     out: New<CachedOp>,
 ) -> c_int {
-    MXCreateCachedOp(symbol, out)
+    status(|| out.hand(create(&symbol, &pairs(flag_count, &keys, &values)?)?))
 }
 
 /// Every cached operator may be called from many threads at once, whatever `thread_safe` says.
 #[unsafe(no_mangle)]
 extern "C" fn MXCreateCachedOpEX(
     symbol: Handle<SymbolCell>,
-    _flag_count: c_int,
-    _keys: List<Text>,
-    _values: List<Text>,
+    flag_count: c_int,
+    keys: List<Text>,
+    values: List<Text>,
     out: New<CachedOp>,
     _thread_safe: bool,
 ) -> c_int {
-    MXCreateCachedOp(symbol, out)
+    MXCreateCachedOpEx(symbol, flag_count, keys, values, out)
 }
 
 #[unsafe(no_mangle)]

@@ -21,6 +21,7 @@ pub struct CachedOp {
     symbol: Arc<Listing>,
     is_auxiliary: Vec<bool>,
     reads_data: bool,
+    is_inlined: bool,
     programs: Mutex<Cache<Arc<Program>>>,
     interpreters: Mutex<Cache<Arc<Interpreter>>>,
     monitor: Mutex<Option<Monitor>>,
@@ -39,10 +40,17 @@ impl CachedOp {
             reads_data: symbol.reads_data(),
             symbol: symbol.into(),
             is_auxiliary,
+            is_inlined: true,
             programs: Cache::new(PROGRAMS).into(),
             interpreters: Cache::new(PROGRAMS).into(),
             monitor: Mutex::default(),
         })
+    }
+
+    /// With more than `limit` operators it is a single node in the symbol of a recorded history.
+    pub fn inlined_up_to(self, limit: usize) -> Self {
+        let is_inlined = self.symbol.nodes.len() - self.is_auxiliary.len() <= limit;
+        Self { is_inlined, ..self }
     }
 
     pub(crate) fn listing(&self) -> &Listing {
@@ -106,7 +114,7 @@ impl CachedOp {
         let made = program.forward.run(arrays, destinations, visible, caller.device)?;
         let mut results = match caller.recording {
             true => autograd::record(
-                Origin::Cached(self.symbol.clone()),
+                Origin::Cached { symbol: self.symbol.clone(), is_inlined: self.is_inlined },
                 program.gradient.clone(),
                 inputs,
                 made,

@@ -60,6 +60,8 @@ pub mod role {
     pub const SLICE: &str = "slice";
     /// `shape`, with MXNet's codes 0 to -4, and `reverse`.
     pub const RESHAPE: &str = "reshape";
+    /// Applies the symbol whose JSON is the attribute `subgraph`.
+    pub const SUBGRAPH: &str = "subgraph";
     /// No parameter. The input's elements in the shape that the host gives for the output.
     pub const REINTERPRET: &str = "reinterpret";
     /// `stype`. It must have a sparse kernel for every pair of storage kinds.

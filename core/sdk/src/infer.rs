@@ -108,7 +108,9 @@ impl Shapes<'_> {
         let dims = if is_legacy_scalar { &[1][..] } else { &dims };
         if !self.merge(port, dims) {
             let (name, has) = (self.name(port), self.dims(port).unwrap_or_default());
-            bail!("{name} has shape {}, but must have shape {}", show(&has), show(dims));
+            let (has, needs) = (show(&has), show(dims));
+            // Programs look for MXNet's words.
+            bail!("{name} has shape {has}, but must have shape {needs} (Shape inconsistent)");
         }
         Ok(())
     }

@@ -49,6 +49,11 @@ register!(|offers| {
         let definition = Definition::new(name)
             .doc("Applies the symbol whose JSON is the attribute `subgraph`.")
             .inputs(["data[]: The symbol's variables, in the order of `list_inputs`."]);
+        let definition = if name == "_CachedOp" {
+            definition.role(remx_sdk::role::SUBGRAPH)
+        } else {
+            definition
+        };
         offers.operator_with(definition, Cached::parse);
     }
 });

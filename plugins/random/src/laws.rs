@@ -23,6 +23,11 @@ pub trait Law: Params + Send + Sync + 'static {
     /// Refuses finite parameters that describe no distribution.
     fn check(parameters: [f64; 2]) -> Result<()>;
 
+    /// The same for parameters that come from arrays, where MXNet may take more.
+    fn check_element(parameters: [f64; 2]) -> Result<()> {
+        Self::check(parameters)
+    }
+
     fn draw<T: Float>(stream: &mut Stream, parameters: [f64; 2]) -> T;
 
     /// For a sample within the distribution's range.
@@ -136,6 +141,10 @@ impl Law for Gamma {
 
     fn check([alpha, beta]: [f64; 2]) -> Result<()> {
         positive("alpha", alpha).and(positive("beta", beta))
+    }
+
+    fn check_element([alpha, beta]: [f64; 2]) -> Result<()> {
+        not_negative("alpha", alpha).and(not_negative("beta", beta))
     }
 
     fn draw<T: Float>(stream: &mut Stream, [alpha, beta]: [f64; 2]) -> T {

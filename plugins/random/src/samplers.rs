@@ -9,16 +9,16 @@ use crate::laws::Law;
 use crate::rules::{FloatType, Placement, Repeats, input};
 
 /// In the kernel, since MXNet raises this error when the result is read.
-fn check<L: Law>(parameters: [f64; 2]) -> Result<()> {
+fn check<L: Law>(parameters: [f64; 2], rule: fn([f64; 2]) -> Result<()>) -> Result<()> {
     for (name, value) in L::INPUTS.iter().zip(parameters) {
         ensure!(value.is_finite(), "{name} must be finite, but is {value}");
     }
-    L::check(parameters)
+    rule(parameters)
 }
 
 fn fill<L: Law, T: Float>(law: &L, call: &Call) -> Result<()> {
     let parameters = law.values();
-    check::<L>(parameters)?;
+    check::<L>(parameters, L::check)?;
     call.random().fill(call.output_slice::<T>(0), |stream, _| L::draw(stream, parameters));
     Ok(())
 }
@@ -112,7 +112,7 @@ impl<L: Law> Operator for PerElement<L> {
 
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
         let (first, second) = (call.input_slice(0), call.input_slice(L::INPUTS.len() - 1));
-        first.iter().zip(second).try_for_each(|(&a, &b)| check::<L>([a, b]))?;
+        first.iter().zip(second).try_for_each(|(&a, &b)| check::<L>([a, b], L::check_element))?;
         let count = self.0.0.count();
         call.random().fill(call.output_slice::<T>(0), |stream, index| {
             L::draw(stream, [first[index / count], second[index / count]])

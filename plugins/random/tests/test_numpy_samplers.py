@@ -11,11 +11,9 @@ from support import STOCK, Case, assert_close, check_refused, check_signature
 
 COUNT = 20000
 
-TESTED_OTHERWISE = [
-    f"_npi_{name}"
-    for name in """bernoulli choice exponential gamma gumbel logistic multinomial normal normal_n
-    pareto powerd rayleigh uniform uniform_n weibull""".split()
-]
+NAMES = """bernoulli choice exponential gamma gumbel logistic multinomial normal normal_n pareto
+    powerd rayleigh uniform uniform_n weibull"""
+TESTED_OTHERWISE = [f"_npi_{name}" for name in NAMES.split()]
 
 # Each sampler's parameters, and the same distribution in SciPy.
 LAWS = [
@@ -59,7 +57,9 @@ def test_signature(op):
 @pytest.mark.parametrize(("name", "params", "law"), LAWS)
 def test_numbers_and_arrays_give_the_distribution(name, params, law):
     for are_arrays in np.ndindex(*[2] * len(params)):
-        given = [array([[p], [p]]) if flag else p for p, flag in zip(params, are_arrays, strict=True)]
+        given = [
+            array([[p], [p]]) if flag else p for p, flag in zip(params, are_arrays, strict=True)
+        ]
         samples = getattr(random, name)(*given, size=(2, COUNT // 2)).asnumpy()
         assert (samples.dtype, samples.shape) == (np.float32, (2, COUNT // 2))
         assert_follows(samples, law)

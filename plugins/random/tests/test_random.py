@@ -142,7 +142,13 @@ def test_density(case):
     check(case)
 
 
+def test_a_gamma_parameter_of_zero_in_an_array_gives_zeros():
+    samples = mx.nd.random.gamma(mx.nd.array([0, 2]), mx.nd.array([1, 0]), shape=3)
+    assert samples.asnumpy().tolist() == [[0] * 3] * 2
+
+
 REFUSED = [
+    (Case("_sample_gamma", [[-1], [1]]), "alpha"),
     (Case("_random_uniform", [], {"low": 2, "high": 1}), "low"),
     (Case("_random_normal", [], {"scale": -1}), "scale"),
     (Case("_random_gamma", [], {"alpha": 0}), "alpha"),

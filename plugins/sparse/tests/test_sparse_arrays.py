@@ -22,7 +22,8 @@ def parts(array):
 @pytest.mark.parametrize("target", STYPES)
 def test_copies_convert_storage_and_type(source, target):
     out = mx.nd.ones((3, 3), mx.cpu(1), "float64").tostype(target)
-    mx.nd.array(MATRIX, dtype="int32").tostype(source).copyto(out)
+    # The frontend's sparse `copyto` refuses the other sparse storage, which the library takes.
+    mx.nd.NDArray.copyto(mx.nd.array(MATRIX, dtype="int32").tostype(source), out)
     assert_close(out.asnumpy(), np.array(MATRIX, "float64"))
     if target != "default":
         assert parts(out) == parts(mx.nd.array(MATRIX, dtype="float64").tostype(target))
@@ -46,6 +47,14 @@ def test_unsorted_indices_are_used_in_order_and_shown_as_given():
             array.check_format()
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int32", "int64"])
+def test_repeated_columns_are_summed_but_fail_the_format_check(dtype):
+    matrix = csr_matrix(([1, 2, 3, -9, 5], [1, 1, 0, 1, 1], [0, 1, 1, 5]), (3, 2), dtype=dtype)
+    assert matrix.asnumpy().tolist() == [[0, 1], [0, 0], [3, -2]]
+    with pytest.raises(mx.MXNetError, match="row 2: it has the column index 1 twice"):
+        matrix.check_format()
+
+
 def test_an_unsorted_weight_keeps_its_update():
     weight = row_sparse_array(([[20], [10]], [1, 0]), shape=(2, 1))
     mx.nd.sgd_update(weight, row_sparse_array(([[1]], [0]), shape=(2, 1)), out=weight, lr=1)
@@ -59,7 +68,6 @@ def test_an_unsorted_weight_keeps_its_update():
         (row_sparse_array, ([[1, 1], [2, 2]], [2, 0]), "row index 2, but 2 rows"),
         (row_sparse_array, ([[1, 1]], [-1]), "row index -1"),
         (row_sparse_array, ([[1, 1]], [0, 1]), r"data has shape \(1, ?2\)"),
-        (csr_matrix, ([1, 2], [1, 1], [0, 0, 2]), "row 1: it has the column index 1 twice"),
         (csr_matrix, ([1], [2], [0, 1, 1]), "column index 2, but 2 columns"),
         (csr_matrix, ([1], [0], [0, 5, 1]), "indptr must go from 0 to 1"),
         (csr_matrix, ([1], [0], [0, 1]), "indptr has 2 elements for 2 rows"),
@@ -80,8 +88,10 @@ def samples():
 
 
 def save(path):
-    mx.nd.save(path, samples())
-    return pickle.dumps(samples())
+    arrays = samples()
+    mx.nd.waitall()  # Stock writes a part's shape without waiting for it.
+    mx.nd.save(path, arrays)
+    return pickle.dumps(arrays)
 
 
 def load(path, pickled):

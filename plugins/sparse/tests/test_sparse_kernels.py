@@ -42,6 +42,8 @@ def draw(spec, dtype, rng):
 def function(namespace, name):
     if name.startswith("_contrib_"):
         return getattr(namespace.contrib, name.removeprefix("_contrib_"))
+    if name.startswith("_sparse_"):
+        return getattr(namespace.sparse, name.removeprefix("_sparse_"))
     return getattr(namespace._internal if name.startswith("_") else namespace, name)
 
 
@@ -56,12 +58,16 @@ def run(fields, way):
             for name, array in arrays.items()
         ]
         symbol = function(mx.sym, use.op)(*variables, **use.attrs)
-        executor = symbol.simple_bind(mx.cpu(), {f"in{index}": "write" for index in use.grad})
+        requests = {f"in{index}": "write" for index in use.grad}
+        executor = symbol.simple_bind(mx.cpu(), requests or "null")
         (out,) = executor.forward(is_train=True, **arrays)
         gradients, backward = [executor.grad_dict[f"in{i}"] for i in use.grad], executor.backward
     else:
         for index in use.grad:
-            inputs[index].attach_grad(stype=DENSE if way == "dense gradients" else ROWS)
+            # `attach_grad(stype=...)` makes a float32 buffer for any array.
+            array, stype = inputs[index], DENSE if way == "dense gradients" else ROWS
+            buffer = mx.nd.zeros(array.shape, dtype=array.dtype, stype=stype)
+            mx.autograd.mark_variables(array, buffer)
         with mx.autograd.record():
             out = function(mx.nd, use.op)(*inputs, **use.attrs)
         gradients, backward = [inputs[index].grad for index in use.grad], out.backward
@@ -87,7 +93,7 @@ USES = [
         for scalar in (0, 0.5)
     ),
     Use("_div_scalar", [ROWS], {"scalar": 4}, (0,)),
-    *(Use("clip", [CSR], {"a_min": low, "a_max": 0.5}) for low in (-1, 0.2)),
+    Use("clip", [CSR], {"a_min": -1, "a_max": 0.5}),
     *(Use("_contrib_quadratic", [CSR], {"a": 2, "b": 3, "c": c}) for c in (0, 1)),
     *(Use(f"elemwise_{op}", pair) for op in ("add", "sub", "mul") for pair in PAIRS),
     *(
@@ -178,12 +184,21 @@ USES = [
 def test_use(use):
     expected = STOCK.call(run, vars(use), "executor")
     inferred = run(vars(use), "executor")
-    assert [stype for stype, _ in inferred] == [stype for stype, _ in expected]
+    stypes = [stype for stype, _ in expected]
+    if use.grad and use.op in ("relu", "square", "_div_scalar"):
+        stypes[1] = DENSE  # A derived gradient is dense. Stock's is row_sparse for these.
+    assert [stype for stype, _ in inferred] == stypes
     for way in ("executor", "dense gradients", "sparse gradients")[: 3 if use.grad else 2]:
         seen = inferred if way == "executor" else run(vars(use), way)
         assert seen[0][0] == expected[0][0], way
         for (_, got), (_, want) in zip(seen, expected, strict=True):
             assert_close(got, want, way)
+
+
+def test_a_clip_that_moves_zero_is_dense():
+    """Stock refuses it."""
+    clipped = mx.nd.clip(mx.nd.array([[0, 2, 9]]).tostype(CSR), 1, 5)
+    assert (clipped.stype, clipped.asnumpy().tolist()) == (DENSE, [[1, 2, 5]])
 
 
 def update(op, stypes, attrs):
@@ -221,9 +236,10 @@ UPDATES = [
 
 @pytest.mark.parametrize(("op", "stypes", "attrs"), UPDATES, ids=str)
 def test_update(op, stypes, attrs):
-    for got, want in zip(
-        update(op, stypes, attrs), STOCK.call(update, op, stypes, attrs), strict=True
-    ):
+    # Stock's Adam cannot start from empty states unless it is lazy. Dense ones get the same steps.
+    stock_fails = op == "adam_update" and not attrs["lazy_update"]
+    expected = STOCK.call(update, op, [DENSE] * 3 if stock_fails else stypes, attrs)
+    for got, want in zip(update(op, stypes, attrs), expected, strict=True):
         assert_close(got, want)
 
 

@@ -8,7 +8,7 @@ use remx_abi::{DType, Device, Error, Result, Spec, StorageKind, Tuple, bail, ens
 use smallvec::SmallVec;
 
 use super::memory::Memory;
-use super::sparse_format::{check_indices, check_sizes, sorted};
+use super::sparse_format::{check_indices, check_sizes, merged, sorted};
 use super::{Array, Storage, check_device, checked_bytes};
 use crate::engine::{self, Failure};
 
@@ -109,6 +109,9 @@ impl Array {
             let mut parts = parts.clone();
             if check_indices(self.shape(), &parts).is_err() {
                 parts = sorted(&parts)?;
+                if self.storage_kind() == StorageKind::CSR {
+                    parts = merged(&parts)?;
+                }
                 check_indices(self.shape(), &parts)?;
             }
             Ok(ordered.insert(parts).clone())

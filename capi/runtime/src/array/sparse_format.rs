@@ -1,6 +1,8 @@
 //! Whether the parts of a sparse array fit together, and putting their indices in order.
 
-use remx_abi::{Result, Tuple, bail, ensure};
+use bytemuck::Pod;
+use half::{bf16, f16};
+use remx_abi::{DType, Result, Tuple, bail, ensure};
 
 use super::Array;
 
@@ -93,4 +95,49 @@ pub(super) fn sorted(parts: &[Array]) -> Result<Vec<Array>> {
         parts[index] = reordered(&parts[index], &order)?;
     }
     Ok(parts)
+}
+
+fn vector<T: Pod>(elements: &[T], like: &Array) -> Result<Array> {
+    let array = Array::allocate(&[elements.len()], like.dtype(), like.device())?;
+    array.write(|bytes| bytes.copy_from_slice(bytemuck::cast_slice(elements)));
+    Ok(array)
+}
+
+fn merged_by<T: Pod>(parts: &[Array], add: fn(T, T) -> T) -> Result<Vec<Array>> {
+    let values: Vec<T> = parts[0]
+        .read(|bytes| bytes.chunks(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect())?;
+    let (mut sums, mut new_starts, mut columns) = (Vec::new(), vec![0], Vec::new());
+    with_runs(parts, |starts, indices| {
+        for ends in starts.windows(2) {
+            for at in ends[0] as usize..ends[1] as usize {
+                let repeats = at > ends[0] as usize && indices[at] == indices[at - 1];
+                if let (true, Some(sum)) = (repeats, sums.last_mut()) {
+                    *sum = add(*sum, values[at]);
+                } else {
+                    sums.push(values[at]);
+                    columns.push(indices[at]);
+                }
+            }
+            new_starts.push(columns.len() as i64);
+        }
+        Ok(())
+    })?;
+    [vector(&sums, &parts[0]), vector(&new_starts, &parts[1]), vector(&columns, &parts[2])]
+        .into_iter()
+        .collect()
+}
+
+/// The sorted parts of a CSR matrix, with the values at a repeated column summed, as SciPy does.
+pub(super) fn merged(parts: &[Array]) -> Result<Vec<Array>> {
+    match parts[0].dtype() {
+        DType::F32 => merged_by::<f32>(parts, |a, b| a + b),
+        DType::F64 => merged_by::<f64>(parts, |a, b| a + b),
+        DType::F16 => merged_by::<f16>(parts, |a, b| a + b),
+        DType::BF16 => merged_by::<bf16>(parts, |a, b| a + b),
+        DType::U8 | DType::I8 => merged_by(parts, u8::wrapping_add),
+        DType::I32 => merged_by(parts, i32::wrapping_add),
+        DType::I64 => merged_by(parts, i64::wrapping_add),
+        DType::BOOL => merged_by(parts, u8::max),
+        other => bail!("it cannot hold {other}"),
+    }
 }

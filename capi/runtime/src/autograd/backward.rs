@@ -261,7 +261,7 @@ impl Pass {
 
         let parts: Vec<Tracked> = if self.create_graph {
             ensure!(
-                !matches!(origin, Origin::Cached(_)),
+                !matches!(origin, Origin::Cached { .. }),
                 "higher-order gradients of a hybridized block are not implemented"
             );
             // The gradient of a linear operator reads no input, yet has a derivative: zero.

@@ -58,11 +58,16 @@ pub fn symbol_of(array: &NdArray) -> Result<Symbol> {
     for (count, (&number, operation)) in operations.iter().enumerate() {
         let inputs = arguments(operation).into_iter().map(|argument| find(&made, argument));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let name = format!("node_{count}");
         let outputs = match &operation.origin {
             Origin::Operator(config) => {
-                atomic(config, operation)?.compose(Some(&format!("node_{count}")), None, &inputs)?
+                atomic(config, operation)?.compose(Some(&name), None, &inputs)?
             }
-            Origin::Cached(listing) => listing.apply(&inputs),
+            Origin::Cached { symbol, is_inlined: true } => symbol.apply(&inputs),
+            Origin::Cached { symbol, .. } => {
+                Symbol::atomic(by_role(role::SUBGRAPH)?, &[("subgraph", &symbol.to_json())])?
+                    .compose(Some(&name), None, &inputs)?
+            }
             Origin::Link => inputs[0].clone(),
             Origin::Function => bail!("a Function cannot be part of a symbol"),
         };

@@ -146,7 +146,10 @@ pub(crate) enum Constant {
 pub(crate) enum Origin {
     Operator(Arc<Config>),
     /// A cached operator. The values that it saves have no history.
-    Cached(Arc<Listing>),
+    Cached {
+        symbol: Arc<Listing>,
+        is_inlined: bool,
+    },
     Function,
     /// Nothing: its output is its first input.
     Link,

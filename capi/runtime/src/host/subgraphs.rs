@@ -17,7 +17,7 @@ extern "C" fn open(json: RStr<'_>) -> Outcome<Instance> {
         variable_attrs: RVec::new(),
     };
     guard(|| {
-        let symbol = Symbol::from_json(json.as_bytes())?;
+        let symbol = Symbol::from_plugin_json(&json)?;
         let listing = symbol.listing();
         Ok(Instance {
             inputs: listing
@@ -38,8 +38,8 @@ unsafe extern "C" fn infer<F: Declared>(
     mut inputs: RSliceMut<'_, F>,
     mut outputs: RSliceMut<'_, F>,
 ) -> Outcome<()> {
-    // SAFETY: the plugin passes a state from `open`.
     guard(|| {
+        // SAFETY: the plugin passes a state from `open`.
         unsafe { state.get::<CachedOp>() }.listing().infer_ports(mode, &mut inputs, &mut outputs)
     })
 }

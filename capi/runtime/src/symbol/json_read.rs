@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use remx_abi::{Attr, Result, SUBGRAPHS, Traits, bail, ensure, error};
+use remx_abi::{Attr, PartialShape, Result, SUBGRAPHS, Traits, Tuple, bail, ensure, error};
 use serde_json::Value;
 
 use super::attrs::{self, long_key, split_input_key};
 use super::compose::{fill_inputs, set_variable_attrs};
 use super::listing::Edge;
-use super::{Attrs, Label, Node, Output, Symbol};
+use super::{Attrs, Declared, Label, Node, Output, Symbol};
+use crate::mode;
 use crate::op::{Config, by_name};
 
 /// Files of 0.8 state no version.
@@ -172,14 +173,47 @@ impl Reader<'_> {
     }
 }
 
+fn parse(json: &[u8]) -> Result<Value> {
+    let (json, _, is_damaged) = encoding_rs::UTF_8.decode(json);
+    ensure!(!is_damaged, "the symbol's JSON is not UTF-8 text");
+    serde_json::from_str(&json).map_err(|error| error!("the symbol is not valid JSON: {error}"))
+}
+
+/// Rewrites a shape in which 0 means unknown for NumPy mode, which takes 0 as it stands.
+fn spell_unknowns(shape: &mut String) {
+    let Some(PartialShape::RSome(dims)) = PartialShape::parse(shape) else { return };
+    if dims.is_empty() {
+        *shape = "None".into();
+    } else if dims.contains(&0) {
+        let dims: Vec<i64> = dims.iter().map(|&dim| if dim == 0 { -1 } else { dim }).collect();
+        *shape = Tuple(&dims).to_string();
+    }
+}
+
 impl Symbol {
+    /// From a user's JSON, which may have been saved outside NumPy mode.
     pub fn from_json(json: &[u8]) -> Result<Self> {
-        let (json, _, is_damaged) = encoding_rs::UTF_8.decode(json);
-        ensure!(!is_damaged, "the symbol's JSON is not UTF-8 text");
-        let root: Value = serde_json::from_str(&json)
-            .map_err(|error| error!("the symbol is not valid JSON: {error}"))?;
-        let listed = array(&root, "nodes")?;
-        let heads = edges(&root, "heads", listed.len())?;
+        let root = parse(json)?;
+        let symbol = Self::from_root(&root)?;
+        if mode::is_numpy() && index(&root["attrs"]["is_np_shape"][1]).unwrap_or(0) == 0 {
+            for variable in symbol.variables() {
+                let attrs = &mut variable.outputs[0].node.label.write().attrs;
+                if let Some(shape) = attrs.get_mut(PartialShape::KEY) {
+                    spell_unknowns(shape);
+                }
+            }
+        }
+        Ok(symbol)
+    }
+
+    /// From a plugin's JSON, whose shapes are in the current mode.
+    pub(crate) fn from_plugin_json(json: &str) -> Result<Self> {
+        Self::from_root(&parse(json.as_bytes())?)
+    }
+
+    fn from_root(root: &Value) -> Result<Self> {
+        let listed = array(root, "nodes")?;
+        let heads = edges(root, "heads", listed.len())?;
         let version =
             index(&root["attrs"]["mxnet_version"][1]).map_or(OLDEST, |version| version as u32);
         let mut reader = Reader { listed, version, made: vec![None; listed.len()] };

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::Listing;
 use super::listing::ListedNode;
+use crate::mode;
 
 /// As `MXGetVersion` and `mxnet_version` give it.
 pub const MXNET_VERSION: u32 = 10901;
@@ -67,6 +68,7 @@ impl Listing {
             format!("    {{\n      {}\n    }}", fields.join(", \n      "))
         };
         let nodes: Vec<String> = self.nodes.iter().map(&mut write_node).collect();
+        let version = format!(r#""mxnet_version": ["int", {MXNET_VERSION}]"#);
         let fields = [
             format!("\"nodes\": [\n{}\n  ]", nodes.join(", \n")),
             format!(
@@ -78,7 +80,12 @@ impl Listing {
                 r#""heads": {}"#,
                 list(1, self.heads.iter().map(|&(node, output)| list(0, [node, output, 0])))
             ),
-            format!(r#""attrs": {{"mxnet_version": ["int", {MXNET_VERSION}]}}"#),
+            match mode::is_numpy() {
+                true => format!(
+                    "\"attrs\": {{\n    \"is_np_shape\": [\"int\", 1], \n    {version}\n  }}"
+                ),
+                false => format!(r#""attrs": {{{version}}}"#),
+            },
         ];
         format!("{{\n  {}\n}}", fields.join(", \n  "))
     }

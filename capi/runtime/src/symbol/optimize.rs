@@ -98,7 +98,7 @@ impl Symbol {
         // SAFETY: the item belongs to the table.
         let result = unsafe { table.run()(item, &call) }.into_result().and_then(|result| {
             let (arguments, states) = (take(result.arguments)?, take(result.states)?);
-            Ok(Optimized { symbol: Self::from_json(result.json.as_bytes())?, arguments, states })
+            Ok(Optimized { symbol: Self::from_plugin_json(&result.json)?, arguments, states })
         });
         result.map_err(|error| error.within(format_args!("{} '{backend}'", PassRef::NAME)))
     }

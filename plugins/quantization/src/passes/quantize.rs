@@ -122,6 +122,11 @@ impl Rewriter<'_> {
                 Input::Weight => Node::new(QUANTIZE, name).with_attr("out_type", "int8"),
                 _ => Node::new(QUANTIZE, name).with_attr("out_type", self.out_type),
             };
+            let source = &mut self.graph[entry.node];
+            if kind == Input::Weight && source.is_variable() && source.attr("__dtype__").is_none() {
+                // MXNet cannot infer the type of what it quantizes.
+                *source = source.clone().with_attr("__dtype__", "0");
+            }
             let node = node.with_inputs([self.float(entry)]);
             outputs(self.graph.add(node))
         };
