@@ -16,9 +16,9 @@ INTRODUCTION = """\
 Every operator, by the plugin that provides it. `make docs` generates this page from the registry.
 `help(mx.nd.NAME)` and `remx plugin inspect LIB` describe each argument.
 
-A prefix chooses the Python module: `_contrib_` is `mx.nd.contrib`, `_linalg_` is `mx.nd.linalg`, and
-so for `_image_`, `_random_` and `_sparse_`. `_np_` and `_npi_` are behind `mx.np`, and `_npx_` is
-`mx.npx`. Inputs come first, and `[]` marks a list of them."""
+A prefix chooses the Python module: `_contrib_` is `mx.nd.contrib`, `_linalg_` is `mx.nd.linalg`,
+and so for `_image_`, `_random_` and `_sparse_`. `_np_` and `_npi_` are behind `mx.np`, and `_npx_`
+is `mx.npx`. Inputs come first, and `[]` marks a list of them."""
 
 
 def spelled(argument: Argument) -> str:

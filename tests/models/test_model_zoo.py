@@ -29,7 +29,10 @@ SIDES = {
 QUICK = ["resnet18_v1", "resnet18_v2", "mobilenet0.25", "mobilenetv2_0.25", "squeezenet1.1"]
 MODELS = list(SIDES) if os.environ.get("REMX_ALL_MODELS") == "1" else QUICK
 
-LIMITS = {"output": 1, "statistics": 1, "gradients": 1}
+# One input of a ReLU that rounds to the other side of zero moves all gradients before it by up to a
+# few percent. With a smooth activation in its place they agree as well as the outputs do.
+LIMITS = {"output": 2e-4, "statistics": 1e-4, "gradients": 5e-2}
+SMOOTH_LIMITS = {**LIMITS, "gradients": 2e-4}
 
 
 class Seeded(mx.init.Initializer):
@@ -44,7 +47,9 @@ class Seeded(mx.init.Initializer):
             array[:] = 0.2 * noise + {"gamma": 0.7, "var": 1}.get(name.rsplit("_")[-1], 0)
 
 
-def adjust(block, frozen):
+def adjust(block, frozen, smooth):
+    if smooth and isinstance(block, mx.gluon.nn.Activation):
+        block._act_type = "softrelu"
     if isinstance(block, mx.gluon.nn.Dropout):
         block._rate = 0  # The two libraries draw different masks.
     # Not by predict mode, in which stock's gradient of a max pooling is wrong.
@@ -52,9 +57,9 @@ def adjust(block, frozen):
         block._kwargs["use_global_stats"] = frozen
 
 
-def run(model, frozen, hybridized):
+def run(model, frozen, smooth, hybridized):
     net = vision.get_model(model, classes=10, prefix="net_")
-    net.apply(lambda block: adjust(block, frozen))
+    net.apply(lambda block: adjust(block, frozen, smooth))
     net.initialize(Seeded())
     net.hybridize(hybridized)
     rng = np.random.default_rng(0)
@@ -87,15 +92,29 @@ def worst_difference(got, expected):
     return np.max(distances / np.maximum(lengths, np.median(lengths) / 100))
 
 
-@pytest.mark.parametrize("frozen", [False, True], ids=["batch statistics", "moving statistics"])
-@pytest.mark.parametrize("model", MODELS)
-def test_model_matches_stock(model, frozen):
-    expected = STOCK.call(run, model, frozen, False)
+def compare(model, frozen, smooth=False):
+    expected = STOCK.call(run, model, frozen, smooth, False)
+    limits = SMOOTH_LIMITS if smooth else LIMITS
     for hybridized in (False, True):
-        got = run(model, frozen, hybridized)
-        differences = {part: worst_difference(got[part], expected[part]) for part in LIMITS}
+        got = run(model, frozen, smooth, hybridized)
+        differences = {part: worst_difference(got[part], expected[part]) for part in limits}
         print(model, f"{frozen=} {hybridized=}", *(f"{k} {v:.1e}" for k, v in differences.items()))
-        assert all(differences[part] <= LIMITS[part] for part in LIMITS), differences
+        assert all(differences[part] <= limits[part] for part in limits), differences
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_with_moving_statistics(model):
+    compare(model, frozen=True)
+
+
+@pytest.mark.parametrize("model", ["resnet18_v1", "resnet18_v2", "mobilenet0.25"])
+def test_with_batch_statistics(model):
+    """Each batch norm of two small images magnifies rounding errors, so these are shallow."""
+    compare(model, frozen=False)
+
+
+def test_gradients_agree_closely_without_relus():
+    compare("resnet18_v1", frozen=True, smooth=True)
 
 
 def test_the_list_has_every_architecture():

@@ -18,7 +18,7 @@ class Square(mx.operator.CustomOp):
 
 @mx.operator.register("sparse_square")
 class SquareProp(mx.operator.CustomOpProp):
-    """The output is stored as `result` says, or else like the input, which must be as `only` says."""
+    """The output is stored as `result`, or else like the input, which must be stored as `only`."""
 
     def __init__(self, result=None, only=None):
         super().__init__()

@@ -88,6 +88,7 @@ def partition_batch_norm():
     symbol = mx.sym.BatchNorm(mx.sym.var("data"), name="norm")
     arguments = {"data": mx.nd.ones((2, 3))}
     states = {name: mx.nd.full(3, 4) for name in symbol.list_auxiliary_states()}
+    mx.nd.waitall()  # Stock shows the arrays to the library without waiting for them.
     result = symbol.optimize_for("cpp_batch_norm", arguments, states)
     lists = result.list_arguments(), result.list_auxiliary_states(), result.list_outputs()
     return lists, result.infer_shape(data=(5, 7)), subgraphs(result.tojson())

@@ -126,7 +126,9 @@ EDITS = [
     Case("_npi_insert_scalar", [(3,)], {"int_ind": -1, "axis": 0, "val": 5}, grad=False),
     inserted("_npi_insert_scalar", [(3, 2), (2, 3)], 1, int_ind=1, axis=1),
     inserted("_npi_insert_scalar", [(2, 2)], 4, int_ind=4, val=7),
-    inserted("_npi_insert_slice", [(2, 5), (3,)], slice(4, None, -2), **at_slice(4, None, -2, axis=1)),
+    inserted(
+        "_npi_insert_slice", [(2, 5), (3,)], slice(4, None, -2), **at_slice(4, None, -2, axis=1)
+    ),
     inserted("_npi_insert_slice", [(3,), (2,)], slice(1, 2), **at_slice(1, 2, 1)),
     inserted("_npi_insert_tensor", [(3, 2), (3, 1), np.array([3, -3, 3])], None, axis=0),
     inserted("_npi_insert_tensor", [(3, 2), (2, 3), np.array(1)], None, axis=1),

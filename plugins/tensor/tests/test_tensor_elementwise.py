@@ -86,7 +86,7 @@ REFUSED = [
     (Case("broadcast_add", [S, (3,)]), "broadcast"),
     (Case("where", [(4,), S, S]), "condition"),
     (Case("where", [(3, 1), S, S]), "condition"),
-    (Case("cast_storage", [S], {"stype": "csr"}), "sparse storage is not implemented"),
+    (Case("cast_storage", [(2, 3, 4)], {"stype": "csr"}), "csr"),
 ]
 
 
