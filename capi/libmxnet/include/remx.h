@@ -10,6 +10,13 @@ extern "C" {
 
 /* Generated with cbindgen from here. See capi/libmxnet/headers. */
 
+/* ---- The roles and the servers of distributed key-value stores. ---- */
+
+/**
+ * Without servers, each worker of a distributed store needs an updater of its own.
+ */
+MXNET_DLL int RemxKVStoreGetServerCount(KVStoreHandle store, int *out);
+
 /* ---- The library as a whole: plugins, features, seeds and devices. ---- */
 
 /**

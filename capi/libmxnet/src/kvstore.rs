@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use remx_abi::{
     ArrayHandle, KvStoreRef, NamedTable, Object, Outcome, Result, StoreEntry, StoreKey, Updater,
-    bail, ensure, guard,
+    bail, guard,
 };
 use remx_runtime::handle::{Boxed, NdArray};
 use remx_runtime::key_numbers::KeyNumbers;
@@ -60,8 +60,8 @@ fn transfer<K: Key>(
     unsafe { store.transfer(transfer, &entries) }
 }
 
-/// Each function has a form for integer keys and one for strings. Work is done at once, so there
-/// is no use for a priority.
+/// Each function has a form for integer keys and one for strings. Work starts in the order of the
+/// calls, so there is no use for a priority.
 macro_rules! transfers {
     ($($name:ident, $text_name:ident($($unused:ident: $type:ty),*) = $transfer:ident;)*) => {$(
         transfers!(@one $name, c_int, $transfer, $($unused: $type),*);
@@ -80,25 +80,37 @@ transfers! {
     MXKVStorePull, MXKVStorePullEx(_priority: c_int) = Pull;
 }
 
+/// Some keys, and an array for each.
+type Keyed<'a, K> = (u32, &'a List<K>, &'a List<Handle<NdArray>>);
+
+fn broadcast<K: Key>(store: &Handle<KvStore>, given: Keyed<K>, outs: Keyed<K>) -> Result<()> {
+    transfer(store, Transfer::Init, given.0, given.1, given.2)?;
+    transfer(store, Transfer::Pull, outs.0, outs.1, outs.2)
+}
+
+fn push_pull<K: Key>(store: &Handle<KvStore>, given: Keyed<K>, outs: Keyed<K>) -> Result<()> {
+    let pushed = entries(given.0, given.1, given.2)?;
+    let pulled = crate::kvstore_rows::pulled(outs.0, outs.1, outs.2, true)?;
+    // SAFETY: the caller lends the handles.
+    unsafe { store.get()?.push_pull(&pushed, &pulled) }
+}
+
 macro_rules! transfers_then_pull {
-    ($($name:ident($key:ty) = $transfer:ident;)*) => {$(
+    ($($name:ident($key:ty) = $function:ident;)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name(
             store: Handle<KvStore>, count: u32, keys: List<$key>, out_count: u32, out_keys: List<$key>,
             arrays: List<Handle<NdArray>>, outs: List<Handle<NdArray>>, _priority: c_int,
         ) -> c_int {
-            status(|| {
-                transfer(&store, Transfer::$transfer, count, &keys, &arrays)?;
-                transfer(&store, Transfer::Pull, out_count, &out_keys, &outs)
-            })
+            status(|| $function(&store, (count, &keys, &arrays), (out_count, &out_keys, &outs)))
         }
     )*};
 }
 transfers_then_pull! {
-    MXKVStoreBroadcast(c_int) = Init;
-    MXKVStoreBroadcastEx(Text) = Init;
-    MXKVStorePushPull(c_int) = Push;
-    MXKVStorePushPullEx(Text) = Push;
+    MXKVStoreBroadcast(c_int) = broadcast;
+    MXKVStoreBroadcastEx(Text) = broadcast;
+    MXKVStorePushPull(c_int) = push_pull;
+    MXKVStorePushPullEx(Text) = push_pull;
 }
 
 type Update<K> = Option<
@@ -185,11 +197,14 @@ extern "C" fn MXKVStoreSetGradientCompression(
 }
 
 /// MXNet takes any name as a local store's, unless it asks for more than one process or for GPUs
-/// (`src/kvstore/kvstore.cc`).
+/// (`src/kvstore/kvstore.cc`). Any name with `dist` in it is a distributed store's.
 fn known_kind(name: &str) -> String {
     let name = name.to_lowercase();
     let is_offered = remx_registry::find(KvStoreRef::NAME, &name).is_some();
-    if is_offered || name.contains("dist") || name.contains("nccl") {
+    if !is_offered && name.contains("dist") {
+        return if name.contains("_async") { "dist_async" } else { "dist_sync" }.into();
+    }
+    if is_offered || name.contains("nccl") {
         return name;
     }
     let local = if name.contains("device") { "device" } else { "local" };
@@ -225,30 +240,4 @@ extern "C" fn MXKVStoreGetGroupSize(store: Handle<KvStore>, out: Out<c_int>) -> 
 #[unsafe(no_mangle)]
 extern "C" fn MXKVStoreBarrier(store: Handle<KvStore>) -> c_int {
     status(|| store.get()?.barrier())
-}
-
-/// There are no server processes.
-#[unsafe(no_mangle)]
-extern "C" fn MXKVStoreIsWorkerNode(out: Out<c_int>) -> c_int {
-    status(|| out.set(1))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn MXKVStoreIsServerNode(out: Out<c_int>) -> c_int {
-    status(|| out.set(0))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn MXKVStoreIsSchedulerNode(out: Out<c_int>) -> c_int {
-    status(|| out.set(0))
-}
-
-/// A store of one process has no other worker to wait for, so either choice is met.
-#[unsafe(no_mangle)]
-extern "C" fn MXKVStoreSetBarrierBeforeExit(store: Handle<KvStore>, is_wanted: c_int) -> c_int {
-    status(|| {
-        let is_alone = store.get()?.group()?[1] == 1;
-        ensure!(is_alone || is_wanted == 0, "a barrier before exit is not implemented");
-        Ok(())
-    })
 }

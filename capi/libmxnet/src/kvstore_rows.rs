@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Once;
 
-use remx_abi::{ArrayHandle, Result};
+use remx_abi::{ArrayHandle, Result, StoreEntry};
 use remx_runtime::handle::NdArray;
 use remx_runtime::kvstore::{KvStore, Transfer};
 
@@ -11,13 +11,12 @@ use crate::ffi::{Handle, List, Text, status};
 use crate::kvstore::{Key, entries};
 
 /// A whole sparse value can be huge, so unless asked a pull leaves such arrays as they are.
-pub fn pull<K: Key>(
-    store: &Handle<KvStore>,
+pub fn pulled<'a, K: Key>(
     count: u32,
-    keys: &List<K>,
+    keys: &'a List<K>,
     arrays: &List<Handle<NdArray>>,
     ignore_sparse: bool,
-) -> Result<()> {
+) -> Result<Vec<StoreEntry<'a>>> {
     static WARNING: Once = Once::new();
     let mut kept = Vec::new();
     for (entry, array) in entries(count, keys, arrays)?.into_iter().zip(arrays.get(count)?) {
@@ -28,8 +27,19 @@ pub fn pull<K: Key>(
             kept.push(entry);
         }
     }
+    Ok(kept)
+}
+
+pub fn pull<K: Key>(
+    store: &Handle<KvStore>,
+    count: u32,
+    keys: &List<K>,
+    arrays: &List<Handle<NdArray>>,
+    ignore_sparse: bool,
+) -> Result<()> {
+    let entries = pulled(count, keys, arrays, ignore_sparse)?;
     // SAFETY: the caller lends the handles.
-    unsafe { store.get()?.transfer(Transfer::Pull, &kept) }
+    unsafe { store.get()?.transfer(Transfer::Pull, &entries) }
 }
 
 fn pull_rows<K: Key>(

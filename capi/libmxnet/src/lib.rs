@@ -18,6 +18,7 @@ mod function_table;
 mod infer;
 mod kvstore;
 mod kvstore_rows;
+mod kvstore_servers;
 mod library;
 mod monitor;
 mod ndarray;

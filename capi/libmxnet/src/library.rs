@@ -106,6 +106,8 @@ extern "C" fn MXLibInfoFeatures(features: Out<*const LibFeature>, count: Out<usi
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNotifyShutdown() -> c_int {
+    // Work in the background may call the frontend. Its errors concern nobody any more.
+    let _ = remx_runtime::engine::wait_all();
     host::notify_shutdown();
     0
 }

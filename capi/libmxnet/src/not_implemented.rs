@@ -4,14 +4,12 @@ use std::ffi::{c_char, c_int, c_void};
 
 use remx_abi::bail;
 use remx_runtime::handle::NdArray;
-use remx_runtime::kvstore::KvStore;
 
 use crate::ffi::{Handle, List, Out, Text, status};
 
 type RtcHandle = *mut c_void;
 type CudaModuleHandle = *mut c_void;
 type CudaKernelHandle = *mut c_void;
-type MXKVStoreServerController = Option<unsafe extern "C" fn(c_int, *const c_char, *mut c_void)>;
 
 #[repr(C)]
 struct ConfigSpaces {
@@ -31,14 +29,6 @@ macro_rules! not_implemented {
 }
 
 not_implemented! {
-    // Parameter servers
-    MXInitPSEnv(count: u32, keys: List<Text>, values: List<Text>);
-    MXKVStoreGetNumDeadNode(store: Handle<KvStore>, node: c_int, count: Out<c_int>, timeout: c_int);
-    MXKVStoreRunServer(
-        store: Handle<KvStore>, controller: MXKVStoreServerController, context: *mut c_void
-    );
-    MXKVStoreSendCommmandToServers(store: Handle<KvStore>, command: c_int, body: Text);
-
     // CUDA kernels that are compiled at run time
     MXRtcCreate(
         name: *mut c_char, input_count: u32, output_count: u32,

@@ -2,24 +2,25 @@
 
 use std::ffi::{c_char, c_int};
 
-use remx_abi::{Result, ensure};
+use remx_abi::{Result, bail, ensure};
 use remx_runtime::kvstore::KvStore;
-use remx_runtime::profiler::{self, Config, Format, Object as Profiled, Order};
+use remx_runtime::profiler::remote::Command;
+use remx_runtime::profiler::{self, Format, Object as Profiled, Order};
 
 use crate::ffi::{Handle, List, New, Out, Text, pairs, slot, status};
 
-fn check_worker(process: c_int) -> Result<()> {
-    ensure!(
-        process == 0,
-        "cannot profile process {process}: there are no servers, so it must be 0"
-    );
-    Ok(())
+fn run(command: Command, process: c_int, store: &Handle<KvStore>) -> Result<()> {
+    match process {
+        0 => command.run(),
+        1 => command.send_to_servers(store.optional()?),
+        _ => bail!("cannot profile process {process}; expected 0 (worker) or 1 (server)"),
+    }
 }
 
 /// Replaces all settings: one that is not given has its default.
 #[unsafe(no_mangle)]
 extern "C" fn MXSetProfilerConfig(count: c_int, keys: List<Text>, values: List<Text>) -> c_int {
-    status(|| profiler::configure(Config::parse(&pairs(count, &keys, &values)?)?))
+    MXSetProcessProfilerConfig(count, keys, values, Handle::NULL)
 }
 
 #[unsafe(no_mangle)]
@@ -27,9 +28,14 @@ extern "C" fn MXSetProcessProfilerConfig(
     count: c_int,
     keys: List<Text>,
     values: List<Text>,
-    _store: Handle<KvStore>,
+    store: Handle<KvStore>,
 ) -> c_int {
-    MXSetProfilerConfig(count, keys, values)
+    status(|| {
+        let settings = pairs(count, &keys, &values)?;
+        let is_server = settings.contains(&("profile_process", "server"));
+        let settings = settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+        run(Command::Configure(settings), is_server.into(), &store)
+    })
 }
 
 /// 1 runs it, and 0 stops it.
@@ -42,12 +48,11 @@ extern "C" fn MXSetProfilerState(state: c_int) -> c_int {
 extern "C" fn MXSetProcessProfilerState(
     state: c_int,
     process: c_int,
-    _store: Handle<KvStore>,
+    store: Handle<KvStore>,
 ) -> c_int {
     status(|| {
-        check_worker(process)?;
         ensure!(matches!(state, 0 | 1), "{state} is not a state; expected 0 (stop) or 1 (run)");
-        profiler::set_running(state == 1)
+        run(Command::Run(state == 1), process, &store)
     })
 }
 
@@ -60,9 +65,9 @@ extern "C" fn MXProfilePause(is_paused: c_int) -> c_int {
 extern "C" fn MXProcessProfilePause(
     is_paused: c_int,
     process: c_int,
-    _store: Handle<KvStore>,
+    store: Handle<KvStore>,
 ) -> c_int {
-    status(|| check_worker(process).map(|()| profiler::set_paused(is_paused != 0)))
+    status(|| run(Command::Pause(is_paused != 0), process, &store))
 }
 
 /// Adds the new events to the trace file. If `finished`, no more follow until the next run.
@@ -75,9 +80,9 @@ extern "C" fn MXDumpProfile(finished: c_int) -> c_int {
 extern "C" fn MXDumpProcessProfile(
     finished: c_int,
     process: c_int,
-    _store: Handle<KvStore>,
+    store: Handle<KvStore>,
 ) -> c_int {
-    status(|| check_worker(process).and_then(|()| profiler::dump(finished != 0)))
+    status(|| run(Command::Dump { is_last: finished != 0 }, process, &store))
 }
 
 #[unsafe(no_mangle)]

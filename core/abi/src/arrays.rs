@@ -3,7 +3,9 @@ use std::ffi::c_void;
 use abi_stable::StableAbi;
 
 use crate::table::named_table;
-use crate::{Attr, Device, Outcome, RSlice, RSliceMut, RStr, RVec, Spec, StorageKind};
+use crate::{
+    Attr, Device, Error, Object, Outcome, ROption, RSlice, RSliceMut, RStr, RVec, Spec, StorageKind,
+};
 
 /// The C API's `NDArrayHandle`. An owned one is released by a plugin or freed by a frontend.
 #[repr(transparent)]
@@ -54,5 +56,13 @@ pub struct ArraysTable {
         outputs: RSlice<'_, ArrayHandle>,
         may_record: bool,
     ) -> Outcome<RVec<ArrayHandle>>,
+    /// Waits for the arrays, and makes all other work on them wait until the result is given to
+    /// `complete`. Returns the deferred error of an array that is read.
+    pub hold: unsafe extern "C" fn(
+        read: RSlice<'_, ArrayHandle>,
+        written: RSlice<'_, ArrayHandle>,
+    ) -> Outcome<Object>,
+    /// Ends a `hold`, on any thread. An error is deferred to the written arrays.
+    pub complete: unsafe extern "C" fn(held: Object, error: ROption<Error>),
 }
 named_table!(ArraysRef, "arrays");

@@ -33,6 +33,14 @@ pub struct Updater {
     ) -> Outcome<()>,
 }
 
+/// Carries out a worker's command on a server. It may re-enter the library.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Controller {
+    pub state: Object,
+    pub control: unsafe extern "C" fn(state: &Object, head: i32, body: RStr<'_>) -> Outcome<()>,
+}
+
 /// The offer's name is the type that `MXKVStoreCreate` is given, in lower case.
 #[repr(C)]
 #[derive(StableAbi)]
@@ -55,5 +63,22 @@ pub struct KvStoreTable {
     /// Returns when every worker has called it.
     #[sabi(last_prefix_field)]
     pub barrier: unsafe extern "C" fn(&Object) -> Outcome<()>,
+    /// A push and then a pull. The same array may be among both.
+    pub push_pull: unsafe extern "C" fn(
+        &Object,
+        pushed: RSlice<'_, StoreEntry<'_>>,
+        pulled: RSlice<'_, StoreEntry<'_>>,
+    ) -> Outcome<()>,
+    /// Settings that stand in for environment variables, from `MXInitPSEnv`.
+    pub configure: unsafe extern "C" fn(item: Item, attrs: RSlice<'_, Attr>) -> Outcome<()>,
+    /// Whether this process was started as a server. It is asked before any store exists.
+    pub is_server: unsafe extern "C" fn(item: Item) -> Outcome<bool>,
+    pub server_count: unsafe extern "C" fn(&Object) -> Outcome<u32>,
+    /// Runs a server until the workers have finished.
+    pub serve: unsafe extern "C" fn(&Object, controller: Controller) -> Outcome<()>,
+    /// Returns when every server has carried it out.
+    pub send_command: unsafe extern "C" fn(&Object, head: i32, body: RStr<'_>) -> Outcome<()>,
+    /// How many of `nodes`, in MXNet's numbering, have been silent for that long.
+    pub dead_nodes: unsafe extern "C" fn(&Object, nodes: i32, seconds: i32) -> Outcome<u32>,
 }
 named_table!(KvStoreRef, "key-value store");

@@ -2,7 +2,9 @@
 
 use std::ffi::c_void;
 
-use remx_abi::{ArrayHandle, ArraysRef, Attr, Device, Result, Spec, Tuple, ensure};
+use remx_abi::{
+    ArrayHandle, ArraysRef, Attr, Device, Error, Object, Result, Spec, Tuple, ensure, error,
+};
 
 use crate::Number;
 
@@ -47,6 +49,23 @@ impl Array {
             T::load(spec.dtype(), words.as_ptr().cast(), &mut values);
         }
         Ok(values)
+    }
+
+    /// Copies the elements of a dense array as they are.
+    pub fn read_bytes(&self, bytes: &mut [u8]) -> Result<()> {
+        let spec = self.spec()?;
+        ensure!(spec.bytes() == bytes.len(), "{spec} does not have {} bytes", bytes.len());
+        // SAFETY: `self` owns a valid handle.
+        unsafe { ARRAYS.get()?.read()(self.0, bytes.into()) }.into()
+    }
+
+    /// A CPU array with these bytes.
+    pub fn from_bytes(spec: &Spec, bytes: &[u8]) -> Result<Self> {
+        ensure!(spec.bytes() == bytes.len(), "{spec} does not have {} bytes", bytes.len());
+        let array = Self::allocate(spec, Device::CPU)?;
+        // SAFETY: the array has room for the bytes, and nothing else knows it yet.
+        unsafe { array.data()?.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Ok(array)
     }
 
     /// The first element. Using it is not ordered with the host's own work.
@@ -120,6 +139,44 @@ impl Drop for Array {
     }
 }
 
+/// Work that goes on after the call that started it. Until it is complete, its arrays are used
+/// only through [`Array::data`]: all else waits for them, and so does `waitall`.
+pub struct Pending(Option<Object>);
+
+impl Pending {
+    /// Waits for the arrays. It fails if one that is read has a deferred error.
+    pub fn new(read: &[&Array], written: &[&Array]) -> Result<Self> {
+        let hold = ARRAYS.get()?.hold().ok_or_else(|| error!("the host cannot hold arrays"))?;
+        let [read, written] = [read, written].map(handles);
+        // SAFETY: each handle belongs to a borrowed `Array`.
+        let held = unsafe { hold(read[..].into(), written[..].into()) };
+        Ok(Self(Some(held.into_result()?)))
+    }
+
+    /// An error is raised when a written array is read.
+    pub fn complete(mut self, outcome: Result<()>) {
+        self.finish(outcome.err());
+    }
+
+    fn finish(&mut self, error: Option<Error>) {
+        let complete = ARRAYS.get().ok().and_then(|arrays| arrays.complete());
+        if let (Some(held), Some(complete)) = (self.0.take(), complete) {
+            // SAFETY: the object came from `hold`.
+            unsafe { complete(held, error.into()) }
+        }
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        self.finish(self.0.is_some().then(|| error!("a plugin abandoned its work on this array")));
+    }
+}
+
+fn handles(arrays: &[&Array]) -> Vec<ArrayHandle> {
+    arrays.iter().map(|array| array.0).collect()
+}
+
 /// Runs an operator, unrecorded. It writes to `outputs`, or if there are none returns new arrays.
 pub fn invoke(
     operator: &str,
@@ -147,7 +204,7 @@ fn call(
     may_record: bool,
 ) -> Result<Vec<Array>> {
     let attrs: Vec<Attr> = attrs.iter().map(|&(key, value)| Attr::new(key, value)).collect();
-    let [inputs, outputs] = operands.map(|arrays| arrays.iter().map(|a| a.0).collect::<Vec<_>>());
+    let [inputs, outputs] = operands.map(handles);
     let invoke = ARRAYS.get()?.invoke();
     // SAFETY: each handle belongs to a borrowed `Array`.
     let made = unsafe {

@@ -40,6 +40,16 @@ impl Updater {
     }
 }
 
+/// The frontend's handler of commands to a server. It re-enters the library.
+pub struct Controller(pub(crate) remx_abi::Controller);
+
+impl Controller {
+    pub fn control(&self, head: i32, body: &str) -> Result<()> {
+        // SAFETY: `control` belongs to `state`.
+        unsafe { (self.0.control)(&self.0.state, head, body.into()) }.into()
+    }
+}
+
 /// Offer one with [`Offers::kvstore`](crate::Offers::kvstore). Among the entries of a call, a key
 /// is repeated for each device.
 pub trait KvStore: Sized + Send + Sync + 'static {
@@ -72,5 +82,40 @@ pub trait KvStore: Sized + Send + Sync + 'static {
     /// Returns when every worker has called it.
     fn barrier(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// The same array may be among both.
+    fn push_pull(&self, pushed: Vec<(Key, Array)>, pulled: Vec<(Key, Array)>) -> Result<()> {
+        self.push(pushed)?;
+        self.pull(pulled)
+    }
+
+    /// What `MXInitPSEnv` is given. Only the type named `dist` gets it.
+    fn configure(_settings: &[(&str, &str)]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether this process was started as a server. Only the type named `dist` is asked.
+    fn is_server() -> Result<bool> {
+        Ok(false)
+    }
+
+    fn server_count(&self) -> Result<u32> {
+        Ok(0)
+    }
+
+    /// Runs a server until the workers have finished.
+    fn serve(&self, _controller: Controller) -> Result<()> {
+        bail!("this process is not a server")
+    }
+
+    /// Returns when every server has carried it out.
+    fn send_command(&self, _head: i32, _body: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// How many of `nodes`, in MXNet's numbering, have been silent for that long.
+    fn dead_nodes(&self, _nodes: i32, _seconds: i32) -> Result<u32> {
+        Ok(0)
     }
 }

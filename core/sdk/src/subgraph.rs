@@ -98,8 +98,8 @@ impl Subgraph {
         let [inputs, heads] = [inputs, output_grads]
             .map(|values| values.iter().map(|value| value.0).collect::<Vec<_>>());
         let (gradient, state) = (self.table.gradient(), &self.instance.state);
-        // SAFETY: the state belongs to the table, and the builder is that of an open scope.
         let emit = |builder| {
+            // SAFETY: the state belongs to the table, and the builder is that of an open scope.
             unsafe { gradient(state, builder, inputs[..].into(), heads[..].into(), wanted.into()) }
                 .into()
         };

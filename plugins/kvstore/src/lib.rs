@@ -1,13 +1,13 @@
 //! The key-value store of one process. It sums what the devices push, and then stores the sum or
 //! gives it to the updater.
 
-mod compression;
-mod rows;
-
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use compression::Compression;
+use remx_kvstore_common::compression::{Compression, Step};
+use remx_kvstore_common::{
+    by_key, check_new, check_takes_rows, copy, duplicate, find, for_key, sum,
+};
 use remx_sdk::arrays::{Array, invoke};
 use remx_sdk::kvstore::{Key, KvStore, Updater};
 use remx_sdk::params::Attrs;
@@ -25,6 +25,15 @@ register!(|offers| {
     }
 });
 
+/// What any store sends for a gradient under two-bit compression.
+#[operator(name = "_kvstore_two_bit", internal, shapes = Shapes::all_same)]
+fn two_bit(step: &Step, gradient: Expr, residual: &mut Expr) -> Expr {
+    let (owed, threshold) = (*residual + gradient, step.threshold);
+    let sent = owed.ge(threshold).select(threshold, (-owed).ge(threshold).select(-threshold, 0.0));
+    *residual = owed - sent;
+    sent
+}
+
 #[derive(Default)]
 struct Local(Mutex<State>);
 
@@ -32,15 +41,7 @@ struct Local(Mutex<State>);
 struct State {
     values: BTreeMap<Key, Arc<Array>>,
     updater: Option<Arc<Updater>>,
-    compression: Option<Compression>,
-}
-
-fn copy(from: &Array, to: &Array) -> Result<()> {
-    invoke("_copyto", &[], &[from], &[to]).map(drop)
-}
-
-fn for_key<T>(key: &Key, action: impl FnOnce() -> Result<T>) -> Result<T> {
-    action().map_err(|error| error.within(format_args!("key {key}")))
+    compression: Compression,
 }
 
 impl Local {
@@ -49,18 +50,13 @@ impl Local {
     }
 
     fn stored(&self, key: &Key) -> Result<Arc<Array>> {
-        self.state().values.get(key).cloned().ok_or_else(|| error!("it has not been initialized"))
+        find(key, &self.state().values)
     }
 
     fn insert(&self, key: &Key, value: &Array) -> Result<()> {
-        let stored = rows::allocate_like(value)?;
-        copy(value, &stored)?;
+        let stored = duplicate(value)?;
         let mut state = self.state();
-        let is_text = |key: &Key| matches!(key, Key::Text(_));
-        let is_mixed =
-            state.values.keys().next().is_some_and(|other| is_text(other) != is_text(key));
-        ensure!(!is_mixed, "integer and string keys cannot be mixed");
-        ensure!(!state.values.contains_key(key), "it has already been initialized");
+        check_new(key, &state.values)?;
         state.values.insert(key.clone(), stored.into());
         Ok(())
     }
@@ -71,7 +67,10 @@ impl Local {
         parts: &[&Array],
         stored: &Array,
     ) -> Result<Option<Vec<Array>>> {
-        let Some(compression) = &mut self.state().compression else { return Ok(None) };
+        let compression = &mut self.state().compression;
+        if compression.threshold().is_none() {
+            return Ok(None);
+        }
         let stored = stored.spec()?;
         let compress = |(place, part): (usize, &&Array)| {
             let pushed = part.spec()?;
@@ -86,7 +85,7 @@ impl Local {
         let sent = self.compressed(key, parts, &stored)?;
         let parts = &sent.as_ref().map_or(parts.to_vec(), |sent| sent.iter().collect());
         // An updater may change what it is given, so it gets a new array even for one part.
-        let sum = invoke("add_n", &[], parts, &[])?.remove(0);
+        let sum = sum(parts)?;
         match updater {
             Some(updater) => updater.update(key, &sum, &stored),
             None => copy(&sum, &stored),
@@ -104,9 +103,7 @@ impl KvStore for Local {
     }
 
     fn push(&self, entries: Vec<(Key, Array)>) -> Result<()> {
-        let mut parts: BTreeMap<&Key, Vec<&Array>> = BTreeMap::new();
-        entries.iter().for_each(|(key, part)| parts.entry(key).or_default().push(part));
-        parts.iter().try_for_each(|(key, parts)| for_key(key, || self.merge(key, parts)))
+        by_key(&entries).iter().try_for_each(|(key, parts)| for_key(key, || self.merge(key, parts)))
     }
 
     fn pull(&self, entries: Vec<(Key, Array)>) -> Result<()> {
@@ -115,16 +112,16 @@ impl KvStore for Local {
 
     fn pull_rows(&self, entries: Vec<(Key, Array)>, rows: Vec<Array>) -> Result<()> {
         entries.iter().zip(&rows).try_for_each(|((key, out), rows)| {
-            for_key(key, || rows::pull(&*self.stored(key)?, rows, out))
+            for_key(key, || {
+                let stored = self.stored(key)?;
+                check_takes_rows(out)?;
+                invoke("_sparse_retain", &[], &[&stored, rows], &[out]).map(drop)
+            })
         })
     }
 
     fn set_compression(&self, attrs: &mut Attrs) -> Result<()> {
-        let mut compression = Compression::new(attrs.parse_all()?)?;
-        let mut state = self.state();
-        state.compression.take().into_iter().for_each(|former| compression.take_over(former));
-        state.compression = Some(compression);
-        Ok(())
+        self.state().compression.configure(attrs)
     }
 
     fn set_updater(&self, updater: Updater) -> Result<()> {

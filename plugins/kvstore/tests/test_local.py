@@ -49,7 +49,7 @@ def test_mistakes_name_the_key():
         (lambda: store.init("a", mx.nd.ones(2)), "key 'a': integer and string keys"),
         (lambda: store.push(2, mx.nd.ones(2)), "key 2: it has not been initialized"),
         (lambda: store.pull(1, mx.nd.ones(3)), r"key 1: .*\(2,\) and \(3,\)"),
-        (lambda: mx.kv.create("dist_sync"), "no loaded plugin has a key-value store 'dist_sync'"),
+        (lambda: mx.kv.create("dist_sync"), "not started by mpirun .* remx launch -n WORKERS"),
     ]:
         with pytest.raises(mx.MXNetError, match=cause):
             mistake()

@@ -432,7 +432,7 @@ int MXExecutorReshapeEx(int partial,
 MXNET_DLL int MXCreateCachedOp(SymbolHandle symbol, CachedOpHandle *out);
 
 /**
- * The flags tune MXNet's own memory and scheduling. Here every cached operator is planned alike.
+ * Only `inline_limit` counts. The other flags tune MXNet's own memory and scheduling.
  */
 MXNET_DLL
 int MXCreateCachedOpEx(SymbolHandle symbol,
@@ -947,20 +947,6 @@ MXNET_DLL int MXKVStoreGetGroupSize(KVStoreHandle store, int *out);
 
 MXNET_DLL int MXKVStoreBarrier(KVStoreHandle store);
 
-/**
- * There are no server processes.
- */
-MXNET_DLL int MXKVStoreIsWorkerNode(int *out);
-
-MXNET_DLL int MXKVStoreIsServerNode(int *out);
-
-MXNET_DLL int MXKVStoreIsSchedulerNode(int *out);
-
-/**
- * A store of one process has no other worker to wait for, so either choice is met.
- */
-MXNET_DLL int MXKVStoreSetBarrierBeforeExit(KVStoreHandle store, int is_wanted);
-
 /* ---- Pulls into sparse arrays. ---- */
 
 MXNET_DLL
@@ -997,6 +983,47 @@ int MXKVStorePullRowSparseEx(KVStoreHandle store,
                              NDArrayHandle *arrays,
                              const NDArrayHandle *rows,
                              int priority);
+
+/* ---- The roles and the servers of distributed key-value stores. ---- */
+
+/**
+ * Settings such as `DMLC_ROLE`, which take the place of those environment variables.
+ */
+MXNET_DLL int MXInitPSEnv(uint32_t count, const char **keys, const char **values);
+
+MXNET_DLL int MXKVStoreIsWorkerNode(int *out);
+
+MXNET_DLL int MXKVStoreIsServerNode(int *out);
+
+/**
+ * MPI's launcher does the scheduler's job, so no process is one.
+ */
+MXNET_DLL int MXKVStoreIsSchedulerNode(int *out);
+
+/**
+ * The processes of an MPI job always end together, so this changes nothing.
+ */
+MXNET_DLL int MXKVStoreSetBarrierBeforeExit(KVStoreHandle store, int is_wanted);
+
+/**
+ * How many nodes have been silent for `timeout` seconds. `node` is a sum of 1 (the scheduler),
+ * 2 (the servers) and 4 (the workers), or 8 + 2 * rank for a server, or 9 + 2 * rank for a worker.
+ */
+MXNET_DLL
+int MXKVStoreGetNumDeadNode(KVStoreHandle store,
+                            int node,
+                            int *count,
+                            int timeout DEFAULT(60));
+
+MXNET_DLL int MXKVStoreSendCommmandToServers(KVStoreHandle store, int command, const char *body);
+
+/**
+ * Returns when the workers have finished.
+ */
+MXNET_DLL
+int MXKVStoreRunServer(KVStoreHandle store,
+                       MXKVStoreServerController controller,
+                       void *context);
 
 /* ---- The library as a whole: plugins, features, seeds and devices. ---- */
 
@@ -1143,21 +1170,6 @@ MXNET_DLL int MXNDArrayWaitToWrite(NDArrayHandle array);
 MXNET_DLL int MXNDArrayWaitAll(void);
 
 /* ---- Not implemented. Each of these exists, so that frontends link, and fails with its name. ---- */
-
-MXNET_DLL int MXInitPSEnv(uint32_t count, const char **keys, const char **values);
-
-MXNET_DLL
-int MXKVStoreGetNumDeadNode(KVStoreHandle store,
-                            int node,
-                            int *count,
-                            int timeout DEFAULT(60));
-
-MXNET_DLL
-int MXKVStoreRunServer(KVStoreHandle store,
-                       MXKVStoreServerController controller,
-                       void *context);
-
-MXNET_DLL int MXKVStoreSendCommmandToServers(KVStoreHandle store, int command, const char *body);
 
 MXNET_DLL
 int MXRtcCreate(char *name,

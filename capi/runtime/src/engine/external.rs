@@ -1,13 +1,14 @@
-//! Work from outside the library that the engine orders with its own: `MXEnginePushAsync`.
+//! Work from outside the library that the engine orders with its own: `MXEnginePushAsync`, and
+//! what plugins do in the background.
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
-use remx_abi::Error;
+use remx_abi::{Error, Result};
 
 use super::locks::{self, Claims};
-use super::{Failure, mark_written};
+use super::{Failure, mark_written, raise};
 use crate::array::Array;
 
 #[derive(Default)]
@@ -79,6 +80,19 @@ pub fn push(read: &[Array], written: &[Array], wait: bool, start: impl FnOnce(Pe
         }
         pushed.push((std::process::id(), progress));
     });
+}
+
+/// As [`push`], for a caller that goes on by itself. It gets the error of an array that it reads.
+pub(crate) fn hold(read: &[Array], written: &[Array]) -> Result<Pending> {
+    loop {
+        let mut started = None;
+        push(read, written, false, |pending| started = Some(pending));
+        match started {
+            Some(pending) => return Ok(pending),
+            // Another thread may have raised it in between.
+            None => read.iter().try_for_each(|array| raise(array.storage()))?,
+        }
+    }
 }
 
 /// Waits for what this thread has pushed, and returns the failures. A forked child has none of the

@@ -1,12 +1,14 @@
 //! The host's `arrays` table.
 
+use parking_lot::Mutex;
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
-    ArrayHandle, ArraysTable, Attr, Device, Outcome, RSlice, RSliceMut, RStr, RVec, Result, Spec,
-    StorageKind, Table, error, guard,
+    ArrayHandle, ArraysTable, Attr, Device, Error, Object, Outcome, ROption, RSlice, RSliceMut,
+    RStr, RVec, Result, Spec, StorageKind, Table, error, guard,
 };
 
 use crate::array::Array;
+use crate::engine::external::{self, Pending};
 use crate::handle::{Boxed, NdArray};
 use crate::{eager, mode};
 
@@ -136,6 +138,28 @@ unsafe extern "C" fn invoke(
     })
 }
 
+type Held = Mutex<Option<Pending>>;
+
+unsafe extern "C" fn hold(
+    read: RSlice<'_, ArrayHandle>,
+    written: RSlice<'_, ArrayHandle>,
+) -> Outcome<Object> {
+    // SAFETY: the plugin vouches for the handles.
+    let array = |handle: &ArrayHandle| unsafe { NdArray::from_handle(handle.0) }?.array();
+    let arrays = |handles: &[ArrayHandle]| handles.iter().map(array).collect::<Result<Vec<_>>>();
+    guard(|| {
+        let pending = external::hold(&arrays(&read)?, &arrays(&written)?)?;
+        Ok(Object::new(Held::new(Some(pending))))
+    })
+}
+
+unsafe extern "C" fn complete(held: Object, error: ROption<Error>) {
+    // SAFETY: the plugin got the object from `hold`.
+    if let Some(pending) = unsafe { held.get::<Held>() }.lock().take() {
+        pending.complete(error.into());
+    }
+}
+
 pub(super) fn table() -> Table {
     Table::new(
         ArraysTable {
@@ -153,6 +177,8 @@ pub(super) fn table() -> Table {
             set_parts,
             view,
             invoke,
+            hold,
+            complete,
         }
         .leak_into_prefix(),
     )

@@ -72,8 +72,8 @@ impl Config {
                     config.path = text.into();
                     Ok(())
                 }
-                "profile_process" if text == "worker" => Ok(()),
-                "profile_process" => Err(error!("there are no server processes; expected worker")),
+                "profile_process" if matches!(text, "worker" | "server") => Ok(()),
+                "profile_process" => Err(error!("expected worker or server")),
                 _ => bail!("the profiler has no setting '{key}'"),
             };
             outcome.map_err(|error| {

@@ -2,6 +2,7 @@
 
 mod config;
 mod objects;
+pub mod remote;
 mod probes;
 mod totals;
 mod trace;

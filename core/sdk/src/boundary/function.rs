@@ -16,8 +16,8 @@ unsafe fn unpack(value: &remx_abi::Packed) -> Result<Packed> {
         TypeCode::FLOAT => Packed::Float(f64::from_bits(value.bits)),
         TypeCode::TEXT => Packed::Text(String::from_utf8(value.bytes.to_vec())?),
         TypeCode::BYTES => Packed::Bytes(value.bytes.to_vec()),
-        // SAFETY: the caller's promise.
         TypeCode::ARRAY => {
+            // SAFETY: the caller's promise.
             Packed::Array(unsafe { Array::tracked_alias_of(ArrayHandle(value.bits as _)) }?)
         }
         // SAFETY: the caller's promise.
