@@ -48,12 +48,15 @@ def test_arguments_have_stocks_names_order_types_and_defaults():
     assert [(ours[name], theirs[name]) for name in names if ours[name] != theirs[name]] == []
 
 
-def test_every_operator_has_a_row_in_a_test_table():
-    files = ROOT.glob("plugins/*/tests/test_*.py")
+def test_every_operator_has_a_row_in_a_test_table(monkeypatch):
+    files = list(ROOT.glob("plugins/*/tests/test_*.py"))
+    for folder in {file.parent for file in files}:
+        monkeypatch.syspath_prepend(folder)
     tested = {CANONICAL.get(name, name) for file in files for name in operators_with_a_test(file)}
     # Other tests load plugins into this process.
     fresh = run_script("print(*mx.operator.get_all_registered_operators())").stdout.split()
-    assert sorted({CANONICAL.get(name, name) for name in fresh} - tested) == []
+    untested = {CANONICAL.get(name, name) for name in fresh} - tested
+    assert not untested, " ".join(sorted(untested))
 
 
 def test_the_reference_is_current():

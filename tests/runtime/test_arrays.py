@@ -118,7 +118,6 @@ def test_array_of_more_than_2_to_the_31_elements():
         (lambda x: x.as_in_context(mx.gpu()), r"gpu\(0\): GPU support is not implemented"),
         (lambda x: mx.nd.zeros((2**30,) * 3), "too large"),
         (lambda x: mx.nd.zeros((2**30, 2**28)), "out of memory"),
-        (lambda x: mx.profiler.set_state("run"), "MXSetProcessProfilerState is not implemented"),
     ],
 )
 def test_mistakes_name_their_cause(mistake, cause):

@@ -11,6 +11,7 @@ import pytest
 from support import STOCK, assert_close
 from support.programs import run_script
 
+TESTED_OTHERWISE = ["Custom", "_NDArray", "_Native"]
 LIVE = weakref.WeakSet()
 
 

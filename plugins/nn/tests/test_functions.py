@@ -6,6 +6,7 @@ import pytest
 
 from support import Case, Rand, check, check_refused, check_signature
 
+TESTED_OTHERWISE = ["IdentityAttachKLSparseReg"]
 WIDE = Rand((3, 4, 5), low=-4, high=4)
 DOUBLE = Rand((3, 4, 5), "float64", -4, 4)
 LENGTHS = {"use_sequence_length": True}

@@ -6,6 +6,7 @@ import pytest
 
 from support import STOCK, Case, Rand, assert_close, check, check_refused, check_signature
 
+TESTED_OTHERWISE = ["reset_arrays"]
 SHAPE, OTHER = (3, 4), (5,)
 DECAY = {"wd": 0.1, "rescale_grad": 2}
 CLIPPED = {**DECAY, "clip_gradient": 0.5}

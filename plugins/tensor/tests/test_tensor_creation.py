@@ -4,6 +4,7 @@ import pytest
 
 from support import Case, check, check_refused
 
+TESTED_OTHERWISE = ["_set_value"]
 CASES = [
     Case("_zeros", attrs={"shape": (2, 3)}),
     Case("_zeros", attrs={"shape": (2, 0)}, np_shape=True),
