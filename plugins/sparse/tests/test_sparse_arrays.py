@@ -51,7 +51,7 @@ def test_unsorted_indices_are_used_in_order_and_shown_as_given():
 def test_repeated_columns_are_summed_but_fail_the_format_check(dtype):
     matrix = csr_matrix(([1, 2, 3, -9, 5], [1, 1, 0, 1, 1], [0, 1, 1, 5]), (3, 2), dtype=dtype)
     assert matrix.asnumpy().tolist() == [[0, 1], [0, 0], [3, -2]]
-    with pytest.raises(mx.MXNetError, match="row 2: it has the column index 1 twice"):
+    with pytest.raises(mx.MXNetError, match="row 2: its column indices must rise"):
         matrix.check_format()
 
 

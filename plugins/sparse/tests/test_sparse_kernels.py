@@ -161,7 +161,7 @@ USES = [
         for sparse in (False, True)
     ),
     Use("_contrib_SparseEmbedding", [WORDS, ROWS], {**EMBEDDING, "deterministic": True}, (1,)),
-    Use("_sparse_retain", [ROWS, [0, 3, 4, 6]], grad=(0,)),
+    Use("_sparse_retain", [ROWS, [0, 3, 4, 6]]),
     *(
         Use("_square_sum", [ROWS], {"axis": axis, "keepdims": keepdims})
         for axis in (0, 1)
@@ -193,6 +193,16 @@ def test_use(use):
         assert seen[0][0] == expected[0][0], way
         for (_, got), (_, want) in zip(seen, expected, strict=True):
             assert_close(got, want, way)
+
+
+def test_retain_passes_on_the_gradient_of_its_rows():
+    """Stock's executor cannot differentiate it."""
+    data = mx.nd.array([[1], [0], [3]]).tostype(ROWS)
+    data.attach_grad()
+    with mx.autograd.record():
+        out = mx.nd.sparse.retain(data, mx.nd.array([1, 2]))
+    out.backward(mx.nd.array([[4], [5], [6]]))
+    assert data.grad.asnumpy().tolist() == [[0], [5], [6]]
 
 
 def test_a_clip_that_moves_zero_is_dense():
