@@ -7,6 +7,7 @@ mod expression;
 mod fully_connected;
 mod gemm;
 mod pooling;
+mod settings;
 
 use remx_sdk::kernel::Request;
 use remx_sdk::{DType, DeviceKind, Result, Spec, error};

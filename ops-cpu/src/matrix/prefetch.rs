@@ -5,6 +5,8 @@ use std::cell::Cell;
 use super::microkernel::TILE_ROWS;
 use crate::scratch::LINE;
 
+pub use crate::simd::prefetch::hint;
+
 /// The cache lines of a strided block. Its addresses are only ever hints, so none need be valid.
 pub struct Prefetch {
     row: Cell<*const f32>,
@@ -67,16 +69,4 @@ impl Prefetch {
         self.line.set(line);
         self.remaining.set(self.remaining.get() - count);
     }
-}
-
-/// Asks for the line at `address` to be brought into the second-level cache.
-#[inline(always)]
-pub fn hint(address: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has the instruction, and it never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast())
-    };
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }

@@ -1,5 +1,6 @@
 //! The choice of instruction set, made once at run time.
 
+use std::mem::discriminant;
 use std::sync::OnceLock;
 
 use super::Simd;
@@ -93,6 +94,14 @@ impl Level {
     #[cfg(test)]
     pub fn all() -> Vec<Self> {
         NAMES.into_iter().filter_map(Self::detect).chain([Self::SixteenLanes(Portable)]).collect()
+    }
+
+    /// As `REMX_CPU` spells it.
+    pub fn name(self) -> &'static str {
+        let is_own = |name: &&str| {
+            Self::detect(name).is_some_and(|level| discriminant(&level) == discriminant(&self))
+        };
+        NAMES.into_iter().find(is_own).unwrap_or("portable")
     }
 
     pub fn lanes(self) -> usize {

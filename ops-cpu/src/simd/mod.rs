@@ -11,6 +11,7 @@ mod avx512;
 mod level;
 pub mod math;
 mod portable;
+pub mod prefetch;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 

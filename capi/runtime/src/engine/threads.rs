@@ -15,12 +15,13 @@ use remx_abi::{Error, Result, Task};
 const LINGER: Duration = Duration::from_micros(300);
 const MAX_THREADS: usize = 1024;
 
-/// At first `OMP_NUM_THREADS`, or as many as the CPU affinity and the container's quota allow.
+/// At first `OMP_NUM_THREADS`, or as many as the CPU affinity, the container's quota and
+/// `MXNET_OMP_MAX_THREADS` allow.
 static THREAD_COUNT: LazyLock<AtomicUsize> = LazyLock::new(|| {
-    let setting = std::env::var("OMP_NUM_THREADS").unwrap_or_default();
-    let asked = setting.split(',').next().and_then(|count| count.trim().parse().ok());
-    let available = || std::thread::available_parallelism().ok();
-    asked.or_else(available).map_or(1, NonZero::get).min(MAX_THREADS).into()
+    let setting = |name| std::env::var(name).ok()?.split(',').next()?.trim().parse().ok();
+    let limits = [std::thread::available_parallelism().ok(), setting("MXNET_OMP_MAX_THREADS")];
+    let allowed = limits.into_iter().flatten().min();
+    setting("OMP_NUM_THREADS").or(allowed).map_or(1, NonZero::get).min(MAX_THREADS).into()
 });
 
 /// How many threads a loop uses, with its caller.
