@@ -5,6 +5,7 @@ mod factor;
 mod parameters;
 mod rnn;
 mod rows;
+mod simd;
 mod steps;
 mod sweep;
 

@@ -22,3 +22,28 @@ pub fn round_to_byte(value: f32) -> u8 {
     const SHIFT: f32 = (1 << 23) as f32;
     (value.clamp(0.0, 255.0) + SHIFT).to_bits() as u8
 }
+
+/// The weighted sum of two pixels, without its lowest bits.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn mix<const DROPPED: i32>(left: [u8; 4], right: [u8; 4], weights: [i16; 2]) -> [i16; 4] {
+    use std::arch::x86_64::*;
+    // SAFETY: every x86-64 CPU has SSE2.
+    bytemuck::cast(unsafe {
+        let load = |lanes| _mm_cvtsi32_si128(i32::from_ne_bytes(lanes));
+        let pairs = _mm_unpacklo_epi8(load(left), load(right));
+        let pairs = _mm_unpacklo_epi8(pairs, _mm_setzero_si128());
+        let sums = _mm_madd_epi16(pairs, _mm_set1_epi32(bytemuck::cast(weights)));
+        let sums = _mm_srai_epi32::<DROPPED>(sums);
+        _mm_cvtsi128_si64(_mm_packs_epi32(sums, sums))
+    })
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+pub fn mix<const DROPPED: i32>(left: [u8; 4], right: [u8; 4], weights: [i16; 2]) -> [i16; 4] {
+    let part = |sample: u8, weight: i16| i32::from(sample) * i32::from(weight);
+    std::array::from_fn(|lane| {
+        ((part(left[lane], weights[0]) + part(right[lane], weights[1])) >> DROPPED) as i16
+    })
+}

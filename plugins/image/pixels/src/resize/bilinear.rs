@@ -2,6 +2,7 @@
 
 use super::taps::WEIGHT_STEPS;
 use super::{LANES, Resampling, RowCache};
+use crate::simd::mix;
 use crate::{View, vectorized};
 
 /// The bits dropped after the pass along a row, so that its results fit in 16.
@@ -53,31 +54,7 @@ pub fn resize(plan: &Resampling, source: View, first_row: usize, out: &mut [u8])
 fn resize_row(blends: &[Blend], row: &[u8], out: &mut [i16]) {
     let lanes = |start: usize| row[start..start + LANES].as_chunks().0[0];
     for blend in blends {
-        let mixed = mix(lanes(blend.left), lanes(blend.right), blend.weights);
+        let mixed = mix::<DROPPED>(lanes(blend.left), lanes(blend.right), blend.weights);
         out[blend.target..blend.target + LANES].copy_from_slice(&mixed);
     }
-}
-
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn mix(left: [u8; LANES], right: [u8; LANES], weights: [i16; 2]) -> [i16; LANES] {
-    use std::arch::x86_64::*;
-    // SAFETY: every x86-64 CPU has SSE2.
-    bytemuck::cast(unsafe {
-        let load = |lanes| _mm_cvtsi32_si128(i32::from_ne_bytes(lanes));
-        let pairs = _mm_unpacklo_epi8(load(left), load(right));
-        let pairs = _mm_unpacklo_epi8(pairs, _mm_setzero_si128());
-        let sums = _mm_madd_epi16(pairs, _mm_set1_epi32(bytemuck::cast(weights)));
-        let sums = _mm_srai_epi32::<DROPPED>(sums);
-        _mm_cvtsi128_si64(_mm_packs_epi32(sums, sums))
-    })
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-#[inline(always)]
-fn mix(left: [u8; LANES], right: [u8; LANES], weights: [i16; 2]) -> [i16; LANES] {
-    let part = |sample: u8, weight: i16| i32::from(sample) * i32::from(weight);
-    std::array::from_fn(|lane| {
-        ((part(left[lane], weights[0]) + part(right[lane], weights[1])) >> DROPPED) as i16
-    })
 }
