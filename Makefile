@@ -1,7 +1,12 @@
 # make demo [DATA=folder]   train, export and reload a CNN; load a plugin and a CustomOp
 # make test                 every lint and every test
+# make test-ecosystem       GluonCV, GluonNLP, GluonTS and ONNX export, beside stock MXNet
+# make install PREFIX=dir   the library, its plugins and headers, and a pkg-config file
+# make docs                 write docs/operators.md from the registry
 # make bench-train          one epoch of Fashion-MNIST on stock MXNet and on remx
 # make bench-extensions     a Python operator beside stock, and a user's operator beside ours
+# make bench-distributed    ResNet-50's gradients between two workers, beside stock and bare MPI
+# make bench-ecosystem      the models of test-ecosystem on stock MXNet and on remx
 # PYTHON=path chooses the interpreter that .venv is made from.
 
 PYTHON ?= $(shell .ci/find-python)
@@ -12,19 +17,32 @@ export CARGO_TARGET_DIR ?= $(CURDIR)/target
 RELEASE := $(CARGO_TARGET_DIR)/release
 EXAMPLES := --manifest-path examples/Cargo.toml
 # The shell leaves the ~ of DATA=~/folder alone.
-DATA_FOLDER := $(if $(filter ~/%,$(firstword $(DATA))),$(subst ~/,$(HOME)/,$(DATA)),$(DATA))
+expand_home = $(if $(filter ~/%,$(firstword $(1))),$(subst ~/,$(HOME)/,$(1)),$(1))
+DATA_FOLDER := $(call expand_home,$(DATA))
 DATA_OPTION := $(if $(DATA),--data "$(DATA_FOLDER)")
+PREFIX ?= /usr/local
+PREFIX_FOLDER := $(call expand_home,$(PREFIX))
+# These packages stay out of .venv's own: with OpenCV there, the frontend takes other paths.
+ECOSYSTEM := $(CURDIR)/.venv/ecosystem
+WITH_ECOSYSTEM := PYTHONPATH="$(ECOSYSTEM)/quick:$(ECOSYSTEM)/rest" $(BIN)/python
+MPI := $(CURDIR)/.venv/mpi
+WITH_MPI := PATH="$$PATH:$(MPI)/bin"
 
 fail = { echo "error: $(1)" >&2; exit 1; }
 
-.PHONY: demo test bench-train bench-extensions build lint-rust lint-python test-rust test-python toolchain
+.PHONY: demo test docs bench-train bench-extensions build lint-rust lint-python test-rust test-python toolchain
+.PHONY: install libraries test-ecosystem test-ecosystem-quick bench-ecosystem
+.PHONY: mpi bench-distributed
 .NOTPARALLEL:
 
 demo: .venv/frontend.stamp build
 	$(PIP) install --no-deps .
 	$(BIN)/remx run examples/demo.py --plugin "$(RELEASE)/libswish.so" $(DATA_OPTION)
 
-test: lint-python lint-rust test-rust test-python
+test: lint-python lint-rust test-rust test-python test-ecosystem-quick
+
+docs: .venv/frontend.stamp build
+	MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" $(BIN)/python tools/operator_reference.py >docs/operators.md
 
 bench-train: .venv/tests.stamp build
 	$(BIN)/python benchmarks/compare_training.py --library "$(RELEASE)/libmxnet.so" $(DATA_OPTION)
@@ -32,8 +50,19 @@ bench-train: .venv/tests.stamp build
 bench-extensions: .venv/tests.stamp build
 	$(BIN)/python benchmarks/extension_costs.py --release "$(RELEASE)"
 
-build: toolchain
+bench-distributed: .venv/tests.stamp libraries mpi
+	$(WITH_MPI) $(BIN)/python benchmarks/compare_distributed.py --library "$(RELEASE)/libmxnet.so"
+
+bench-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp libraries
+	$(WITH_ECOSYSTEM) benchmarks/compare_ecosystem.py --library "$(RELEASE)/libmxnet.so"
+
+install: libraries
+	tools/install "$(RELEASE)" "$(PREFIX_FOLDER)" "$(DESTDIR)"
+
+libraries: toolchain
 	cargo build --release
+
+build: libraries
 	cargo build --release $(EXAMPLES)
 
 lint-rust: toolchain
@@ -53,8 +82,17 @@ lint-python: .venv/tests.stamp
 test-rust: build
 	cargo test --release --workspace
 
-test-python: .venv/tests.stamp build
-	$(BIN)/python -m pytest
+test-python: .venv/tests.stamp build mpi
+	$(WITH_MPI) $(BIN)/python -m pytest
+
+test-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp libraries
+	$(WITH_ECOSYSTEM) -m pytest tests/ecosystem
+
+test-ecosystem-quick: .venv/ecosystem-quick.stamp libraries
+	$(WITH_ECOSYSTEM) -m pytest tests/ecosystem -m quick
+
+mpi: .venv/tests.stamp
+	.ci/provide-mpi "$(MPI)"
 
 toolchain:
 	@command -v cargo >/dev/null || $(call fail,cargo is missing: install Rust from https://rustup.rs)
@@ -76,4 +114,9 @@ toolchain:
 		$(call fail,comparing with stock MXNet needs Python 3.10 or 3.11. Install one \
 		(uv python install 3.11; pyenv install 3.11) and delete .venv)
 	$(PIP) install -r tests/requirements.txt
+	@touch $@
+
+.venv/ecosystem-%.stamp: tests/ecosystem/requirements-%.txt .venv/tests.stamp
+	rm -rf "$(ECOSYSTEM)/$*"
+	$(PIP) install --no-deps --no-compile --target "$(ECOSYSTEM)/$*" -r $<
 	@touch $@

@@ -1,10 +1,14 @@
 """Builds the Rust libraries and puts them in the wheel. The rest is in pyproject.toml."""
 
+import hashlib
 import json
 import os
 import re
 import shutil
 import subprocess
+import sys
+import tempfile
+import zipfile
 from pathlib import Path
 
 from setuptools import Distribution, setup
@@ -12,6 +16,9 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
+# Only its Python files are taken, so this one wheel serves every platform.
+FRONTEND = ["mxnet==1.9.1", "--platform=manylinux2014_x86_64", "--only-binary=:all:"]
+FRONTEND_SHA256 = "65d5dac162c87a14d138d888b54494d515036d9047ae804ff51f770bd02197a6"
 
 
 def workspace_version() -> str:
@@ -20,8 +27,8 @@ def workspace_version() -> str:
 
 
 def build_libraries() -> list[Path]:
-    """The host and its plugins, from cargo or from beside the file that REMX_LIBRARY names."""
-    if prebuilt := os.environ.get("REMX_LIBRARY"):
+    """The host and its plugins, from cargo or from beside the file that REMX_PREBUILT names."""
+    if prebuilt := os.environ.get("REMX_PREBUILT"):
         return [Path(prebuilt), *Path(prebuilt).resolve().parent.glob("libremx_*.so")]
     if not shutil.which("cargo"):
         raise SystemExit("remx is built with cargo, which is not on PATH: see https://rustup.rs")
@@ -45,6 +52,31 @@ def copy_sdk(folder: Path) -> None:
         shutil.copy(ROOT / file, folder)
 
 
+def fetch_frontend(folder: Path) -> None:
+    """MXNet's Python files as they are. Their wheel has no text of their licence, which is ours."""
+    with tempfile.TemporaryDirectory() as download:
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
+        if subprocess.run([*pip, *FRONTEND, "--dest", download]).returncode:
+            raise SystemExit(f"cannot download {FRONTEND[0]}, whose Python files remx carries")
+        (wheel,) = Path(download).iterdir()
+        if hashlib.sha256(wheel.read_bytes()).hexdigest() != FRONTEND_SHA256:
+            raise SystemExit(f"the downloaded {wheel.name} is not the one that MXNet published")
+        with zipfile.ZipFile(wheel) as archive:
+            names = [name for name in archive.namelist() if re.fullmatch(r"mxnet/.*\.py", name)]
+            archive.extractall(folder, names)
+    for file in ("LICENSE", "NOTICE"):
+        shutil.copy(ROOT / file, folder)
+
+
+def newest_glibc(libraries: list[Path]) -> int:
+    """The minor number of the latest version of glibc that the libraries ask for."""
+    command = ["readelf", "--version-info", *map(str, libraries)]
+    needs = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    minors = [int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", needs)]
+    # Packed relocations have a version without a number.
+    return max(17, *minors, 36 if "GLIBC_ABI_DT_RELR" in needs else 0) if minors else 0
+
+
 class BuildWithLibraries(build_py):
     def run(self) -> None:
         libraries = build_libraries()
@@ -56,7 +88,9 @@ class BuildWithLibraries(build_py):
         folder.mkdir(parents=True)
         for library in libraries:
             shutil.copy(library, folder)
-        copy_sdk(Path(self.build_lib, "remx", "sdk"))
+        shutil.copytree(ROOT / "capi/libmxnet/include", folder.with_name("include"))
+        copy_sdk(folder.with_name("sdk"))
+        fetch_frontend(folder.with_name("carried"))
 
 
 class NativeDistribution(Distribution):
@@ -68,7 +102,11 @@ class WheelForAnyPython(bdist_wheel):
     """The libraries are loaded through ctypes, so only the platform matters."""
 
     def get_tag(self) -> tuple[str, str, str]:
-        return "py3", "none", super().get_tag()[2]
+        platform = super().get_tag()[2]
+        libraries = list(Path(self.bdist_dir).glob("remx/lib/*.so"))
+        if libraries and platform.startswith("linux_") and (minor := newest_glibc(libraries)):
+            platform = platform.replace("linux", f"manylinux_2_{minor}")
+        return "py3", "none", platform
 
 
 setup(

@@ -1,46 +1,18 @@
 """The demo's network, end to end, on synthetic pictures; and its files between remx and stock."""
 
-import gzip
-import os
-import re
-import struct
-import subprocess
-import sys
-
 import mxnet as mx
 import numpy as np
 import pytest
 
 import fashion_cnn
 import fashion_data
-from support import REMX_LIBRARY, ROOT, STOCK, assert_close
-
-STEPS = 70  # fewer, and the moving statistics of BatchNorm are still far from the real ones
-
-
-def pictures(count, seed):
-    """Noise with a bright band, whose height is the class."""
-    rng = np.random.default_rng(seed)
-    labels = rng.integers(0, 10, count, dtype="uint8")
-    images = rng.integers(0, 128, (count, 28, 28), dtype="uint8")
-    for image, label in zip(images, labels, strict=True):
-        image[4 + 2 * label : 6 + 2 * label] += 127
-    return images, labels
-
-
-def idx(array):
-    return struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
+from support import STOCK, assert_close
+from support.pictures import STEPS, idx, write_data_set
 
 
 @pytest.fixture
 def data(tmp_path):
-    """A folder with the training files packed and the test files not."""
-    images, labels = pictures(STEPS * fashion_cnn.BATCH_SIZE, seed=0)
-    (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(idx(images), 1))
-    (tmp_path / "train-labels-idx1-ubyte.gz").write_bytes(gzip.compress(idx(labels)))
-    images, labels = pictures(200, seed=1)
-    (tmp_path / "t10k-images-idx3-ubyte").write_bytes(idx(images))
-    (tmp_path / "t10k-labels-idx1-ubyte").write_bytes(idx(labels))
+    write_data_set(tmp_path)
     return tmp_path
 
 
@@ -80,16 +52,6 @@ def test_params_file_has_the_bytes_that_stock_writes(tmp_path):
     save_every_dtype(tmp_path / "ours")
     STOCK.call(save_every_dtype, tmp_path / "stock")
     assert (tmp_path / "ours").read_bytes() == (tmp_path / "stock").read_bytes()
-
-
-def test_demo(data):
-    command = [sys.executable, "-m", "remx", "run", ROOT / "examples/demo.py"]
-    command += ["--data", data, "--output", data, "--plugin", REMX_LIBRARY.parent / "libswish.so"]
-    env = os.environ | {"PYTHONPATH": str(ROOT / "capi/python")}
-    output = subprocess.check_output(command, env=env, text=True)
-    assert "swish" in output
-    assert "CustomOp" in output
-    assert float(re.search(r"Test accuracy: ([\d.]+)%", output)[1]) > 95
 
 
 @pytest.mark.parametrize(

@@ -77,4 +77,19 @@ for _ in range(60):
     trainer.step(2)
 assert abs(network(mx.nd.array([[2]])).asscalar() - 7) < 1e-3
 
+array = mx.nd.zeros((2, 3), mx.cpu(1))
+view = np.from_dlpack(array)
+array[1] = 5
+assert view.tolist() == [[0, 0, 0], [5, 5, 5]]
+source = np.arange(3.0)
+mx.nd.from_dlpack(source)[:] += 2
+assert source.tolist() == [2, 3, 4]
+assert np.from_dlpack(mx.np.array(7, dtype="int64")) == 7
+if np.__version__ >= "2":
+    assert np.from_dlpack(mx.np.arange(2) > 0).tolist() == [False, True]
+copied = mx.nd.from_dlpack(array.__dlpack__(copy=True))
+array[:] = 0
+assert copied.sum() == 15
+mx.test_utils.assert_exception(np.from_dlpack, BufferError, array.tostype("csr"))
+
 print(np.__version__)

@@ -4,92 +4,63 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
+import zipfile
 from pathlib import Path
 
-import pytest
-
-from support import REMX_LIBRARY, ROOT
+from package.environments import CHECKOUT, PRINT_IS_REMX, Environment, find_python
+from support import ROOT
 from support.libraries import TARGET, stock_library
+from support.pictures import write_data_set
+from support.programs import built_plugin
 
 FRONTEND_CHECK = Path(__file__).with_name("frontend_check.py")
-PRINT_IS_REMX = "import mxnet; print(hasattr(mxnet.base._LIB, 'RemxVersion'))"
-
-
-class Environment:
-    def __init__(self, folder):
-        self.folder = Path(folder)
-
-    def pip_install(self, *arguments):
-        pip = [self.folder / "bin/python", "-m", "pip", "--disable-pip-version-check"]
-        subprocess.run([*pip, "install", "--quiet", *arguments], check=True)
-
-    def run(self, program, *arguments, **env):
-        ours = ("MXNET_LIBRARY_PATH", "REMX_LIBRARY", "PYTHONPATH")
-        env = {key: value for key, value in os.environ.items() if key not in ours} | env
-        command = [self.folder / "bin" / program, *arguments]
-        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
-
-    def output(self, program, *arguments, **env):
-        done = self.run(program, *arguments, **env)
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
-
-    def failure(self, program, *arguments, **env):
-        done = self.run(program, *arguments, **env)
-        assert done.returncode != 0, done.stdout
-        return done.stderr
-
-
-def newest_python():
-    """Of those on PATH and in pyenv that run and can make an environment."""
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    found = {sys.version_info.minor: sys.executable}
-    for folder in [*map(Path, os.get_exec_path()), *pyenv.glob("versions/*/bin")]:
-        for python in folder.glob("python3.*"):
-            match = re.fullmatch(r"python3\.(\d+)", python.name)
-            if match and int(match[1]) > max(found):
-                probe = subprocess.run([python, "-c", "import ensurepip"], capture_output=True)
-                if probe.returncode == 0:
-                    found[int(match[1])] = python
-    return found[max(found)]
-
-
-@pytest.fixture(scope="module")
-def new_environment():
-    with tempfile.TemporaryDirectory() as parent:
-
-        def create(python):
-            folder = tempfile.mkdtemp(dir=parent)
-            subprocess.run([python, "-m", "venv", folder], check=True)
-            return Environment(folder)
-
-        yield create
-
-
-@pytest.fixture(scope="module")
-def newest(new_environment):
-    """The newest Python and NumPy, installed as docs/python.md says."""
-    environment = new_environment(newest_python())
-    environment.pip_install("--no-deps", ROOT, "mxnet==1.9.1")
-    environment.pip_install("numpy>=2", "requests", "graphviz")
-    return environment
-
-
-def test_frontend_after_a_plain_pip_install(new_environment):
-    environment = new_environment(sys.executable)
-    environment.pip_install(ROOT)
-    assert environment.output("remx", "run", FRONTEND_CHECK).startswith("1.26.")
 
 
 def test_frontend_on_the_newest_stack(newest):
     assert newest.output("remx", "run", FRONTEND_CHECK).startswith("2.")
 
 
+def test_the_oldest_python(wheel, tmp_path):
+    oldest = Environment.create(find_python("3.9", tmp_path), tmp_path / "venv", wheel)
+    assert oldest.output("remx", "run", FRONTEND_CHECK).startswith("2.")
+    assert "1 passed" in oldest.output("remx", "plugin", "check", built_plugin("swish"))
+    modules = "for m in pkgutil.walk_packages(remx.__path__, 'remx.')"
+    program = f"import pkgutil, remx; [__import__(m.name) {modules} if '__' not in m.name]"
+    oldest.output("python", "-c", program)
+
+
 def test_frontend_from_the_checkout():
-    env = {"PYTHONPATH": str(ROOT / "capi/python"), "REMX_LIBRARY": str(REMX_LIBRARY)}
-    output = Environment(sys.prefix).output("python", "-m", "remx", "run", FRONTEND_CHECK, **env)
-    assert output.startswith("1.23.")
+    assert CHECKOUT.output("python", "-m", "remx", "run", FRONTEND_CHECK).startswith("1.23.")
+
+
+def test_the_demo_trains_on_the_newest_stack(newest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_data_set(tmp_path)
+    options = ["--data", ".", "--plugin", built_plugin("swish")]
+    output = newest.output("remx", "run", ROOT / "examples/demo.py", *options)
+    assert "swish" in output
+    assert "CustomOp" in output
+    assert float(re.search(r"Test accuracy: ([\d.]+)%", output)[1]) > 95
+
+
+def test_the_wheel_carries_the_frontend_unchanged_and_pins_nothing(wheel):
+    installed = stock_library().parent.parent
+    with zipfile.ZipFile(wheel) as archive:
+        carried = zipfile.Path(archive, "remx/carried/")
+        for file in installed.glob("mxnet/**/*.py"):
+            assert (carried / str(file.relative_to(installed))).read_bytes() == file.read_bytes()
+        assert "Apache License" in (carried / "LICENSE").read_text()
+        (metadata,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
+        required = re.findall(r"Requires-Dist: (.*)", archive.read(metadata).decode())
+    assert required == ["numpy", "requests"]
+
+
+def test_the_wheel_needs_no_newer_glibc_than_it_declares(wheel):
+    declared = int(re.fullmatch(r"remx-.*-py3-none-manylinux_2_(\d+)_\w+\.whl", wheel.name)[1])
+    with zipfile.ZipFile(wheel) as archive:
+        libraries = [archive.read(name) for name in archive.namelist() if name.endswith(".so")]
+    versions = {int(v) for content in libraries for v in re.findall(rb"\0GLIBC_2\.(\d+)", content)}
+    assert max(versions) <= declared
 
 
 def test_import_selects_the_packaged_library(newest):
@@ -110,26 +81,60 @@ def test_run_passes_arguments_and_exit_status(newest, tmp_path):
 def test_run_refuses_bad_usage(newest):
     assert "usage: remx run" in newest.failure("remx", "run")
     assert "unknown option -I" in newest.failure("remx", "run", "-I", "script.py")
-    assert "absent.py" in newest.failure("remx", "run", "absent.py")
+    assert "absent.py does not exist" in newest.refusal("run", "absent.py")
 
 
 def test_stock_imported_first_is_an_error():
-    env = {"PYTHONPATH": str(ROOT / "capi/python")}
-    error = Environment(sys.prefix).failure("python", "-c", "import mxnet, remx", **env)
-    assert "Import remx before mxnet" in error
+    error = CHECKOUT.failure("python", "-c", "import mxnet, remx")
+    assert "Import remx before mxnet" in error.splitlines()[-1]
 
 
-def test_stock_loaded_later_is_an_error(newest):
+def test_stock_loaded_later_is_an_error():
     program = "import remx, os; del os.environ['MXNET_LIBRARY_PATH']; import mxnet"
-    assert "which is not remx" in newest.failure("python", "-c", program)
-    error = newest.failure("remx", "run", "-m", "mxnet", REMX_LIBRARY=str(stock_library()))
+    assert "which is not remx" in CHECKOUT.failure("python", "-c", program)
+    error = CHECKOUT.refusal("run", "-m", "mxnet", REMX_LIBRARY=str(stock_library()))
     assert "which is not remx" in error
 
 
 def test_missing_library_is_an_error(newest, tmp_path):
     absent = str(tmp_path / "libmxnet.so")
-    assert absent in newest.failure("remx", "run", "-c", "pass", REMX_LIBRARY=absent)
+    assert absent in newest.refusal("run", "-c", "pass", REMX_LIBRARY=absent)
     assert absent in newest.failure("python", "-c", "import remx, mxnet", REMX_LIBRARY=absent)
+    assert absent in newest.refusal("run", "-c", "pass", REMX_PLUGIN_PATH=f"{absent}.1")
+    Path(absent).write_text("not a library")
+    assert "cannot load" in newest.refusal("run", "-c", "pass", REMX_LIBRARY=absent)
+
+
+def test_a_frontend_of_another_version_is_refused(newest, tmp_path):
+    (tmp_path / "mxnet").mkdir()
+    env = {"PYTHONPATH": str(tmp_path)}
+    # What is left of an uninstalled package does no harm.
+    assert newest.output("remx", "run", "-c", PRINT_IS_REMX, **env) == "True"
+    (tmp_path / "mxnet/__init__.py").touch()
+    (tmp_path / "mxnet/libinfo.py").write_text('__version__ = "1.6.0"')
+    line = newest.refusal("run", "-c", "pass", **env)
+    assert re.search("is MXNet 1.6.0, .* uninstall", line)
+    assert line.removeprefix("remx: ") in newest.failure(
+        "python", "-c", "import remx, mxnet", **env
+    )
+
+
+def test_enable_and_disable(newest):
+    def is_active(**env):
+        return newest.output("python", "-c", "import sys; print('remx' in sys.modules)", **env)
+
+    child = f"import subprocess; subprocess.run([{sys.executable!r}, '-c', {PRINT_IS_REMX!r}])"
+    try:
+        newest.output("remx", "enable")
+        assert newest.output("python", "-I", "-c", PRINT_IS_REMX) == "True"
+        assert newest.output("python", "-c", child) == "True"
+        assert newest.output("remx", "run", "-c", PRINT_IS_REMX) == "True"
+        assert is_active(MXNET_LIBRARY_PATH=str(stock_library())) == "False"
+    finally:
+        newest.output("remx", "disable")
+    assert is_active() == "False"
+    newest.output("remx", "disable")
+    assert "outside this environment" in CHECKOUT.refusal("enable")
 
 
 CHILDREN = f"""

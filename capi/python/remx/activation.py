@@ -2,11 +2,21 @@
 
 import os
 import sys
+from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 
-from . import shims
+from . import frontend, shims
 from .import_hook import FrontendFinder
-from .library import PACKAGE, library_path, require_library, require_remx_loaded
+from .library import PACKAGE, library_path, require_library, require_plugins, require_remx_loaded
+
+# MXNET_LIBRARY_PATH as the process got it, if it named another library.
+OVERRIDDEN_LIBRARY = os.environ.get("MXNET_LIBRARY_PATH", "")
+if os.environ.get("REMX_LIBRARY") == OVERRIDDEN_LIBRARY:
+    OVERRIDDEN_LIBRARY = ""
+
+# Each is called with the `mxnet` package, once that has been imported.
+on_import: list[Callable[[ModuleType], None]] = []
 
 
 def activate() -> None:
@@ -15,6 +25,19 @@ def activate() -> None:
     os.environ["MXNET_LIBRARY_PATH"] = os.environ["REMX_LIBRARY"] = str(library_path())
     _add_startup_folder()
     sys.meta_path.insert(0, FrontendFinder(_before_import, _after_import))
+
+
+def require_ready() -> None:
+    """For a command: finds what `import mxnet` would fail on, and would show as a traceback."""
+    require_plugins()
+    frontend.folder()
+
+
+def switch_to_stock(library: Path) -> None:
+    """For the reference in a comparison, which needs the shims as much as we do."""
+    os.environ["MXNET_LIBRARY_PATH"] = str(library)
+    sys.meta_path[:] = [item for item in sys.meta_path if not isinstance(item, FrontendFinder)]
+    sys.meta_path.insert(0, FrontendFinder(shims.redirect_imports, shims.patch))
 
 
 def _add_startup_folder() -> None:
@@ -29,13 +52,15 @@ def _add_startup_folder() -> None:
 
 def _before_import(module: ModuleType) -> None:
     if module.__name__ == "mxnet":
+        frontend.require_supported(module.__spec__)
         require_library()
     shims.redirect_imports(module)
 
 
 def _after_import(module: ModuleType) -> None:
     if module.__name__ == "mxnet.base":
-        require_remx_loaded(
-            module, "Leave MXNET_LIBRARY_PATH as remx sets it; REMX_LIBRARY must name a remx build."
-        )
+        require_remx_loaded(module, "Leave MXNET_LIBRARY_PATH as remx sets it.")
     shims.patch(module)
+    if module.__name__ == "mxnet":
+        for listener in on_import:
+            listener(module)

@@ -1,11 +1,15 @@
 """The `remx` command. Each subcommand is a module with `add_parser`, listed in COMMANDS."""
 
+from __future__ import annotations
+
 import argparse
+import sys
 from collections.abc import Sequence
 
-from . import plugin, run
+from . import compare, config, doctor, launch, plugin, profile, run, switch
+from .errors import UserError
 
-COMMANDS = [run, plugin]
+COMMANDS = [run, launch, switch, compare, profile, doctor, config, plugin]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -14,5 +18,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in COMMANDS:
         command.add_parser(subparsers)
     args = parser.parse_args(argv)
-    status: int = args.handler(args)
+    try:
+        status: int = args.handler(args)
+    except UserError as error:
+        print(f"remx: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
     return status

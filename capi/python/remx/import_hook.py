@@ -1,11 +1,15 @@
 """Calls back around the execution of each module of the `mxnet` package."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
+
+from .frontend import carried_spec
 
 
 @dataclass(frozen=True)
@@ -18,14 +22,18 @@ class FrontendFinder:
     ) -> ModuleSpec | None:
         if name.partition(".")[0] != "mxnet":
             return None
-        for finder in sys.meta_path:
-            if isinstance(finder, FrontendFinder) or not hasattr(finder, "find_spec"):
-                continue
-            if spec := finder.find_spec(name, path, target):
-                if spec.loader is not None:
-                    spec.loader = _Loader(spec.loader, self)  # type: ignore[assignment]
-                return spec
-        return None
+        others = [
+            finder
+            for finder in sys.meta_path
+            if hasattr(finder, "find_spec") and not isinstance(finder, FrontendFinder)
+        ]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        # Without an origin it is a bare folder, such as an uninstalled package leaves behind.
+        if name == "mxnet" and (spec is None or spec.origin is None):
+            spec = carried_spec()
+        if spec is not None and spec.loader is not None:
+            spec.loader = _Loader(spec.loader, self)  # type: ignore[assignment]
+        return spec
 
 
 class _Loader:

@@ -1,5 +1,7 @@
 """Loads plugins into the frontend, which is imported late: `import remx` must come before it."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 from collections.abc import Callable

@@ -5,7 +5,8 @@ import os
 import sys
 from typing import Any, NoReturn
 
-from .library import require_library
+from .activation import require_ready
+from .errors import UserError
 
 USAGE = "remx run (script.py | -m module | -c code) [args ...]"
 
@@ -19,6 +20,13 @@ def add_parser(subparsers: Any) -> None:
     parser.set_defaults(handler=run, error=parser.error)
 
 
+def require_script(path: str) -> None:
+    if not os.path.exists(path):
+        raise UserError(
+            f"{os.path.abspath(path)} does not exist: name a Python script, or a module after -m"
+        )
+
+
 def run(args: argparse.Namespace) -> NoReturn:
     words: list[str] = args.words
     if words[:1] in (["-h"], ["--help"]):
@@ -29,9 +37,8 @@ def run(args: argparse.Namespace) -> NoReturn:
     # Some of Python's own options (-I, -E, -S) would skip the start-up hook.
     if words[0].startswith("-") and words[0] not in ("-m", "-c"):
         args.error(f"unknown option {words[0]}")
-    try:
-        require_library()
-    except ImportError as error:
-        raise SystemExit(f"remx: {error}") from None
+    if not words[0].startswith("-"):
+        require_script(words[0])
+    require_ready()
     # Importing this package has prepared the environment.
     os.execv(sys.executable, [sys.executable, *words])

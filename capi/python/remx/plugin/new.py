@@ -1,5 +1,7 @@
 """`remx plugin new`: a crate with one operator, its test and its own copy of the SDK."""
 
+from __future__ import annotations
+
 import argparse
 import keyword
 import re

@@ -3,6 +3,7 @@
 import ctypes
 from dataclasses import dataclass
 
+from ..activation import require_ready
 from ..loading import Plugin, operator_handle, register
 
 
@@ -32,10 +33,11 @@ class Schema:
 
 def open_library(path: str) -> Plugin:
     """For a command: a library that does not load ends the program."""
+    require_ready()
     try:
         return register(path)
     except Exception as error:
-        raise SystemExit(f"remx: {error}") from None
+        raise SystemExit(f"remx: {str(error).removeprefix('MXNetError: ')}") from None
 
 
 def describe(operator: str) -> Schema:

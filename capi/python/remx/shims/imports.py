@@ -1,5 +1,7 @@
 """Gives a module its own `__import__`, which substitutes `numpy` and `distutils.version`."""
 
+from __future__ import annotations
+
 import builtins
 import re
 from collections.abc import Mapping, Sequence

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from . import distributed, dlpack
+
 # NumPy 2 prints (2, True) as (np.int64(2), np.True_) when the items are its own scalars.
 _SCALAR = re.compile(r"\bnp\.(?:(?:u?int|float)\d+\(([^()]*)\)|(True|False)_)")
 
@@ -61,7 +63,15 @@ def _scipy_csr_namespace(module: Any) -> None:
         module.spsp = SimpleNamespace(**{**vars(module.spsp), "csr": module.spsp})
 
 
+def _text_results(module: Any) -> None:
+    """None of MXNet's packed functions returns a string, but a plugin's may."""
+    module.RETURN_SWITCH[module.TypeCode.STR] = lambda value: value.v_str.decode()
+
+
 _FOR_ALL: dict[str, Callable[[Any], None]] = {
+    "mxnet._ffi._ctypes.types": _text_results,
+    "mxnet.kvstore.kvstore": distributed.optimize_in_workers,
+    "mxnet.ndarray.ndarray": dlpack.add_protocol,
     "mxnet.ndarray.sparse": _scipy_csr_namespace,
     "mxnet.ndarray.utils": _scipy_csr_namespace,
     "mxnet.recordio": _tobytes_for_tostring,

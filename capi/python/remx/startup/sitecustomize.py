@@ -19,7 +19,7 @@ def _start() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     # A parent that changes or removes MXNET_LIBRARY_PATH wants its child on another library.
     wanted = os.environ.get("MXNET_LIBRARY_PATH", "") == os.environ.get("REMX_LIBRARY")
-    if wanted and sys.version_info >= (3, 10):
+    if wanted and sys.version_info >= (3, 9) and "remx" not in sys.modules:
         _load("remx", [os.path.dirname(os.path.dirname(here))])
     # This file hides the environment's own.
     _load("sitecustomize", sys.path)

@@ -1,5 +1,7 @@
 """One call of an operator, and the ways to run it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 from ..schema import Schema
 from .hints import Shape
 from .outcome import Failed
+from .pairing import zip_equal
 
 Array = NDArray[Any]
 Gradients = dict[int, Array]
@@ -43,7 +46,7 @@ def to_numpy(arrays: Sequence[Any]) -> list[Array]:
 
 
 def _listed(result: Any) -> list[Any]:
-    return list(result) if isinstance(result, list | tuple) else [result]
+    return list(result) if isinstance(result, (list, tuple)) else [result]
 
 
 class Node:
@@ -71,7 +74,7 @@ class Node:
         arguments, outputs, states = rule(**{self.variables[i]: v for i, v in known.items()})
         if outputs is None:
             return [known.get(i) for i in range(len(self.variables))], []
-        found = dict(zip(self._order, arguments + states, strict=True))
+        found = dict(zip_equal(self._order, arguments + states))
         return [found[name] for name in self.variables], outputs
 
     def invoke(self, inputs: list[Any], out: list[Any] | None = None) -> list[Any]:
@@ -88,20 +91,20 @@ class Call:
     seed: int = 1
 
     def __str__(self) -> str:
-        inputs = zip(self.node.names, self.inputs, strict=True)
+        inputs = zip_equal(self.node.names, self.inputs)
         words = [f"{name}: {array.dtype}{list(array.shape)}" for name, array in inputs]
         words += [f"{key}={value}" for key, value in self.node.params.items()]
         return f"{self.node.schema.name}({', '.join(words)})"
 
-    def as_type(self, dtype: str) -> "Call":
+    def as_type(self, dtype: str) -> Call:
         """The first input gets `dtype`, and so does each other float that the rule leaves open."""
         types, _ = self.node.infer_types({0: dtype} if self.inputs else {})
-        inputs = zip(self.inputs, types, strict=True)
+        inputs = zip_equal(self.inputs, types)
         return replace(
             self, inputs=[a.astype(t or (dtype if is_float(a) else a.dtype)) for a, t in inputs]
         )
 
-    def with_input(self, index: int, array: Array) -> "Call":
+    def with_input(self, index: int, array: Array) -> Call:
         return replace(self, inputs=[*self.inputs[:index], array, *self.inputs[index + 1 :]])
 
     def differentiable_inputs(self) -> list[int]:
@@ -145,9 +148,9 @@ class Call:
         mx.autograd.mark_variables([arrays[index] for index in wanted], buffers, request)
         with mx.autograd.record():
             outputs = self.run(arrays, hybridized=hybridized)
-        head_arrays = [to_mx(h.astype(o.dtype)) for h, o in zip(heads, outputs, strict=True)]
+        head_arrays = [to_mx(h.astype(o.dtype)) for h, o in zip_equal(heads, outputs)]
         mx.autograd.backward(outputs, head_arrays)
-        return dict(zip(wanted, to_numpy(buffers), strict=True))
+        return dict(zip_equal(wanted, to_numpy(buffers)))
 
 
 def close(first: Array, second: Array) -> Array:

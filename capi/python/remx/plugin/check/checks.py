@@ -13,6 +13,7 @@ from .gradient import STALE
 from .hints import Hints
 from .isolation import Reporter
 from .outcome import Failed, NotApplicable, NotChecked, Outcome, Stop, Verdict
+from .pairing import zip_equal
 from .search import Search, complete_shapes, is_complete
 
 DTYPES = ["float32", "float64", "float16", "int32", "int64", "uint8"]
@@ -64,7 +65,7 @@ def shapes(call: Call) -> None:
         to_numpy(call.run(call.arrays(), [to_mx(np.full_like(o, fill)) for o in outputs]))
         for fill in (0, 1)
     )
-    for index, (zero, one) in enumerate(zip(zeros, ones, strict=True)):
+    for index, (zero, one) in enumerate(zip_equal(zeros, ones)):
         if unwritten := np.count_nonzero((zero == 0) & (one == 1)):
             raise Failed(
                 f"the shape rule gives output {index} the shape {zero.shape}, "
@@ -100,7 +101,7 @@ def types(call: Call) -> None:
             raise Failed(f"with {dtype} the inferred types are {names}, but the real ones {real}")
     if not results:
         raise NotChecked(f"it accepts none of {', '.join(DTYPES)}")
-    pairs = zip(results.get("float32", []), results.get("float64", []), strict=False)
+    pairs = zip(results.get("float32", []), results.get("float64", []))
     for index, (narrow, wide) in enumerate(pairs):
         if narrow.dtype.kind == wide.dtype.kind and not call.is_random:
             require_same(f"output {index}", (narrow, "in float32"), (wide, "in float64"))
@@ -148,7 +149,7 @@ def empty(call: Call) -> None:
         for axis in range(len(first)):
             start = (*first[:axis], 0, *first[axis + 1 :])
             if found := next(complete_shapes(call.node, [start], refusals.append), None):
-                inputs = [np.resize(a, shape) for a, shape in zip(call.inputs, found, strict=True)]
+                inputs = [np.resize(a, shape) for a, shape in zip_equal(call.inputs, found)]
                 try:
                     _run_empty(replace(call, inputs=inputs))
                     ran = True
@@ -186,7 +187,7 @@ def hybridized(call: Call) -> None:
             arrays = call.arrays()
             sides.append(to_numpy(call.run(arrays, None, is_graph, training) + arrays))
         names = [f"output {i}" for i in range(len(sides[0]) - len(arrays))] + call.node.names
-        for name, eager, graph in zip(names, *sides, strict=True):
+        for name, eager, graph in zip_equal(names, *sides):
             if eager.dtype != graph.dtype:
                 raise Failed(f"{name} is {eager.dtype} eagerly, but {graph.dtype} hybridized")
             require_same(name, (eager, "eagerly"), (graph, "hybridized"))

@@ -4,6 +4,7 @@ import numpy as np
 
 from .call import Array, Call, Gradients, is_fault, is_float, require_same, same
 from .outcome import Failed, NotApplicable, NotChecked
+from .pairing import zip_equal
 
 # What a buffer holds before the operator writes it.
 STALE = 77.0
@@ -133,5 +134,5 @@ class _Differences:
                 raise
             # The step left the operator's domain.
             return np.nan
-        terms = zip(outputs, self.centre, self.heads, strict=True)
+        terms = zip_equal(outputs, self.centre, self.heads)
         return sum(float(np.sum((a.astype(float) - b) * head)) for a, b, head in terms) / step

@@ -1,5 +1,7 @@
 """Checks each operator in a forked process, so that a crash or a hang ends nothing else."""
 
+from __future__ import annotations
+
 import multiprocessing
 import os
 import signal

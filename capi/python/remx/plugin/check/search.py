@@ -1,5 +1,7 @@
 """Finds calls that an operator accepts, from its schema and its own shape rule."""
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +14,7 @@ from . import guesses
 from .call import Call, Node, is_fault
 from .hints import Hints, Shape
 from .outcome import Failed, NotChecked
+from .pairing import zip_equal
 
 MAX_COMBINATIONS = 200
 MAX_SHAPE_GUESSES = 40
@@ -81,7 +84,7 @@ class Search:
             if not values:
                 raise NotChecked(f"cannot guess the parameter {name}")
         product = itertools.islice(itertools.product(*options.values()), MAX_COMBINATIONS)
-        combinations = [dict(zip(options, row, strict=True)) | self.hints.params for row in product]
+        combinations = [dict(zip_equal(options, row)) | self.hints.params for row in product]
         yield from combinations
         # Some parameters are optional only on paper.
         for params, argument in itertools.product(combinations[:8], self.free):

@@ -1,0 +1,119 @@
+"""Measures how far two sides are apart, as the dictionary that `--json` prints, and as text."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .files import ModelFiles
+from .sides import Side
+
+Entry = dict[str, Any]
+
+
+def difference(name: str, ours: Path | None, theirs: Path, tolerance: float) -> Entry:
+    """`relative` is to stock's largest value. Arrays with a `mismatch` have no distance."""
+    expected = np.load(theirs)
+    entry = {"name": name, "shape": expected.shape, "absolute": None, "relative": None}
+    if ours is None:
+        return entry | {"agree": False, "mismatch": "remx has no such output"}
+    got, finite = np.load(ours), np.isfinite(expected)
+    if (got.shape, got.dtype) != (expected.shape, expected.dtype):
+        mismatch = f"remx gives {got.dtype}{got.shape}, stock {expected.dtype}{expected.shape}"
+        return entry | {"agree": False, "mismatch": mismatch}
+    same_elsewhere = np.array_equal(got[~finite], expected[~finite], equal_nan=True)
+    if not (same_elsewhere and np.isfinite(got[finite]).all()):
+        return entry | {"agree": False, "mismatch": "NaN or infinity stands in other places"}
+    values = expected[finite].astype("float64")
+    absolute = float(np.abs(got[finite] - values).max(initial=0))
+    relative = absolute / (float(np.abs(values).max(initial=0)) or 1)
+    figures = {"absolute": absolute, "relative": relative}
+    return entry | figures | {"agree": relative <= tolerance, "mismatch": None}
+
+
+def first_differing_layer(
+    files: ModelFiles, ours: Side, theirs: Side, tolerance: float
+) -> Entry | None:
+    for name, expected in theirs.layers.items():
+        entry = difference(name, ours.layers.get(name), expected, tolerance)
+        if not entry["agree"]:
+            symbol = files.load()[0]
+            layer = next(
+                (item.name for item in symbol.get_internals() if item.list_outputs() == [name]),
+                name,
+            )
+            nodes = json.loads(symbol.tojson())["nodes"]
+            operator = next((node["op"] for node in nodes if node["name"] == layer), None)
+            return entry | {"name": layer, "operator": operator}
+    return None
+
+
+def make_report(
+    files: ModelFiles, inputs: dict[str, Any], ours: Side, theirs: Side, tolerance: float
+) -> Entry:
+    reference = {name: theirs.layers.get(name, file) for name, file in theirs.timed.items()}
+
+    def differences(side: Side) -> list[Entry]:
+        return [
+            difference(name, side.timed.get(name), file, tolerance)
+            for name, file in reference.items()
+        ]
+
+    outputs, notes = differences(ours), []
+    agree = all(entry["agree"] for entry in outputs)
+    layer = first_differing_layer(files, ours, theirs, tolerance)
+    if not agree and layer is None:
+        notes.append(
+            "Each layer agrees when all are kept, so the fault is in running them together."
+        )
+    if not all(entry["agree"] for entry in differences(theirs)):
+        notes.append(
+            "Stock's results change when it fuses operators, as it does by default and was timed. "
+            "The reference is stock with MXNET_SUBGRAPH_BACKEND=NONE."
+        )
+    if not all(np.isfinite(np.load(file)).all() for file in reference.values()):
+        notes.append("Stock's outputs have NaN or infinity. Give real data with --input.")
+    return {
+        "agree": agree,
+        "symbol": str(files.symbol),
+        "params": str(files.params),
+        "tolerance": tolerance,
+        "inputs": [{"name": k, "shape": v.shape, "dtype": str(v.dtype)} for k, v in inputs.items()],
+        "outputs": outputs,
+        "layers": len(theirs.layers),
+        "first_differing_layer": layer,
+        "milliseconds": {"remx": ours.milliseconds, "stock": theirs.milliseconds},
+        "peak_mib": {"remx": ours.peak_mib, "stock": theirs.peak_mib},
+        "notes": notes,
+    }
+
+
+def _distance(entry: Entry) -> str:
+    if entry["mismatch"]:
+        return str(entry["mismatch"])
+    return f"largest difference {entry['absolute']:.1e}, relative {entry['relative']:.1e}"
+
+
+def print_report(report: Entry) -> None:
+    print(f"model    {report['symbol']}, {report['params']}")
+    for entry in report["inputs"]:
+        print(f"input    {entry['name']} {entry['dtype']}{entry['shape']}")
+    for entry in report["outputs"]:
+        verdict = "" if entry["agree"] else "  DIFFERS"
+        print(f"output   {entry['name']} {entry['shape']}: {_distance(entry)}{verdict}")
+    if layer := report["first_differing_layer"]:
+        name = f"{layer['name']} ({layer['operator']})"
+        print(f"layers   the first that differs is {name}: {_distance(layer)}")
+    else:
+        print(f"layers   all {report['layers']} agree")
+    time, peak = report["milliseconds"], report["peak_mib"]
+    speed = f"{time['stock'] / time['remx']:.2f} times stock's speed"
+    print(f"time     remx {time['remx']:.2f} ms, stock {time['stock']:.2f} ms: {speed}")
+    print(f"memory   remx {peak['remx']:.0f} MiB, stock {peak['stock']:.0f} MiB at the peak")
+    for note in report["notes"]:
+        print(f"note     {note}")
+    verdict = "agree within" if report["agree"] else "differ by more than"
+    print(f"\nThe outputs {verdict} {report['tolerance']:g} of their largest value.")

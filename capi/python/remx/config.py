@@ -1,0 +1,37 @@
+"""`remx config`: the flags with which a C or C++ program builds against this library."""
+
+import argparse
+import shlex
+from typing import Any
+
+from .library import IN_CHECKOUT, PACKAGE, library_path, require_library
+
+HEADERS = PACKAGE.parents[1] / "libmxnet/include" if IN_CHECKOUT else PACKAGE / "include"
+PARTS = {
+    "cflags": "the compiler's flags",
+    "libs": "the linker's flags",
+    "includedir": "the folder of the headers",
+    "libdir": "the folder of the library",
+}
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser("config", help="print compiler and linker flags")
+    for part, meaning in PARTS.items():
+        parser.add_argument(
+            f"--{part}", dest="parts", action="append_const", const=part, help=meaning
+        )
+    parser.set_defaults(handler=config)
+
+
+def config(args: argparse.Namespace) -> int:
+    require_library()
+    folder = library_path().parent
+    answers = {
+        "cflags": shlex.join([f"-I{HEADERS}"]),
+        "libs": shlex.join([f"-L{folder}", f"-Wl,-rpath,{folder}", "-lmxnet"]),
+        "includedir": str(HEADERS),
+        "libdir": str(folder),
+    }
+    print(*(answers[part] for part in args.parts or ["cflags", "libs"]))
+    return 0
