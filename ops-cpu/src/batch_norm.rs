@@ -2,7 +2,7 @@
 //!
 //! A task takes a channel through all of its passes, so the later ones find it in the cache.
 
-use crate::matrix::hint;
+use crate::simd::hint;
 use crate::rows;
 use crate::scratch::LINE;
 use crate::simd::{Level, Simd, Vector, vectorized};

@@ -1,12 +1,17 @@
 //! The tuned CPU backend: faster kernels for operators that other plugins define.
 //!
-//! [`kernels`] faces the host. The other modules are routines over slices that know no operator.
+//! [`kernels`] override operators. The [`optimizer`] rewrites graphs into calls of the backend's own
+//! [`operators`]. The other modules are routines over slices that know no operator.
 
 mod batch_norm;
 mod conv;
 mod expression;
 mod kernels;
+mod layers;
+mod lines;
 mod matrix;
+mod operators;
+mod optimizer;
 mod pooling;
 mod rows;
 mod scratch;

@@ -2,39 +2,76 @@
 
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use remx_sdk::arrays::Array;
+use remx_sdk::{DType, Device, Spec};
 
 /// The values in one cache line.
 pub const LINE: usize = 16;
-/// Larger buffers go back to the allocator, so that an idle thread holds little.
-const LARGEST_KEPT: usize = 1 << 20;
+/// Larger buffers come from the host's pool and go back there, so that an idle thread holds little.
+const LARGEST_KEPT: usize = 1 << 18;
 
 thread_local!(static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) });
 
 /// A buffer that starts on a cache line and holds whatever its last user left.
 pub struct Scratch {
-    buffer: Vec<f32>,
-    start: usize,
+    start: NonNull<f32>,
     len: usize,
+    owner: Owner,
 }
+
+enum Owner {
+    Thread(Vec<f32>),
+    Host { _array: Array },
+}
+
+// SAFETY: it owns its values, like a `Vec`.
+unsafe impl Send for Scratch {}
+// SAFETY: as above.
+unsafe impl Sync for Scratch {}
 
 impl Scratch {
     pub fn new(len: usize) -> Self {
-        let needed = len + LINE;
-        let take = |spare: &RefCell<Vec<_>>| spare.borrow_mut().pop();
-        let spare = (needed <= LARGEST_KEPT).then(|| SPARE.try_with(take).ok()?).flatten();
-        let buffer =
-            spare.filter(|buffer| buffer.len() >= needed).unwrap_or_else(|| vec![0.0; needed]);
-        let start = (buffer.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % LINE;
-        Self { buffer, start, len }
+        if len > LARGEST_KEPT {
+            return Self::lasting(len);
+        }
+        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
+        Self::in_vector(spare.unwrap_or_default(), len)
+    }
+
+    /// One that is no larger than it must be.
+    pub fn lasting(len: usize) -> Self {
+        // Unit tests have no host.
+        if cfg!(test) {
+            return Self::in_vector(Vec::new(), len);
+        }
+        let array = Array::allocate(&Spec::new(&[len + LINE], DType::F32), Device::CPU);
+        let (start, _array) = array
+            .and_then(|array| Ok((array.data()?, array)))
+            .unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error.message().to_owned())));
+        Self::aligned(start.cast(), len, Owner::Host { _array })
+    }
+
+    fn in_vector(mut buffer: Vec<f32>, len: usize) -> Self {
+        if buffer.len() < len + LINE {
+            buffer = vec![0.0; len + LINE];
+        }
+        Self::aligned(buffer.as_mut_ptr(), len, Owner::Thread(buffer))
+    }
+
+    /// The owner has a line more than `len` values at `start`.
+    fn aligned(start: *mut f32, len: usize, owner: Owner) -> Self {
+        let start = start.wrapping_add((start.addr() / size_of::<f32>()).wrapping_neg() % LINE);
+        Self { start: NonNull::new(start).expect("memory has an address"), len, owner }
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if self.buffer.len() <= LARGEST_KEPT {
+        if let Owner::Thread(buffer) = &mut self.owner {
             // While the thread is exiting there is no list, and the buffer is freed.
-            let _ =
-                SPARE.try_with(|spare| spare.borrow_mut().push(std::mem::take(&mut self.buffer)));
+            let _ = SPARE.try_with(|spare| spare.borrow_mut().push(std::mem::take(buffer)));
         }
     }
 }
@@ -43,13 +80,15 @@ impl Deref for Scratch {
     type Target = [f32];
 
     fn deref(&self) -> &[f32] {
-        &self.buffer[self.start..][..self.len]
+        // SAFETY: the owner keeps that many initialised values there.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }
 
 impl DerefMut for Scratch {
     fn deref_mut(&mut self) -> &mut [f32] {
-        &mut self.buffer[self.start..][..self.len]
+        // SAFETY: as above, and nothing else reaches them.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
 }
 

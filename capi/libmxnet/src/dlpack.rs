@@ -74,7 +74,7 @@ fn export(array: Array) -> Result<*mut Tensor> {
     array.read(|_| ())?;
     let shape: Vec<i64> = array.shape().iter().map(|&dim| dim as i64).collect();
     let tensor = Tensor {
-        data: array.data(),
+        data: array.expose(),
         device_kind: CPU,
         device_id: array.device().id,
         rank: shape.len() as c_int,

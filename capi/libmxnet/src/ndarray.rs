@@ -163,9 +163,9 @@ extern "C" fn MXNDArrayGetData(array: Handle<NdArray>, out: Out<*mut u8>) -> c_i
     status(|| {
         let values = |array: Array| {
             Ok::<_, remx_abi::Error>(if array.is_sparse() {
-                array.unchecked_parts()?[0].data()
+                array.unchecked_parts()?[0].expose()
             } else {
-                array.data()
+                array.expose()
             })
         };
         out.set(array.get()?.get().map_or(Ok(std::ptr::null_mut()), values)?)

@@ -16,6 +16,10 @@ impl Key {
         key
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     pub fn number(&mut self, number: usize) {
         self.0.extend_from_slice(&number.to_ne_bytes());
     }

@@ -32,8 +32,11 @@ impl Array {
         let (array, count) =
             (Self::allocate(&Spec::new(shape, T::DTYPE), Device::CPU)?, values.len());
         ensure!(array.spec()?.size() == count, "{count} values do not fill shape {}", Tuple(shape));
-        // SAFETY: the array has room for the values, and nothing else knows it yet.
-        unsafe { T::store(values, T::DTYPE, array.data()?) };
+        // SAFETY: `array` owns a valid handle, and a number has no padding.
+        unsafe {
+            let bytes = std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values));
+            ARRAYS.get()?.write()(array.0, bytes.into()).into_result()?;
+        }
         Ok(array)
     }
 

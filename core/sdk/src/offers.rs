@@ -9,6 +9,7 @@ use crate::iterator::DataSource;
 use crate::kernel::{Kernel, Request};
 use crate::kvstore::KvStore;
 use crate::loader::Loader;
+use crate::optimizer::Optimizer;
 use crate::params::{Attrs, ParamInfo, describe};
 use crate::pass::GraphPass;
 use crate::sparse::SparseKernel;
@@ -121,6 +122,11 @@ impl Offers {
     /// The matrix product of [`gemm`](crate::gemm::gemm), for all plugins.
     pub fn gemm<G: GemmService>(&mut self) {
         self.add("cpu", boundary::gemm::table::<G>(), Item::new(&()));
+    }
+
+    /// The pass over every graph that is planned for a kind of device, such as `cpu`.
+    pub fn optimizer<O: Optimizer>(&mut self, device: &'static str) {
+        self.add(device, boundary::optimizer::table::<O>(), Item::new(&()));
     }
 
     /// A graph pass or partitioner, for `optimize_for(name)`.

@@ -14,6 +14,7 @@ mod tests;
 mod weight_gradient;
 mod winograd;
 
+pub use self::winograd::transforms;
 use crate::simd::Level;
 use crate::tasks;
 
@@ -38,6 +39,13 @@ impl Axis {
 
     fn window(&self) -> usize {
         (self.kernel - 1) * self.dilation + 1
+    }
+
+    /// The taps of a window that are inside the input.
+    pub fn taps_inside(&self, output: usize) -> std::ops::Range<usize> {
+        let below = |edge: usize| edge.saturating_sub(output * self.stride).div_ceil(self.dilation);
+        let end = below(self.pad + self.input).min(self.kernel);
+        below(self.pad).min(end)..end
     }
 
     pub fn output(&self) -> usize {
@@ -156,32 +164,32 @@ impl Convolution {
         assert_eq!(out.len(), self.batch * self.filters * self.output_plane());
     }
 
-    fn is_depthwise(&self) -> bool {
+    pub fn is_depthwise(&self) -> bool {
         self.groups == self.channels && self.groups == self.filters
     }
 
-    fn group_channels(&self) -> usize {
+    pub fn group_channels(&self) -> usize {
         self.channels / self.groups
     }
 
-    fn group_filters(&self) -> usize {
+    pub fn group_filters(&self) -> usize {
         self.filters / self.groups
     }
 
-    fn taps(&self) -> usize {
+    pub fn taps(&self) -> usize {
         self.height.kernel * self.width.kernel
     }
 
-    fn input_plane(&self) -> usize {
+    pub fn input_plane(&self) -> usize {
         self.height.input * self.width.input
     }
 
-    fn output_plane(&self) -> usize {
+    pub fn output_plane(&self) -> usize {
         self.height.output() * self.width.output()
     }
 
     /// How many threads one pass can keep busy.
-    fn threads(&self) -> usize {
+    pub fn threads(&self) -> usize {
         let outputs = self.batch * self.filters * self.output_plane();
         tasks::threads_for(outputs.saturating_mul(self.group_channels() * self.taps() + 16) / 16)
     }

@@ -23,7 +23,7 @@ impl<T: Computed> Program<T> {
     pub unsafe fn run(&self, inputs: &[RawTensor], targets: &[RawTensor]) {
         let (size, threads) = (self.layout.size(), tasks::threads_for(self.cycles));
         // SAFETY: the caller's promise, and the ranges do not overlap.
-        let run = |range| unsafe { self.run_range(inputs, targets, range) };
+        let run = |range| unsafe { self.run_range(inputs, targets, range, &mut |_, _| ()) };
         if threads == 1 {
             return run(0..size);
         }
@@ -31,9 +31,11 @@ impl<T: Computed> Program<T> {
         tasks::run(threads, blocks.count(), |task| run(blocks.get(task)));
     }
 
+    /// Shows `reader` the first result of each tile, and where that starts. There may be no targets.
+    ///
     /// # Safety
     /// As for `run`, and no other thread may touch `range` of the targets.
-    unsafe fn run_range(&self, inputs: &[RawTensor], targets: &[RawTensor], range: Range<usize>) {
+    pub(super) unsafe fn run_range(&self, inputs: &[RawTensor], targets: &[RawTensor], range: Range<usize>, reader: &mut dyn FnMut(usize, &[T])) {
         let mut memory = Scratch::new(self.registers * TILE * size_of::<T>() / size_of::<f32>());
         let registers = memory.as_mut_ptr().cast::<T>();
         let unset = Operand { values: std::ptr::null(), is_uniform: false };
@@ -71,7 +73,7 @@ impl<T: Computed> Program<T> {
                             let is_uniform = target.is_none()
                                 && operands.iter().all(|operand| operand.is_uniform);
                             let out = match target {
-                                Some(target) if direct[target] => {
+                                Some(target) if direct.get(target) == Some(&true) => {
                                     targets[target].data.cast::<T>().add(start)
                                 }
                                 _ => register,
@@ -92,6 +94,8 @@ impl<T: Computed> Program<T> {
                     T::narrow(result, target.dtype, target.data.add(start * target.dtype.size()));
                 }
             }
+            // SAFETY: the step has left the tile there.
+            reader(start, unsafe { from_raw_parts(values[self.results[0]].values, tile.len()) });
             start = tile.end;
         }
     }

@@ -6,6 +6,7 @@ mod bytes;
 mod execute;
 mod primitives;
 mod program;
+mod row_sums;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use remx_sdk::{DType, RawTensor};
 
 use self::bytes::Bytes;
 use self::program::Program;
+pub use self::row_sums::row_sums;
 use crate::simd::Level;
 
 /// A formula for operands of fixed shapes and types.

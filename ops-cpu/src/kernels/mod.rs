@@ -1,13 +1,14 @@
 //! What the backend offers to the host. A kernel declines every case that it does not handle.
 
 mod batch_norm;
-mod convolution;
+pub mod convolution;
 mod deconvolution;
 mod expression;
 mod fully_connected;
 mod gemm;
-mod pooling;
-mod settings;
+mod lines;
+pub mod pooling;
+mod transpose;
 
 use remx_sdk::kernel::Request;
 use remx_sdk::{DType, DeviceKind, Result, Spec, error};
@@ -15,7 +16,7 @@ use remx_sdk::{DType, DeviceKind, Result, Spec, error};
 use crate::simd::Level;
 
 /// A bad `REMX_CPU` fails each call with its reason, which a plugin that refused to load could not.
-fn level() -> Result<Level> {
+pub fn level() -> Result<Level> {
     Level::selected().map_err(|reason| error!("{reason}"))
 }
 

@@ -12,21 +12,18 @@ register!(|offers| {
     offers.kernel::<Backward>("_backward_Pooling");
 });
 
-/// For operands that are shaped like the forward pass's `data` and `out`.
-fn plan(request: &Request, data: &Spec, out: &Spec) -> Option<(Pooling, Reduction)> {
-    let params =
-        request.params::<spec::Pooling>().ok().filter(|params| params.validate().is_ok())?;
-    let rank = data.shape().len();
+/// The windows of a pooling of `data`, and the height and width that they slide over.
+pub fn windows(params: &spec::Pooling, data: &[usize]) -> Option<(Reduction, [usize; 2], [Vec<Span>; 2])> {
     let has_rank =
-        (3..=4).contains(&rank) && (params.global_pool || params.kernel.len() + 2 == rank);
-    if !is_single_precision(request) || !has_rank || data.size() == 0 {
+        (3..=4).contains(&data.len()) && (params.global_pool || params.kernel.len() + 2 == data.len());
+    if params.validate().is_err() || !has_rank || data.contains(&0) {
         return None;
     }
-    let spec::PoolingGeometry { planes, lanes, axes: [_, height, width] } =
-        params.geometry(data.shape()).ok()?;
-    if lanes != 1 || planes.checked_mul(height.output)?.checked_mul(width.output)? != out.size() {
+    let spec::PoolingGeometry { lanes: 1, axes: [_, height, width], .. } =
+        params.geometry(data).ok()?
+    else {
         return None;
-    }
+    };
     let reduction = match params.pool_type {
         PoolType::Max => Reduction::Max,
         PoolType::Avg | PoolType::Sum => Reduction::Mean,
@@ -37,7 +34,18 @@ fn plan(request: &Request, data: &Spec, out: &Spec) -> Option<(Pooling, Reductio
             |i| if params.pool_type == PoolType::Avg { params.divisor(&axis, i) } else { 1 };
         (0..axis.output).map(|i| Span { covered: axis.covered(i), divisor: divisor(i) }).collect()
     });
-    Some((Pooling::new(reduction, [height.input, width.input], spans)?, reduction))
+    Some((reduction, [height.input, width.input], spans))
+}
+
+/// For operands that are shaped like the forward pass's `data` and `out`.
+fn plan(request: &Request, data: &Spec, out: &Spec) -> Option<(Pooling, Reduction)> {
+    let params = request.params().ok().filter(|_| is_single_precision(request))?;
+    let (reduction, size, spans) = windows(&params, data.shape())?;
+    let planes = data.size() / (size[0] * size[1]);
+    if planes.checked_mul(spans[0].len())?.checked_mul(spans[1].len())? != out.size() {
+        return None;
+    }
+    Some((Pooling::new(reduction, size, spans)?, reduction))
 }
 
 struct Forward(Pooling);

@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use super::prefetch::{Prefetch, hint};
+use super::prefetch::Prefetch;
 use super::view::span;
 use crate::scratch::LINE;
-use crate::simd::{Level, Simd, Vector, vectorized};
+use crate::simd::{Level, Simd, Vector, hint, vectorized};
 use crate::tasks::{Cells, address};
 
 /// The rows of accumulators that stay in registers.
@@ -256,7 +256,7 @@ impl PanelProduct<'_> {
 /// Each of `rows` must be readable at `offset`, and `VECTORS` vectors at `panel`.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
+pub unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
     s: S,
     sums: &mut [[S::Vector; VECTORS]; ROWS],
     rows: &[*const f32; ROWS],

@@ -4,8 +4,10 @@ mod dots;
 mod gemm;
 pub mod microkernel;
 mod prefetch;
+mod transpose;
 mod view;
 
 pub use gemm::{Gemm, gemm, gemm_shared};
-pub use prefetch::{Prefetch, hint};
+pub use prefetch::Prefetch;
+pub use transpose::transpose;
 pub use view::{Matrix, span};

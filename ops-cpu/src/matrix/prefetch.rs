@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use super::microkernel::TILE_ROWS;
 use crate::scratch::LINE;
+use crate::simd::hint;
 
 pub use crate::simd::prefetch::hint;
 

@@ -14,7 +14,7 @@ use crate::tasks::{self, Blocks};
 /// The largest plane that the general routines copy to scratch.
 const LARGEST_STAGED: usize = 1 << 16;
 
-/// One window's extent along one axis. It is not empty.
+/// One window's extent along one axis.
 #[derive(Clone, Debug)]
 pub struct Span {
     pub covered: Range<usize>,

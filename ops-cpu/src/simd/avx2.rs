@@ -113,6 +113,12 @@ impl Vector for F32x8 {
         unsafe { _mm256_storeu_ps(to, self.0) }
     }
 
+    #[inline(always)]
+    unsafe fn stream(self, to: *mut f32) {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { _mm256_stream_ps(to, self.0) }
+    }
+
     // In pieces, because AMD's masked store is microcoded and slow.
     #[inline(always)]
     unsafe fn write_first(self, mut to: *mut f32, count: usize) {

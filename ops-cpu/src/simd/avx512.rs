@@ -87,6 +87,12 @@ impl Vector for F32x16 {
     }
 
     #[inline(always)]
+    unsafe fn stream(self, to: *mut f32) {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { _mm512_stream_ps(to, self.0) }
+    }
+
+    #[inline(always)]
     unsafe fn write_first(self, to: *mut f32, count: usize) {
         // SAFETY: the caller vouches for `count` values, and masked lanes are not accessed.
         unsafe { _mm512_mask_storeu_ps(to, first_lanes(count), self.0) }

@@ -73,7 +73,7 @@ fn round_product<S: Simd>(s: S, x: S::Vector, factor: f32) -> S::Vector {
     x.mul_add(s.splat(factor), shift) - shift
 }
 
-/// 2^n for a whole n from -126 to 127.
+/// 2^n for a whole n from -126 to 127, and 0 for -127.
 #[inline(always)]
 fn power_of_two<S: Simd>(s: S, n: S::Vector) -> S::Vector {
     (n + s.splat(UNIT_IN_LAST_PLACE + EXPONENT_BIAS)).shift_into_exponent()
@@ -93,6 +93,14 @@ pub fn exp<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     // Scaling in two steps reaches both the subnormal numbers and infinity.
     let half = round_product(s, n, 0.5);
     (p + s.splat(1.0)) * power_of_two(s, half) * power_of_two(s, n - half)
+}
+
+/// As [`exp`], where `x` is not positive. Subnormal results may become 0.
+#[inline(always)]
+pub fn exp_of_negative<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+    let (n, p) = split_exp(s, s.splat(-88.0).max_or(x));
+    let scale = power_of_two(s, n);
+    p.mul_add(scale, scale)
 }
 
 #[inline(always)]

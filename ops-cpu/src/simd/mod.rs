@@ -11,12 +11,13 @@ mod avx512;
 mod level;
 pub mod math;
 mod portable;
-pub mod prefetch;
+mod store;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 
 pub use level::Level;
 pub(crate) use level::vectorized;
+pub use store::{Store, hint};
 
 /// The most lanes that any instruction set has.
 pub const MAX_LANES: usize = 16;
@@ -61,30 +62,36 @@ pub trait Simd: Copy {
         to_step: usize,
     );
 
+    /// As [`Simd::read_first`], but fast for a whole vector.
+    ///
+    /// # Safety
+    /// `count <= LANES` values must be readable at `from`.
+    #[inline(always)]
+    unsafe fn read_some(self, from: *const f32, count: usize) -> Self::Vector {
+        // SAFETY: the caller's promise.
+        unsafe { if count >= Self::LANES { self.read(from) } else { self.read_first(from, count) } }
+    }
+
+    /// # Safety
+    /// `count <= LANES` values must be writable at `to`.
+    #[inline(always)]
+    unsafe fn write_some(self, vector: Self::Vector, to: *mut f32, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { if count >= Self::LANES { vector.write(to) } else { vector.write_first(to, count) } }
+    }
+
     /// The leading values of `from`, followed by zeros if there are too few.
     #[inline(always)]
     fn load(self, from: &[f32]) -> Self::Vector {
-        // SAFETY: neither branch reads more values than the slice has.
-        unsafe {
-            if from.len() >= Self::LANES {
-                self.read(from.as_ptr())
-            } else {
-                self.read_first(from.as_ptr(), from.len())
-            }
-        }
+        // SAFETY: no more values are read than the slice has.
+        unsafe { self.read_some(from.as_ptr(), from.len().min(Self::LANES)) }
     }
 
     /// Stores as many leading lanes as `to` has room for.
     #[inline(always)]
     fn store(self, vector: Self::Vector, to: &mut [f32]) {
-        // SAFETY: neither branch writes more values than the slice has.
-        unsafe {
-            if to.len() >= Self::LANES {
-                vector.write(to.as_mut_ptr())
-            } else {
-                vector.write_first(to.as_mut_ptr(), to.len())
-            }
-        }
+        // SAFETY: no more values are written than the slice has.
+        unsafe { self.write_some(vector, to.as_mut_ptr(), to.len().min(Self::LANES)) }
     }
 }
 
@@ -108,6 +115,16 @@ pub trait Vector:
     /// # Safety
     /// `count` values, fewer than there are lanes, must be writable at `to`.
     unsafe fn write_first(self, to: *mut f32, count: usize);
+
+    /// Writes past the caches. See [`Store`].
+    ///
+    /// # Safety
+    /// All lanes must be writable at `to`, which is aligned for a vector.
+    #[inline(always)]
+    unsafe fn stream(self, to: *mut f32) {
+        // SAFETY: the caller's promise.
+        unsafe { self.write(to) }
+    }
 
     /// `self * factor + addend`, rounded once where the CPU can do that.
     fn mul_add(self, factor: Self, addend: Self) -> Self;

@@ -1,5 +1,6 @@
 //! Normalisations that keep no state between batches.
 
+use remx_nn_spec::Statistics;
 use remx_sdk::prelude::*;
 
 use crate::convolution::per_group;
@@ -54,34 +55,18 @@ fn set_shapes(shapes: &mut Shapes, channels: i64, statistics: &[i64]) -> Result<
 const AFFINE_INPUTS: [&str; 3] = ["data: The input.", "gamma: The scales.", "beta: The shifts."];
 
 #[derive(Params)]
-struct Statistics {
-    /// Added to the variance.
-    #[param(default = 1e-5)]
-    eps: f32,
-    /// Also returns the mean and the standard deviation.
-    #[param(default = false)]
-    output_mean_var: bool,
-}
-
-#[derive(Params)]
-struct LayerNorm {
-    /// The axis to normalise, along which gamma and beta lie.
-    #[param(default = -1)]
-    axis: i32,
-    #[param(flatten)]
-    statistics: Statistics,
-}
+struct LayerNorm(remx_nn_spec::LayerNorm);
 
 /// Brings each line along an axis to mean 0 and variance 1, then scales and shifts it.
 #[operator(name = "LayerNorm", aliases = ["_npx_layer_norm"], inputs = AFFINE_INPUTS)]
 impl Operator for LayerNorm {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        add_statistics(signature, self.statistics.output_mean_var)
+        add_statistics(signature, self.0.statistics.output_mean_var)
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         let Some(mut dims) = shaped_like_data(shapes, 1)? else { return Ok(()) };
-        let axis = axis_index(self.axis, dims.len())?;
+        let axis = axis_index(self.0.axis, dims.len())?;
         let channels = std::mem::replace(&mut dims[axis], 1);
         set_shapes(shapes, channels, &dims)
     }
@@ -92,8 +77,8 @@ impl Operator for LayerNorm {
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let data = forward.input(0);
-        let axis = axis_index(self.axis, data.shape().len())?;
-        Ok(as_outputs(forward, standardise(forward, data, &[axis], axis, self.statistics.eps)))
+        let axis = axis_index(self.0.axis, data.shape().len())?;
+        Ok(as_outputs(forward, standardise(forward, data, &[axis], axis, self.0.statistics.eps)))
     }
 }
 

@@ -6,27 +6,15 @@ use crate::rules::{one_float_type, shaped_like_data};
 use crate::sums::{sum_over, widened};
 
 #[derive(Params)]
-struct Softmax<const LOG: bool, const NEGATE: bool> {
-    /// The axis along which the results add up to 1.
-    #[param(default = -1)]
-    axis: i32,
-    /// Divides the data first.
-    temperature: Option<f64>,
-    /// The result's type, if it is not the data's.
-    #[param(type_info = "{None, 'float16', 'float32', 'float64'},optional, default='None'")]
-    dtype: Option<DType>,
-    /// For `softmax` alone: takes only the first `length` elements of each line, and zeroes the rest.
-    #[param(default = false)]
-    use_length: Option<bool>,
-}
+struct Softmax<const LOG: bool, const NEGATE: bool>(remx_nn_spec::Softmax);
 
 impl<const LOG: bool, const NEGATE: bool> Softmax<LOG, NEGATE> {
     fn has_length(&self) -> bool {
-        self.use_length == Some(true)
+        self.0.use_length == Some(true)
     }
 
     fn factor(&self) -> f64 {
-        (if NEGATE { -1.0 } else { 1.0 }) / self.temperature.unwrap_or(1.0)
+        (if NEGATE { -1.0 } else { 1.0 }) / self.0.temperature.unwrap_or(1.0)
     }
 }
 
@@ -49,7 +37,7 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         let Some(mut dims) = shaped_like_data(shapes, 1)? else { return Ok(()) };
-        dims.remove(axis_index(self.axis, dims.len())?);
+        dims.remove(axis_index(self.0.axis, dims.len())?);
         if self.has_length() {
             shapes.set(In(1), if dims.is_empty() { vec![1] } else { dims })?;
         }
@@ -57,7 +45,7 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        if let Some(dtype) = self.dtype {
+        if let Some(dtype) = self.0.dtype {
             types.set(Out(0), dtype)?;
             types.default_to(In(0), dtype);
         } else {
@@ -72,7 +60,7 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
         if data.size() == 0 {
             return Ok(vec![data.cast(dtype)]);
         }
-        let axis = axis_index(self.axis, data.shape().len())?;
+        let axis = axis_index(self.0.axis, data.shape().len())?;
         let mut scores = if dtype == DType::F64 { data.cast(dtype) } else { widened(data) };
         if self.factor() != 1.0 {
             scores = scores * self.factor();
@@ -97,7 +85,7 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let (head, out, factor) = (g.output_grad(0), g.output(0), self.factor());
-        let axes = [axis_index(self.axis, out.shape().len())?];
+        let axes = [axis_index(self.0.axis, out.shape().len())?];
         let gradient = if LOG {
             map([head, out, sum_over(head, axes)], |[g, y, total]| (g - y.exp() * total) * factor)
         } else {

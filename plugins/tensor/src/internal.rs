@@ -14,6 +14,7 @@ struct Expression {
 impl Operator for Expression {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         signature.set_inputs((0..self.formula.input_count()).map(|index| format!("arg{index}")));
+        signature.set_outputs((0..self.formula.results().len()).map(|index| format!("out{index}")));
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Arrays and their views.
 
+mod derived;
 pub mod foreign;
 mod memory;
 mod sparse;
@@ -112,7 +113,8 @@ impl Array {
         if self.is_sparse() { 0 } else { self.size() * self.dtype.size() }
     }
 
-    /// The first element. Whoever uses it must order that with the engine's work.
+    /// The first element. Whoever uses it must order that with the engine's work. To hand it out, see
+    /// [`Array::expose`].
     pub fn data(&self) -> *mut u8 {
         self.storage.memory.start().wrapping_add(self.offset)
     }
@@ -201,6 +203,10 @@ impl Array {
 pub(crate) struct Identity(Weak<Storage>, usize, usize);
 
 impl Identity {
+    pub fn is_of(&self, array: &Array) -> bool {
+        self.key() == [array.storage_id(), array.offset, array.size()]
+    }
+
     pub fn key(&self) -> [usize; 3] {
         [self.0.as_ptr().addr(), self.1, self.2]
     }

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 use remx_abi::{Device, Object};
 
+use super::derived::Derived;
 use super::memory::Memory;
 use super::sparse::Sparse;
 use crate::engine::Failure;
@@ -18,6 +19,7 @@ pub(crate) struct Storage {
     pub failure: Mutex<Option<Arc<Failure>>>,
     /// State that a kernel hands to its backward pass.
     pub attachment: Mutex<Option<Arc<Object>>>,
+    pub derived: Derived,
     /// Where a sparse array has its elements. Its memory is then empty.
     pub sparse: Option<Box<Sparse>>,
 }
@@ -25,6 +27,7 @@ pub(crate) struct Storage {
 impl Storage {
     pub fn new(memory: Memory, bytes: usize, device: Device) -> Self {
         let (access, failure, attachment) = Default::default();
-        Self { memory, bytes, device, access, failure, attachment, sparse: None }
+        let derived = Derived::new(memory.is_shared());
+        Self { memory, bytes, device, access, failure, attachment, derived, sparse: None }
     }
 }

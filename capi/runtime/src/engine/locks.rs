@@ -57,6 +57,9 @@ impl<'a> Claims<'a> {
                 true => held.writing.extend(acquire(array, lock.try_write(), || lock.write())),
                 false => held.reading.extend(acquire(array, lock.try_read(), || lock.read())),
             }
+            if written {
+                array.storage().derived.outdate();
+            }
         }
         held
     }

@@ -39,10 +39,17 @@ pub fn set_thread_count(count: NonZero<usize>) {
     }
 }
 
+/// The tasks that one thread starts with. It has a cache line to itself.
+#[repr(align(64))]
+struct Share {
+    next: AtomicUsize,
+    end: usize,
+}
+
 struct Job {
     task: Task,
-    count: usize,
-    next: AtomicUsize,
+    /// Loop after loop a thread gets the same part, and so finds the last one's results in its cache.
+    shares: Box<[Share]>,
     done: AtomicUsize,
     failed: AtomicBool,
     error: Mutex<Option<Error>>,
@@ -58,21 +65,34 @@ thread_local! {
 }
 
 impl Job {
-    fn work(&self) {
-        let outer = IN_TASK.replace(true);
-        while let index = self.next.fetch_add(1, Relaxed)
-            && index < self.count
-        {
-            // SAFETY: the caller of the loop waits until this index is done.
-            let run = || unsafe { (self.task.run)(self.task.context, index) }.into_result();
-            if !self.failed.load(Relaxed)
-                && let Err(error) = run()
+    fn new(task: Task, count: usize, threads: usize) -> Self {
+        let edge = |share: usize| (count as u128 * share as u128 / threads as u128) as usize;
+        let share = |index| Share { next: edge(index).into(), end: edge(index + 1) };
+        let shares = (0..threads).map(share).collect();
+        Self { task, shares, done: 0.into(), failed: false.into(), error: None.into() }
+    }
+
+    /// Does the share of this `place`, and then helps with the others.
+    fn work(&self, place: usize) {
+        let (outer, mut done) = (IN_TASK.replace(true), 0);
+        let (earlier, later) = self.shares.split_at(place % self.shares.len());
+        for Share { next, end } in later.iter().chain(earlier) {
+            while next.load(Relaxed) < *end
+                && let index = next.fetch_add(1, Relaxed)
+                && index < *end
             {
-                self.failed.store(true, Relaxed);
-                self.error.lock().get_or_insert(error);
+                // SAFETY: the caller of the loop waits until this index is done.
+                let run = || unsafe { (self.task.run)(self.task.context, index) }.into_result();
+                if !self.failed.load(Relaxed)
+                    && let Err(error) = run()
+                {
+                    self.failed.store(true, Relaxed);
+                    self.error.lock().get_or_insert(error);
+                }
+                done += 1;
             }
-            self.done.fetch_add(1, Release);
         }
+        self.done.fetch_add(done, Release);
         IN_TASK.set(outer);
     }
 }
@@ -127,19 +147,19 @@ impl Pool {
     fn publish(&'static self, job: &Arc<Job>) {
         self.job.store(Some(job.clone()));
         self.published.fetch_add(1, Release);
-        let wanted = (job.count - 1).min(thread_count() - 1);
+        let wanted = job.shares.len() - 1;
         for _ in self.awake.fetch_max(wanted, Relaxed)..wanted {
             self.workers.spawn(|| self.serve());
         }
     }
 
     fn serve(&self) {
-        let mut seen = 0;
+        let (mut seen, place) = (0, 1 + rayon::current_thread_index().unwrap_or(0));
         while spin_until(LINGER, || self.published.load(Acquire) != seen)
             && self.awake.load(Relaxed) < thread_count()
         {
             seen = self.published.load(Acquire);
-            self.job.load_full().iter().for_each(|job| job.work());
+            self.job.load_full().iter().for_each(|job| job.work(place));
         }
         self.awake.fetch_sub(1, Relaxed);
     }
@@ -150,22 +170,15 @@ impl Pool {
 /// # Safety
 /// The task must be safe to run from several threads at once until this returns.
 pub(crate) unsafe fn parallel_for(count: usize, task: Task) -> Result<()> {
-    let job = Arc::new(Job {
-        task,
-        count,
-        next: 0.into(),
-        done: 0.into(),
-        failed: false.into(),
-        error: None.into(),
-    });
-    if count > 1
-        && thread_count() > 1
-        && !IN_TASK.get()
-        && let Some(pool) = Pool::get()
-    {
-        pool.publish(&job);
-    }
-    job.work();
+    let threads = if IN_TASK.get() { 1 } else { thread_count().min(count) };
+    let Some(pool) = (threads > 1).then(Pool::get).flatten() else {
+        // SAFETY: the caller's promise.
+        let run = |index| unsafe { (task.run)(task.context, index) }.into_result();
+        return (0..count).try_for_each(run);
+    };
+    let job = Arc::new(Job::new(task, count, threads));
+    pool.publish(&job);
+    job.work(0);
     while !spin_until(Duration::from_millis(2), || job.done.load(Acquire) == count) {
         std::thread::sleep(Duration::from_micros(50));
     }

@@ -1,8 +1,10 @@
 //! Graphs of prepared operators. Compositions, gradients, executors and cached operators are all
 //! one of these, and run through a [`Plan`].
 
+mod constants;
 mod differentiate;
 mod interpreter;
+mod optimize;
 mod plan;
 mod program;
 mod stepwise;

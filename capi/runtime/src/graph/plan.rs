@@ -8,6 +8,7 @@ use remx_abi::{Device, Result, Traits};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::constants::Constants;
 use super::{Graph, Node, Value};
 use crate::array::Array;
 use crate::engine;
@@ -25,6 +26,8 @@ struct Step {
 pub(crate) struct Plan {
     /// With its compositions whole, for runs with sparse values.
     pub graph: Graph,
+    /// Gives the steps further inputs.
+    constants: Option<Box<Constants>>,
     steps: Vec<Step>,
     value_count: usize,
     outputs: Vec<Value>,
@@ -39,6 +42,24 @@ impl Plan {
         let mut whole = graph.clone();
         whole.prune();
         let mut graph = graph.expanded(Prepared::expansion);
+        graph.prune();
+        let mut constants = None;
+        match graph.optimized() {
+            Ok(Some((optimized, is_constant))) => {
+                graph = optimized;
+                constants = Constants::split_off(&mut graph, &is_constant).map(Box::new);
+            }
+            Ok(None) => {}
+            Err(error) => remx_registry::warn(format_args!(
+                "a graph runs unoptimized, because its optimizer failed: {}",
+                error.message()
+            )),
+        }
+        Self { graph: whole, constants, ..Self::of_flat(graph) }
+    }
+
+    /// For dense values, and a graph in which every node has a kernel.
+    pub(super) fn of_flat(mut graph: Graph) -> Self {
         let used = graph.prune();
         let value_count = graph.specs.len();
         let mut is_mutated = vec![false; value_count];
@@ -90,7 +111,8 @@ impl Plan {
             Some(owners[value]).filter(|&owner| owner >= graph.input_count && claimed.insert(owner))
         };
         Self {
-            graph: whole,
+            graph: Graph::new(Vec::new()),
+            constants: None,
             own_memory: graph.outputs.iter().map(own).collect(),
             times,
             steps,
@@ -124,7 +146,7 @@ impl Plan {
     /// other reference to may be overwritten.
     pub fn run(
         &self,
-        inputs: Vec<Array>,
+        mut inputs: Vec<Array>,
         destinations: &[Option<Array>],
         private: usize,
         device: Device,
@@ -133,6 +155,9 @@ impl Plan {
             || self.graph.makes_sparse()
         {
             return self.graph.run_stepwise(inputs, destinations, private, device);
+        }
+        if let Some(constants) = &self.constants {
+            inputs.extend(constants.values(&inputs, device)?);
         }
         let needed_until = self.needed_until(&inputs, destinations);
         let mut values: Vec<Option<Array>> = inputs.into_iter().map(Some).collect();

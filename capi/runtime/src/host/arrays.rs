@@ -67,13 +67,18 @@ unsafe extern "C" fn device(array: ArrayHandle) -> Outcome<Device> {
 
 unsafe extern "C" fn data(array: ArrayHandle) -> Outcome<*mut u8> {
     // SAFETY: the plugin vouches for the handle.
-    unsafe { with_array(array, |array| Ok(array.dense()?.data())) }
+    unsafe { with_array(array, |array| Ok(array.dense()?.expose())) }
 }
 
 unsafe extern "C" fn read(array: ArrayHandle, mut out: RSliceMut<'_, u8>) -> Outcome<()> {
     // SAFETY: the plugin vouches for the handle.
     let array = unsafe { NdArray::from_handle(array.0) };
     guard(|| array?.array()?.dense()?.read(|bytes| out.copy_from_slice(bytes)))
+}
+
+unsafe extern "C" fn write(array: ArrayHandle, bytes: RSlice<'_, u8>) -> Outcome<()> {
+    // SAFETY: the plugin vouches for the handle.
+    unsafe { with_array(array, |array| array.dense().map(|a| a.write(|to| to.copy_from_slice(&bytes)))) }
 }
 
 extern "C" fn allocate_sparse(
@@ -171,6 +176,7 @@ pub(super) fn table() -> Table {
             device,
             data,
             read,
+            write,
             allocate_sparse,
             storage,
             parts,

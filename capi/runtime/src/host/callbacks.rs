@@ -29,7 +29,7 @@ extern "C" fn custom_op(op_type: RStr<'_>) -> ROption<CustomOp> {
 
 /// # Safety
 /// The frame must be that of a call which is running on this thread.
-unsafe fn operands<'a>(frame: Frame) -> &'a Operands<'a> {
+pub(super) unsafe fn operands<'a>(frame: Frame) -> &'a Operands<'a> {
     // SAFETY: the caller's promise; the engine points each frame to its operands.
     unsafe { &*frame.0.cast() }
 }

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod callbacks;
+mod derived;
 mod subgraphs;
 
 use std::path::Path;
@@ -17,8 +18,8 @@ use remx_abi::{
 
 use crate::engine::{fork, threads};
 
-static TABLES: LazyLock<[Table; 3]> =
-    LazyLock::new(|| [arrays::table(), callbacks::table(), subgraphs::table()]);
+static TABLES: LazyLock<[Table; 4]> =
+    LazyLock::new(|| [arrays::table(), callbacks::table(), derived::table(), subgraphs::table()]);
 
 extern "C" fn table(name: RStr<'_>) -> ROption<Table> {
     TABLES.iter().find(|table| name == table.name()).copied().into()

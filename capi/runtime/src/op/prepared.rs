@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use remx_abi::{
-    ANY_EXPRESSION, DType, DeviceKind, KernelCall, KernelFlags, KernelRef, KernelRequest, Mode,
+    ANY_EXPRESSION, DType, DeviceKind, Expression, KernelCall, KernelFlags, KernelRef, KernelRequest, Mode,
     PreparedKernel, Result, Spec, Traits, ensure, error,
 };
 
@@ -23,6 +23,10 @@ pub(crate) struct Prepared {
     pub body: Option<Recipe>,
     /// A backend's kernel, which overrides the operator's own body.
     kernel: Option<(KernelRef, PreparedKernel)>,
+    /// Its formula, unless a kernel of its own overrides that.
+    pub expression: Option<Expression>,
+    /// Of the operator, or of the kernel that overrides it.
+    pub priority: i32,
     pub(super) sparse_kernel: Option<SparseKernel>,
     /// Whether dense inputs give a sparse output.
     pub(super) makes_sparse: OnceLock<bool>,
@@ -56,6 +60,8 @@ impl Prepared {
     ) -> Result<Arc<Self>> {
         config.check_input_count(inputs.len())?;
         let mut op = Self {
+            priority: config.operator.priority,
+            expression: None,
             config,
             mode,
             inputs,
@@ -126,7 +132,7 @@ impl Prepared {
         // A kernel that was written for an operator since replaced must not run in its place.
         let mut kernels = remx_registry::kernels(operator.name);
         kernels.retain(|kernel| kernel.priority > operator.priority);
-        let mut expression = None;
+        let (mut expression, named) = (None, kernels.len());
         if self.config.has(Traits::EXPRESSION) {
             let dtypes: Vec<DType> = self.inputs.iter().map(Spec::dtype).collect();
             // SAFETY: the state belongs to the table.
@@ -146,14 +152,19 @@ impl Prepared {
             mutated: mutated[..].into(),
         };
         self.sparse_kernel = SparseKernel::prepare(&self.config, &request)?;
-        for kernel in kernels {
+        for (index, kernel) in kernels.into_iter().enumerate() {
             // SAFETY: the item belongs to the table.
             let taken = unsafe { kernel.table.prepare()(kernel.item, &request) }.into_result()?;
             if let Some(prepared) = taken.into_option() {
                 self.kernel = Some((kernel.table, prepared));
+                if index < named {
+                    self.priority = kernel.priority;
+                    return Ok(());
+                }
                 break;
             }
         }
+        self.expression = expression;
         Ok(())
     }
 

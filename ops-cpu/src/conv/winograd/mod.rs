@@ -5,7 +5,7 @@
 //! spoils every 4x4 tile that it touches.
 
 mod bands;
-mod transforms;
+pub mod transforms;
 
 use self::bands::{Bands, Images, POINTS, Steps};
 use self::transforms::{Mirrored, Spaced, apply};

@@ -1,6 +1,6 @@
-//! The transforms of Winograd's F(4x4, 3x3), on one vector of channels.
+//! The transforms of Winograd's F(4x4, 3x3) and F(2x2, 3x3), on one vector of channels.
 //!
-//! They interpolate at 0, ±A, ±B and infinity. Points that are nearly reciprocal lose
+//! The first interpolate at 0, ±A, ±B and infinity. Points that are nearly reciprocal lose
 //! less to rounding than the textbook ±1 and ±2.
 
 use std::mem::MaybeUninit;
@@ -92,8 +92,30 @@ impl Transform<6, 3> for WeightGradient {
         let (at_a, at_b) = (s.splat(SCALES[1]), s.splat(SCALES[2]));
         let scaled =
             [u[0] * s.splat(SCALES[0]), u[1] * at_a, u[2] * at_a, u[3] * at_b, u[4] * at_b, u[5]];
-        let [first, second, third, _] = Output::line(s, scaled);
+        let [first, second, third, _] = <Output as Transform<6, 4>>::line(s, scaled);
         [first, second, third + u[5]]
+    }
+}
+
+impl Transform<4, 4> for Input {
+    #[inline(always)]
+    fn line<S: Simd>(_: S, d: [S::Vector; 4]) -> [S::Vector; 4] {
+        [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]]
+    }
+}
+
+impl Transform<3, 4> for Weight {
+    #[inline(always)]
+    fn line<S: Simd>(s: S, g: [S::Vector; 3]) -> [S::Vector; 4] {
+        let (ends, half) = (g[0] + g[2], s.splat(0.5));
+        [g[0], (ends + g[1]) * half, (ends - g[1]) * half, g[2]]
+    }
+}
+
+impl Transform<4, 2> for Output {
+    #[inline(always)]
+    fn line<S: Simd>(_: S, m: [S::Vector; 4]) -> [S::Vector; 2] {
+        [m[0] + m[1] + m[2], m[1] - m[2] - m[3]]
     }
 }
 
@@ -158,7 +180,6 @@ impl<const N: usize> Square<N> for Clipped<'_, N> {
 
 /// Transforms a square of vectors, and adds `addend` to each result.
 #[inline(always)]
-#[allow(clippy::needless_range_loop)]
 pub fn apply<S: Simd, T: Transform<FROM, TO>, const FROM: usize, const TO: usize>(
     s: S,
     (from, source): (&[f32], impl Square<FROM>),
@@ -166,12 +187,34 @@ pub fn apply<S: Simd, T: Transform<FROM, TO>, const FROM: usize, const TO: usize
     addend: Option<S::Vector>,
 ) {
     assert!(source.bound() + S::LANES <= from.len() && target.bound() + S::LANES <= to.len());
+    // SAFETY: the positions are within the bounds that were checked above.
+    unsafe {
+        map_square::<S, T, FROM, TO>(
+            s,
+            #[inline(always)]
+            |row, column| s.read(from.as_ptr().add(source.at(row, column))),
+            #[inline(always)]
+            |row, column, value| {
+                let value = if let Some(addend) = addend { value + addend } else { value };
+                value.write(to.as_mut_ptr().add(target.at(row, column)))
+            },
+        )
+    }
+}
+
+/// Transforms a square of vectors. Both functions take a row and a column.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+pub fn map_square<S: Simd, T: Transform<FROM, TO>, const FROM: usize, const TO: usize>(
+    s: S,
+    read: impl Fn(usize, usize) -> S::Vector,
+    mut write: impl FnMut(usize, usize, S::Vector),
+) {
     let mut halfway = [const { MaybeUninit::uninit() }; FROM];
     for row in 0..FROM {
         let mut line = [s.splat(0.0); FROM];
         for column in 0..FROM {
-            // SAFETY: the position is within the bound that was checked above.
-            line[column] = unsafe { s.read(from.as_ptr().add(source.at(row, column))) };
+            line[column] = read(row, column);
         }
         halfway[row].write(T::line(s, line));
     }
@@ -183,9 +226,7 @@ pub fn apply<S: Simd, T: Transform<FROM, TO>, const FROM: usize, const TO: usize
         }
         let line = T::line(s, line);
         for row in 0..TO {
-            let value = if let Some(addend) = addend { line[row] + addend } else { line[row] };
-            // SAFETY: the position is within the bound that was checked above.
-            unsafe { value.write(to.as_mut_ptr().add(target.at(row, column))) };
+            write(row, column, line[row]);
         }
     }
 }

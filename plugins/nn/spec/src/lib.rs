@@ -5,6 +5,7 @@ mod convolution;
 mod deconvolution;
 mod dropout;
 mod fully_connected;
+mod lines;
 mod pooling;
 mod window;
 
@@ -13,6 +14,7 @@ pub use convolution::{Convolution, ConvolutionGeometry, CudnnTune};
 pub use deconvolution::Deconvolution;
 pub use dropout::{Dropout, DropoutMode};
 pub use fully_connected::FullyConnected;
+pub use lines::{LayerNorm, Softmax, Statistics};
 pub use pooling::{PoolType, Pooling, PoolingConvention, PoolingGeometry};
 pub use window::{Axis, Layout, Window, per_axis};
 

@@ -1,7 +1,9 @@
 //! What the tensor operators share with their twins in other plugins: shape rules, parameters,
 //! and the calls of the tensor plugin's internal operators.
 
+pub mod axes;
 pub mod creation;
+pub mod permutation;
 pub mod dims;
 pub mod dtypes;
 pub mod in_place;

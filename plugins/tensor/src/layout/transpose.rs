@@ -1,10 +1,11 @@
 //! Changes to the order of axes.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::permutation::{Permutation, Swap, Transpose};
 use remx_tensor_spec::{Strided, rules};
 
 use super::view::{View, Viewed};
-use crate::dims::{distinct_axes, product};
+use crate::dims::product;
 
 define! {
     /// Puts the axes in another order.
@@ -17,11 +18,6 @@ define! {
     "space_to_depth" = Viewed<Blocks<false>>;
 }
 
-pub trait Permutation: Params + Send + Sync + 'static {
-    /// For each axis of the output, the axis of the input.
-    fn order(&self, rank: usize) -> Result<Vec<usize>>;
-}
-
 #[derive(Params)]
 pub struct Permuted<P: Permutation>(P);
 
@@ -32,41 +28,6 @@ impl<P: Permutation> View for Permuted<P> {
 
     fn view(&self, data: &[usize], _: &[usize]) -> Result<Strided> {
         Ok(Strided::whole(data).permuted(&self.0.order(data.len())?))
-    }
-}
-
-#[derive(Params)]
-struct Transpose {
-    /// For each axis of the result, the axis of the input. Without any, the order is reversed.
-    #[param(default = "()")]
-    axes: Vec<i64>,
-}
-
-impl Permutation for Transpose {
-    fn order(&self, rank: usize) -> Result<Vec<usize>> {
-        if self.axes.is_empty() {
-            return Ok((0..rank).rev().collect());
-        }
-        ensure!(self.axes.len() == rank, "axes {} must have {rank} items", Tuple(&self.axes));
-        distinct_axes(&self.axes, rank)
-    }
-}
-
-#[derive(Params)]
-struct Swap {
-    /// One axis.
-    #[param(default = 0)]
-    dim1: i32,
-    /// The other axis.
-    #[param(default = 0)]
-    dim2: i32,
-}
-
-impl Permutation for Swap {
-    fn order(&self, rank: usize) -> Result<Vec<usize>> {
-        let mut order: Vec<usize> = (0..rank).collect();
-        order.swap(axis_index(self.dim1, rank)?, axis_index(self.dim2, rank)?);
-        Ok(order)
     }
 }
 

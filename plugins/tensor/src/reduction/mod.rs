@@ -1,11 +1,11 @@
 //! Operators that sum up many elements in few.
 
 mod arg;
-mod axes;
 mod fold;
 mod histogram;
 mod norm;
 mod reduce;
 mod summary;
 
-pub use axes::dims_without_axis;
+use remx_tensor_spec::axes;
+pub use remx_tensor_spec::axes::dims_without_axis;

@@ -15,6 +15,7 @@ pub(super) use segment::Segment;
 use crate::profiler::Charge;
 
 const PAGE: usize = 4096;
+const HUGE_PAGE: usize = 2 << 20;
 /// Smaller blocks come from the system's allocator.
 const SMALLEST_POOLED: usize = 32 << 10;
 const LARGEST_POOLED: usize = 256 << 20;
@@ -64,7 +65,21 @@ unsafe impl Send for Pages {}
 
 impl Pages {
     fn map(size: usize) -> Option<Self> {
-        Self::map_file(size, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1)
+        let map = |size| Self::map_file(size, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1);
+        if size < HUGE_PAGE {
+            return map(size);
+        }
+        // Huge pages spare most faults and misses of the TLB, but must be aligned.
+        let roomy = std::mem::ManuallyDrop::new(map(size.checked_add(HUGE_PAGE)?)?);
+        let skipped = roomy.start.addr().get().wrapping_neg() % HUGE_PAGE;
+        // SAFETY: the three parts make up the new mapping, and advice changes no contents.
+        unsafe {
+            let start = roomy.start.add(skipped);
+            drop(Self { start: roomy.start, size: skipped });
+            drop(Self { start: start.add(size), size: HUGE_PAGE - skipped });
+            libc::madvise(start.as_ptr().cast(), size, libc::MADV_HUGEPAGE);
+            Some(Self { start, size })
+        }
     }
 
     fn map_file(size: usize, kind: libc::c_int, file: RawFd) -> Option<Self> {
@@ -158,6 +173,11 @@ impl Memory {
 
     pub(super) fn foreign(start: NonNull<u8>, owner: Box<dyn Send + Sync>) -> Self {
         Self::new(start, Source::Foreign { _owner: owner })
+    }
+
+    /// Whether another library or process can write it.
+    pub(super) fn is_shared(&self) -> bool {
+        matches!(self.source, Source::Shared(_) | Source::Foreign { .. })
     }
 
     /// The file that other processes can map, if it is shared.

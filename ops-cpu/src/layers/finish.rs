@@ -1,0 +1,71 @@
+//! What a layer does to its sums before it stores them.
+
+use crate::simd::{Simd, Vector};
+
+/// `clamp(sum * scale + shift + addend)`. NaN stays NaN.
+#[derive(Clone, Copy)]
+pub struct Finish<'a> {
+    /// One for each filter.
+    pub scale: Option<&'a [f32]>,
+    /// One for each filter.
+    pub shift: Option<&'a [f32]>,
+    /// As large as the output.
+    pub addend: Option<&'a [f32]>,
+    pub limits: [f32; 2],
+}
+
+impl Finish<'_> {
+    pub const NOTHING: Self =
+        Self { scale: None, shift: None, addend: None, limits: [f32::NEG_INFINITY, f32::INFINITY] };
+
+    pub(super) fn check(&self, filters: usize, outputs: usize) {
+        let sizes = [(self.scale, filters), (self.shift, filters), (self.addend, outputs)];
+        assert!(sizes.iter().all(|(given, size)| given.is_none_or(|given| given.len() == *size)));
+    }
+
+    /// For one vector of filters from `first` on.
+    #[inline(always)]
+    pub(super) fn of<S: Simd>(&self, s: S, first: usize) -> Finisher<S> {
+        Finisher {
+            s,
+            scale: match self.scale {
+                Some(scale) => s.load(&scale[first..]),
+                None => s.splat(1.0),
+            },
+            shift: match self.shift {
+                Some(shift) => s.load(&shift[first..]),
+                None => s.splat(0.0),
+            },
+            addend: self.addend.map_or(std::ptr::null(), <[f32]>::as_ptr),
+            limits: [s.splat(self.limits[0]), s.splat(self.limits[1])],
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Finisher<S: Simd> {
+    s: S,
+    scale: S::Vector,
+    shift: S::Vector,
+    addend: *const f32,
+    limits: [S::Vector; 2],
+}
+
+impl<S: Simd> Finisher<S> {
+    /// Finishes `count` lanes of `sum`, and writes them to element `at` of the output.
+    ///
+    /// # Safety
+    /// `out` must be the start of the output, and those elements the caller's to write.
+    #[inline(always)]
+    pub unsafe fn write(self, sum: S::Vector, out: *mut f32, at: usize, count: usize) {
+        let mut value = sum.mul_add(self.scale, self.shift);
+        // SAFETY: the caller's promise, and the addend is as large as the output.
+        unsafe {
+            if !self.addend.is_null() {
+                value = value + self.s.read_some(self.addend.add(at), count);
+            }
+            let value = self.limits[1].min_or(self.limits[0].max_or(value));
+            self.s.write_some(value, out.add(at), count);
+        }
+    }
+}

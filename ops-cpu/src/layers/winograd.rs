@@ -1,0 +1,210 @@
+//! 3x3 convolutions by Winograd's method, for tiles of `TILE` outputs from `SIDE` inputs a side.
+
+use std::ops::Range;
+
+use super::direct::product_cost;
+use super::panels::{Panel, Panels};
+use super::tile::Product;
+use super::{Finish, Layer};
+use crate::conv::transforms::{Input, Output, Transform, Weight, map_square};
+use crate::conv::{Axis, Convolution};
+use crate::matrix::Matrix;
+use crate::matrix::microkernel::TILE_ROWS;
+use crate::scratch::{Scratch, spread};
+use crate::simd::{Level, Simd, Vector, vectorized};
+use crate::tasks::{self, Blocks, Shared, address, unravel};
+
+const TAPS: usize = 9;
+/// The tiles that are multiplied together, if the weights stay in the cache and if they do not.
+const BAND_TILES: [usize; 2] = [24, 66];
+const CACHED_WEIGHTS: usize = 1 << 20;
+
+pub fn is_possible(level: Level, conv: &Convolution) -> bool {
+    let plain = |axis: &Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1);
+    let fills = |count: usize| count >= 16 && count.is_multiple_of(level.lanes());
+    let is_dense = conv.groups == 1 && plain(&conv.height) && plain(&conv.width);
+    is_dense && fills(conv.channels) && fills(conv.filters)
+}
+
+/// The images, rows and columns of tiles.
+fn grid(conv: &Convolution, tile: usize) -> [usize; 3] {
+    [conv.batch, conv.height.output().div_ceil(tile), conv.width.output().div_ceil(tile)]
+}
+
+/// Roughly, in cycles.
+pub fn cost(level: Level, conv: &Convolution, tile: usize) -> usize {
+    let (points, tiles) = ((tile + 2) * (tile + 2), grid(conv, tile).iter().product::<usize>());
+    let weights = points * conv.channels * conv.filters;
+    let transforms = 4 * tiles * points * (conv.channels + conv.filters) / level.lanes();
+    product_cost(level, weights.saturating_mul(tiles), weights) + transforms
+}
+
+fn panels(level: Level, conv: &Convolution, side: usize) -> Panels {
+    Panels::new(level, 1, conv.filters, side * side * conv.channels)
+}
+
+/// A panel's rows are `[point][channel]`.
+pub fn pack<const SIDE: usize>(level: Level, conv: &Convolution, weight: &[f32]) -> Scratch
+where
+    Weight: Transform<3, SIDE>,
+{
+    let window = conv.channels * TAPS;
+    panels(level, conv, SIDE).pack(|Panel { filters, width, .. }, packed| {
+        let mut kernels = Scratch::new(window * width);
+        let from = &weight[filters.start * window..];
+        Matrix::new(from, [window, filters.len()], [1, window]).pack(level, &mut kernels, *width);
+        vectorized!(level, s => for channel in 0..conv.channels {
+            for lane in (0..*width).step_by(s.lanes()) {
+                map_square::<_, Weight, 3, SIDE>(
+                    s,
+                    #[inline(always)]
+                    |y, x| s.load(&kernels[(channel * TAPS + y * 3 + x) * width + lane..]),
+                    #[inline(always)]
+                    |y, x, value| {
+                        let row = (y * SIDE + x) * conv.channels + channel;
+                        s.store(value, &mut packed[row * width + lane..]);
+                    },
+                );
+            }
+        });
+    })
+}
+
+pub fn run<const TILE: usize, const SIDE: usize>(level: Level, layer: &Layer, out: &mut [f32])
+where
+    Input: Transform<SIDE, SIDE>,
+    Output: Transform<SIDE, TILE>,
+{
+    let Layer { conv, weights, .. } = layer;
+    let (panels, threads, points) = (panels(level, conv, SIDE), conv.threads(), SIDE * SIDE);
+    assert!(is_possible(level, conv) && weights.len() == panels.len());
+    let tiles: usize = grid(conv, TILE).iter().product();
+    let mut count = tiles.div_ceil(BAND_TILES[usize::from(weights.len() > CACHED_WEIGHTS)]);
+    // Tasks with different filters of one band each transform its inputs.
+    let divides_filters = count < threads && panels.count() >= threads.div_ceil(count);
+    if !divides_filters {
+        count = count.next_multiple_of(threads);
+    }
+    let bands = Blocks::about(tiles, count, if count > 8 * threads { TILE_ROWS } else { 1 });
+    let strips = Blocks::about(panels.count(), threads.div_ceil(bands.count()), 1);
+
+    let out = Shared::new(out);
+    tasks::run(threads, bands.count() * strips.count(), |task| {
+        let [band, strip] = unravel(task, [bands.count(), strips.count()]);
+        let band = bands.get(band);
+        // Both are `[point][tile][channel]`.
+        let row_step = spread(conv.channels);
+        let steps = [row_step, level.panel_width()].map(|row| spread(band.len() * row));
+        let [mut inputs, mut sums] = steps.map(|step| Scratch::new(points * step));
+        let to = (&mut inputs[..], [steps[0], row_step]);
+        vectorized!(level, s => read::<_, TILE, SIDE>(s, layer, band.clone(), to));
+        let rows: Vec<_> = (0..band.len()).map(|i| inputs.as_ptr().wrapping_add(i * row_step)).collect();
+        for Panel { filters, width, place, .. } in strips.get(strip).map(|index| panels.get(index)) {
+            for (point, panel) in weights[place].chunks(conv.channels * width).enumerate() {
+                let product = Product {
+                    runs: &rows,
+                    runs_per_row: 1,
+                    part: point * steps[0]..point * steps[0] + conv.channels,
+                    panel,
+                    filters: filters.clone(),
+                    out: sums.as_mut_ptr(),
+                    first: point * steps[1],
+                    out_step: width,
+                    finish: None,
+                };
+                // SAFETY: both buffers have a row for each point and tile.
+                unsafe { product.run(level) };
+            }
+            let (from, places) = ((&sums[..], steps[1]), [band.clone(), filters]);
+            // SAFETY: these filters of this band belong to this task alone.
+            vectorized!(level, s => unsafe {
+                write::<_, TILE, SIDE>(s, conv, &layer.finish, from, places, address(out.cells()))
+            });
+        }
+    });
+}
+
+/// Transforms the windows of some tiles.
+#[inline(always)]
+fn read<S: Simd, const TILE: usize, const SIDE: usize>(
+    s: S,
+    Layer { conv, data, .. }: &Layer,
+    tiles: Range<usize>,
+    (to, [point_step, row_step]): (&mut [f32], [usize; 2]),
+) where
+    Input: Transform<SIDE, SIDE>,
+{
+    let Convolution { channels, height, width, .. } = *conv;
+    assert!(channels <= row_step && tiles.len() * row_step <= point_step);
+    assert!(SIDE * SIDE * point_step <= to.len() && channels.is_multiple_of(S::LANES));
+    let zeros = vec![0.0; channels];
+    for (index, tile) in tiles.enumerate() {
+        let [image, top, left] = unravel(tile, grid(conv, TILE));
+        let mut pixels = [[zeros.as_ptr(); SIDE]; SIDE];
+        for (y, pixels) in (top * TILE..).zip(&mut pixels) {
+            for (x, pixel) in (left * TILE..).zip(pixels) {
+                let (y, x) = (y.wrapping_sub(height.pad), x.wrapping_sub(width.pad));
+                if y < height.input && x < width.input {
+                    let start = ((image * height.input + y) * width.input + x) * channels;
+                    *pixel = data[start..start + channels].as_ptr();
+                }
+            }
+        }
+        for lane in (0..channels).step_by(S::LANES) {
+            let to = to[index * row_step + lane..].as_mut_ptr();
+            // SAFETY: each pixel has all channels, and the assertions cover the points.
+            unsafe {
+                map_square::<_, Input, SIDE, SIDE>(
+                    s,
+                    #[inline(always)]
+                    |y, x| s.read(pixels[y][x].add(lane)),
+                    #[inline(always)]
+                    |y, x, value| value.write(to.add((y * SIDE + x) * point_step)),
+                );
+            }
+        }
+    }
+}
+
+/// Transforms the sums of some tiles and filters back, and finishes them.
+///
+/// # Safety
+/// `out` must be the start of the output, and those results the caller's to write.
+#[inline(always)]
+unsafe fn write<S: Simd, const TILE: usize, const SIDE: usize>(
+    s: S,
+    conv: &Convolution,
+    finish: &Finish,
+    (from, point_step): (&[f32], usize),
+    [tiles, filters]: [Range<usize>; 2],
+    out: *mut f32,
+) where
+    Output: Transform<SIDE, TILE>,
+{
+    assert!(tiles.len() * filters.len() <= point_step && SIDE * SIDE * point_step <= from.len());
+    let (rows, columns) = (conv.height.output(), conv.width.output());
+    for (index, tile) in tiles.enumerate() {
+        let [image, top, left] = unravel(tile, grid(conv, TILE));
+        let (top, left) = (top * TILE, left * TILE);
+        let corner = ((image * rows + top) * columns + left) * conv.filters;
+        for filter in filters.clone().step_by(S::LANES) {
+            let from = from[index * filters.len() + filter - filters.start..].as_ptr();
+            let finisher = finish.of(s, filter);
+            // SAFETY: the assertion covers the points, and only pixels of the image are written.
+            unsafe {
+                map_square::<_, Output, SIDE, TILE>(
+                    s,
+                    #[inline(always)]
+                    |y, x| s.read(from.add((y * SIDE + x) * point_step)),
+                    #[inline(always)]
+                    |y, x, sum| {
+                        if top + y < rows && left + x < columns {
+                            let at = corner + (y * columns + x) * conv.filters + filter;
+                            finisher.write(sum, out, at, S::LANES);
+                        }
+                    },
+                );
+            }
+        }
+    }
+}

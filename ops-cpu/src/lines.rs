@@ -1,0 +1,125 @@
+//! Softmax and layer normalization of contiguous lines, each of which is read from memory once.
+
+use crate::rows::lane_sums;
+use crate::scratch::Scratch;
+use crate::simd::{Level, MAX_LANES, Simd, Store, Vector, hint, math, vectorized};
+use crate::tasks::{self, Blocks};
+
+/// Calls `body` with blocks of whole lines, and the way to store them.
+fn in_blocks(
+    (data, length): (&[f32], usize),
+    out: &mut [f32],
+    body: impl Fn(&[f32], &mut [f32], &Store) + Sync,
+) {
+    let threads = tasks::threads_for(2 * data.len());
+    let size = Blocks::about(data.len() / length, 8 * threads, 1).size * length;
+    tasks::for_each_chunk(threads, out, size, |task, out| {
+        body(&data[task * size..][..out.len()], out, &Store::for_output(data.len()))
+    });
+}
+
+/// Of `factor` times each line, or its logarithm.
+pub fn softmax(level: Level, lines: (&[f32], usize), factor: f32, log: bool, out: &mut [f32]) {
+    in_blocks(lines, out, |data, out, store| {
+        let mut powers = Scratch::new(lines.1 + MAX_LANES);
+        vectorized!(level, s => for (line, out) in data.chunks(lines.1).zip(out.chunks_mut(lines.1)) {
+            let factor = s.splat(factor);
+            let top = s.splat(largest(s, line, factor));
+            let total = exponentials(s, line, [factor, top], &mut powers);
+            if log {
+                let total = s.splat(total.ln());
+                store.fill(s, out, #[inline(always)] |at| s.load(&line[at..]) * factor - top - total);
+            } else {
+                let share = s.splat(total.recip());
+                store.fill(s, out, #[inline(always)] |at| s.load(&powers[at..]) * share);
+            }
+        })
+    });
+}
+
+/// NaN is passed over: it spoils the sum.
+#[inline(always)]
+fn largest<S: Simd>(s: S, line: &[f32], factor: S::Vector) -> f32 {
+    let mut lanes = [f32::NEG_INFINITY; MAX_LANES];
+    if line.len() < S::LANES {
+        s.store(s.load(line) * factor, &mut lanes[..line.len()]);
+    } else {
+        let mut tops = [s.load(&line[line.len() - S::LANES..]) * factor; 2];
+        for pair in line.chunks_exact(2 * S::LANES) {
+            tops[0] = (s.load(pair) * factor).max_or(tops[0]);
+            tops[1] = (s.load(&pair[S::LANES..]) * factor).max_or(tops[1]);
+        }
+        let rest = &line[line.len() / (2 * S::LANES) * (2 * S::LANES)..];
+        if rest.len() >= S::LANES {
+            tops[0] = (s.load(rest) * factor).max_or(tops[0]);
+        }
+        s.store(tops[0].max_or(tops[1]), &mut lanes);
+    }
+    for half in [8, 4, 2, 1] {
+        (0..half).for_each(|i| lanes[i] = if lanes[i] > lanes[i + half] { lanes[i] } else { lanes[i + half] });
+    }
+    lanes[0]
+}
+
+/// Writes `exp(line * factor - top)`, and returns the sum.
+#[inline(always)]
+fn exponentials<S: Simd>(s: S, line: &[f32], [factor, top]: [S::Vector; 2], out: &mut [f32]) -> f32 {
+    for (from, to) in line.chunks(S::LANES).zip(out.chunks_exact_mut(S::LANES)) {
+        hint(from.as_ptr().wrapping_add(line.len().max(AHEAD)));
+        s.store(math::exp_of_negative(s, s.load(from) * factor - top), to);
+    }
+    sum(s, &out[..line.len()])
+}
+
+/// How many values ahead the next lines are fetched, at least.
+const AHEAD: usize = 1024;
+/// Longer runs are added up in `f64`.
+const RUN: usize = 4096;
+
+#[inline(always)]
+fn sum<S: Simd>(s: S, values: &[f32]) -> f32 {
+    let mut total = 0.0;
+    for run in values.chunks(RUN) {
+        total += f64::from(lane_sums(s, run).sum());
+    }
+    total as f32
+}
+
+/// The lines are as long as `gamma` and `beta`.
+pub fn layer_norm(level: Level, data: &[f32], [gamma, beta]: [&[f32]; 2], eps: f32, out: &mut [f32]) {
+    let length = gamma.len();
+    in_blocks((data, length), out, |data, out, store| {
+        vectorized!(level, s => for (line, out) in data.chunks(length).zip(out.chunks_mut(length)) {
+            let mean = sum(s, line) / length as f32;
+            let variance = squared_distance(s, line, mean) / length as f32;
+            let (mean, inverse) = (s.splat(mean), s.splat((variance + eps).sqrt().recip()));
+            store.fill(s, out, #[inline(always)] |at| {
+                hint(line.as_ptr().wrapping_add(at + length.max(AHEAD)));
+                let standard = (s.load(&line[at..]) - mean) * inverse;
+                standard.mul_add(s.load(&gamma[at..]), s.load(&beta[at..]))
+            });
+        })
+    });
+}
+
+#[inline(always)]
+fn squared_distance<S: Simd>(s: S, line: &[f32], mean: f32) -> f32 {
+    let mut total = 0.0;
+    for run in line.chunks(RUN) {
+        let (mut sums, blocks) = ([s.splat(0.0); 4], run.chunks_exact(4 * S::LANES));
+        let vectors = blocks.remainder().chunks_exact(S::LANES);
+        let rest: f32 = vectors.remainder().iter().map(|x| (x - mean) * (x - mean)).sum();
+        for vector in vectors {
+            let distance = s.load(vector) - s.splat(mean);
+            sums[0] = distance.mul_add(distance, sums[0]);
+        }
+        for block in blocks {
+            for (i, sum) in sums.iter_mut().enumerate() {
+                let distance = s.load(&block[i * S::LANES..]) - s.splat(mean);
+                *sum = distance.mul_add(distance, *sum);
+            }
+        }
+        total += f64::from(((sums[0] + sums[1]) + (sums[2] + sums[3])).sum() + rest);
+    }
+    total as f32
+}

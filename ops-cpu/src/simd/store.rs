@@ -1,0 +1,61 @@
+//! Moving data between the caches and memory.
+
+use super::{Simd, Vector};
+
+/// An output of this many bytes would push its own start out of the caches.
+const STREAMED_BYTES: usize = 12 << 20;
+
+/// How a task writes its part of an output. Dropping it makes the writes visible to other threads.
+pub struct Store {
+    streams: bool,
+}
+
+impl Store {
+    /// A large output goes straight to memory, which spares reading its old contents.
+    pub fn for_output(values: usize) -> Self {
+        Self { streams: values >= STREAMED_BYTES / size_of::<f32>() }
+    }
+
+    pub fn streams(&self) -> bool {
+        self.streams
+    }
+
+    /// Fills `out` with the vectors that `from` gives for each position.
+    #[inline(always)]
+    pub fn fill<S: Simd>(&self, s: S, out: &mut [f32], from: impl Fn(usize) -> S::Vector) {
+        let whole = out.len() / S::LANES * S::LANES;
+        let streams = self.streams && out.as_ptr().addr().is_multiple_of(size_of::<S::Vector>());
+        for at in (0..whole).step_by(S::LANES) {
+            // SAFETY: there is a whole vector at `at`, and it is aligned if it is streamed.
+            unsafe {
+                let (value, to) = (from(at), out.as_mut_ptr().add(at));
+                if streams { value.stream(to) } else { value.write(to) }
+            }
+        }
+        if whole < out.len() {
+            s.store(from(whole), &mut out[whole..]);
+        }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        if self.streams {
+            // SAFETY: every x86-64 CPU has the instruction.
+            unsafe { std::arch::x86_64::_mm_sfence() };
+        }
+    }
+}
+
+/// Asks for the line at `address` to be brought into the second-level cache.
+#[inline(always)]
+pub fn hint(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has the instruction, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast())
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
