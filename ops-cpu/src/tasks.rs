@@ -62,6 +62,7 @@ impl Blocks {
 }
 
 /// Splits a task number into one index per extent, the last of which varies fastest.
+#[inline]
 pub fn unravel<const N: usize>(mut task: usize, extents: [usize; N]) -> [usize; N] {
     let mut indices = [0; N];
     for (index, extent) in indices.iter_mut().zip(extents).rev() {

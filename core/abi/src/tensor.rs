@@ -183,6 +183,8 @@ flags! {
         UNUSED = 1,
 /// It is sparse, so `data` only identifies it, and points to no elements.
 SPARSE = 2,
+        /// All bytes of this output are zero, and take no memory until they are written.
+        ZEROED = 3,
     }
 }
 

@@ -135,6 +135,11 @@ impl<'a> Call<'a> {
         !self.tensor(Port::Out(output)).flags.has(TensorFlags::UNUSED)
     }
 
+    /// Whether an output starts as zeros that take no memory while they are left alone.
+    pub fn is_zeroed(&self, port: Port) -> bool {
+        self.tensor(port).flags.has(TensorFlags::ZEROED)
+    }
+
     pub fn device(&self, port: Port) -> Device {
         self.tensor(port).device
     }

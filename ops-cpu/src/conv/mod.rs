@@ -41,6 +41,12 @@ impl Axis {
         (self.kernel - 1) * self.dilation + 1
     }
 
+    /// The outputs whose windows have no padding.
+    pub fn whole_windows(&self) -> std::ops::Range<usize> {
+        let last = (self.pad + self.input).checked_sub(self.window());
+        self.pad.div_ceil(self.stride)..last.map_or(0, |last| last / self.stride + 1)
+    }
+
     /// The taps of a window that are inside the input.
     pub fn taps_inside(&self, output: usize) -> std::ops::Range<usize> {
         let below = |edge: usize| edge.saturating_sub(output * self.stride).div_ceil(self.dilation);

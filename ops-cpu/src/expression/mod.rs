@@ -53,6 +53,10 @@ impl Compiled {
         }
     }
 
+    pub fn is_zeros(&self) -> bool {
+        matches!(self, Self::Bytes(Bytes::Fill(0)))
+    }
+
     /// # Safety
     /// The inputs must have the shapes of the layout, and each target be writable and of its size.
     /// A target may overlap only an input of the same address, size and type.

@@ -49,6 +49,10 @@ impl Kernel for Expression {
         let inputs: SmallVec<[_; 8]> =
             (0..call.input_count()).map(|i| call.raw(Port::In(i))).collect();
         let targets: SmallVec<[_; 4]> = self.targets.iter().map(|&port| call.raw(port)).collect();
+        // Gluon zeroes a gradient for every weight, which a prediction never touches again.
+        if self.compiled.is_zeros() && call.is_zeroed(self.targets[0]) {
+            return Ok(());
+        }
         // SAFETY: the host lends tensors of the prepared shapes and types, and a writable one
         // overlaps only an input that is the same in both.
         unsafe { self.compiled.run(&inputs, &targets) };

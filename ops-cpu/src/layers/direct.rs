@@ -14,7 +14,7 @@ use crate::tasks::{self, Blocks, Shared, address};
 
 /// The pixels of a task have about this many values, which stay in the second-level cache.
 const TASK_VALUES: usize = 64 << 10;
-const TASK_PIXELS: [usize; 2] = [66, 192];
+const TASK_PIXELS: [usize; 2] = [54, 192];
 /// A core reads this many weights from memory in a cycle.
 const STREAMED_PER_CYCLE: usize = 1;
 
@@ -73,7 +73,23 @@ impl Windows {
         let place = |axis: &Axis, index: usize, tap: usize| {
             (index * axis.stride + tap * axis.dilation).wrapping_sub(axis.pad)
         };
-        for _ in pixels {
+        let offsets: Vec<usize> = (0..per_pixel)
+            .map(|run| (run / across * height.dilation * width.input + run % across * width.dilation) * channels)
+            .collect();
+        let [whole_rows, whole_columns] = [height, width].map(|axis| axis.whole_windows());
+        let mut left = pixels.len();
+        while left > 0 {
+            let mut count = 1;
+            if whole_rows.contains(&y) && whole_columns.contains(&x) {
+                count = left.min(whole_columns.end - x);
+                let row = image * height.input + place(&height, y, 0);
+                let first = data[(row * width.input + place(&width, x, 0)) * channels..].as_ptr();
+                let corners = (0..count).map(|i| first.wrapping_add(i * width.stride * channels));
+                match per_pixel {
+                    1 => runs.extend(corners),
+                    _ => corners.for_each(|at| runs.extend(offsets.iter().map(|&by| at.wrapping_add(by)))),
+                }
+            } else {
             for row in (0..height.kernel).map(|tap| place(&height, y, tap)) {
                 let pixel =
                     |column| &data[((image * height.input + row) * width.input + column) * channels..];
@@ -95,11 +111,13 @@ impl Windows {
                     });
                 }
             }
-            (image, y, x) = match (y + 1 == rows, x + 1 == columns) {
+            }
+            (image, y, x) = match (y + 1 == rows, x + count == columns) {
                 (true, true) => (image + 1, 0, 0),
                 (false, true) => (image, y + 1, 0),
-                _ => (image, y, x + 1),
+                _ => (image, y, x + count),
             };
+            left -= count;
         }
         Self { runs, per_pixel, length: whole / conv.groups, _padding: padding }
     }
@@ -108,16 +126,15 @@ impl Windows {
 pub fn run(level: Level, Layer { conv, data, weights, finish }: &Layer, out: &mut [f32]) {
     let (panels, threads) = (panels(level, conv), conv.threads());
     assert_eq!(weights.len(), panels.len());
-    // Threads share the smaller of the images and the weights, and divide the other.
-    let by_pixels = data.len() + out.len() > weights.len();
+    // A thread that keeps its pixels from layer to layer reads nothing that another has written.
     let count = conv.batch * conv.output_plane();
-    let most = (TASK_VALUES / conv.channels).clamp(TASK_PIXELS[0], TASK_PIXELS[1]);
-    let mut blocks = count.div_ceil(if by_pixels { most } else { TASK_PIXELS[1] + TILE_ROWS });
+    let by_pixels = count >= threads * TASK_PIXELS[0] || data.len() + out.len() > weights.len();
+    let most = (TASK_VALUES / conv.channels).clamp(2 * TASK_PIXELS[0], TASK_PIXELS[1]);
+    let mut blocks = count.div_ceil(if by_pixels { most } else { TASK_PIXELS[1] });
     if by_pixels || panels.count() < 2 * threads {
         blocks = blocks.next_multiple_of(threads);
     }
-    let pixels = Blocks::about(count, blocks, if count > 40 * blocks { 1 } else { TILE_ROWS });
-    let pixels = if blocks > 8 * threads { Blocks::about(count, blocks, TILE_ROWS) } else { pixels };
+    let pixels = Blocks::about(count, blocks, if blocks > 8 * threads { TILE_ROWS } else { 1 });
     let wanted = if threads > 1 { 8 * threads } else { 1 };
     let strips = Blocks::about(panels.count(), wanted.div_ceil(pixels.count()), 1);
 

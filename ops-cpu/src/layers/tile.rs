@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Finish;
 use crate::matrix::microkernel::TILE_ROWS;
 use crate::scratch::LINE;
-use crate::simd::{Level, Simd, hint, vectorized};
+use crate::simd::{Level, Simd, hint, hint_write, vectorized};
 use crate::tasks::Blocks;
 
 /// The most values of a panel that are multiplied by all rows before the next ones.
@@ -51,7 +51,8 @@ impl Product<'_> {
         assert!(width <= level.panel_width());
         let tiles = (self.runs.len() / self.runs_per_row).div_ceil(TILE_ROWS);
         let fetched = (width * size_of::<f32>()).div_ceil(tiles).min(2 * LINE * size_of::<f32>());
-        let depth = BLOCK_VALUES / width;
+        static XB: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::env::var("XB").map_or(BLOCK_VALUES, |v| v.parse().unwrap()));
+        let depth = *XB / width;
         let mut done = 0;
         for runs in Blocks::up_to(self.runs_per_row, depth / length).iter() {
             for part in Blocks::up_to(length, depth).iter() {
@@ -122,7 +123,7 @@ impl Product<'_> {
             for i in 0..ROWS {
                 for j in (0..VECTORS * S::LANES).step_by(LINE) {
                     let at = first + i * self.out_step + j;
-                    hint(self.out.wrapping_add(at));
+                    hint_write(self.out.wrapping_add(at));
                     if let Some(addend) = addend {
                         hint(addend.as_ptr().wrapping_add(at));
                     }
@@ -150,37 +151,45 @@ impl Product<'_> {
             }
             *ahead = next;
             if self.filters.len() == VECTORS * S::LANES {
-                for j in 0..VECTORS {
-                    let mut column = [s.splat(0.0); ROWS];
-                    (0..ROWS).for_each(#[inline(always)] |i| column[i] = sums[i][j]);
-                    self.store(s, block, column, [first, j * S::LANES, S::LANES]);
+                // Spelled out, because a loop that is not unrolled would keep the sums in memory.
+                macro_rules! store_columns {
+                    ($($j:literal)*) => {$(
+                        if $j < VECTORS {
+                            self.store(s, block, &sums, $j % VECTORS, [first, S::LANES]);
+                        }
+                    )*};
                 }
+                store_columns!(0 1 2 3);
             } else {
+                let ragged = sums;
                 for j in 0..VECTORS {
-                    let mut column = [s.splat(0.0); ROWS];
-                    (0..ROWS).for_each(#[inline(always)] |i| column[i] = sums[i][j]);
-                    let count = if j + 1 < VECTORS { S::LANES } else { self.filters.len() % S::LANES };
-                    self.store(s, block, column, [first, j * S::LANES, count]);
+                    let count = S::LANES.min(self.filters.len() - j * S::LANES);
+                    self.store(s, block, &ragged, j, [first, count]);
                 }
             }
         }
         ROWS
     }
 
-    /// Stores `count` filters from the panel's `column` on, for the rows that start at `first`.
+    /// Stores `count` filters of one `vector`, for the rows that start at `first`.
     ///
     /// # Safety
     /// As for `tile`.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    unsafe fn store<S: Simd, const ROWS: usize>(
+    unsafe fn store<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &self,
         s: S,
         block: &Block,
-        mut sums: [S::Vector; ROWS],
-        [first, column, count]: [usize; 3],
+        tile: &[[S::Vector; VECTORS]; ROWS],
+        vector: usize,
+        [first, count]: [usize; 2],
     ) {
-        let (out, step) = (self.out, self.out_step);
+        let (out, step, column) = (self.out, self.out_step, vector * S::LANES);
+        let mut sums = [s.splat(0.0); ROWS];
+        for i in 0..ROWS {
+            sums[i] = tile[i][vector];
+        }
         // SAFETY: the caller's promise.
         unsafe {
             if !block.is_first {

@@ -137,9 +137,9 @@ fn read<S: Simd, const TILE: usize, const SIDE: usize>(
     let Convolution { channels, height, width, .. } = *conv;
     assert!(channels <= row_step && tiles.len() * row_step <= point_step);
     assert!(SIDE * SIDE * point_step <= to.len() && channels.is_multiple_of(S::LANES));
-    let zeros = vec![0.0; channels];
+    let (zeros, grid) = (vec![0.0; channels], grid(conv, TILE));
     for (index, tile) in tiles.enumerate() {
-        let [image, top, left] = unravel(tile, grid(conv, TILE));
+        let [image, top, left] = unravel(tile, grid);
         let mut pixels = [[zeros.as_ptr(); SIDE]; SIDE];
         for (y, pixels) in (top * TILE..).zip(&mut pixels) {
             for (x, pixel) in (left * TILE..).zip(pixels) {
@@ -182,9 +182,9 @@ unsafe fn write<S: Simd, const TILE: usize, const SIDE: usize>(
     Output: Transform<SIDE, TILE>,
 {
     assert!(tiles.len() * filters.len() <= point_step && SIDE * SIDE * point_step <= from.len());
-    let (rows, columns) = (conv.height.output(), conv.width.output());
+    let (rows, columns, grid) = (conv.height.output(), conv.width.output(), grid(conv, TILE));
     for (index, tile) in tiles.enumerate() {
-        let [image, top, left] = unravel(tile, grid(conv, TILE));
+        let [image, top, left] = unravel(tile, grid);
         let (top, left) = (top * TILE, left * TILE);
         let corner = ((image * rows + top) * columns + left) * conv.filters;
         for filter in filters.clone().step_by(S::LANES) {

@@ -17,7 +17,7 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 
 pub use level::Level;
 pub(crate) use level::vectorized;
-pub use store::{Store, hint};
+pub use store::{Store, hint, hint_write};
 
 /// The most lanes that any instruction set has.
 pub const MAX_LANES: usize = 16;

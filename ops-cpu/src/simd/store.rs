@@ -59,3 +59,15 @@ pub fn hint(address: *const f32) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }
+
+/// Asks for the line at `address` to be taken from other cores, because it will be written.
+#[inline(always)]
+pub fn hint_write(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it never faults, and a CPU that lacks it does nothing.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags))
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}

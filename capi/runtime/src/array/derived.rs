@@ -66,6 +66,11 @@ impl Array {
         (!is_exposed.load(Acquire)).then(|| version.load(Acquire))
     }
 
+    /// For an array that is held for writing: whether it is still as the system mapped it.
+    pub(crate) fn is_untouched(&self) -> bool {
+        self.storage.memory.is_new() && self.version() == Some(1)
+    }
+
     pub(crate) fn derived<T: Any + Send + Sync>(&self, key: &[u8]) -> Option<Arc<T>> {
         self.version()?;
         let _running = crate::engine::fork::hold_off();

@@ -174,6 +174,7 @@ fn lend(array: &Array, writable: bool, unused: bool) -> Tensor<'_> {
     let flags = TensorFlags::NONE
         .with(TensorFlags::WRITABLE, writable)
         .with(TensorFlags::UNUSED, unused)
+        .with(TensorFlags::ZEROED, writable && array.is_untouched())
         .with(TensorFlags::SPARSE, array.is_sparse());
     Tensor {
         data: array.data(),

@@ -58,6 +58,7 @@ impl Idle {
 struct Pages {
     start: NonNull<u8>,
     size: usize,
+    is_new: bool,
 }
 
 // SAFETY: it owns its mapping, and hands out only a raw pointer.
@@ -75,10 +76,10 @@ impl Pages {
         // SAFETY: the three parts make up the new mapping, and advice changes no contents.
         unsafe {
             let start = roomy.start.add(skipped);
-            drop(Self { start: roomy.start, size: skipped });
-            drop(Self { start: start.add(size), size: HUGE_PAGE - skipped });
+            drop(Self { start: roomy.start, size: skipped, is_new: true });
+            drop(Self { start: start.add(size), size: HUGE_PAGE - skipped, is_new: true });
             libc::madvise(start.as_ptr().cast(), size, libc::MADV_HUGEPAGE);
-            Some(Self { start, size })
+            Some(Self { start, size, is_new: true })
         }
     }
 
@@ -87,7 +88,7 @@ impl Pages {
         // SAFETY: a new mapping disturbs nothing.
         let start = unsafe { libc::mmap(std::ptr::null_mut(), size, access, kind, file, 0) };
         (start != libc::MAP_FAILED).then_some(())?;
-        Some(Self { start: NonNull::new(start.cast())?, size })
+        Some(Self { start: NonNull::new(start.cast())?, size, is_new: true })
     }
 
     fn obtain(size: usize) -> Option<Self> {
@@ -105,7 +106,8 @@ impl Pages {
         Some(pages)
     }
 
-    fn give_back(self) {
+    fn give_back(mut self) {
+        self.is_new = false;
         IN_USE.fetch_sub(self.size, Relaxed);
         if self.size <= LARGEST_POOLED
             && let Some(mut idle) = IDLE.try_lock()
@@ -173,6 +175,11 @@ impl Memory {
 
     pub(super) fn foreign(start: NonNull<u8>, owner: Box<dyn Send + Sync>) -> Self {
         Self::new(start, Source::Foreign { _owner: owner })
+    }
+
+    /// Whether it came straight from the system, and so started as untouched zeros.
+    pub(super) fn is_new(&self) -> bool {
+        matches!(self.source, Source::Pool(Some(Pages { is_new: true, .. })))
     }
 
     /// Whether another library or process can write it.
