@@ -1,15 +1,11 @@
 """Each kernel of the CPU backend against the plain one, at every level that this CPU has."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-from support import PLAIN, Case, Rand, WorkerError, check, remx_with
+from support import PLAIN, Case, Rand, WorkerError, assert_close, check, remx_with
+from support.cpu import LEVELS
 
-NEEDED_FLAGS = {"avx512": {"avx512f", "avx512dq"}, "avx2": {"avx2", "fma"}, "portable": set()}
-FLAGS = set(Path("/proc/cpuinfo").read_text().split())
-LEVELS = [level for level, flags in NEEDED_FLAGS.items() if flags <= FLAGS]
 RNG = np.random.default_rng(0)
 
 
@@ -99,6 +95,22 @@ def random_broadcast():
     return Case(pick("broadcast_add", "broadcast_mul", "broadcast_maximum"), inputs, grad=False)
 
 
+def random_lines():
+    shape = (pick(1, 3, 40), pick(1, 2), pick(1, 7, 16, 33, 100, 5000))
+    if pick(True, False, False):
+        inputs = [Rand(shape, low=5, high=9), shape[-1:], shape[-1:]]
+        return Case("LayerNorm", inputs, rtol=1e-4, atol=1e-3)
+    attrs = {"temperature": pick(1, 0.01, -3), "axis": pick(-1, -1, 0)}
+    return Case(pick("softmax", "log_softmax"), [shape], attrs, rtol=1e-4, atol=1e-3)
+
+
+def random_transpose():
+    shape = (pick(1, 3), pick(8, 33, 256), pick(1, 9, 140))
+    return Case("transpose", [shape], {"axes": pick((0, 2, 1), (2, 0, 1), (1, 2, 0), (2, 1, 0))})
+
+
+SPECIAL_LINES = np.array([[np.nan, 1, 2], [-np.inf, 0, -200], [np.inf, 0, 0]], "float32")
+
 # The large ones are shared among threads.
 CASES = [
     convolution(16, 1, 32, (28, 28), (3, 3), pad=(1, 1)),
@@ -118,6 +130,9 @@ CASES = [
     Case("sgd_mom_update", [(100_003,)] * 3, {"lr": 0.1, "momentum": 0.9}, grad=False),
     Case("Cast", [Rand((1000,), low=0, high=200)], {"dtype": "uint8"}, grad=False),
     Case("ones_like", [Rand((700, 701), "float16")], grad=False),
+    *(Case("softmax", [np.tile(SPECIAL_LINES, count)], grad=False) for count in (1, 20)),
+    *(random_lines() for _ in range(15)),
+    *(random_transpose() for _ in range(8)),
     *(random_convolution() for _ in range(20)),
     *(random_deconvolution() for _ in range(10)),
     *(random_pooling() for _ in range(20)),
@@ -142,3 +157,16 @@ def add_one():
 def test_an_unknown_level_is_an_error():
     with pytest.raises(WorkerError, match="REMX_CPU is 'sse'"):
         remx_with(REMX_CPU="sse").call(add_one)
+
+
+def large_results():
+    import mxnet as mx
+
+    x = mx.nd.array(np.random.default_rng(0).random((1616, 2000), "float32"))
+    results = [x.T, x[1:].T, x.softmax(), mx.nd.LayerNorm(x, x[0], x[1]), x * 2 + x]
+    return [result.asnumpy().ravel()[::7] for result in results]
+
+
+def test_results_that_are_written_past_the_caches():
+    for actual, expected in zip(large_results(), PLAIN.call(large_results), strict=True):
+        assert_close(actual, expected, rtol=1e-4, atol=1e-5)

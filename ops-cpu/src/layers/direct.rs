@@ -16,7 +16,7 @@ use crate::tasks::{self, Blocks, Shared, address};
 const TASK_VALUES: usize = 64 << 10;
 const TASK_PIXELS: [usize; 2] = [54, 192];
 /// A core reads this many weights from memory in a cycle.
-const STREAMED_PER_CYCLE: usize = 1;
+const STREAMED_PER_CYCLE: usize = 2;
 
 /// Roughly the cycles for this many multiplications by weights that come from memory.
 pub fn product_cost(level: Level, products: usize, weights: usize) -> usize {

@@ -37,7 +37,6 @@ impl Method {
         if !winograd::is_possible(level, conv) {
             return Self::Direct;
         }
-        if let Ok(v) = std::env::var("XM") { return [Self::Direct, Self::SmallTiles, Self::LargeTiles][v.parse::<usize>().unwrap()]; }
         let costs = [
             (direct::cost(level, conv), Self::Direct),
             (winograd::cost(level, conv, 2), Self::SmallTiles),

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use crate::scratch::Scratch;
 use crate::simd::Level;
-use crate::tasks::Blocks;
+use crate::tasks::{self, Blocks, Shared};
 
 /// Each strip is packed as `depth` rows of whole vectors, and the strips follow one another.
 #[derive(Clone, Copy)]
@@ -49,10 +50,10 @@ impl Panels {
     }
 
     /// Has `fill` write each panel.
-    pub fn pack(&self, fill: impl Fn(&Panel, &mut [f32]) + Sync) -> crate::scratch::Scratch {
-        let mut packed = crate::scratch::Scratch::lasting(self.len());
-        let shared = crate::tasks::Shared::new(&mut packed);
-        crate::tasks::run(crate::tasks::threads_for(self.len()), self.count(), |index| {
+    pub fn pack(&self, fill: impl Fn(&Panel, &mut [f32]) + Sync) -> Scratch {
+        let mut packed = Scratch::lasting(self.len());
+        let shared = Shared::new(&mut packed);
+        tasks::run(tasks::threads_for(self.len()), self.count(), |index| {
             let panel = self.get(index);
             // SAFETY: panels do not overlap, and each is one task.
             fill(&panel, unsafe { shared.part(panel.place.start, panel.place.len()) });

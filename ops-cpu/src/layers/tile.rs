@@ -8,8 +8,8 @@ use crate::scratch::LINE;
 use crate::simd::{Level, Simd, hint, hint_write, vectorized};
 use crate::tasks::Blocks;
 
-/// The most values of a panel that are multiplied by all rows before the next ones.
-const BLOCK_VALUES: usize = 32 << 10;
+/// So many rows of a panel stay in the second-level cache while all tiles pass.
+const BLOCK_DEPTH: usize = 1024;
 
 /// Each row of the left matrix is a few runs of values.
 pub struct Product<'a> {
@@ -51,11 +51,9 @@ impl Product<'_> {
         assert!(width <= level.panel_width());
         let tiles = (self.runs.len() / self.runs_per_row).div_ceil(TILE_ROWS);
         let fetched = (width * size_of::<f32>()).div_ceil(tiles).min(2 * LINE * size_of::<f32>());
-        static XB: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::env::var("XB").map_or(BLOCK_VALUES, |v| v.parse().unwrap()));
-        let depth = *XB / width;
-        let mut done = 0;
-        for runs in Blocks::up_to(self.runs_per_row, depth / length).iter() {
-            for part in Blocks::up_to(length, depth).iter() {
+                let mut done = 0;
+        for runs in Blocks::up_to(self.runs_per_row, BLOCK_DEPTH / length).iter() {
+            for part in Blocks::up_to(length, BLOCK_DEPTH).iter() {
                 let (panel, is_first) = (self.panel[done..].as_ptr(), done == 0);
                 done += runs.len() * part.len() * width;
                 let block = &Block {

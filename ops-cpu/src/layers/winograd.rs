@@ -15,9 +15,8 @@ use crate::simd::{Level, Simd, Vector, vectorized};
 use crate::tasks::{self, Blocks, Shared, address, unravel};
 
 const TAPS: usize = 9;
-/// The tiles that are multiplied together, if the weights stay in the cache and if they do not.
-const BAND_TILES: [usize; 2] = [24, 66];
-const CACHED_WEIGHTS: usize = 1 << 20;
+/// The tiles that are multiplied together: enough to pay for streaming the weights past them.
+const BAND_TILES: usize = 54;
 
 pub fn is_possible(level: Level, conv: &Convolution) -> bool {
     let plain = |axis: &Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1);
@@ -79,7 +78,7 @@ where
     let (panels, threads, points) = (panels(level, conv, SIDE), conv.threads(), SIDE * SIDE);
     assert!(is_possible(level, conv) && weights.len() == panels.len());
     let tiles: usize = grid(conv, TILE).iter().product();
-    let mut count = tiles.div_ceil(BAND_TILES[usize::from(weights.len() > CACHED_WEIGHTS)]);
+    let mut count = tiles.div_ceil(BAND_TILES);
     // Tasks with different filters of one band each transform its inputs.
     let divides_filters = count < threads && panels.count() >= threads.div_ceil(count);
     if !divides_filters {

@@ -1,0 +1,245 @@
+"""Graphs that the backend rewrites, against the same graphs on the plain kernels."""
+
+import ctypes
+import json
+import random
+
+import mxnet as mx
+import numpy as np
+import pytest
+
+from support import PLAIN, assert_close, remx_with
+from support.cpu import LEVELS
+
+sym = mx.sym
+
+
+class Network:
+    """A random network of everything that is fused or keeps the channels last."""
+
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        self.axes = self.rng.choice([1, 2, 2, 2])
+        self.shape = (self.pick(1, 2), self.pick(3, 16), *(self.pick(7, 12) for _ in self.each(0)))
+        self.made = [sym.var("data")]
+        steps = [self.convolution] * 4 + [self.normalization, self.activation, self.sum] * 2
+        steps += [self.pooling, self.gate, self.concat, self.other]
+        self.made.append(self.convolution(self.made[0]))
+        for _ in range(12):
+            self.made.append(self.rng.choice(steps)(self.made[-1]))
+        dense = sym.FullyConnected(self.made[-1], num_hidden=self.pick(5, 70), flatten=False)
+        dense = self.activation(sym.BatchNorm(dense, axis=self.pick(-1, 1)))
+        self.symbol = sym.Group([dense, self.rng.choice(self.made[1:])])
+
+    def pick(self, *choices):
+        return self.rng.choice(choices)
+
+    def each(self, value):
+        return (value,) * self.axes
+
+    def shape_of(self, x):
+        return x.infer_shape(data=self.shape)[1][0]
+
+    def convolution(self, x):
+        channels, kernel, dilate = self.shape_of(x)[1], self.pick(1, 3, 3), self.pick(1, 1, 1, 2)
+        groups = self.pick(1, 1, 1, channels, 2 - channels % 2)
+        return sym.Convolution(
+            x,
+            num_filter=channels if groups == channels else self.pick(16, 16, 32, 10),
+            num_group=groups,
+            kernel=self.each(kernel),
+            pad=self.each(kernel // 2 * dilate),
+            dilate=self.each(dilate),
+            stride=self.each(self.pick(1, 1, 1, 2)),
+            no_bias=self.pick(False, True),
+        )
+
+    def normalization(self, x):
+        return sym.BatchNorm(x, fix_gamma=self.pick(False, True), axis=self.pick(1, 1, 1, 2))
+
+    def activation(self, x):
+        return self.pick(sym.relu(x), sym.clip(x, -0.5, 1), sym.LeakyReLU(x), x * sym.sigmoid(x))
+
+    def sum(self, x):
+        other = self.rng.choice([y for y in self.made if self.shape_of(y) == self.shape_of(x)])
+        return self.pick(x + other, other + x, sym.broadcast_add(x, other), sym.add_n(x, other, x))
+
+    def pooling(self, x):
+        return sym.Pooling(
+            x,
+            pool_type=self.pick("max", "avg", "sum"),
+            kernel=self.each(self.pick(2, 3)),
+            stride=self.each(self.pick(1, 2)),
+            pad=self.each(1),
+            pooling_convention=self.pick("valid", "valid", "full"),
+            count_include_pad=True,
+        ).tanh()
+
+    def gate(self, x):
+        means = sym.Pooling(x, pool_type="avg", global_pool=True)
+        by_place = sym.arange(self.shape_of(x)[-1]).cos()
+        return sym.broadcast_mul(x, self.pick(means.sigmoid(), by_place, x.mean(1, keepdims=True)))
+
+    def concat(self, x):
+        return sym.concat(x, sym.tanh(x), dim=self.pick(1, 1, 2))
+
+    def other(self, x):
+        rounded = x.astype("float16").astype("float32") * 0 + x
+        return self.pick(sym.BlockGrad(x), sym.Dropout(x), sym.flip(x, 2), rounded, x.softmax())
+
+
+def arguments(symbol, **shapes):
+    rng, arrays = np.random.default_rng(1), {}
+    inputs, _, states = symbol.infer_shape(**shapes)
+    names = symbol.list_arguments() + symbol.list_auxiliary_states()
+    for name, shape in zip(names, inputs + states, strict=True):
+        low, high = (0.5, 2) if name.endswith("var") else (-1, 1)
+        scale = 1.5 / np.sqrt(np.prod(shape[1:])) if name.endswith("weight") else 1
+        arrays[name] = mx.nd.array(rng.uniform(low, high, shape) * scale)
+    return [arrays[name] for name in symbol.list_inputs()]
+
+
+def predict(text, shape):
+    symbol = sym.load_json(text)
+    call, arrays = mx.nd.CachedOp(symbol), arguments(symbol, data=shape)
+    first = [out.asnumpy() for out in call(*arrays)]
+    arrays[len(arrays) // 2] *= 1.5
+    return first + [out.asnumpy() for out in call(*arrays)]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_random_network_predicts_as_on_the_plain_kernels(seed):
+    network = Network(seed)
+    expected = PLAIN.call(predict, network.symbol.tojson(), network.shape)
+    worker = remx_with(REMX_CPU=LEVELS[seed % len(LEVELS)])
+    found = worker.call(predict, network.symbol.tojson(), network.shape)
+    for actual, wanted in zip(found, expected, strict=True):
+        assert_close(actual, wanted, rtol=1e-4, atol=1e-4 * np.abs(wanted).max())
+
+
+def random_formulas(seed):
+    rng = random.Random(seed)
+    shape = rng.choice([(3, 5), (70, 130), (2, 40_000), (3, 50, 40)])
+    made = [sym.var("data"), sym.var("row", shape=shape[-1:]), sym.var("other", shape=shape)]
+    made.append(sym.broadcast_mul(made[0], made[1]))
+    binary = [sym.broadcast_add, sym.broadcast_sub, sym.broadcast_mul]
+    unary = [sym.tanh, sym.sigmoid, sym.square, sym.negative, lambda x: x.flip(0), lambda x: x / 2]
+    for _ in range(rng.choice([3, 10, 70])):
+        one, other = made[-1], rng.choice(made)
+        made.append(rng.choice([rng.choice(unary)(one), rng.choice(binary)(one, other).tanh()]))
+    reduced = rng.choice([sym.sum, sym.mean])(made[-1], axis=rng.choice([-1, 0, ()]))
+    return sym.Group([reduced, rng.choice(made[3:-1])]), shape
+
+
+def differentiate(text, shape):
+    symbol = sym.load_json(text)
+    arrays = arguments(symbol, data=shape)
+    for array in arrays:
+        array.attach_grad()
+    with mx.autograd.record():
+        outputs = mx.nd.CachedOp(symbol)(*arrays)
+    mx.autograd.backward(outputs)
+    return [x.asnumpy() for x in outputs + [array.grad for array in arrays]] + predict(text, shape)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_fused_formulas_and_their_gradients_are_those_of_the_plain_kernels(seed):
+    symbol, shape = random_formulas(seed)
+    found = differentiate(symbol.tojson(), shape)
+    for actual, wanted in zip(found, PLAIN.call(differentiate, symbol.tojson(), shape), strict=True):
+        assert_close(actual, wanted, rtol=1e-4, atol=1e-4 * np.abs(wanted).max() + 1e-6)
+
+
+def operators_run(symbol, tmp_path, **shapes):
+    call, arrays = mx.nd.CachedOp(symbol), arguments(symbol, **shapes)
+    call(*arrays)
+    mx.profiler.set_config(filename=str(tmp_path / "trace.json"), aggregate_stats=True)
+    mx.profiler.dumps(reset=True)
+    mx.profiler.set_state("run")
+    call(*arrays)
+    mx.profiler.set_state("stop")
+    totals = json.loads(mx.profiler.dumps(reset=True, format="json"))["Time"]["operator"]
+    return {name: row["Count"] for name, row in totals.items()}
+
+
+def residual_block():
+    def layer(x):
+        return sym.BatchNorm(sym.Convolution(x, num_filter=4, kernel=(3, 3), pad=(1, 1)))
+
+    data = sym.var("data")
+    return sym.relu(layer(sym.relu(layer(data))) + data)
+
+
+def test_a_residual_block_runs_as_two_layers(tmp_path):
+    ran = operators_run(residual_block(), tmp_path, data=(1, 4, 5, 5))
+    assert ran == {"_cpu_convolution": 2, "_cpu_transpose": 2}
+
+
+def test_formulas_and_a_sum_run_as_one(tmp_path):
+    total = (sym.var("data").exp() * 2 + 1).sum(axis=1)
+    assert operators_run(total, tmp_path, data=(100, 100)) == {"_cpu_row_sums": 1}
+
+
+def by_address(array):
+    address = ctypes.POINTER(ctypes.c_float)()
+    mx.base.check_call(mx.base._LIB.MXNDArrayGetData(array.handle, ctypes.byref(address)))
+    view = np.ctypeslib.as_array(address, array.shape)
+    return lambda: np.multiply(view, 2, out=view)
+
+
+def by_dlpack(array):
+    twin = mx.nd.from_dlpack(array.to_dlpack_for_write())
+    return lambda: twin.__imul__(2)
+
+
+def by_store(array):
+    store = mx.kv.create("local")
+    store.init(0, array * 2)
+    return lambda: store.pull(0, out=array)
+
+
+DOUBLINGS = {
+    "in place": lambda array: lambda: array.__imul__(2),
+    "a view": lambda array: lambda: array.reshape(-1)[1:].__imul__(2),
+    "from NumPy": lambda array: lambda: array._sync_copyfrom(array.asnumpy() * 2),
+    "an update": lambda array: lambda: mx.nd.sgd_update(array, -array, lr=1, out=array),
+    "a store": by_store,
+    "its address": by_address,
+    "DLPack": by_dlpack,
+}
+
+
+@pytest.mark.parametrize("way", DOUBLINGS)
+@pytest.mark.parametrize("role", ["weight", "bias", "moving_var"])
+def test_a_changed_weight_is_never_served_stale(way, role):
+    symbol = residual_block()
+    call, arrays = mx.nd.CachedOp(symbol), arguments(symbol, data=(1, 4, 5, 5))
+    place = max(i for i, name in enumerate(symbol.list_inputs()) if name.endswith(role))
+    call(*arrays)
+    double = DOUBLINGS[way](arrays[place])
+    before = call(*arrays).asnumpy()
+    double()
+    after = call(*arrays).asnumpy()
+    assert not np.allclose(before, after)
+    assert_close(after, mx.nd.CachedOp(symbol)(*[array.copy() for array in arrays]).asnumpy())
+
+
+def test_a_formula_is_not_moved_past_a_change_of_its_input():
+    weight, state = sym.var("weight"), sym.var("state")
+    doubled = state * 2
+    stepped = sym.sgd_mom_update(weight, sym.ones(3), state, lr=1, momentum=1)
+    symbol = doubled + stepped
+    values = {"weight": mx.nd.zeros(3), "state": mx.nd.full(3, 5)}
+    out = mx.nd.CachedOp(symbol)(*[values[name] for name in symbol.list_inputs()])
+    assert out.asnumpy().tolist() == [10 + 4] * 3
+
+
+def test_large_zeros_are_zeros_in_used_memory_too():
+    for _ in range(3):
+        array = mx.nd.zeros(1 << 20)
+        assert not array.asnumpy().any()
+        array[:] = 1
+        array[:] = 0
+        assert not array.asnumpy().any()
+        array[:] = 2
+        del array

@@ -1,0 +1,7 @@
+"""The values of `REMX_CPU` that this processor can run."""
+
+from pathlib import Path
+
+NEEDED_FLAGS = {"avx512": {"avx512f", "avx512dq"}, "avx2": {"avx2", "fma"}, "portable": set()}
+FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+LEVELS = [level for level, flags in NEEDED_FLAGS.items() if flags <= FLAGS]
