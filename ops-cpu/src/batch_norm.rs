@@ -2,9 +2,9 @@
 //!
 //! A task takes a channel through all of its passes, so the later ones find it in the cache.
 
-use crate::simd::hint;
 use crate::rows;
 use crate::scratch::LINE;
+use crate::simd::hint;
 use crate::simd::{Level, Simd, Vector, vectorized};
 use crate::tasks::Shared;
 

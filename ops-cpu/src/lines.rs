@@ -56,14 +56,21 @@ fn largest<S: Simd>(s: S, line: &[f32], factor: S::Vector) -> f32 {
         s.store(tops[0].max_or(tops[1]), &mut lanes);
     }
     for half in [8, 4, 2, 1] {
-        (0..half).for_each(|i| lanes[i] = if lanes[i] > lanes[i + half] { lanes[i] } else { lanes[i + half] });
+        (0..half).for_each(|i| {
+            lanes[i] = if lanes[i] > lanes[i + half] { lanes[i] } else { lanes[i + half] }
+        });
     }
     lanes[0]
 }
 
 /// Writes `exp(line * factor - top)`, and returns the sum.
 #[inline(always)]
-fn exponentials<S: Simd>(s: S, line: &[f32], [factor, top]: [S::Vector; 2], out: &mut [f32]) -> f32 {
+fn exponentials<S: Simd>(
+    s: S,
+    line: &[f32],
+    [factor, top]: [S::Vector; 2],
+    out: &mut [f32],
+) -> f32 {
     for (from, to) in line.chunks(S::LANES).zip(out.chunks_exact_mut(S::LANES)) {
         hint(from.as_ptr().wrapping_add(line.len().max(AHEAD)));
         s.store(math::exp_of_negative(s, s.load(from) * factor - top), to);
@@ -86,7 +93,13 @@ fn sum<S: Simd>(s: S, values: &[f32]) -> f32 {
 }
 
 /// The lines are as long as `gamma` and `beta`.
-pub fn layer_norm(level: Level, data: &[f32], [gamma, beta]: [&[f32]; 2], eps: f32, out: &mut [f32]) {
+pub fn layer_norm(
+    level: Level,
+    data: &[f32],
+    [gamma, beta]: [&[f32]; 2],
+    eps: f32,
+    out: &mut [f32],
+) {
     let length = gamma.len();
     in_blocks((data, length), out, |data, out, store| {
         vectorized!(level, s => for (line, out) in data.chunks(length).zip(out.chunks_mut(length)) {

@@ -47,9 +47,10 @@ impl Scratch {
             return Self::in_vector(Vec::new(), len);
         }
         let array = Array::allocate(&Spec::new(&[len + LINE], DType::F32), Device::CPU);
-        let (start, _array) = array
-            .and_then(|array| Ok((array.data()?, array)))
-            .unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error.message().to_owned())));
+        let (start, _array) =
+            array.and_then(|array| Ok((array.data()?, array))).unwrap_or_else(|error| {
+                std::panic::resume_unwind(Box::new(error.message().to_owned()))
+            });
         Self::aligned(start.cast(), len, Owner::Host { _array })
     }
 

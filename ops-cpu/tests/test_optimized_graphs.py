@@ -146,7 +146,9 @@ def differentiate(text, shape):
 def test_fused_formulas_and_their_gradients_are_those_of_the_plain_kernels(seed):
     symbol, shape = random_formulas(seed)
     found = differentiate(symbol.tojson(), shape)
-    for actual, wanted in zip(found, PLAIN.call(differentiate, symbol.tojson(), shape), strict=True):
+    for actual, wanted in zip(
+        found, PLAIN.call(differentiate, symbol.tojson(), shape), strict=True
+    ):
         assert_close(actual, wanted, rtol=1e-4, atol=1e-4 * np.abs(wanted).max() + 1e-6)
 
 

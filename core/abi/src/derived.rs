@@ -12,7 +12,8 @@ use crate::{Frame, Object, RSlice};
 #[sabi(kind(Prefix(prefix_ref = DerivedRef)))]
 pub struct DerivedTable {
     /// Null if nothing is kept.
-    pub find: unsafe extern "C" fn(frame: Frame, input: usize, key: RSlice<'_, u8>) -> *const Object,
+    pub find:
+        unsafe extern "C" fn(frame: Frame, input: usize, key: RSlice<'_, u8>) -> *const Object,
     #[sabi(last_prefix_field)]
     pub keep: unsafe extern "C" fn(
         frame: Frame,

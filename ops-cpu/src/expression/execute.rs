@@ -35,7 +35,13 @@ impl<T: Computed> Program<T> {
     ///
     /// # Safety
     /// As for `run`, and no other thread may touch `range` of the targets.
-    pub(super) unsafe fn run_range(&self, inputs: &[RawTensor], targets: &[RawTensor], range: Range<usize>, reader: &mut dyn FnMut(usize, &[T])) {
+    pub(super) unsafe fn run_range(
+        &self,
+        inputs: &[RawTensor],
+        targets: &[RawTensor],
+        range: Range<usize>,
+        reader: &mut dyn FnMut(usize, &[T]),
+    ) {
         let mut memory = Scratch::new(self.registers * TILE * size_of::<T>() / size_of::<f32>());
         let registers = memory.as_mut_ptr().cast::<T>();
         let unset = Operand { values: std::ptr::null(), is_uniform: false };

@@ -24,7 +24,8 @@ pub unsafe fn row_sums(
 ) -> Vec<f64> {
     let pieces = Blocks::up_to(layout.size() / rows, PIECE);
     let program = Program::<f32>::new(level, formula, layout);
-    let start = |piece: usize| piece / pieces.count() * pieces.len + piece % pieces.count() * pieces.size;
+    let start =
+        |piece: usize| piece / pieces.count() * pieces.len + piece % pieces.count() * pieces.size;
     // The tasks do not depend on the threads, and so neither does the order of the additions.
     let per_task = (PIECE / pieces.size).max(1);
     let mut sums = vec![0.0; rows * pieces.count()];

@@ -8,6 +8,7 @@ mod fully_connected;
 mod gemm;
 mod lines;
 pub mod pooling;
+mod settings;
 mod transpose;
 
 use remx_sdk::kernel::Request;

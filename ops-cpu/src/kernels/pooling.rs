@@ -13,9 +13,12 @@ register!(|offers| {
 });
 
 /// The windows of a pooling of `data`, and the height and width that they slide over.
-pub fn windows(params: &spec::Pooling, data: &[usize]) -> Option<(Reduction, [usize; 2], [Vec<Span>; 2])> {
-    let has_rank =
-        (3..=4).contains(&data.len()) && (params.global_pool || params.kernel.len() + 2 == data.len());
+pub fn windows(
+    params: &spec::Pooling,
+    data: &[usize],
+) -> Option<(Reduction, [usize; 2], [Vec<Span>; 2])> {
+    let has_rank = (3..=4).contains(&data.len())
+        && (params.global_pool || params.kernel.len() + 2 == data.len());
     if params.validate().is_err() || !has_rank || data.contains(&0) {
         return None;
     }

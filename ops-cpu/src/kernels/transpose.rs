@@ -30,7 +30,8 @@ impl<P: Permutation> Kernel for Matrices<P> {
         let data = &request.inputs()[0];
         let order = request.params::<P>().and_then(|params| params.order(data.shape().len()));
         let suits = is_on_cpu(request) && data.dtype() == DType::F32 && data.size() > 0;
-        let shape = order.ok().filter(|_| suits).and_then(|order| matrix_shape(data.shape(), &order));
+        let shape =
+            order.ok().filter(|_| suits).and_then(|order| matrix_shape(data.shape(), &order));
         let shape = shape.filter(|shape| shape[0].min(shape[1]) >= SQUARE);
         Ok(shape.map(|shape| Self(shape, PhantomData)))
     }

@@ -119,7 +119,12 @@ impl Pixels<'_> {
                 let channel = lane + j * S::LANES;
                 let finisher = finish.of(s, channel);
                 for i in 0..COUNT {
-                    finisher.write(sums[j][i], self.out, self.first + i * channels + channel, count);
+                    finisher.write(
+                        sums[j][i],
+                        self.out,
+                        self.first + i * channels + channel,
+                        count,
+                    );
                 }
             }
         }

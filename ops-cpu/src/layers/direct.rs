@@ -74,7 +74,10 @@ impl Windows {
             (index * axis.stride + tap * axis.dilation).wrapping_sub(axis.pad)
         };
         let offsets: Vec<usize> = (0..per_pixel)
-            .map(|run| (run / across * height.dilation * width.input + run % across * width.dilation) * channels)
+            .map(|run| {
+                (run / across * height.dilation * width.input + run % across * width.dilation)
+                    * channels
+            })
             .collect();
         let [whole_rows, whole_columns] = [height, width].map(|axis| axis.whole_windows());
         let mut left = pixels.len();
@@ -87,30 +90,32 @@ impl Windows {
                 let corners = (0..count).map(|i| first.wrapping_add(i * width.stride * channels));
                 match per_pixel {
                     1 => runs.extend(corners),
-                    _ => corners.for_each(|at| runs.extend(offsets.iter().map(|&by| at.wrapping_add(by)))),
+                    _ => corners
+                        .for_each(|at| runs.extend(offsets.iter().map(|&by| at.wrapping_add(by)))),
                 }
             } else {
-            for row in (0..height.kernel).map(|tap| place(&height, y, tap)) {
-                let pixel =
-                    |column| &data[((image * height.input + row) * width.input + column) * channels..];
-                for column in (0..across).map(|tap| place(&width, x, tap)) {
-                    runs.push(if row >= height.input || joined == 1 && column >= width.input {
-                        padding.as_ptr()
-                    } else if column < width.input && column + joined <= width.input {
-                        pixel(column).as_ptr()
-                    } else {
-                        // The capacity suffices, so earlier addresses stay valid.
-                        let start = padding.len();
-                        for column in (0..joined).map(|tap| column.wrapping_add(tap)) {
-                            match column < width.input {
-                                true => padding.extend_from_slice(&pixel(column)[..channels]),
-                                false => padding.resize(padding.len() + channels, 0.0),
+                for row in (0..height.kernel).map(|tap| place(&height, y, tap)) {
+                    let pixel = |column| {
+                        &data[((image * height.input + row) * width.input + column) * channels..]
+                    };
+                    for column in (0..across).map(|tap| place(&width, x, tap)) {
+                        runs.push(if row >= height.input || joined == 1 && column >= width.input {
+                            padding.as_ptr()
+                        } else if column < width.input && column + joined <= width.input {
+                            pixel(column).as_ptr()
+                        } else {
+                            // The capacity suffices, so earlier addresses stay valid.
+                            let start = padding.len();
+                            for column in (0..joined).map(|tap| column.wrapping_add(tap)) {
+                                match column < width.input {
+                                    true => padding.extend_from_slice(&pixel(column)[..channels]),
+                                    false => padding.resize(padding.len() + channels, 0.0),
+                                }
                             }
-                        }
-                        padding.as_ptr().wrapping_add(start)
-                    });
+                            padding.as_ptr().wrapping_add(start)
+                        });
+                    }
                 }
-            }
             }
             (image, y, x) = match (y + 1 == rows, x + count == columns) {
                 (true, true) => (image + 1, 0, 0),

@@ -57,8 +57,8 @@ fn every_method_matches_the_definition_on_random_layers() {
         let outputs = batch * conv.output_plane() * filters;
         let data = small_integers(rng, batch * conv.input_plane() * channels);
         let weight = small_integers(rng, filters * conv.group_channels() * conv.taps());
-        let [scale, shift, addend] =
-            [filters, filters, outputs].map(|len| rng.random_bool(0.5).then(|| small_integers(rng, len)));
+        let [scale, shift, addend] = [filters, filters, outputs]
+            .map(|len| rng.random_bool(0.5).then(|| small_integers(rng, len)));
         let finish = Finish {
             scale: scale.as_deref(),
             shift: shift.as_deref(),
@@ -72,7 +72,8 @@ fn every_method_matches_the_definition_on_random_layers() {
                 methods.extend([Method::SmallTiles, Method::LargeTiles]);
             }
             for method in methods {
-                let (weights, mut out) = (&method.pack(level, &conv, &weight), vec![f32::NAN; outputs]);
+                let (weights, mut out) =
+                    (&method.pack(level, &conv, &weight), vec![f32::NAN; outputs]);
                 method.run(level, &Layer { conv, data: &data, weights, finish }, &mut out);
                 let slack = if method == Method::LargeTiles { 0.01 } else { 0.0 };
                 let is_close = out.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= slack);

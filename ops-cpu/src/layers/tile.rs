@@ -51,7 +51,7 @@ impl Product<'_> {
         assert!(width <= level.panel_width());
         let tiles = (self.runs.len() / self.runs_per_row).div_ceil(TILE_ROWS);
         let fetched = (width * size_of::<f32>()).div_ceil(tiles).min(2 * LINE * size_of::<f32>());
-                let mut done = 0;
+        let mut done = 0;
         for runs in Blocks::up_to(self.runs_per_row, BLOCK_DEPTH / length).iter() {
             for part in Blocks::up_to(length, BLOCK_DEPTH).iter() {
                 let (panel, is_first) = (self.panel[done..].as_ptr(), done == 0);

@@ -97,8 +97,10 @@ where
         let [mut inputs, mut sums] = steps.map(|step| Scratch::new(points * step));
         let to = (&mut inputs[..], [steps[0], row_step]);
         vectorized!(level, s => read::<_, TILE, SIDE>(s, layer, band.clone(), to));
-        let rows: Vec<_> = (0..band.len()).map(|i| inputs.as_ptr().wrapping_add(i * row_step)).collect();
-        for Panel { filters, width, place, .. } in strips.get(strip).map(|index| panels.get(index)) {
+        let rows: Vec<_> =
+            (0..band.len()).map(|i| inputs.as_ptr().wrapping_add(i * row_step)).collect();
+        for Panel { filters, width, place, .. } in strips.get(strip).map(|index| panels.get(index))
+        {
             for (point, panel) in weights[place].chunks(conv.channels * width).enumerate() {
                 let product = Product {
                     runs: &rows,

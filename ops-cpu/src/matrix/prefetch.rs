@@ -6,8 +6,6 @@ use super::microkernel::TILE_ROWS;
 use crate::scratch::LINE;
 use crate::simd::hint;
 
-pub use crate::simd::prefetch::hint;
-
 /// The cache lines of a strided block. Its addresses are only ever hints, so none need be valid.
 pub struct Prefetch {
     row: Cell<*const f32>,

@@ -11,7 +11,9 @@ const TILE_VALUES: usize = 4096;
 
 /// Transposes each of the matrices that lie one after another in `from`.
 pub fn transpose(level: Level, from: &[f32], [rows, columns]: [usize; 2], to: &mut [f32]) {
-    assert!(!from.is_empty() && from.len() == to.len() && from.len().is_multiple_of(rows * columns));
+    assert!(
+        !from.is_empty() && from.len() == to.len() && from.len().is_multiple_of(rows * columns)
+    );
     let down = Blocks::of(rows, rows.min(TILE_ROWS.max(TILE_VALUES / columns / 16 * 16)));
     let across = Blocks::of(columns, (TILE_VALUES / down.size).max(16) / 16 * 16);
     let extents = [from.len() / (rows * columns), down.count(), across.count()];

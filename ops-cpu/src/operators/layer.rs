@@ -32,7 +32,8 @@ impl Steps {
 
     fn run(&self, call: &Call, conv: Convolution) -> Result<()> {
         let (level, mut inputs) = (level()?, (2..).map(|input| call.input_slice(input)));
-        let [scale, shift, addend] = self.optional().map(|is_given| is_given.then(|| inputs.next())?);
+        let [scale, shift, addend] =
+            self.optional().map(|is_given| is_given.then(|| inputs.next())?);
         let finish = Finish { scale, shift, addend, limits: [self.low, self.high] };
         let method = Method::best(level, &conv);
         // The packing also depends on how many channels a group has, and how many taps.

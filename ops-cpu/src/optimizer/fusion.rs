@@ -55,7 +55,9 @@ impl Group {
     /// The results that something outside reads.
     fn outputs(&self, reads: &[usize]) -> Vec<Value> {
         let operands = || self.members.iter().flat_map(|node| &node.inputs);
-        self.made().filter(|made| reads[*made] > operands().filter(|&v| v == made).count()).collect()
+        self.made()
+            .filter(|made| reads[*made] > operands().filter(|&v| v == made).count())
+            .collect()
     }
 
     /// One formula for `outputs`, and its inputs.
@@ -63,10 +65,14 @@ impl Group {
         let inputs = self.inputs();
         let dtypes: Vec<DType> = inputs.iter().map(|&value| graph.specs[value].dtype()).collect();
         let formula = Formula::trace(&dtypes, |given| {
-            let mut known: Vec<(Value, Expr)> = inputs.iter().copied().zip(given.to_vec()).collect();
+            let mut known: Vec<(Value, Expr)> =
+                inputs.iter().copied().zip(given.to_vec()).collect();
             // An operand that is not known is one that the formula does not read.
             let find = |known: &[(Value, Expr)], value: &Value| {
-                known.iter().find(|(key, _)| key == value).map_or_else(|| 0.into(), |(_, expr)| *expr)
+                known
+                    .iter()
+                    .find(|(key, _)| key == value)
+                    .map_or_else(|| 0.into(), |(_, expr)| *expr)
             };
             for (node, formula) in self.formulas() {
                 let operands: Vec<Expr> = node.inputs.iter().map(|v| find(&known, v)).collect();
@@ -165,7 +171,9 @@ impl Fusion<'_, '_> {
     }
 
     fn node(&self, mut group: Group) -> Option<Node> {
-        if let [Node { op: Op::Formula { is_origin: false, .. }, .. }] | [_, _, ..] = group.members[..] {
+        if let [Node { op: Op::Formula { is_origin: false, .. }, .. }] | [_, _, ..] =
+            group.members[..]
+        {
             let outputs = Some(group.outputs(&self.reads)).filter(|outputs| !outputs.is_empty())?;
             let (formula, mut inputs) = group.merged(self.graph, &outputs);
             inputs.truncate(formula.input_count());

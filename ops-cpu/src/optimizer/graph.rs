@@ -15,7 +15,10 @@ pub enum Op {
     /// The origin, as it is.
     Kept,
     /// It changes no input, and computes in `f32`. Its outputs have one shape.
-    Formula { formula: Formula, is_origin: bool },
+    Formula {
+        formula: Formula,
+        is_origin: bool,
+    },
     /// It reads its origin's inputs.
     Normalization(Normalization),
     Layer(Layer),
@@ -114,7 +117,9 @@ impl<'a> Graph<'a> {
     pub fn finish(self) -> NewGraph {
         let convert = |Node { origin, op, inputs, outputs, is_constant }| {
             let (operator, attrs) = match op {
-                Op::Kept | Op::Formula { is_origin: true, .. } | Op::Normalization(_) => ("", vec![]),
+                Op::Kept | Op::Formula { is_origin: true, .. } | Op::Normalization(_) => {
+                    ("", vec![])
+                }
                 Op::Formula { formula, .. } => ("_expression", vec![attr("formula", formula)]),
                 Op::Layer(layer) => layer.call(),
                 Op::Call(name, attrs) => (name, attrs),

@@ -31,7 +31,8 @@ impl Layer {
         let convolution = graph.params::<spec::Convolution>(node, "Convolution");
         let suits = if let Some(params) = &convolution {
             let data = graph.shape(node.inputs[0]);
-            data.len() <= 4 && Case::from_geometry(params.geometry(data).ok()?, false, false).is_some()
+            data.len() <= 4
+                && Case::from_geometry(params.geometry(data).ok()?, false, false).is_some()
         } else {
             let params: spec::FullyConnected = graph.params(node, "FullyConnected")?;
             graph.specs[node.outputs[0]].size() / params.num_hidden >= LEAST_ROWS
@@ -73,7 +74,9 @@ fn as_clamped_sum(formula: &Formula) -> Option<(Vec<usize>, [f32; 2])> {
     let input = |index| {
         (term(index).primitive == Primitive::INPUT).then_some(term(index).operands[0] as usize)
     };
-    let (&[mut last], mut limits) = (formula.results(), Finish::NOTHING.limits) else { return None };
+    let (&[mut last], mut limits) = (formula.results(), Finish::NOTHING.limits) else {
+        return None;
+    };
     for (side, primitive) in [(1, Primitive::MIN), (0, Primitive::MAX)] {
         let [operand, limit, _] = term(last).operands;
         if term(last).primitive == primitive && term(limit).primitive == Primitive::CONSTANT {
@@ -127,7 +130,11 @@ impl Absorption {
                 let (place, layer) = self.layer(node.inputs[0])?;
                 let last = graph.shape(node.inputs[0]).len() - 1;
                 let filters = if layer.convolution.is_some() { 1 } else { last };
-                if normalization.axis != filters || layer.scale || layer.addend || layer.is_limited() {
+                if normalization.axis != filters
+                    || layer.scale
+                    || layer.addend
+                    || layer.is_limited()
+                {
                     return None;
                 }
                 let bias = self.nodes[place].as_ref()?.inputs.get(2).copied();
@@ -143,15 +150,19 @@ impl Absorption {
                 let (operands, limits) = as_clamped_sum(formula)?;
                 let mut operands: Vec<Value> = operands.iter().map(|&i| node.inputs[i]).collect();
                 let out = &graph.specs[node.outputs[0]];
-                if operands.len() < node.inputs.len() || operands.iter().any(|&v| graph.specs[v] != *out) {
+                if operands.len() < node.inputs.len()
+                    || operands.iter().any(|&v| graph.specs[v] != *out)
+                {
                     return None;
                 }
                 let open = |value| {
                     let (place, layer) = self.layer(value)?;
-                    (!(layer.is_limited() || layer.addend && node.inputs.len() > 1)).then_some(place)
+                    (!(layer.is_limited() || layer.addend && node.inputs.len() > 1))
+                        .then_some(place)
                 };
                 operands.sort_by_key(|&value| open(value));
-                let place = open(operands.pop()?).filter(|_| node.inputs.len() == operands.len() + 1)?;
+                let place =
+                    open(operands.pop()?).filter(|_| node.inputs.len() == operands.len() + 1)?;
                 self.take(place, node, |layer, inputs| {
                     (layer.addend, layer.limits) = (layer.addend || !operands.is_empty(), limits);
                     inputs.extend(operands);

@@ -147,7 +147,8 @@ impl Layouts<'_, '_> {
 
 pub fn put_channels_last(graph: &mut Graph) {
     let (nodes, outputs) = (std::mem::take(&mut graph.nodes), graph.flat.outputs);
-    let mut layouts = Layouts { twins: vec![None; graph.specs.len()], graph, barriers: 0, origin: 0 };
+    let mut layouts =
+        Layouts { twins: vec![None; graph.specs.len()], graph, barriers: 0, origin: 0 };
     nodes.into_iter().for_each(|node| layouts.push(node));
     outputs.iter().for_each(|&value| layouts.restore(value));
 }

@@ -20,7 +20,11 @@ impl Normalization {
         let is_fixed = !params.uses_batch_statistics(graph.origin(node).mode.has(Mode::TRAINING));
         let axis = axis_index(params.axis, graph.shape(node.inputs[0]).len()).ok()?;
         let is_alone = node.outputs[1..].iter().all(|&value| reads[value] == 0);
-        (is_fixed && is_alone).then_some(Self { axis, eps: params.eps, fix_gamma: params.fix_gamma })
+        (is_fixed && is_alone).then_some(Self {
+            axis,
+            eps: params.eps,
+            fix_gamma: params.fix_gamma,
+        })
     }
 
     fn scale(self, gamma: Expr, variance: Expr) -> Expr {
@@ -50,7 +54,9 @@ pub fn lower(graph: &mut Graph) {
         };
         let &[data, gamma, beta, mean, variance] = &node.inputs[..] else { unreachable!() };
         let mut along = graph.shape(data).to_vec();
-        (0..along.len()).filter(|&axis| axis != normalization.axis).for_each(|axis| along[axis] = 1);
+        (0..along.len())
+            .filter(|&axis| axis != normalization.axis)
+            .for_each(|axis| along[axis] = 1);
         let push = |graph: &mut Graph, inputs: Vec<_>, output, body: &dyn Fn(&[Expr]) -> Expr| {
             let formula = Formula::trace(&vec![DType::F32; inputs.len()], |x| vec![body(x)]);
             let op = Op::Formula { formula, is_origin: false };
@@ -58,7 +64,10 @@ pub fn lower(graph: &mut Graph) {
         };
         let scale = graph.add_value(&[along[normalization.axis]], DType::F32);
         push(graph, vec![gamma, variance], scale, &|x| normalization.scale(x[0], x[1]));
-        let [mean, scale, beta] = [mean, scale, beta].map(|v| graph.reshape(node.origin, v, &along));
-        push(graph, vec![data, mean, scale, beta], node.outputs[0], &|x| (x[0] - x[1]) * x[2] + x[3]);
+        let [mean, scale, beta] =
+            [mean, scale, beta].map(|v| graph.reshape(node.origin, v, &along));
+        push(graph, vec![data, mean, scale, beta], node.outputs[0], &|x| {
+            (x[0] - x[1]) * x[2] + x[3]
+        });
     }
 }

@@ -77,7 +77,9 @@ pub trait Simd: Copy {
     #[inline(always)]
     unsafe fn write_some(self, vector: Self::Vector, to: *mut f32, count: usize) {
         // SAFETY: the caller's promise.
-        unsafe { if count >= Self::LANES { vector.write(to) } else { vector.write_first(to, count) } }
+        unsafe {
+            if count >= Self::LANES { vector.write(to) } else { vector.write_first(to, count) }
+        }
     }
 
     /// The leading values of `from`, followed by zeros if there are too few.

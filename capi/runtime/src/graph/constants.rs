@@ -90,7 +90,11 @@ fn describe(graph: &Graph) -> Key {
         key.text(config.name());
         let numbers = [node.op.mode.0 as usize, config.attrs.len()].into_iter().chain(counts);
         numbers.chain(node.inputs.iter().copied()).for_each(|number| key.number(number));
-        config.attrs.iter().flat_map(|attr| [&attr.key, &attr.value]).for_each(|text| key.text(text));
+        config
+            .attrs
+            .iter()
+            .flat_map(|attr| [&attr.key, &attr.value])
+            .for_each(|text| key.text(text));
     }
     graph.specs.iter().for_each(|spec| key.tensor(spec.shape(), spec.dtype()));
     graph.outputs.iter().for_each(|&value| key.number(value));

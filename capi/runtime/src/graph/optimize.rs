@@ -95,7 +95,8 @@ impl Graph {
             let given: Vec<_> = self.specs_of(&outputs).into_iter().map(Some).collect();
             Prepared::new(config, origin.mode, self.specs_of(&inputs), &given)?
         };
-        let fits = |values: &[usize], specs| values.iter().map(|&value| &self.specs[value]).eq(specs);
+        let fits =
+            |values: &[usize], specs| values.iter().map(|&value| &self.specs[value]).eq(specs);
         ensure!(
             fits(&inputs, &op.inputs) && fits(&outputs, &op.outputs) && op.expansion().is_none(),
             "{} has no kernel for the operands that it was given",

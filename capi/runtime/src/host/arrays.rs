@@ -78,7 +78,9 @@ unsafe extern "C" fn read(array: ArrayHandle, mut out: RSliceMut<'_, u8>) -> Out
 
 unsafe extern "C" fn write(array: ArrayHandle, bytes: RSlice<'_, u8>) -> Outcome<()> {
     // SAFETY: the plugin vouches for the handle.
-    unsafe { with_array(array, |array| array.dense().map(|a| a.write(|to| to.copy_from_slice(&bytes)))) }
+    unsafe {
+        with_array(array, |array| array.dense().map(|a| a.write(|to| to.copy_from_slice(&bytes))))
+    }
 }
 
 extern "C" fn allocate_sparse(

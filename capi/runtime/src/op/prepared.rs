@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use remx_abi::{
-    ANY_EXPRESSION, DType, DeviceKind, Expression, KernelCall, KernelFlags, KernelRef, KernelRequest, Mode,
-    PreparedKernel, Result, Spec, Traits, ensure, error,
+    ANY_EXPRESSION, DType, DeviceKind, Expression, KernelCall, KernelFlags, KernelRef,
+    KernelRequest, Mode, PreparedKernel, Result, Spec, Traits, ensure, error,
 };
 
 use super::storage::SparseKernel;

@@ -3,12 +3,12 @@
 
 pub mod axes;
 pub mod creation;
-pub mod permutation;
 pub mod dims;
 pub mod dtypes;
 pub mod in_place;
 mod lookup;
 pub mod pad;
+pub mod permutation;
 pub mod rules;
 mod scalar;
 mod select;
