@@ -20,8 +20,8 @@ ROOT = Path(__file__).resolve().parents[1]
 WORKERS = 2
 
 
-def seconds(action: Callable[[], object], barrier: Callable[[], object]) -> float:
-    barrier()
+def seconds(action: Callable[[], object], get_ready: Callable[[], object]) -> float:
+    get_ready()
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
@@ -50,10 +50,17 @@ def member(repeats: int, with_bare: bool) -> None:
     net.initialize(mx.init.Zero())
     net.infer_shape(mx.nd.empty((1, 3, 224, 224)))
     shapes = [p.shape for p in net.collect_params().values() if p.grad_req != "null"]
-    gradients = [mx.nd.full(shape, store.rank + 1) for shape in shapes]
+    gradients = [mx.nd.empty(shape) for shape in shapes]
     sums = [mx.nd.zeros(shape) for shape in shapes]
     store.init(list(range(len(shapes))), sums)
     count = sum(gradient.size for gradient in gradients)
+
+    def get_ready() -> None:
+        # Stock leaves the sum in the pushed array too.
+        for gradient in gradients:
+            gradient[:] = store.rank + 1
+        mx.nd.waitall()
+        store._barrier()
 
     def exchange() -> None:
         for key, (gradient, out) in enumerate(zip(gradients, sums, strict=True)):
@@ -64,9 +71,7 @@ def member(repeats: int, with_bare: bool) -> None:
     if with_bare:
         actions["bare"] = bare_allreduce(count)
     # In turns, so that both meet the same load. The first two warm up.
-    turns = [
-        {k: seconds(v, store._barrier) for k, v in actions.items()} for _ in range(repeats + 2)
-    ]
+    turns = [{k: seconds(v, get_ready) for k, v in actions.items()} for _ in range(repeats + 2)]
     assert all((out.asnumpy() == sum(range(WORKERS + 1))).all() for out in sums)
     if store.rank == 0:
         medians = {name: statistics.median(turn[name] for turn in turns[2:]) for name in actions}
@@ -110,13 +115,16 @@ def main() -> None:
         return
     words = [sys.executable, __file__, "--repeats", str(args.repeats), "--member"]
     ours = on_remx(args.library, 0, [*words, "both"])
-    times = {"remx, no server": ours["store"], "bare MPI_Allreduce": ours["bare"]}
-    times["remx, 1 server"] = on_remx(args.library, 1, [*words, "store"])["store"]
-    for servers, name in [(1, "stock, 1 server"), (2, "stock, 2 servers")]:
-        times[name] = on_stock(servers, [*words, "store"])["store"]
     print(f"{ours['keys']} keys, {ours['bytes'] / 1e6:.0f} MB, median of {args.repeats}")
-    for name, taken in times.items():
-        print(f"{name:20} {taken * 1000:7.1f} ms {taken / ours['store']:6.2f} x")
+
+    def show(name: str, taken: float) -> None:
+        print(f"{name:20} {taken * 1000:7.1f} ms {taken / ours['store']:6.2f} x", flush=True)
+
+    show("remx, no server", ours["store"])
+    show("bare MPI_Allreduce", ours["bare"])
+    show("stock, 1 server", on_stock(1, [*words, "store"])["store"])
+    show("stock, 2 servers", on_stock(2, [*words, "store"])["store"])
+    show("remx, 1 server", on_remx(args.library, 1, [*words, "store"])["store"])
 
 
 if __name__ == "__main__":

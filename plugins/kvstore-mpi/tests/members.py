@@ -44,9 +44,11 @@ def dead_nodes(store, nodes, seconds):
 
 
 def sums(store, rank, total):
-    shapes = [(3,), (7, 5), (1, 200), (1001, 301)]
+    shapes = [(3,), (7, 5), (1, 200), (501, 301)]
     dtypes = ["float32", "float64", "float16", "int32", "int64", "uint8"]
     cases = [(shape, dtype) for shape in shapes for dtype in dtypes]
+    # More than one piece of a reduction.
+    cases.append(((2_000_003,), "float32"))
     random = np.random.default_rng(0)
     values = {f"{s}{t}": mx.nd.array(random.integers(0, 20, s), dtype=t) for s, t in cases}
     for key, value in values.items():

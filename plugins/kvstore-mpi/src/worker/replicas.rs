@@ -15,10 +15,10 @@ use crate::part::{Form, Part, bytes_of, bytes_to_fill, row_count};
 use crate::stored::{Optimizer, Stored};
 
 /// Values of fewer bytes travel together.
-const SMALL: usize = 64 << 10;
+const SMALL: usize = 512 << 10;
 /// A large value goes in pieces of this many bytes per worker, which stay in the cache while they
-/// are summed and copied.
-const PIECE: usize = 256 << 10;
+/// are summed and copied. Smaller ones cost more on a busy machine, where each waits for a core.
+const PIECE: usize = 2 << 20;
 
 #[derive(Default)]
 pub struct Replicas(BTreeMap<usize, (Weak<Slot>, Stored)>);
