@@ -91,5 +91,7 @@ copied = mx.nd.from_dlpack(array.__dlpack__(copy=True))
 array[:] = 0
 assert copied.sum() == 15
 mx.test_utils.assert_exception(np.from_dlpack, BufferError, array.tostype("csr"))
+bfloat16 = mx.nd.amp_cast(array, dtype=np.dtype([("bfloat16", np.uint16)]))
+mx.test_utils.assert_exception(np.from_dlpack, (BufferError, RuntimeError), bfloat16)
 
 print(np.__version__)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import functools
 from typing import Any
@@ -17,6 +18,11 @@ def add_protocol(module: Any) -> None:
 
 
 def _add_export(module: Any) -> None:
+    # A capsule's destructor is Python code, which cannot run while a consumer that refused it is
+    # raising, nor late in the interpreter's exit. So each one is kept until the next, or `atexit`.
+    latest: list[Any] = []
+    atexit.register(latest.clear)
+
     def device(array: Any) -> tuple[int, int]:
         if not array.ctx.device_type.startswith("cpu"):
             raise BufferError(f"cannot export an array on {array.ctx}")
@@ -41,6 +47,7 @@ def _add_export(module: Any) -> None:
         tensor.ctx.device_id = 0
         if (tensor.dtype.type_code, tensor.dtype.bits) == MXNET_BOOL:
             tensor.dtype.type_code, tensor.dtype.bits = STANDARD_BOOL
+        latest[:] = [capsule]
         return capsule
 
     module.NDArray.__dlpack__, module.NDArray.__dlpack_device__ = export, device
