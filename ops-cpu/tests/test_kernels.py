@@ -118,6 +118,8 @@ CASES = [
     convolution(1, 70, 40, (30, 30), (3, 3)),
     convolution(17, 20, 50, (12, 12), (5, 5)),
     convolution(1, 150, 140, (14, 14), (1, 1), stride=(2, 2)),
+    convolution(2, 70, 130, (5, 4), (3, 3), pad=(2, 1), dilate=(2, 1)),
+    convolution(3, 9, 128, (7, 7), (2, 3), stride=(2, 3), pad=(0, 4)),
     convolution(3, 20, 20, (30, 30), (3, 3), groups=20, pad=(1, 1)),
     *(convolution(2, 3, 4, (6, 6), (3, 3), grad=[wanted]) for wanted in range(3)),
     Case("Pooling", [whole(8, 32, 28, 28)], {"kernel": (2, 2), "stride": (2, 2)}),

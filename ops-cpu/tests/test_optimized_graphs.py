@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import logging
 import random
 
 import mxnet as mx
@@ -154,11 +155,16 @@ def test_fused_formulas_and_their_gradients_are_those_of_the_plain_kernels(seed)
 
 def operators_run(symbol, tmp_path, **shapes):
     call, arrays = mx.nd.CachedOp(symbol), arguments(symbol, **shapes)
-    call(*arrays)
+    return profiled(lambda: call(*arrays), tmp_path)
+
+
+def profiled(call, tmp_path):
+    """How often each operator runs in a second call."""
+    call()
     mx.profiler.set_config(filename=str(tmp_path / "trace.json"), aggregate_stats=True)
     mx.profiler.dumps(reset=True)
     mx.profiler.set_state("run")
-    call(*arrays)
+    call()
     mx.profiler.set_state("stop")
     totals = json.loads(mx.profiler.dumps(reset=True, format="json"))["Time"]["operator"]
     return {name: row["Count"] for name, row in totals.items()}
@@ -245,3 +251,44 @@ def test_large_zeros_are_zeros_in_used_memory_too():
         assert not array.asnumpy().any()
         array[:] = 2
         del array
+
+
+def quantized(folder):
+    """Saves a small network with every kind of int8 layer."""
+    nn, net = mx.gluon.nn, mx.gluon.nn.HybridSequential()
+    block = mx.gluon.model_zoo.vision.BasicBlockV1
+    net.add(nn.Conv2D(18, 3, padding=1), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D(3, 2))
+    net.add(block(18, 1), nn.Conv2D(18, 3, groups=18), nn.Conv2D(32, 1), nn.GlobalAvgPool2D())
+    net.add(nn.Dense(20, activation="relu"), nn.Dense(7))
+    mx.random.seed(0)
+    net.initialize(mx.init.Xavier())
+    data = mx.io.NDArrayIter(images(), batch_size=2)
+    net(images())
+    calibration = {"calib_data": data, "calib_mode": "naive", "logger": logging}
+    net = mx.contrib.quantization.quantize_net_v2(net, **calibration)
+    net.hybridize()
+    net(images())
+    net.export(str(folder / "net"))
+    return str(folder / "net-symbol.json"), ["data"], str(folder / "net-0000.params")
+
+
+def images():
+    return mx.nd.array(np.random.default_rng(0).uniform(-1, 2, (2, 3, 15, 15)))
+
+
+def predict_saved(files):
+    return mx.gluon.SymbolBlock.imports(*files)(images()).asnumpy()
+
+
+@pytest.mark.filterwarnings("ignore:Cannot decide type")
+def test_a_quantized_network_gives_exactly_the_plain_results_from_fused_layers(tmp_path):
+    files = quantized(tmp_path)
+    expected = PLAIN.call(predict_saved, files)
+    assert expected.std() > 0
+    for level in LEVELS:
+        assert (remx_with(REMX_CPU=level).call(predict_saved, files) == expected).all()
+    net, data = mx.gluon.SymbolBlock.imports(*files), images()
+    ran = profiled(lambda: net(data), tmp_path)
+    assert (ran["_cpu_int8_convolution"], ran["_cpu_int8_fully_connected"]) == (4, 2)
+    # Those of the input, the poolings and the depthwise layer.
+    assert ran["_expression"] == 9

@@ -8,6 +8,7 @@
 mod data_gradient;
 mod depthwise;
 mod forward;
+pub mod lowered;
 mod patch;
 #[cfg(test)]
 mod tests;
@@ -116,6 +117,8 @@ impl Convolution {
             depthwise::data_gradient(level, self, out_grad, weight, data_grad);
         } else if winograd::suits(self) {
             winograd::data_gradient(level, self, out_grad, weight, data_grad);
+        } else if lowered::suits(self) {
+            lowered::data_gradient(level, self, out_grad, weight, data_grad);
         } else {
             data_gradient::run(level, self, out_grad, weight, data_grad);
         }
@@ -137,6 +140,8 @@ impl Convolution {
             depthwise::weight_gradient(level, self, out_grad, data, weight_grad);
         } else if winograd::suits(self) {
             return winograd::weight_gradient(level, self, out_grad, data, weight_grad, bias_grad);
+        } else if lowered::suits(self) {
+            lowered::weight_gradient(level, self, out_grad, data, weight_grad);
         } else {
             return weight_gradient::run(level, self, out_grad, data, weight_grad, bias_grad);
         }

@@ -9,11 +9,11 @@ use smallvec::{SmallVec, smallvec};
 use super::primitives::{Computed, Operand, Row};
 use super::program::{Action, Extent, Program};
 use crate::scratch::Scratch;
-use crate::simd::MAX_LANES;
+use crate::simd::{Level, MAX_LANES, Store};
 use crate::tasks::{self, Blocks};
 
 /// The values in a register: long enough to pay for a call, short enough for the first-level cache.
-const TILE: usize = 512;
+const TILE: usize = 1024;
 /// Broadcast rows of this length are read where they are. Shorter ones are gathered into tiles.
 const LONG_ROW: usize = 96;
 
@@ -55,6 +55,10 @@ impl<T: Computed> Program<T> {
         };
         let direct: SmallVec<[bool; 8]> =
             targets.iter().zip(&self.results).map(is_direct).collect();
+        let store = Store::for_output(self.layout.size());
+        // What is updated in place is in the cache already.
+        let is_apart = |target: &RawTensor| inputs.iter().all(|input| input.data != target.data);
+        let may_stream = store.streams() && targets.iter().all(is_apart);
         let inner = self.inner();
         let by_rows = self.layout.dims.len() > 1 && inner >= LONG_ROW;
 
@@ -85,7 +89,17 @@ impl<T: Computed> Program<T> {
                                 _ => register,
                             };
                             let len = if is_uniform { MAX_LANES } else { tile.len() };
-                            function(&Row { level: self.level, primitive, operands, out, len });
+                            let ahead = step.fetches.map_or(out.cast_const(), |input| {
+                                let RawTensor { data, dtype, .. } = inputs[input];
+                                let size = if T::is_native(dtype) { size_of::<T>() } else { 1 };
+                                data.wrapping_add((start + 2 * TILE) * size).cast_const().cast()
+                            });
+                            let streams = may_stream
+                                && index + 1 == self.steps.len()
+                                && out != register
+                                && out.addr().is_multiple_of(MAX_LANES * size_of::<f32>());
+                            let level = self.level;
+                            function(&Row { level, primitive, operands, out, len, ahead, streams });
                             Operand { values: out, is_uniform }
                         }
                     }
@@ -97,7 +111,12 @@ impl<T: Computed> Program<T> {
                 // SAFETY: the step left the tile in its register, and the target has room for it.
                 unsafe {
                     let result = from_raw_parts(values[step].values, tile.len());
-                    T::narrow(result, target.dtype, target.data.add(start * target.dtype.size()));
+                    T::narrow(
+                        self.level,
+                        result,
+                        target.dtype,
+                        target.data.add(start * target.dtype.size()),
+                    );
                 }
             }
             // SAFETY: the step has left the tile there.
@@ -144,7 +163,7 @@ impl<T: Computed> Program<T> {
                 return Operand { values: tensor.data.cast::<T>().add(offset), is_uniform };
             }
             let len = if is_uniform { MAX_LANES } else { tile.len() };
-            read_run(tensor, offset, is_uniform, from_raw_parts_mut(register, len));
+            read_run(self.level, tensor, offset, is_uniform, from_raw_parts_mut(register, len));
             Operand { values: register, is_uniform }
         }
     }
@@ -167,10 +186,10 @@ impl<T: Computed> Program<T> {
             let (head, body) = block.split_at_mut(block.len().min(inner - column));
             // SAFETY: each run is inside one row of the input.
             unsafe {
-                read_run(tensor, first + column * step, *step == 0, head);
+                read_run(self.level, tensor, first + column * step, *step == 0, head);
                 let distinct = if *row_step == 0 { body.len().min(*inner) } else { body.len() };
                 for (index, run) in body[..distinct].chunks_mut(*inner).enumerate() {
-                    read_run(tensor, first + (index + 1) * row_step, *step == 0, run);
+                    read_run(self.level, tensor, first + (index + 1) * row_step, *step == 0, run);
                 }
                 repeat_start(body, distinct);
             }
@@ -182,7 +201,13 @@ impl<T: Computed> Program<T> {
 /// # Safety
 /// From `offset` on, `tensor` must have one element if it `repeats`, and else enough to fill `out`.
 #[inline(always)]
-unsafe fn read_run<T: Computed>(tensor: &RawTensor, offset: usize, repeats: bool, out: &mut [T]) {
+unsafe fn read_run<T: Computed>(
+    level: Level,
+    tensor: &RawTensor,
+    offset: usize,
+    repeats: bool,
+    out: &mut [T],
+) {
     // SAFETY: the caller's promise.
     unsafe {
         match (T::is_native(tensor.dtype), repeats) {
@@ -193,6 +218,7 @@ unsafe fn read_run<T: Computed>(tensor: &RawTensor, offset: usize, repeats: bool
             (false, _) => {
                 let read = if repeats { 1 } else { out.len() };
                 T::widen(
+                    level,
                     tensor.dtype,
                     tensor.data.add(offset * tensor.dtype.size()),
                     &mut out[..read],

@@ -5,7 +5,7 @@ use remx_sdk::half::slice::HalfFloatSliceExt;
 use remx_sdk::half::{bf16, f16};
 use remx_sdk::{DType, Element};
 
-use crate::simd::{Level, MAX_LANES, Simd, Vector, math, vectorized};
+use crate::simd::{Level, MAX_LANES, Simd, Vector, hint, math, vectorized};
 
 /// Stands for the primitive that returns its operand. Inputs are loaded, so their code is free.
 pub const COPY: P = P::INPUT;
@@ -33,6 +33,10 @@ pub struct Row<T> {
     pub operands: [Operand<T>; 3],
     pub out: *mut T,
     pub len: usize,
+    /// As many values to fetch meanwhile. It need not be valid.
+    pub ahead: *const T,
+    /// Whether `out` is aligned for vectors, and may be written past the caches.
+    pub streams: bool,
 }
 
 /// To call one, `out` and the operands must have `len` values, and overlap only exactly.
@@ -44,14 +48,14 @@ pub trait Computed: Scalar {
 
     /// # Safety
     /// As [`Element::load`].
-    unsafe fn widen(dtype: DType, source: *const u8, out: &mut [Self]) {
+    unsafe fn widen(_: Level, dtype: DType, source: *const u8, out: &mut [Self]) {
         // SAFETY: the caller's promise.
         unsafe { Self::load(dtype, source, out) }
     }
 
     /// # Safety
     /// As [`Element::store`].
-    unsafe fn narrow(values: &[Self], dtype: DType, target: *mut u8) {
+    unsafe fn narrow(_: Level, values: &[Self], dtype: DType, target: *mut u8) {
         // SAFETY: the caller's promise.
         unsafe { Self::store(values, dtype, target) }
     }
@@ -164,12 +168,13 @@ unsafe fn in_vectors<const CODE: u32>(row: &Row<f32>) {
     #[inline(always)]
     unsafe fn kernel<S: Simd, const CODE: u32>(s: S, row: &Row<f32>) {
         let ([a, b, c], out, rest) = (row.operands, row.out, row.len % S::LANES);
-        let whole = row.len - rest;
+        let (whole, ahead, streams) = (row.len - rest, row.ahead, row.streams);
         // SAFETY: every lane is inside the tile, and a uniform operand has a whole vector.
         unsafe {
             for i in (0..whole).step_by(S::LANES) {
-                apply::<S, CODE>(s, s.read(a.at(i)), s.read(b.at(i)), s.read(c.at(i)))
-                    .write(out.add(i));
+                hint(ahead.wrapping_add(i));
+                let value = apply::<S, CODE>(s, s.read(a.at(i)), s.read(b.at(i)), s.read(c.at(i)));
+                if streams { value.stream(out.add(i)) } else { value.write(out.add(i)) }
             }
             if rest > 0 {
                 let (a, b) = (s.read_first(a.at(whole), rest), s.read_first(b.at(whole), rest));
@@ -196,7 +201,7 @@ impl Computed for f32 {
             ROUND_EVEN SQRT EXP EXPM1 LN LN1P TANH SIGMOID ERF)
     }
 
-    unsafe fn widen(dtype: DType, source: *const u8, out: &mut [Self]) {
+    unsafe fn widen(level: Level, dtype: DType, source: *const u8, out: &mut [Self]) {
         use std::slice::from_raw_parts;
         // SAFETY: the caller's promise, and each arm reads the type of its `dtype`.
         unsafe {
@@ -207,12 +212,17 @@ impl Computed for f32 {
                 DType::BF16 => {
                     from_raw_parts(source.cast::<bf16>(), out.len()).convert_to_f32_slice(out)
                 }
+                DType::I8 | DType::U8 => vectorized!(level, s => {
+                    for (at, out) in (0..).step_by(s.lanes()).zip(out.chunks_mut(s.lanes())) {
+                        s.store(s.read_some_bytes(source.add(at), dtype == DType::I8, out.len()), out);
+                    }
+                }),
                 _ => Self::load(dtype, source, out),
             }
         }
     }
 
-    unsafe fn narrow(values: &[Self], dtype: DType, target: *mut u8) {
+    unsafe fn narrow(level: Level, values: &[Self], dtype: DType, target: *mut u8) {
         use std::slice::from_raw_parts_mut;
         // SAFETY: the caller's promise, and each arm writes the type of its `dtype`.
         unsafe {
@@ -221,6 +231,11 @@ impl Computed for f32 {
                     .convert_from_f32_slice(values),
                 DType::BF16 => from_raw_parts_mut(target.cast::<bf16>(), values.len())
                     .convert_from_f32_slice(values),
+                DType::I8 | DType::U8 => vectorized!(level, s => {
+                    for (at, values) in (0..).step_by(s.lanes()).zip(values.chunks(s.lanes())) {
+                        s.write_some_bytes(s.load(values), target.add(at), values.len());
+                    }
+                }),
                 _ => Self::store(values, dtype, target),
             }
         }

@@ -32,6 +32,8 @@ pub struct Step<T> {
     pub action: Action<T>,
     /// Where its values go, unless they are in an operand's own memory.
     pub register: usize,
+    /// The input whose next tile it fetches while it computes.
+    pub fetches: Option<usize>,
 }
 
 pub struct Program<T> {
@@ -87,7 +89,7 @@ impl Extent {
 impl<T: Computed> Program<T> {
     pub fn new(level: Level, formula: &Formula, layout: Layout) -> Self {
         let terms = formula.terms();
-        let step = |action| Step { action, register: 0 };
+        let step = |action| Step { action, register: 0, fetches: None };
         let mut steps: Vec<Step<T>> =
             terms.iter().map(|term| step(Action::of(term, terms, &layout))).collect();
         let mut results = Vec::with_capacity(formula.results().len());
@@ -104,10 +106,27 @@ impl<T: Computed> Program<T> {
             results.push(result);
         }
         let registers = allocate_registers(&mut steps, &results);
+        share_fetching(&mut steps);
         let per_eight: usize = terms.iter().map(|term| cost(term.primitive)).sum();
         let cycles = (layout.size() / 8).saturating_mul(per_eight);
         Self { level, layout, steps, results, registers, cycles }
     }
+}
+
+/// Memory would stand idle during the steps that read only registers, so the slowest fetch ahead.
+fn share_fetching<T>(steps: &mut [Step<T>]) {
+    let whole_input = |step: &Step<T>| match step.action {
+        Action::Load { input, extent: Extent::Whole } => Some(input),
+        _ => None,
+    };
+    let inputs: Vec<usize> = steps.iter().filter_map(whole_input).collect();
+    let cost_of = |step: &Step<T>| match step.action {
+        Action::Compute { primitive, .. } => cost(primitive),
+        _ => 0,
+    };
+    let mut by_cost: Vec<_> = steps.iter_mut().collect();
+    by_cost.sort_by_key(|step| cost_of(step));
+    by_cost.into_iter().rev().zip(inputs).for_each(|(step, input)| step.fetches = Some(input));
 }
 
 /// Reuses each register after its last reader, and returns how many are needed.

@@ -34,7 +34,9 @@ struct Forward(Case);
 impl Kernel for Forward {
     fn prepare(request: &Request) -> Result<Option<Self>> {
         let pays = |Case { conv, .. }: &Case| {
-            conv.groups > 1 || conv.batch * conv.height.output() * conv.width.output() > FEW_PIXELS
+            conv.groups > 1
+                || crate::conv::lowered::suits(conv)
+                || conv.batch * conv.height.output() * conv.width.output() > FEW_PIXELS
         };
         Ok(case(request, 0).filter(|case| case.fits_forward(request)).filter(pays).map(Self))
     }

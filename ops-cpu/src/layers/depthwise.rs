@@ -1,12 +1,13 @@
 //! Convolutions in which each channel has a filter of its own.
 
+use std::convert::identity;
 use std::ops::Range;
 
 use super::Layer;
 use crate::conv::Convolution;
 use crate::matrix::Matrix;
 use crate::scratch::Scratch;
-use crate::simd::{Level, Simd, Vector, vectorized};
+use crate::simd::{Level, Simd, Vector, hint, hint_write, vectorized};
 use crate::tasks::{self, Blocks, Shared, address};
 
 /// The pixels of a row that share each load of a weight.
@@ -25,12 +26,21 @@ pub fn run(level: Level, layer: &Layer, out: &mut [f32]) {
     assert!(layer.conv.is_depthwise() && layer.weights.len() == channels * layer.conv.taps());
     let threads = tasks::threads_for(out.len() * layer.conv.taps() / 8);
     let (rows, columns) = (height.output(), width.output());
+    let is_common =
+        [height, width].iter().all(|axis| (axis.kernel, axis.pad, axis.dilation) == (3, 1, 1))
+            && width.stride <= 2
+            && channels.is_multiple_of(level.lanes());
     let across: Vec<_> = (0..columns).map(|x| width.taps_inside(x)).collect();
     let blocks = Blocks::about(batch * rows, 8 * threads, 1);
     let out = Shared::new(out);
     tasks::run(threads, blocks.count(), |task| {
         vectorized!(level, s => for row in blocks.get(task) {
             let (image, y) = (row / rows, row % rows);
+            if is_common {
+                // SAFETY: this row belongs to this task alone.
+                unsafe { sweep_row(s, layer, [image, y], address(out.cells())) };
+                continue;
+            }
             let (down, mut x) = (height.taps_inside(y), 0);
             while x < columns {
                 let top = (image * height.input + y * height.stride).wrapping_sub(height.pad);
@@ -52,6 +62,80 @@ pub fn run(level: Level, layer: &Layer, out: &mut [f32]) {
             }
         })
     });
+}
+
+/// One row for a 3x3 kernel with a padding of 1. The weights stay in registers, and each input is
+/// loaded once.
+///
+/// # Safety
+/// The channels must fill whole vectors, the stride across be 1 or 2, and the row the caller's.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn sweep_row<S: Simd>(s: S, layer: &Layer, [image, y]: [usize; 2], out: *mut f32) {
+    let Layer { conv: Convolution { channels, height, width, .. }, data, weights, finish } = *layer;
+    let (row_len, columns, zero) = (width.input * channels, width.output(), s.splat(0.0));
+    let (first, middle) = ((image * height.output() + y) * columns * channels, y * height.stride);
+    // A row outside the image has weights of zero, and the middle one stands in for it.
+    let is_inside = [middle > 0, true, middle + 1 < height.input];
+    let rows = [middle - usize::from(is_inside[0]), middle, middle + usize::from(is_inside[2])];
+    let rows = rows.map(|row| data[(image * height.input + row) * row_len..][..row_len].as_ptr());
+    for lane in (0..channels).step_by(S::LANES) {
+        let mut taps = [[zero; 3]; 3];
+        for i in 0..3 {
+            for j in 0..3 {
+                if is_inside[i] {
+                    taps[j][i] = s.load(&weights[(3 * i + j) * channels + lane..]);
+                }
+            }
+        }
+        let finisher = finish.of(s, lane);
+        // SAFETY: only columns of the image are read, and only those of the output written.
+        unsafe {
+            // An argument is where a closure may have an attribute.
+            let column = identity(
+                #[inline(always)]
+                |x: usize| {
+                    if x >= width.input {
+                        return [zero; 3];
+                    }
+                    let at = x * channels + lane;
+                    hint(rows[2].wrapping_add(at + row_len));
+                    hint(rows[2].wrapping_add(at + height.stride * row_len));
+                    [s.read(rows[0].add(at)), s.read(rows[1].add(at)), s.read(rows[2].add(at))]
+                },
+            );
+            let add = identity(
+                #[inline(always)]
+                |sum, [a, b, c]: [S::Vector; 3], [u, v, w]: [S::Vector; 3]| {
+                    c.mul_add(w, b.mul_add(v, a.mul_add(u, sum)))
+                },
+            );
+            let store = identity(
+                #[inline(always)]
+                |x: usize, sum| {
+                    let at = first + x * channels + lane;
+                    hint_write(out.wrapping_add(at + columns * channels));
+                    finisher.write(sum, out, at, S::LANES)
+                },
+            );
+            if width.stride == 1 {
+                let values = column(0);
+                let (mut own, mut next) = (add(zero, values, taps[1]), add(zero, values, taps[0]));
+                for x in 0..columns {
+                    let values = column(x + 1);
+                    store(x, add(own, values, taps[2]));
+                    (own, next) = (add(next, values, taps[1]), add(zero, values, taps[0]));
+                }
+            } else {
+                let mut own = zero;
+                for x in 0..columns {
+                    let (centre, right) = (column(2 * x), column(2 * x + 1));
+                    store(x, add(add(own, centre, taps[1]), right, taps[2]));
+                    own = add(zero, right, taps[0]);
+                }
+            }
+        }
+    }
 }
 
 /// Neighbours in a row whose windows have the same taps inside the image.

@@ -1,6 +1,7 @@
 //! What a layer does to its sums before it stores them.
 
-use crate::simd::{Simd, Vector};
+use super::tile::{Place, Sink};
+use crate::simd::{Simd, Vector, hint, hint_write};
 
 /// `clamp(sum * scale + shift + addend)`. NaN stays NaN.
 #[derive(Clone, Copy)]
@@ -66,6 +67,60 @@ impl<S: Simd> Finisher<S> {
             }
             let value = self.limits[1].min_or(self.limits[0].max_or(value));
             self.s.write_some(value, out.add(at), count);
+        }
+    }
+}
+
+/// Sums of `f32`.
+pub struct Floats<'a> {
+    pub out: *mut f32,
+    /// It must have been checked against the output.
+    pub finish: Option<&'a Finish<'a>>,
+}
+
+// SAFETY: whoever stores through it vouches for having those results to itself.
+unsafe impl Sync for Floats<'_> {}
+
+impl Sink for Floats<'_> {
+    const OF_BYTES: bool = false;
+    const BLOCK_DEPTH: usize = 1024;
+
+    #[inline(always)]
+    fn expect(&self, at: usize) {
+        if let Some(finish) = self.finish {
+            hint_write(self.out.wrapping_add(at));
+            if let Some(addend) = finish.addend {
+                hint(addend.as_ptr().wrapping_add(at));
+            }
+        }
+    }
+
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn store<S: Simd, const ROWS: usize>(
+        &self,
+        s: S,
+        mut sums: [S::Vector; ROWS],
+        to: Place,
+    ) {
+        let (out, Place { at, step, count, .. }) = (self.out, to);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !to.is_first {
+                for i in 0..ROWS {
+                    sums[i] = sums[i] + s.read_some(out.add(at + i * step), count);
+                }
+            }
+            if let Some(finish) = self.finish.filter(|_| to.is_last) {
+                let finisher = finish.of(s, to.filter);
+                for i in 0..ROWS {
+                    finisher.write(sums[i], out, at + i * step, count);
+                }
+            } else {
+                for i in 0..ROWS {
+                    s.write_some(sums[i], out.add(at + i * step), count);
+                }
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The weights are packed once. A layer also applies what usually follows it, while its results are
 //! still in registers. The order of every sum depends on the shapes and the instruction set alone.
 
+pub mod bytes;
 mod depthwise;
 mod direct;
 mod finish;
@@ -11,6 +12,7 @@ pub mod pooling;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod windows;
 mod winograd;
 
 pub use self::finish::Finish;

@@ -35,7 +35,7 @@ fn by_definition(conv: &Convolution, data: &[f32], weight: &[f32], finish: &Fini
 fn every_method_matches_the_definition_on_random_layers() {
     let rng = &mut seeded();
     for trial in 0..240 {
-        let is_plain = trial % 4 == 0;
+        let (is_plain, is_common) = (trial % 4 == 0, trial % 8 == 1);
         let [height, width] = [(); 2].map(|()| Axis {
             input: pick(rng, &[1, 3, 4, 7, 13]),
             kernel: if is_plain { 3 } else { pick(rng, &[1, 1, 2, 3, 5]) },
@@ -43,9 +43,13 @@ fn every_method_matches_the_definition_on_random_layers() {
             pad: pick(rng, &[0, 1, 1, 3]),
             dilation: if is_plain { 1 } else { pick(rng, &[1, 1, 2]) },
         });
+        let [height, width] = [height, width].map(|axis| match is_common {
+            true => Axis { kernel: 3, pad: 1, dilation: 1, ..axis },
+            false => axis,
+        });
         let (groups, channels, filters) = match trial % 4 {
             0 => (1, pick(rng, &[16, 48]), pick(rng, &[16, 80])),
-            1 => (pick(rng, &[2, 16, 37, 150]), 1, 1),
+            1 => (pick(rng, &[2, 16, 48, 37, 150]), 1, 1),
             2 if trial % 40 == 2 => (1, 2100, pick(rng, &[5, 64])),
             _ => (pick(rng, &[1, 1, 3]), pick(rng, &[1, 3, 33]), pick(rng, &[1, 8, 19, 48, 130])),
         };
@@ -79,6 +83,67 @@ fn every_method_matches_the_definition_on_random_layers() {
                 let is_close = out.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= slack);
                 assert!(is_close, "{method:?} at {level:?}: {conv:?}");
             }
+        }
+    }
+}
+
+#[test]
+fn sums_of_bytes_are_exact_on_random_layers() {
+    use remx_sdk::DType;
+
+    use super::bytes::{self, Bytes, Requantize, Weights};
+
+    let rng = &mut seeded();
+    for _ in 0..120 {
+        let [height, width] = [(); 2].map(|()| Axis {
+            input: pick(rng, &[3, 4, 9]),
+            kernel: pick(rng, &[1, 3]),
+            stride: pick(rng, &[1, 2]),
+            pad: pick(rng, &[0, 1, 4]),
+            dilation: 1,
+        });
+        let (channels, filters) = (pick(rng, &[1, 3, 6, 32, 51]), pick(rng, &[1, 16, 70]));
+        let conv = Convolution { batch: 2, channels, filters, groups: 1, height, width };
+        let outputs = 2 * conv.output_plane() * filters;
+        let sizes = [2 * conv.input_plane() * channels, filters * channels * conv.taps(), outputs];
+        let [data, weight, addend] =
+            sizes.map(|len| (0..len).map(|_| rng.random()).collect::<Vec<u8>>());
+        let floats = |bytes: &[u8], is_signed| -> Vec<f32> {
+            bytes.iter().map(|&b| if is_signed { (b as i8).into() } else { b.into() }).collect()
+        };
+        let [is_signed, is_rectified] = [(); 2].map(|()| rng.random());
+        let (bias, factor) = (small_integers(rng, filters), vec![0.002; filters]);
+        let sums = by_definition(
+            &conv,
+            &floats(&data, is_signed),
+            &floats(&weight, true),
+            &Finish::NOTHING,
+        );
+        let scaled = |(at, (sum, addend)): (usize, (&f32, f32))| {
+            let total = (sum + bias[at % filters]) * 0.002 + addend * 0.25;
+            total.round_ties_even().max(if is_rectified { 0.0 } else { -128.0 }) as i8
+        };
+        let expected: Vec<i8> =
+            sums.iter().zip(floats(&addend, is_signed)).enumerate().map(scaled).collect();
+        for level in Level::all() {
+            let (weights, data) =
+                (Weights::pack(level, &conv, &weight), Bytes { bytes: &data, is_signed });
+            let addend = Some((Bytes { bytes: &addend, is_signed }, 0.25));
+            let steps = Requantize { bias: &bias, factor: &factor, addend, is_rectified };
+            let (mut whole, mut rounded) = (vec![0i32; outputs], vec![0i8; outputs]);
+            // SAFETY: both have room for all results.
+            unsafe {
+                bytes::run(&conv, data, &weights, None, (whole.as_mut_ptr().cast(), DType::I32));
+                bytes::run(
+                    &conv,
+                    data,
+                    &weights,
+                    Some(steps),
+                    (rounded.as_mut_ptr().cast(), DType::I8),
+                );
+            }
+            assert!(whole.iter().zip(&sums).all(|(&a, &b)| a as f32 == b), "{level:?}: {conv:?}");
+            assert!(rounded == expected, "{level:?}: {conv:?}");
         }
     }
 }

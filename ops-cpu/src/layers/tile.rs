@@ -2,30 +2,57 @@
 
 use std::ops::Range;
 
-use super::Finish;
 use crate::matrix::microkernel::TILE_ROWS;
 use crate::scratch::LINE;
-use crate::simd::{Level, Simd, hint, hint_write, vectorized};
+use crate::simd::{Level, Simd, Vector, hint, vectorized};
 use crate::tasks::Blocks;
 
-/// So many rows of a panel stay in the second-level cache while all tiles pass.
-const BLOCK_DEPTH: usize = 1024;
+/// How values are multiplied, and where their sums go.
+pub trait Sink {
+    /// Whether each value is four bytes, and each sum an `i32`.
+    const OF_BYTES: bool;
+    /// So many rows of a panel stay in the second-level cache while all tiles pass.
+    const BLOCK_DEPTH: usize;
+
+    /// Says that a line of results from element `at` on will be stored.
+    fn expect(&self, at: usize);
+
+    /// Stores a vector of filters for some rows.
+    ///
+    /// # Safety
+    /// Those results must be the caller's to write.
+    unsafe fn store<S: Simd, const ROWS: usize>(&self, s: S, sums: [S::Vector; ROWS], to: Place);
+}
+
+/// Where some sums go.
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// The first element, and the distance between rows.
+    pub at: usize,
+    pub step: usize,
+    pub filter: usize,
+    pub count: usize,
+    /// Whether they are the first and the last part of the whole sums.
+    pub is_first: bool,
+    pub is_last: bool,
+}
 
 /// Each row of the left matrix is a few runs of values.
-pub struct Product<'a> {
+pub struct Product<'a, K> {
     /// Where the runs start, as `[row][run]`.
     pub runs: &'a [*const f32],
     pub runs_per_row: usize,
+    /// A run that adds nothing, or null.
+    pub zeros: *const f32,
     /// The part of each run that is read.
     pub part: Range<usize>,
     /// One row of whole vectors for each value of a row.
     pub panel: &'a [f32],
     pub filters: Range<usize>,
-    pub out: *mut f32,
-    /// The element of `out` for the first row and filter, and the distance between rows.
+    /// The element of the sink for the first row and filter, and the distance between rows.
     pub first: usize,
     pub out_step: usize,
-    pub finish: Option<&'a Finish<'a>>,
+    pub sink: &'a K,
 }
 
 /// A part of the depth.
@@ -40,10 +67,10 @@ struct Block {
     fetched: usize,
 }
 
-impl Product<'_> {
+impl<K: Sink> Product<'_, K> {
     /// # Safety
-    /// The part of each run must be readable, and the results the caller's to write. `finish` must
-    /// have been checked against the output.
+    /// The part of each run must be readable, and the results the caller's to write. For bytes,
+    /// the level must be one that [`Level::for_bytes`] gives.
     pub unsafe fn run(&self, level: Level) {
         let vectors = self.filters.len().div_ceil(level.lanes());
         let (width, length) = (vectors * level.lanes(), self.part.len());
@@ -52,8 +79,8 @@ impl Product<'_> {
         let tiles = (self.runs.len() / self.runs_per_row).div_ceil(TILE_ROWS);
         let fetched = (width * size_of::<f32>()).div_ceil(tiles).min(2 * LINE * size_of::<f32>());
         let mut done = 0;
-        for runs in Blocks::up_to(self.runs_per_row, BLOCK_DEPTH / length).iter() {
-            for part in Blocks::up_to(length, BLOCK_DEPTH).iter() {
+        for runs in Blocks::up_to(self.runs_per_row, K::BLOCK_DEPTH / length).iter() {
+            for part in Blocks::up_to(length, K::BLOCK_DEPTH).iter() {
                 let (panel, is_first) = (self.panel[done..].as_ptr(), done == 0);
                 done += runs.len() * part.len() * width;
                 let block = &Block {
@@ -116,16 +143,9 @@ impl Product<'_> {
         ahead: &mut *const f32,
     ) -> usize {
         let first = self.first + top * self.out_step;
-        if let Some(finish) = self.finish {
-            let addend = finish.addend.filter(|_| block.is_last);
-            for i in 0..ROWS {
-                for j in (0..VECTORS * S::LANES).step_by(LINE) {
-                    let at = first + i * self.out_step + j;
-                    hint_write(self.out.wrapping_add(at));
-                    if let Some(addend) = addend {
-                        hint(addend.as_ptr().wrapping_add(at));
-                    }
-                }
+        for i in 0..ROWS {
+            for j in (0..VECTORS * S::LANES).step_by(if K::OF_BYTES { 4 * LINE } else { LINE }) {
+                self.sink.expect(first + i * self.out_step + j);
             }
         }
         let mut sums = [[s.splat(0.0); VECTORS]; ROWS];
@@ -137,13 +157,32 @@ impl Product<'_> {
                 for i in 0..ROWS {
                     rows[i] = *self.runs.get_unchecked((top + i) * self.runs_per_row + run);
                 }
+                if rows.iter().all(
+                    #[inline(always)]
+                    |&row| row == self.zeros,
+                ) {
+                    panel = panel.add(block.part.len() * VECTORS * S::LANES);
+                    continue;
+                }
                 for k in block.part.clone() {
                     hint(next);
                     if VECTORS * S::LANES > LINE {
                         hint(next.wrapping_add(LINE));
                     }
                     next = next.wrapping_byte_add(fetched);
-                    crate::matrix::microkernel::accumulate(s, &mut sums, &rows, k, panel);
+                    let mut right = [s.splat(0.0); VECTORS];
+                    for j in 0..VECTORS {
+                        right[j] = s.read(panel.add(j * S::LANES));
+                    }
+                    for i in 0..ROWS {
+                        let left = s.splat(*rows[i].add(k));
+                        for j in 0..VECTORS {
+                            sums[i][j] = match K::OF_BYTES {
+                                true => sums[i][j].add_byte_products(left, right[j]),
+                                false => left.mul_add(right[j], sums[i][j]),
+                            };
+                        }
+                    }
                     panel = panel.add(VECTORS * S::LANES);
                 }
             }
@@ -183,28 +222,14 @@ impl Product<'_> {
         vector: usize,
         [first, count]: [usize; 2],
     ) {
-        let (out, step, column) = (self.out, self.out_step, vector * S::LANES);
-        let mut sums = [s.splat(0.0); ROWS];
+        let (mut sums, column) = ([s.splat(0.0); ROWS], vector * S::LANES);
         for i in 0..ROWS {
             sums[i] = tile[i][vector];
         }
+        let (at, filter) = (first + column, self.filters.start + column);
+        let Block { is_first, is_last, .. } = *block;
+        let place = Place { at, step: self.out_step, filter, count, is_first, is_last };
         // SAFETY: the caller's promise.
-        unsafe {
-            if !block.is_first {
-                for i in 0..ROWS {
-                    sums[i] = sums[i] + s.read_some(out.add(first + column + i * step), count);
-                }
-            }
-            if let Some(finish) = self.finish.filter(|_| block.is_last) {
-                let finisher = finish.of(s, self.filters.start + column);
-                for i in 0..ROWS {
-                    finisher.write(sums[i], out, first + column + i * step, count);
-                }
-            } else {
-                for i in 0..ROWS {
-                    s.write_some(sums[i], out.add(first + column + i * step), count);
-                }
-            }
-        }
+        unsafe { self.sink.store(s, sums, place) }
     }
 }

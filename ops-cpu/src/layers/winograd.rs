@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::direct::product_cost;
+use super::finish::Floats;
 use super::panels::{Panel, Panels};
 use super::tile::Product;
 use super::{Finish, Layer};
@@ -108,10 +109,10 @@ where
                     part: point * steps[0]..point * steps[0] + conv.channels,
                     panel,
                     filters: filters.clone(),
-                    out: sums.as_mut_ptr(),
+                    zeros: std::ptr::null(),
                     first: point * steps[1],
                     out_step: width,
-                    finish: None,
+                    sink: &Floats { out: sums.as_mut_ptr(), finish: None },
                 };
                 // SAFETY: both buffers have a row for each point and tile.
                 unsafe { product.run(level) };

@@ -256,7 +256,7 @@ impl PanelProduct<'_> {
 /// Each of `rows` must be readable at `offset`, and `VECTORS` vectors at `panel`.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-pub unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
+unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
     s: S,
     sums: &mut [[S::Vector; VECTORS]; ROWS],
     rows: &[*const f32; ROWS],

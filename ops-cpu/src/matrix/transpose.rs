@@ -14,6 +14,9 @@ pub fn transpose(level: Level, from: &[f32], [rows, columns]: [usize; 2], to: &m
     assert!(
         !from.is_empty() && from.len() == to.len() && from.len().is_multiple_of(rows * columns)
     );
+    if rows == 3 {
+        return interleave_three(level, from, columns, to);
+    }
     let down = Blocks::of(rows, rows.min(TILE_ROWS.max(TILE_VALUES / columns / 16 * 16)));
     let across = Blocks::of(columns, (TILE_VALUES / down.size).max(16) / 16 * 16);
     let extents = [from.len() / (rows * columns), down.count(), across.count()];
@@ -42,5 +45,22 @@ pub fn transpose(level: Level, from: &[f32], [rows, columns]: [usize; 2], to: &m
                 store.fill(s, out, #[inline(always)] |at| s.load(&values[at..]));
             });
         }
+    });
+}
+
+/// The planes of colour images, which are too few for the squares.
+fn interleave_three(level: Level, from: &[f32], plane: usize, to: &mut [f32]) {
+    let blocks = Blocks::up_to(plane, TILE_VALUES);
+    let (extents, to) = ([from.len() / (3 * plane), blocks.count()], Shared::new(to));
+    tasks::run(tasks::threads_for(from.len()), extents.iter().product(), |task| {
+        let [image, block] = unravel(task, extents);
+        let block = blocks.get(block);
+        let [red, green, blue] = [0, 1, 2].map(|i| &from[(3 * image + i) * plane..][block.clone()]);
+        // SAFETY: each block of each image is one task.
+        let out = unsafe { to.part(3 * (image * plane + block.start), 3 * block.len()) };
+        let colours = red.iter().zip(green).zip(blue);
+        vectorized!(level, _s => for (pixel, ((r, g), b)) in out.as_chunks_mut().0.iter_mut().zip(colours) {
+            *pixel = [*r, *g, *b];
+        });
     });
 }

@@ -1,13 +1,27 @@
 //! The backend's own operators. Only its optimizer calls them, and states their outputs.
 
+mod geometry;
+mod integer_layer;
 mod layer;
 mod pooling;
 mod row_sums;
 mod transpose;
+
+use remx_sdk::prelude::*;
+
+use crate::layers::bytes::Bytes;
 
 /// The shape that images with the channels last would have with the channels second.
 fn channels_second(shape: &[usize]) -> Vec<usize> {
     let mut shape = shape.to_vec();
     shape[1..].rotate_right(1);
     shape
+}
+
+/// An input that is int8 or uint8.
+fn bytes<'a>(call: &'a Call, input: usize) -> Bytes<'a> {
+    let tensor = call.raw(In(input));
+    // SAFETY: the input has at least that many bytes, and nothing writes them during the call.
+    let bytes = unsafe { std::slice::from_raw_parts(tensor.data, call.size(In(input))) };
+    Bytes { bytes, is_signed: tensor.dtype == DType::I8 }
 }

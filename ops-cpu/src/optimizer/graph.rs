@@ -66,16 +66,23 @@ impl<'a> Graph<'a> {
         &self.flat.nodes.as_slice()[node.origin]
     }
 
-    /// The parameters of a node that still calls our own operator `name`, on `f32` that is not empty.
-    pub fn params<P: Params>(&self, node: &Node, name: &str) -> Option<P> {
+    /// The parameters of a node that still calls our own operator `name`.
+    pub fn any_params<P: Params>(&self, node: &Node, name: &str) -> Option<P> {
         let origin = self.origin(node);
         let is_ours = matches!(node.op, Op::Kept)
             && origin.operator == name
-            && origin.priority <= priority::BUNDLED + priority::KERNEL_BONUS
-            && node.inputs.iter().chain(&node.outputs).all(|&value| self.is_plain(value));
+            && origin.priority <= priority::BUNDLED + priority::KERNEL_BONUS;
         is_ours.then(|| optimizer::params(origin).ok())?
     }
 
+    /// As [`Graph::any_params`], if all its operands are plain.
+    pub fn params<P: Params>(&self, node: &Node, name: &str) -> Option<P> {
+        let is_plain =
+            || node.inputs.iter().chain(&node.outputs).all(|&value| self.is_plain(value));
+        self.any_params(node, name).filter(|_| is_plain())
+    }
+
+    /// Whether it is `f32`, and not empty.
     pub fn is_plain(&self, value: Value) -> bool {
         self.specs[value].dtype() == DType::F32 && self.specs[value].size() > 0
     }

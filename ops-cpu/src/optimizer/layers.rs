@@ -16,13 +16,26 @@ const LEAST_ROWS: usize = 5;
 pub struct Layer {
     /// None for a dense layer.
     pub convolution: Option<spec::Convolution>,
-    scale: bool,
+    /// Then `scale` stands for a bias and a factor, and the addend has a factor before it.
+    pub is_integer: bool,
+    pub scale: bool,
     shift: bool,
     pub addend: bool,
-    limits: [f32; 2],
+    pub limits: [f32; 2],
 }
 
 impl Layer {
+    pub fn new(convolution: Option<spec::Convolution>, is_integer: bool, shift: bool) -> Self {
+        let limits = Finish::NOTHING.limits;
+        Self { convolution, is_integer, scale: false, shift, addend: false, limits }
+    }
+
+    /// Whether the layers can do this convolution of images of this shape.
+    pub fn can_convolve(params: &spec::Convolution, data: &[usize]) -> bool {
+        let geometry = params.geometry(data).ok().filter(|_| data.len() <= 4);
+        geometry.and_then(|geometry| Case::from_geometry(geometry, false, false)).is_some()
+    }
+
     fn of(graph: &Graph, node: &Node) -> Option<Self> {
         // In training the weights change at each step, and the gradient needs every result.
         if graph.origin(node).mode.has(Mode::TRAINING) {
@@ -30,16 +43,13 @@ impl Layer {
         }
         let convolution = graph.params::<spec::Convolution>(node, "Convolution");
         let suits = if let Some(params) = &convolution {
-            let data = graph.shape(node.inputs[0]);
-            data.len() <= 4
-                && Case::from_geometry(params.geometry(data).ok()?, false, false).is_some()
+            Self::can_convolve(params, graph.shape(node.inputs[0]))
         } else {
             let params: spec::FullyConnected = graph.params(node, "FullyConnected")?;
             graph.specs[node.outputs[0]].size() / params.num_hidden >= LEAST_ROWS
                 && node.inputs.get(2).is_none_or(|&bias| graph.shape(bias).len() == 1)
         };
-        let (shift, limits) = (node.inputs.len() == 3, Finish::NOTHING.limits);
-        suits.then_some(Self { convolution, scale: false, shift, addend: false, limits })
+        suits.then(|| Self::new(convolution, false, node.inputs.len() == 3))
     }
 
     fn is_limited(&self) -> bool {
@@ -47,15 +57,17 @@ impl Layer {
     }
 
     pub fn call(&self) -> (&'static str, Vec<Attr>) {
-        let mut attrs = vec![
-            attr("scale", self.scale),
-            attr("shift", self.shift),
-            attr("addend", self.addend),
-            attr("low", self.limits[0]),
-            attr("high", self.limits[1]),
-        ];
+        let mut attrs = vec![attr("scale", self.scale), attr("addend", self.addend)];
+        let [dense, convolution] = if self.is_integer {
+            attrs.push(attr("rectified", self.is_limited()));
+            ["_cpu_int8_fully_connected", "_cpu_int8_convolution"]
+        } else {
+            let [low, high] = self.limits;
+            attrs.extend([attr("shift", self.shift), attr("low", low), attr("high", high)]);
+            ["_cpu_fully_connected", "_cpu_convolution"]
+        };
         let Some(spec::Convolution { window, num_group, .. }) = &self.convolution else {
-            return ("_cpu_fully_connected", attrs);
+            return (dense, attrs);
         };
         attrs.extend([
             attr("kernel", &window.kernel),
@@ -64,7 +76,7 @@ impl Layer {
             attr("pad", &window.pad),
             attr("groups", num_group),
         ]);
-        ("_cpu_convolution", attrs)
+        (convolution, attrs)
     }
 }
 
@@ -105,7 +117,7 @@ impl Absorption {
     fn layer(&self, value: Value) -> Option<(usize, &Layer)> {
         let place = self.makers[value].filter(|&place| place >= self.barrier)?;
         match &self.nodes[place].as_ref()?.op {
-            Op::Layer(layer) if self.reads[value] == 1 => Some((place, layer)),
+            Op::Layer(layer) if self.reads[value] == 1 && !layer.is_integer => Some((place, layer)),
             _ => None,
         }
     }

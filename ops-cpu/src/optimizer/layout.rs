@@ -1,8 +1,9 @@
 //! Keeps images with their channels last from one convolution to the next.
 
 use remx_nn_spec as spec;
+use remx_sdk::expr::Primitive;
 use remx_sdk::optimizer::Traits;
-use remx_sdk::{Params, axis_index};
+use remx_sdk::{DType, Params, axis_index};
 
 use super::graph::{Graph, Node, Op, VIEW, Value, attr};
 use crate::kernels::pooling::windows;
@@ -40,16 +41,23 @@ impl Layouts<'_, '_> {
         shape
     }
 
-    /// The pixels of an image and its channels.
-    fn matrix(twin_shape: &[usize]) -> [usize; 2] {
-        let last = twin_shape.len() - 1;
-        [twin_shape[1..last].iter().product(), twin_shape[last]]
-    }
-
-    fn transpose(&mut self, from: Value, [rows, columns]: [usize; 2], to: Value) {
-        let op = match rows == 1 || columns == 1 {
-            true => Op::Call(VIEW, Vec::new()),
-            false => Op::Call("_cpu_transpose", vec![attr("rows", rows), attr("columns", columns)]),
+    /// Makes a twin from a value, or else a value from its twin.
+    fn transpose(&mut self, value: Value, twin: Value, makes_twin: bool) {
+        let mut shape = self.graph.shape(twin).to_vec();
+        let last = shape.len() - 1;
+        let mut matrix = [shape[1..last].iter().product(), shape[last]];
+        matrix.rotate_left(makes_twin.into());
+        let (mut from, to) = if makes_twin { (value, twin) } else { (twin, value) };
+        let op = if matrix.contains(&1) {
+            Op::Call(VIEW, Vec::new())
+        } else if self.graph.is_plain(value) {
+            Op::Call("_cpu_transpose", vec![attr("rows", matrix[0]), attr("columns", matrix[1])])
+        } else {
+            let mut axes: Vec<usize> = (0..=last).collect();
+            axes[1..].rotate_left(if makes_twin { 1 } else { last - 1 });
+            shape[1..].rotate_right(makes_twin.into());
+            from = self.graph.reshape(self.origin, from, &shape);
+            Op::Call("transpose", vec![attr("axes", axes)])
         };
         self.graph.nodes.push(Node::new(self.origin, op, vec![from], vec![to]));
     }
@@ -61,7 +69,7 @@ impl Layouts<'_, '_> {
     /// Makes the value itself, if that has not been done.
     fn restore(&mut self, value: Value) {
         if let Some(Twin::Only(twin)) = self.twins[value] {
-            self.transpose(twin, Self::matrix(self.graph.shape(twin)), value);
+            self.transpose(value, twin, false);
             self.twins[value] = Some(Twin::Copy { twin, barriers: self.barriers });
         }
     }
@@ -78,8 +86,7 @@ impl Layouts<'_, '_> {
         }
         let shape = self.twin_shape(value, rank);
         let twin = self.graph.add_value(&shape, self.graph.specs[value].dtype());
-        let [pixels, channels] = Self::matrix(&shape);
-        self.transpose(value, [channels, pixels], twin);
+        self.transpose(value, twin, true);
         self.twins[value] = Some(Twin::Copy { twin, barriers: self.barriers });
         twin
     }
@@ -93,7 +100,8 @@ impl Layouts<'_, '_> {
         }
         let rank = graph.shape(*node.outputs.first()?).len();
         let leads = |&value: &Value| self.is_only_last(value) && graph.shape(value).len() == rank;
-        let fits = |&value: &Value| graph.is_plain(value) && graph.shape(value).len() <= rank;
+        let fits =
+            |&value: &Value| graph.specs[value].size() > 0 && graph.shape(value).len() <= rank;
         if !node.inputs.iter().any(leads) || !node.inputs.iter().chain(&node.outputs).all(fits) {
             return None;
         }
@@ -104,7 +112,7 @@ impl Layouts<'_, '_> {
             let is_second = !spec::Layout::has_channels_last(params.layout);
             windows(&params, graph.shape(node.inputs[0])).filter(|_| is_second)?;
             node.op = Op::Call("_cpu_pooling", origin.attrs.to_vec());
-        } else if let Some(Concat { dim, .. }) = graph.params(node, "Concat") {
+        } else if let Some(Concat { dim, .. }) = graph.any_params(node, "Concat") {
             let axis = axis_index(dim, rank).ok()?;
             let moved = match axis {
                 0 => 0,
@@ -124,6 +132,20 @@ impl Layouts<'_, '_> {
         all()
     }
 
+    /// Lets a pooling read bytes that the node before has only converted for it.
+    fn pool_bytes(&self, node: &mut Node) {
+        if let Op::Call("_cpu_pooling", _) = node.op
+            && let Some(Node { op: Op::Formula { formula, .. }, inputs, outputs, .. }) =
+                self.graph.nodes.last()
+            && let (&[bytes], true) = (&inputs[..], *outputs == node.inputs)
+            && matches!(formula.terms(), [term] if term.primitive == Primitive::INPUT)
+            && [DType::I8, DType::U8].contains(&self.graph.specs[bytes].dtype())
+            && self.graph.shape(bytes) == self.graph.shape(outputs[0])
+        {
+            node.inputs[0] = bytes;
+        }
+    }
+
     fn push(&mut self, mut node: Node) {
         self.origin = node.origin;
         let converted = self.convert(&mut node);
@@ -135,6 +157,7 @@ impl Layouts<'_, '_> {
                 None => self.restore(*input),
             }
         }
+        self.pool_bytes(&mut node);
         for output in node.outputs.iter_mut().filter(|_| converted.is_some()) {
             let shape = self.twin_shape(*output, rank);
             let twin = self.graph.add_value(&shape, self.graph.specs[*output].dtype());

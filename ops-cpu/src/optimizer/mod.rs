@@ -3,6 +3,7 @@
 mod constants;
 mod fusion;
 mod graph;
+mod integers;
 mod layers;
 mod layout;
 mod normalization;
@@ -19,6 +20,7 @@ struct Passes;
 impl Optimizer for Passes {
     fn optimize(flat: &FlatGraph) -> Result<NewGraph> {
         let mut graph = Graph::new(flat);
+        integers::make_layers(&mut graph);
         layers::absorb_followers(&mut graph);
         normalization::lower(&mut graph);
         layout::put_channels_last(&mut graph);

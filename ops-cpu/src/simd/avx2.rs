@@ -50,6 +50,17 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    unsafe fn read_bytes(self, from: *const u8, is_signed: bool) -> F32x8 {
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            let bytes = _mm_loadl_epi64(from.cast());
+            let wide =
+                if is_signed { _mm256_cvtepi8_epi32(bytes) } else { _mm256_cvtepu8_epi32(bytes) };
+            F32x8(_mm256_cvtepi32_ps(wide))
+        }
+    }
+
+    #[inline(always)]
     unsafe fn transpose_square(
         self,
         from: *const f32,
@@ -119,6 +130,32 @@ impl Vector for F32x8 {
         unsafe { _mm256_stream_ps(to, self.0) }
     }
 
+    #[inline(always)]
+    unsafe fn write_bytes(self, to: *mut u8) {
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            let low = _mm256_and_si256(_mm256_cvttps_epi32(self.0), _mm256_set1_epi32(0xff));
+            let words =
+                _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256::<1>(low));
+            _mm_storel_epi64(to.cast(), _mm_packus_epi16(words, words))
+        }
+    }
+
+    // In two halves, because the instruction for all four bytes saturates.
+    #[inline(always)]
+    unsafe fn add_byte_products(self, unsigned: Self, signed: Self) -> Self {
+        // SAFETY: a vector of this type exists only once its instructions are detected.
+        unsafe {
+            let (a, b) = (_mm256_castps_si256(unsigned.0), _mm256_castps_si256(signed.0));
+            let odd = _mm256_madd_epi16(_mm256_srli_epi16::<8>(a), _mm256_srai_epi16::<8>(b));
+            let even = _mm256_madd_epi16(
+                _mm256_and_si256(a, _mm256_set1_epi16(0xff)),
+                _mm256_srai_epi16::<8>(_mm256_slli_epi16::<8>(b)),
+            );
+            self.add_integers(Self(_mm256_castsi256_ps(_mm256_add_epi32(even, odd))))
+        }
+    }
+
     // In pieces, because AMD's masked store is microcoded and slow.
     #[inline(always)]
     unsafe fn write_first(self, mut to: *mut f32, count: usize) {
@@ -142,6 +179,9 @@ impl Vector for F32x8 {
     intrinsics! {
         fn mul_add(self, factor: Self, addend: Self) -> Self =
             Self(_mm256_fmadd_ps(self.0, factor.0, addend.0));
+        fn add_integers(self, other: Self) -> Self = Self(_mm256_castsi256_ps(
+            _mm256_add_epi32(_mm256_castps_si256(self.0), _mm256_castps_si256(other.0))));
+        fn convert_integers(self) -> Self = Self(_mm256_cvtepi32_ps(_mm256_castps_si256(self.0)));
         fn sqrt(self) -> Self = Self(_mm256_sqrt_ps(self.0));
         fn min_or(self, other: Self) -> Self = Self(_mm256_min_ps(self.0, other.0));
         fn max_or(self, other: Self) -> Self = Self(_mm256_max_ps(self.0, other.0));

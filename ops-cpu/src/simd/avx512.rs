@@ -38,7 +38,10 @@ impl Simd for Avx512 {
         unsafe { with_features(kernel) }
     }
 
-    intrinsics! { fn splat(self, value: f32) -> F32x16 = F32x16(_mm512_set1_ps(value)); }
+    intrinsics! {
+        fn splat(self, value: f32) -> F32x16 = F32x16(_mm512_set1_ps(value));
+        fn scale(self, x: F32x16, n: F32x16) -> F32x16 = F32x16(_mm512_scalef_ps(x.0, n.0));
+    }
 
     #[inline(always)]
     unsafe fn read(self, from: *const f32) -> F32x16 {
@@ -50,6 +53,17 @@ impl Simd for Avx512 {
     unsafe fn read_first(self, from: *const f32, count: usize) -> F32x16 {
         // SAFETY: the caller vouches for `count` values, and masked lanes are not accessed.
         unsafe { F32x16(_mm512_maskz_loadu_ps(first_lanes(count), from)) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_bytes(self, from: *const u8, is_signed: bool) -> F32x16 {
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            let bytes = _mm_loadu_si128(from.cast());
+            let wide =
+                if is_signed { _mm512_cvtepi8_epi32(bytes) } else { _mm512_cvtepu8_epi32(bytes) };
+            F32x16(_mm512_cvtepi32_ps(wide))
+        }
     }
 
     #[inline(always)]
@@ -99,6 +113,29 @@ impl Vector for F32x16 {
     }
 
     #[inline(always)]
+    unsafe fn write_bytes(self, to: *mut u8) {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(self.0))) }
+    }
+
+    #[inline(always)]
+    unsafe fn add_byte_products(self, unsigned: Self, signed: Self) -> Self {
+        // In assembly, because the intrinsic is not inlined into code for CPUs that may lack VNNI.
+        #[inline]
+        #[target_feature(enable = "avx512f")]
+        unsafe fn vpdpbusd(mut sums: __m512, unsigned: __m512, signed: __m512) -> __m512 {
+            // SAFETY: the caller's promise.
+            unsafe {
+                std::arch::asm!("vpdpbusd {}, {}, {}", inout(zmm_reg) sums, in(zmm_reg) unsigned,
+                    in(zmm_reg) signed, options(pure, nomem, nostack, preserves_flags));
+            }
+            sums
+        }
+        // SAFETY: the caller has checked for VNNI.
+        Self(unsafe { vpdpbusd(self.0, unsigned.0, signed.0) })
+    }
+
+    #[inline(always)]
     fn deinterleave(self, next: Self) -> (Self, Self) {
         (
             self.pick(next, [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30]),
@@ -117,6 +154,9 @@ impl Vector for F32x16 {
     intrinsics! {
         fn mul_add(self, factor: Self, addend: Self) -> Self =
             Self(_mm512_fmadd_ps(self.0, factor.0, addend.0));
+        fn add_integers(self, other: Self) -> Self = Self(_mm512_castsi512_ps(
+            _mm512_add_epi32(_mm512_castps_si512(self.0), _mm512_castps_si512(other.0))));
+        fn convert_integers(self) -> Self = Self(_mm512_cvtepi32_ps(_mm512_castps_si512(self.0)));
         fn sqrt(self) -> Self = Self(_mm512_sqrt_ps(self.0));
         fn min_or(self, other: Self) -> Self = Self(_mm512_min_ps(self.0, other.0));
         fn max_or(self, other: Self) -> Self = Self(_mm512_max_ps(self.0, other.0));

@@ -104,6 +104,15 @@ impl Level {
         NAMES.into_iter().find(is_own).unwrap_or("portable")
     }
 
+    /// The level at which to multiply bytes. AVX-512 does that only with VNNI.
+    pub fn for_bytes(self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if matches!(self, Self::Avx512(_)) && !is_x86_feature_detected!("avx512vnni") {
+            return Avx2::detect().map_or(Self::Portable(Portable), Self::Avx2);
+        }
+        self
+    }
+
     pub fn lanes(self) -> usize {
         self.geometry().0
     }

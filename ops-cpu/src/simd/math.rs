@@ -79,6 +79,13 @@ fn power_of_two<S: Simd>(s: S, n: S::Vector) -> S::Vector {
     (n + s.splat(UNIT_IN_LAST_PLACE + EXPONENT_BIAS)).shift_into_exponent()
 }
 
+/// [`Simd::scale`] in two steps, which reach both the subnormal numbers and infinity.
+#[inline(always)]
+pub fn scale<S: Simd>(s: S, x: S::Vector, n: S::Vector) -> S::Vector {
+    let half = round_product(s, n, 0.5);
+    x * power_of_two(s, half) * power_of_two(s, n - half)
+}
+
 /// The whole n and small p with e^x = 2^n (1 + p).
 #[inline(always)]
 fn split_exp<S: Simd>(s: S, x: S::Vector) -> (S::Vector, S::Vector) {
@@ -90,9 +97,7 @@ fn split_exp<S: Simd>(s: S, x: S::Vector) -> (S::Vector, S::Vector) {
 #[inline(always)]
 pub fn exp<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     let (n, p) = split_exp(s, clamp(s, x, -105.0, 89.0));
-    // Scaling in two steps reaches both the subnormal numbers and infinity.
-    let half = round_product(s, n, 0.5);
-    (p + s.splat(1.0)) * power_of_two(s, half) * power_of_two(s, n - half)
+    s.scale(p + s.splat(1.0), n)
 }
 
 /// As [`exp`], where `x` is not positive. Subnormal results may become 0.
@@ -146,7 +151,9 @@ pub fn ln_1p<S: Simd>(s: S, x: S::Vector) -> S::Vector {
 #[inline(always)]
 pub fn tanh<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     let size = s.splat(10.0).min_or(abs(s, x));
-    let grown = exp_m1(s, size + size);
+    let (n, p) = split_exp(s, size + size);
+    let scale = power_of_two(s, n);
+    let grown = scale.mul_add(p, scale - s.splat(1.0));
     (grown / (grown + s.splat(2.0))) | sign_bit(s, x)
 }
 

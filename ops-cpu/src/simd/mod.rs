@@ -41,6 +41,12 @@ pub trait Simd: Copy {
 
     fn splat(self, value: f32) -> Self::Vector;
 
+    /// `x * 2^n` for a whole `n` from -252 to 252.
+    #[inline(always)]
+    fn scale(self, x: Self::Vector, n: Self::Vector) -> Self::Vector {
+        math::scale(self, x, n)
+    }
+
     /// # Safety
     /// `LANES` values must be readable at `from`.
     unsafe fn read(self, from: *const f32) -> Self::Vector;
@@ -61,6 +67,43 @@ pub trait Simd: Copy {
         to: *mut f32,
         to_step: usize,
     );
+
+    /// # Safety
+    /// `LANES` bytes must be readable at `from`.
+    unsafe fn read_bytes(self, from: *const u8, is_signed: bool) -> Self::Vector;
+
+    /// As [`Simd::read_bytes`], for `count <= LANES` of them.
+    #[inline(always)]
+    unsafe fn read_some_bytes(
+        self,
+        from: *const u8,
+        is_signed: bool,
+        count: usize,
+    ) -> Self::Vector {
+        let mut bytes = [0; MAX_LANES];
+        // SAFETY: the caller vouches for `count` bytes, and the array has a whole vector.
+        unsafe {
+            if count >= Self::LANES {
+                return self.read_bytes(from, is_signed);
+            }
+            from.copy_to_nonoverlapping(bytes.as_mut_ptr(), count);
+            self.read_bytes(bytes.as_ptr(), is_signed)
+        }
+    }
+
+    /// As [`Vector::write_bytes`], for `count <= LANES` of them.
+    #[inline(always)]
+    unsafe fn write_some_bytes(self, vector: Self::Vector, to: *mut u8, count: usize) {
+        let mut bytes = [0; MAX_LANES];
+        // SAFETY: the caller vouches for `count` bytes, and the array has room for a whole vector.
+        unsafe {
+            if count >= Self::LANES {
+                return vector.write_bytes(to);
+            }
+            vector.write_bytes(bytes.as_mut_ptr());
+            to.copy_from_nonoverlapping(bytes.as_ptr(), count);
+        }
+    }
 
     /// As [`Simd::read_first`], but fast for a whole vector.
     ///
@@ -127,6 +170,22 @@ pub trait Vector:
         // SAFETY: the caller's promise.
         unsafe { self.write(to) }
     }
+
+    /// Writes the lowest byte of each lane's whole part.
+    ///
+    /// # Safety
+    /// A byte for each lane must be writable at `to`.
+    unsafe fn write_bytes(self, to: *mut u8);
+
+    /// Adds to the bits of each lane, as an `i32`, the four products of its bytes in the others.
+    ///
+    /// # Safety
+    /// The instruction set must be one that [`Level::for_bytes`] gives.
+    unsafe fn add_byte_products(self, unsigned: Self, signed: Self) -> Self;
+    /// The sum of the bits of both, as `i32`.
+    fn add_integers(self, other: Self) -> Self;
+    /// From bits that are an `i32`.
+    fn convert_integers(self) -> Self;
 
     /// `self * factor + addend`, rounded once where the CPU can do that.
     fn mul_add(self, factor: Self, addend: Self) -> Self;

@@ -41,6 +41,13 @@ impl<const N: usize> Simd for Portable<N> {
     }
 
     #[inline(always)]
+    unsafe fn read_bytes(self, from: *const u8, is_signed: bool) -> Lanes<N> {
+        // SAFETY: the caller vouches for the memory.
+        let bytes = unsafe { from.cast::<[u8; N]>().read() };
+        Lanes(bytes.map(|byte| if is_signed { f32::from(byte as i8) } else { f32::from(byte) }))
+    }
+
+    #[inline(always)]
     unsafe fn transpose_square(
         self,
         from: *const f32,
@@ -124,6 +131,34 @@ impl<const N: usize> Vector for Lanes<N> {
     unsafe fn write_first(self, to: *mut f32, count: usize) {
         // SAFETY: the caller vouches for `count < N` values.
         unsafe { to.copy_from_nonoverlapping(self.0.as_ptr(), count) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_bytes(self, to: *mut u8) {
+        // SAFETY: the caller vouches for the memory.
+        unsafe { to.cast::<[u8; N]>().write(self.0.map(|lane| lane as i64 as u8)) }
+    }
+
+    #[inline(always)]
+    unsafe fn add_byte_products(self, unsigned: Self, signed: Self) -> Self {
+        self.add_integers(
+            unsigned.zip(signed, |a, b| {
+                let pairs = a.to_ne_bytes().into_iter().zip(b.to_ne_bytes());
+                f32::from_bits(
+                    pairs.map(|(a, b)| i32::from(a) * i32::from(b as i8)).sum::<i32>() as u32
+                )
+            }),
+        )
+    }
+
+    #[inline(always)]
+    fn add_integers(self, other: Self) -> Self {
+        self.zip(other, |a, b| f32::from_bits(a.to_bits().wrapping_add(b.to_bits())))
+    }
+
+    #[inline(always)]
+    fn convert_integers(self) -> Self {
+        self.map(|lane| lane.to_bits() as i32 as f32)
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! How integers stand for real numbers: zero is zero, and a range's larger end is the last step.
 
+pub use remx_nn_spec::integer::{largest, saturate};
 use remx_sdk::Port;
 use remx_sdk::prelude::*;
 
@@ -8,26 +9,10 @@ pub const INT32_STEPS: f64 = 2_147_483_648.0;
 
 pub const RANGED_OUTPUTS: [&str; 3] = ["output", "min_output", "max_output"];
 
-/// The largest number of an integer type.
-pub fn largest(dtype: DType) -> f64 {
-    match dtype {
-        DType::I8 => 127.0,
-        DType::U8 => 255.0,
-        _ => i32::MAX.into(),
-    }
-}
-
 /// The steps that most operators count. `quantize`, `requantize` and the ranges of products take
 /// [`largest`] instead (`src/operator/quantization/quantization_utils.h`).
 pub fn steps(dtype: DType) -> f64 {
     largest(dtype) + 0.5
-}
-
-/// The nearest number of an integer type, the even one at a tie. A float is left as it is.
-pub fn saturate(value: Expr, dtype: DType) -> Expr {
-    let least = if dtype == DType::U8 { 0.0 } else { -largest(dtype) - 1.0 };
-    let nearest = || value.round_even().clamp(least, largest(dtype));
-    if dtype.is_float() { value } else { nearest() }.detach()
 }
 
 /// As the first operand of [`map`], it gives the result this type and is never computed.

@@ -5,6 +5,7 @@ mod convolution;
 mod deconvolution;
 mod dropout;
 mod fully_connected;
+pub mod integer;
 mod lines;
 mod pooling;
 mod window;

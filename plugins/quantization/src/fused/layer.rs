@@ -1,5 +1,6 @@
 //! A convolution or a dense layer, with the steps that follow it.
 
+use remx_nn_spec::integer::requantize;
 use remx_sdk::params::Attrs;
 use remx_sdk::prelude::*;
 use remx_sdk::subgraph::{SUBGRAPHS, Subgraph};
@@ -177,11 +178,8 @@ impl Terms {
     fn total(&self, dtype: DType, is_rectified: bool) -> Value {
         let [addend, by] = self.addend.unwrap_or([self.factor; 2]);
         let operands = [typed(dtype), self.sums, self.bias, self.factor, addend, by];
-        map(operands, |[_, sums, bias, factor, addend, by]| {
-            let total = (sums + bias) * factor;
-            let total = if self.addend.is_some() { total + addend * by } else { total };
-            saturate(if is_rectified { total.max(0) } else { total }, dtype)
-        })
+        let used = if self.addend.is_some() { 1..6 } else { 1..4 };
+        map(operands, |operands| requantize(&operands[used.clone()], is_rectified, dtype))
     }
 }
 

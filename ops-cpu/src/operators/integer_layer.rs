@@ -1,0 +1,62 @@
+//! A convolution or a dense layer on 8-bit integers, and the scaling of its sums.
+
+use remx_sdk::prelude::*;
+
+use super::bytes;
+use super::geometry::{Geometry, Images, Rows};
+use crate::kernels::level;
+use crate::layers::bytes::{Requantize, Weights, run};
+
+const INPUTS: [&str; 6] = ["data", "weight", "bias", "factor", "by", "addend"];
+
+register!(|offers| {
+    let named = |name| Definition::new(name).internal();
+    offers.operator::<Layer<Images>>(named("_cpu_int8_convolution"));
+    offers.operator::<Layer<Rows>>(named("_cpu_int8_fully_connected"));
+});
+
+#[derive(Params)]
+struct Layer<G: Geometry> {
+    #[param(flatten)]
+    geometry: G,
+    scale: bool,
+    addend: bool,
+    rectified: bool,
+}
+
+#[operator]
+impl<G: Geometry> Operator for Layer<G> {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        let count = 2 + 2 * (usize::from(self.scale) + usize::from(self.addend));
+        signature.set_inputs(INPUTS.into_iter().take(count));
+        Ok(())
+    }
+
+    fn shapes(&self, _: &mut Shapes) -> Result<()> {
+        Ok(())
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        types.set(In(1), DType::I8)
+    }
+
+    fn compute(&self, call: &Call) -> Result<()> {
+        let (level, conv) = (level()?, self.geometry.convolution(call)?);
+        ensure!(
+            call.size(Out(0)) == conv.batch * conv.output_plane() * conv.filters,
+            "the output does not fit"
+        );
+        let pack = || Weights::pack(level, &conv, bytes(call, 1).bytes);
+        let weights = call.derived(1, (conv.filters, conv.taps()), pack)?;
+        let requantize = self.scale.then(|| Requantize {
+            bias: call.input_slice(2),
+            factor: call.input_slice(3),
+            addend: self.addend.then(|| (bytes(call, 5), call.input_slice(4)[0])),
+            is_rectified: self.rectified,
+        });
+        let out = call.raw(Out(0));
+        // SAFETY: the output's size was checked above.
+        unsafe { run(&conv, bytes(call, 0), weights, requantize, (out.data, out.dtype)) };
+        Ok(())
+    }
+}

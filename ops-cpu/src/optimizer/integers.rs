@@ -1,0 +1,145 @@
+//! Turns the quantization plugin's products into layers, each with the formula that scales its sums.
+
+use remx_nn_spec as spec;
+use remx_sdk::expr::Formula;
+use remx_sdk::optimizer::Traits;
+use remx_sdk::{DType, Expr, Spec};
+
+use super::graph::{Graph, Node, Op, Value};
+use super::layers::Layer;
+
+/// float32 holds each sum of so many products of bytes exactly.
+const EXACT_DEPTH: usize = 512;
+
+fn layer(graph: &Graph, node: &Node) -> Option<Layer> {
+    let (&[data, weight], &[out]) = (&node.inputs[..], &node.outputs[..]) else { return None };
+    let is_byte = |value: Value| [DType::I8, DType::U8].contains(&graph.specs[value].dtype());
+    let suits = is_byte(data)
+        && graph.specs[weight].dtype() == DType::I8
+        && [data, weight, out].iter().all(|&value| graph.specs[value].size() > 0);
+    if let Some(params) = graph.any_params(node, "_int8_convolution").filter(|_| suits) {
+        return Layer::can_convolve(&params, graph.shape(data))
+            .then(|| Layer::new(Some(params), true, false));
+    }
+    graph
+        .any_params::<()>(node, "_int8_batch_dot")
+        .filter(|_| suits && graph.shape(data)[0] == 1)?;
+    Some(Layer::new(None, true, false))
+}
+
+/// Appends a node that converts `value` and broadcasts it to `shape`.
+fn as_floats(graph: &mut Graph, origin: usize, value: Value, shape: &[usize]) -> Value {
+    if graph.specs[value] == Spec::new(shape, DType::F32) {
+        return value;
+    }
+    let formula = Formula::trace(&[graph.specs[value].dtype()], |x| vec![x[0]]);
+    let (op, floats) =
+        (Op::Formula { formula, is_origin: false }, graph.add_value(shape, DType::F32));
+    graph.nodes.push(Node::new(origin, op, vec![value], vec![floats]));
+    floats
+}
+
+/// If `node` requantizes sums that have their filters along `axis`, whether it rectifies them.
+fn as_requantization(graph: &Graph, node: &Node, axis: usize) -> Option<bool> {
+    let Op::Formula { formula, .. } = &node.op else { return None };
+    let (specs, out) = (&graph.specs, &graph.specs[node.outputs[0]]);
+    let is_per_filter = |&value: &Value| {
+        let (own, back) = (specs[value].shape(), out.shape().len() - axis);
+        let filters = own.len().checked_sub(back).map_or(1, |axis| own[axis]);
+        graph.is_plain(value) && specs[value].size() == filters
+    };
+    let has_fitting_addend = match node.inputs.get(3..)? {
+        [] => true,
+        &[addend, by] => {
+            [DType::I8, DType::U8].contains(&specs[addend].dtype())
+                && specs[addend].shape() == out.shape()
+                && graph.is_plain(by)
+                && specs[by].size() == 1
+        }
+        _ => false,
+    };
+    let suits = has_fitting_addend
+        && node.inputs[1..3].iter().all(is_per_filter)
+        && specs[node.inputs[0]].shape() == out.shape()
+        && [DType::I8, DType::U8, DType::F32].contains(&out.dtype());
+    [false, true].into_iter().filter(|_| suits).find(|&is_rectified| {
+        let body = |x: &[Expr]| vec![spec::integer::requantize(x, is_rectified, out.dtype())];
+        *formula == Formula::trace(&vec![DType::F32; node.inputs.len()], body)
+    })
+}
+
+pub fn make_layers(graph: &mut Graph) {
+    let reads = graph.read_counts();
+    // A layer waits here for the one reader of its sums, unless a node could change its operands.
+    let may_wait = !graph.nodes.iter().any(|node| graph.is_barrier(node));
+    let mut waiting: Vec<Option<Node>> = reads.iter().map(|_| None).collect();
+    for mut node in std::mem::take(&mut graph.nodes) {
+        let others = node.inputs.iter().skip(1);
+        graph.nodes.extend(others.filter_map(|&value| waiting[value].take()));
+        if let Some(&first) = node.inputs.first()
+            && let Some(product) = waiting[first].take()
+        {
+            match follow(graph, product, &node) {
+                Ok(product) if reads[node.outputs[0]] == 1 && !is_requantized(&product) => {
+                    waiting[node.outputs[0]] = Some(product);
+                    continue;
+                }
+                Ok(product) => node = product,
+                Err(product) => graph.nodes.push(product),
+            }
+        }
+        let Some(mut layer) = layer(graph, &node) else {
+            graph.nodes.push(node);
+            continue;
+        };
+        let (sums, weight) = (node.outputs[0], graph.shape(node.inputs[1]).to_vec());
+        if layer.convolution.as_ref().is_none_or(|params| params.num_group == 1) {
+            node.op = Op::Layer(layer);
+            if may_wait && reads[sums] == 1 && graph.is_plain(sums) {
+                waiting[sums] = Some(node);
+                continue;
+            }
+        } else if graph.is_plain(sums) && weight[1..].iter().product::<usize>() <= EXACT_DEPTH {
+            for input in &mut node.inputs {
+                let shape = graph.shape(*input).to_vec();
+                *input = as_floats(graph, node.origin, *input, &shape);
+            }
+            layer.is_integer = false;
+            node.op = Op::Layer(layer);
+        }
+        graph.nodes.push(node);
+    }
+    graph.nodes.extend(waiting.into_iter().flatten());
+}
+
+fn is_requantized(node: &Node) -> bool {
+    matches!(&node.op, Op::Layer(layer) if layer.scale)
+}
+
+/// The product, changed to stand for `reader` too if it can.
+fn follow(graph: &mut Graph, mut product: Node, reader: &Node) -> Result<Node, Node> {
+    let (Op::Layer(layer), &[out]) = (&mut product.op, &reader.outputs[..]) else {
+        return Err(product);
+    };
+    let (sums, is_dense) = (graph.shape(product.outputs[0]), layer.convolution.is_none());
+    let axis = if is_dense { sums.len() - 1 } else { 1 };
+    let filters = sums[axis];
+    let is_view =
+        matches!(reader.op, Op::Kept) && graph.origin(reader).traits.has(Traits::SAME_BYTES);
+    if let Some(is_rectified) = as_requantization(graph, reader, axis) {
+        for &value in &reader.inputs[1..3] {
+            let flat = graph.reshape(reader.origin, value, &[graph.specs[value].size()]);
+            product.inputs.push(as_floats(graph, reader.origin, flat, &[filters]));
+        }
+        product.inputs.extend(reader.inputs[3..].iter().rev());
+        (layer.scale, layer.addend) = (true, reader.inputs.len() > 3);
+        layer.limits[0] = if is_rectified { 0.0 } else { layer.limits[0] };
+    } else if !(is_dense
+        && is_view
+        && graph.is_plain(out)
+        && graph.shape(out).last() == Some(&filters))
+    {
+        return Err(product);
+    }
+    Ok(Node { outputs: vec![out], ..product })
+}
