@@ -5,6 +5,7 @@ import ctypes
 import os
 import platform
 import shutil
+import signal
 import sys
 import textwrap
 from collections.abc import Callable
@@ -155,6 +156,8 @@ def show(topic: str, check: Callable[[], str]) -> bool:
 
 
 def doctor(_: argparse.Namespace) -> int:
+    # Ends quietly when piped into `head`.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     results = [show(topic, check) for topic, check in BASICS.items()]
     if all(results):
         results.append(show("plugins", plugins))
