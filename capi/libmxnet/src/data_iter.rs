@@ -12,11 +12,12 @@ use crate::operators::Description;
 
 /// `DataIterCreator`.
 #[repr(transparent)]
-struct Creator(Option<&'static Source>);
+struct Creator(*const Source);
 
 impl Creator {
     fn get(&self) -> Result<&'static Source> {
-        self.0.ok_or_else(|| error!("the DataIterCreator is null"))
+        let found = iterator::sources().into_iter().find(|&source| std::ptr::eq(source, self.0));
+        found.ok_or_else(|| error!("the handle is not a valid DataIterCreator"))
     }
 }
 
@@ -25,7 +26,7 @@ extern "C" fn MXListDataIters(count: Out<c_uint>, out: Out<*const Creator>) -> c
     with_plugins(|| {
         let sources = iterator::sources();
         count.set_count(sources.len())?;
-        out.set(slot!().list(sources.into_iter().map(|source| Creator(Some(source)))))
+        out.set(slot!().list(sources.into_iter().map(|source| Creator(source))))
     })
 }
 

@@ -12,11 +12,14 @@ use crate::ndarray::storage_code;
 
 /// `OpHandle` and `AtomicSymbolCreator`: the address of a slot of the registry.
 #[repr(transparent)]
-pub struct OpHandle(Option<&'static remx_registry::Slot>);
+pub struct OpHandle(*const remx_registry::Slot);
 
 impl OpHandle {
     pub fn get(&self) -> Result<&'static remx_registry::Slot> {
-        self.0.ok_or_else(|| error!("the operator handle is null"))
+        ensure!(!self.0.is_null(), "the operator handle is null");
+        // SAFETY: the caller passes a handle of some kind.
+        unsafe { remx_registry::Slot::at(self.0) }
+            .ok_or_else(|| error!("the handle is not a valid OpHandle"))
     }
 }
 
@@ -42,13 +45,13 @@ pub extern "C" fn MXSymbolListAtomicSymbolCreators(
         let mut slots = public_slots();
         slots.retain(|slot| slot.name() == slot.operator().name);
         count.set_count(slots.len())?;
-        out.set(slot!().list(slots.into_iter().map(|slot| OpHandle(Some(slot)))))
+        out.set(slot!().list(slots.into_iter().map(|slot| OpHandle(slot))))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn NNGetOpHandle(name: Text, out: Out<OpHandle>) -> c_int {
-    with_plugins(|| out.set(OpHandle(Some(eager::operator(name.get()?)?))))
+    with_plugins(|| out.set(OpHandle(eager::operator(name.get()?)?)))
 }
 
 #[unsafe(no_mangle)]

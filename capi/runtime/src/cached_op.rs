@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use remx_abi::{Device, Mode, Result, Spec, ensure};
 
 use crate::array::Array;
@@ -10,6 +9,7 @@ use crate::autograd::{self, Origin, Tracked};
 use crate::cache::{Cache, Key};
 use crate::caller::Caller;
 use crate::eager::Invocation;
+use crate::engine::Mutex;
 use crate::graph::{Interpreter, Monitor, Program};
 use crate::handle::{Boxed, NdArray};
 use crate::symbol::{Listing, Symbol};

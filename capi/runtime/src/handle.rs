@@ -3,11 +3,11 @@
 use std::ffi::c_void;
 use std::sync::Weak;
 
-use parking_lot::Mutex;
 use remx_abi::{Result, ensure, error};
 
 use crate::array::Array;
 use crate::autograd::{Entry, TapeNode, Tracked};
+use crate::engine::Mutex;
 
 /// A type that is handed to frontends in a box.
 pub trait Boxed: Sized + Send + Sync {

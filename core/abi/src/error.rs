@@ -38,7 +38,11 @@ impl Error {
         Self { kind: ErrorKind::GENERAL, message: message.into().into() }
     }
 
+    /// A payload that is an `Error` was thrown on purpose, and stays as it is.
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
+        if let Some(error) = payload.downcast_ref::<Self>() {
+            return error.clone();
+        }
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
         Self::new(format!("panicked: {}", text.unwrap_or("no message")))

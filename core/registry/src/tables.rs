@@ -20,12 +20,25 @@ pub struct Operator {
 }
 
 /// What a name or an alias stands for. It never moves, so a frontend may keep its address.
+#[repr(C)]
 pub struct Slot {
+    mark: u64,
     name: &'static str,
     operator: ArcSwap<&'static Operator>,
 }
 
 impl Slot {
+    const MARK: u64 = u64::from_ne_bytes(*b"OpHandle");
+
+    /// None for null, and for the address of something else.
+    ///
+    /// # Safety
+    /// Any other address must have an aligned word to read, as every handle has.
+    pub unsafe fn at(address: *const Self) -> Option<&'static Self> {
+        // SAFETY: the caller's promise; only a slot starts with the mark, and it is never freed.
+        unsafe { (address.cast::<u64>().as_ref() == Some(&Self::MARK)).then(|| &*address) }
+    }
+
     pub fn name(&self) -> &'static str {
         self.name
     }
@@ -161,8 +174,13 @@ impl Tables {
             crate::warn(format_args!("{plugin} replaces the operator {}", operator.name));
         }
         for name in operator.names().chain(replaced.into_iter().flat_map(Operator::names)) {
-            let new =
-                || &*Box::leak(Box::new(Slot { name, operator: ArcSwap::from_pointee(operator) }));
+            let new = || {
+                &*Box::leak(Box::new(Slot {
+                    mark: Slot::MARK,
+                    name,
+                    operator: ArcSwap::from_pointee(operator),
+                }))
+            };
             let slot = self.slots.entry(name).or_insert_with(new);
             if slot.operator().priority <= operator.priority {
                 slot.operator.store(Arc::new(operator));

@@ -43,8 +43,10 @@ impl Array {
     /// The elements, converted.
     pub fn to_vec<T: Number>(&self) -> Result<Vec<T>> {
         let spec = self.spec()?;
-        let (mut words, mut values) =
-            (vec![0u64; spec.bytes().div_ceil(8)], vec![T::zero(); spec.size()]);
+        let (mut words, mut values) = (
+            crate::scratch::filled(0u64, spec.bytes().div_ceil(8)),
+            crate::scratch::filled(T::zero(), spec.size()),
+        );
         // SAFETY: `self` owns a valid handle, and the words are aligned for and hold its elements.
         unsafe {
             let bytes = std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), spec.bytes());

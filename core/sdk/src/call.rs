@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use ndarray::{ArrayViewD, ArrayViewMutD};
 use remx_abi::{DType, Device, Frame, KernelCall, Mode, Tensor, TensorFlags};
 
-use crate::{Element, Port, Random};
+use crate::{Element, Port, Random, scratch};
 
 /// The operands of one run of a kernel. All are dense and row-major.
 ///
@@ -215,7 +215,7 @@ impl<'a> Call<'a> {
         }
         self.check_loan(port, access);
         let copy = (!T::is_native(tensor.dtype)).then(|| {
-            let mut elements = vec![T::default(); length].into_boxed_slice();
+            let mut elements = scratch::filled(T::default(), length).into_boxed_slice();
             if matches!(port, Port::In(_)) {
                 // SAFETY: the tensor has `length` elements of its type.
                 unsafe { T::load(tensor.dtype, tensor.data, &mut elements) };

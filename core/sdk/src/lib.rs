@@ -72,6 +72,7 @@ pub mod parallel;
 pub mod params;
 pub mod pass;
 mod random;
+pub mod scratch;
 mod signature;
 pub mod sparse;
 pub mod subgraph;
@@ -100,7 +101,7 @@ pub mod prelude {
     pub use crate::{
         Backward, Bits, Call, Choice, DType, Definition, Error, Expr, Float, Forward, Number,
         Operator, Params, Result, Shapes, Signature, Tuple, Types, UNKNOWN, Value, axis_index,
-        bail, ensure, error, map, ndarray, op, operator, parallel, plugin, register,
+        bail, ensure, error, map, ndarray, op, operator, parallel, plugin, register, scratch,
     };
 }
 

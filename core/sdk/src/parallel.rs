@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use remx_abi::{Outcome, Result, Task, guard};
 
 use crate::host::host;
+use crate::scratch;
 
 /// A task with less work than this, in simple operations, is not worth a thread.
 pub const GRAIN: usize = 16 * 1024;
@@ -40,14 +41,13 @@ pub fn for_each(tasks: usize, body: impl Fn(usize) + Sync) {
         Ok(())
     });
     if let Err(error) = outcome {
-        let message = error.message().trim_start_matches("panicked: ");
-        std::panic::resume_unwind(Box::new(message.to_owned()));
+        std::panic::resume_unwind(Box::new(error));
     }
 }
 
 /// Calls `body` with each item, such as zipped chunks of several outputs. Each is one task.
 pub fn each<I: Send>(items: impl IntoIterator<Item = I>, body: impl Fn(I) + Sync) {
-    let items: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
+    let items = scratch::collect(items.into_iter().map(|item| Mutex::new(Some(item))));
     for_each(items.len(), |index| {
         let item = items[index].lock().ok().and_then(|mut slot| slot.take());
         body(item.expect("each index comes once"));
@@ -56,7 +56,7 @@ pub fn each<I: Send>(items: impl IntoIterator<Item = I>, body: impl Fn(I) + Sync
 
 /// The results of `body` for each index below `tasks`, in order.
 pub fn map<R: Send>(tasks: usize, body: impl Fn(usize) -> R + Sync) -> Vec<R> {
-    let mut results: Vec<Option<R>> = (0..tasks).map(|_| None).collect();
+    let mut results: Vec<Option<R>> = scratch::collect((0..tasks).map(|_| None));
     each(results.iter_mut().enumerate(), |(index, slot)| *slot = Some(body(index)));
     results.into_iter().flatten().collect()
 }

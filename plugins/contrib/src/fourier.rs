@@ -70,7 +70,8 @@ impl Plan {
         let padded = (2 * length).next_power_of_two();
         let square = |k: usize| ((k as u128).pow(2) % (2 * length) as u128) as usize;
         let chirp: Vec<Complex> = (0..length).map(|k| rotation(square(k), length)).collect();
-        let (butterflies, mut spectrum) = (Butterflies::new(padded), vec![[0.0; 2]; padded]);
+        let (butterflies, mut spectrum) =
+            (Butterflies::new(padded), scratch::filled([0.0; 2], padded));
         for (k, &value) in chirp.iter().enumerate() {
             spectrum[k] = conjugate(value).map(|part| part / padded as f64);
             spectrum[(padded - k) % padded] = spectrum[k];

@@ -59,7 +59,7 @@ impl<'a> Sample<'a> {
     /// In the order in which they end, and the states at the end of the observation.
     fn intervals(&self) -> (Vec<Interval>, Vec<f64>) {
         let mut states = self.0[STATE].to_vec();
-        let mut latest = vec![(None, 0.0); states.len()];
+        let mut latest = scratch::filled((None, 0.0), states.len());
         let times = self.0[LAGS].iter().scan(0.0, |time, lag| {
             *time += lag;
             Some(*time)
@@ -89,7 +89,7 @@ impl<'a> Sample<'a> {
 
     /// The gradient of each of its rows, given those of the log-likelihood and the last states.
     fn gradients(&self, head: f64, last_states: &[f64]) -> [Vec<f64>; 8] {
-        let mut sums = self.0.map(|row| vec![0.0; row.len()]);
+        let mut sums = self.0.map(|row| scratch::filled(0.0, row.len()));
         sums[STATE].copy_from_slice(last_states);
         for interval in self.intervals().0.into_iter().rev() {
             let Interval { mark, from, to, duration, state, decay } = interval;

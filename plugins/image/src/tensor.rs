@@ -43,7 +43,7 @@ fn to_planes<T: Copy + Default + Into<f32> + Send + Sync>(call: &Call, data: &[T
     let planes = out.chunks_mut(data.len() / images.len());
     parallel::each(images.into_iter().zip(planes), |(image, out)| {
         let (width, height) = (image.size.width, image.size.height);
-        let mut row = vec![T::default(); width * image.channels];
+        let mut row = scratch::filled(T::default(), width * image.channels);
         for y in 0..height {
             image.split_row(y, &mut row);
             for (channel, samples) in row.chunks_exact(width).enumerate() {

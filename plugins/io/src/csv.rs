@@ -120,6 +120,14 @@ fn read_row(row: &Row, out: Slot, shape_name: &str) -> Result<()> {
     read(&row.text, row.separator(), out, shape_name).map_err(|error| row.blame(error))
 }
 
+/// A separator between quotes belongs to the field.
+fn field_end(rest: &str, separator: u8) -> usize {
+    let quoted =
+        rest.trim_start_matches(' ').strip_prefix('"').and_then(|text| text.split_once('"'));
+    let start = quoted.map_or(0, |(_, after)| rest.len() - after.len());
+    memchr::memchr(separator, &rest.as_bytes()[start..]).map_or(rest.len(), |end| start + end)
+}
+
 fn read_fields<T: Parsed>(row: &str, separator: u8, out: Slot, shape_name: &str) -> Result<()> {
     let wanted = out.bytes.len() / out.dtype.size();
     // Spreadsheets write empty columns after the last.
@@ -131,7 +139,7 @@ fn read_fields<T: Parsed>(row: &str, separator: u8, out: Slot, shape_name: &str)
                 (Some(value), after.len())
             }
             _ => {
-                let end = memchr::memchr(separator, rest.as_bytes()).unwrap_or(rest.len());
+                let end = field_end(rest, separator);
                 let (field, column) = (&rest[..end], values.len() + 1);
                 let is_spare = column > wanted && bare(field).is_empty();
                 let value = (!is_spare).then(|| number::<T>(field, out.dtype)).transpose();

@@ -19,7 +19,8 @@ register!(|offers| {
 )
 });
 
-const FORMAT: Format = Format { fields: 1, is_separator: char::is_whitespace, has_comments: true };
+pub const FORMAT: Format =
+    Format { fields: 1, is_separator: char::is_whitespace, has_comments: true };
 
 #[derive(Params)]
 struct LibSvmParams {
@@ -116,17 +117,17 @@ fn pair(field: &str) -> Result<(u64, f32)> {
     read().map_err(|error: Error| error.within(quoted(field)))
 }
 
-struct Matrix {
+pub struct Matrix {
     width: usize,
     shape_name: &'static str,
     /// The number in front of each row.
     labels: Vec<f32>,
     starts: Vec<i64>,
-    entries: Vec<(i64, f32)>,
+    pub entries: Vec<(i64, f32)>,
 }
 
 impl Matrix {
-    fn read(rows: Vec<&Row>, width: usize, shape_name: &'static str) -> Result<Self> {
+    pub fn read(rows: Vec<&Row>, width: usize, shape_name: &'static str) -> Result<Self> {
         let mut matrix =
             Self { width, shape_name, labels: vec![], starts: vec![0], entries: vec![] };
         for row in rows {

@@ -130,6 +130,7 @@ def test_csv_warns_once_of_a_header(tmp_path, capfd):
         ("1,2\n,2\n", "float32", "line 2: column 1: a number is missing"),
         ("1,2\n1,2,3\n", "float32", "line 2: the row has 3 numbers"),
         ("1,5;2,5\n", "float32", "line 1: .*decimal point"),
+        ('1,2\n"3,000",4\n', "float32", "line 2: column 1: '3,000' .*between thousands"),
         ("1;2\n3,4\n", "float32", "line 2"),
         ("1 2\n", "float32", "line 1"),
         ("1,1e39\n", "float32", "line 1: column 2"),

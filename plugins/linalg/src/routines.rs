@@ -193,7 +193,7 @@ pub fn symmetric_eigen(
     values: &mut [f64],
     mut vectors: Option<&mut [f64]>,
 ) -> Result<()> {
-    let (n, mut triangle) = (values.len(), vec![0.0; a.len()]);
+    let (n, mut triangle) = (values.len(), scratch::filled(0.0, a.len()));
     let source = transposed_if(!lower, view(a, n));
     view_mut(&mut triangle, n).transpose_mut().copy_from_triangular_lower(source);
     let (triangle, scale) = normalized(triangle)?;

@@ -56,7 +56,7 @@ impl Operator for BatchNorm {
         let [data, gamma, beta, moving_mean, moving_var] =
             std::array::from_fn(|index| call.input_slice::<T>(index));
         let from_batch = self.0.uses_batch_statistics(call.is_training());
-        let mut statistics = vec![[T::zero(); 2]; channels];
+        let mut statistics = scratch::filled([T::zero(); 2], channels);
         let cost = if from_batch { outer * inner } else { 1 };
         parallel::rows(&mut statistics, 1, cost, |channel, slot| {
             let (mean, variance) = match from_batch {
@@ -96,7 +96,7 @@ impl Operator for BatchNorm {
         let [head, data, gamma, means, inverses] =
             std::array::from_fn(|index| call.input_slice::<T>(index));
         // Each channel's gradients of gamma and of beta.
-        let mut totals = vec![[T::zero(); 2]; channels];
+        let mut totals = scratch::filled([T::zero(); 2], channels);
         parallel::rows(&mut totals, 1, outer * inner, |channel, slot| {
             let (mean, heads) = (means[channel], channel_runs(head, dims, channel));
             let runs = heads.clone().zip(channel_runs(data, dims, channel));

@@ -34,7 +34,7 @@ impl<'a> ChannelsFirst<'a> {
             return stored.into();
         }
         let (channels, pixels) = self.channels_and_pixels(In(input));
-        let mut copy = vec![T::zero(); stored.len()];
+        let mut copy = scratch::filled(T::zero(), stored.len());
         transpose(stored, [pixels, channels], &mut copy);
         copy.into()
     }
@@ -45,7 +45,7 @@ impl<'a> ChannelsFirst<'a> {
             return;
         }
         let stored = self.call.output_slice(output);
-        let mut copy = self.is_stored_last.then(|| vec![T::zero(); stored.len()]);
+        let mut copy = self.is_stored_last.then(|| scratch::filled(T::zero(), stored.len()));
         fill(copy.as_deref_mut().unwrap_or(stored));
         if let Some(copy) = copy {
             transpose(&copy, self.channels_and_pixels(Out(output)).into(), stored);

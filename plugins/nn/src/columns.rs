@@ -89,7 +89,7 @@ impl Columns {
     fn blocks<T: Float>(&self, mut body: impl FnMut(Range<usize>, &mut [T])) {
         let (rows, windows) = (self.rows(), self.windows());
         let width = (BLOCK / rows.max(1)).max(64);
-        let mut room = vec![T::zero(); rows * width.min(windows)];
+        let mut room = scratch::filled(T::zero(), rows * width.min(windows));
         for start in (0..windows).step_by(width) {
             let block = start..windows.min(start + width);
             body(block.clone(), &mut room[..rows * block.len()]);

@@ -62,7 +62,7 @@ impl Batch {
     fn new(call: &Call, shape: &[usize], time: &Time, valid: RangeInclusive<i64>) -> Result<Self> {
         let (steps, count) = (shape[time.axis], shape[1 - time.axis]);
         let lengths = match call.input_count() {
-            1 => vec![steps as i64; count],
+            1 => scratch::filled(steps as i64, count),
             _ => call.input_slice(1).to_vec(),
         };
         if let Some(length) = lengths.iter().find(|length| !valid.contains(length)) {

@@ -23,7 +23,6 @@ impl OutputShape {
             Some(dims) if !dims.is_empty() => {
                 shapes.set(Out(0), dims.iter().map(|&dim| if dim == 0 { UNKNOWN } else { dim }))
             }
-            None if shapes.dims(Out(0)).is_none() => shapes.set(Out(0), [1]),
             _ => Ok(()),
         }
     }

@@ -73,6 +73,14 @@ def test_the_seed_decides_the_samples():
     assert (first != second).all()
 
 
+def test_in_a_symbol_the_neighbours_decide_a_missing_shape():
+    x = mx.sym.var("x")
+    for noise in (mx.sym.random.uniform(), mx.sym.random.randn(data=mx.sym.var("ignored"))):
+        (samples,) = (noise + x).eval(x=mx.nd.zeros((2, 3)))
+        assert samples.shape == (2, 3) and len(np.unique(samples.asnumpy())) == 6
+    assert mx.sym.random.uniform().eval()[0].shape == operator("_random_uniform")().shape == (1,)
+
+
 def test_the_shape_and_type_default_to_those_of_out():
     out = mx.nd.zeros((2, 3), dtype="float16")
     mx.nd.random.uniform(1, 2, out=out)

@@ -39,7 +39,7 @@ impl<'a, T: Float> Factor<'a, T> {
             return Self { matrix, panels: Vec::new(), start: 0 };
         }
         let (length, count) = (matrix.nrows() * PANEL, matrix.ncols().div_ceil(PANEL));
-        let mut panels = vec![T::zero(); count * length + LINE];
+        let mut panels = scratch::filled(T::zero(), count * length + LINE);
         let start = (panels.as_ptr().addr() / size_of::<T>()).wrapping_neg() % LINE;
         parallel::rows(&mut panels[start..][..count * length], length, length, |index, panel| {
             let columns = index * PANEL..matrix.ncols().min((index + 1) * PANEL);

@@ -88,8 +88,8 @@ impl<T: Float> Steps<'_, T> {
         out: &mut [T],
     ) -> Result<()> {
         let (size, width, gates) = (self.size, self.width, self.gate_size());
-        let mut recurrent = vec![T::zero(); self.lengths.len() * gates];
-        let mut unprojected = vec![T::zero(); self.lengths.len() * size];
+        let mut recurrent = scratch::filled(T::zero(), self.lengths.len() * gates);
+        let mut unprojected = scratch::filled(T::zero(), self.lengths.len() * size);
         let weight = self.factor(matrix(self.weight, width).reversed_axes());
         let projection = self.projection.map(|by| self.factor(matrix(by, size).reversed_axes()));
         let keeps_history = history.states.len() == out.len();
@@ -136,9 +136,10 @@ impl<T: Float> Steps<'_, T> {
         inputs: &mut [T],
     ) -> Result<StepGradients<T>> {
         let (size, width, gates) = (self.size, self.width, self.gate_size());
-        let mut recurrent = (self.cell.mode == Mode::Gru).then(|| vec![T::zero(); inputs.len()]);
-        let mut projected = vec![T::zero(); self.projection.map_or(0, |_| head.len())];
-        let mut unprojected = vec![T::zero(); self.lengths.len() * size];
+        let mut recurrent =
+            (self.cell.mode == Mode::Gru).then(|| scratch::filled(T::zero(), inputs.len()));
+        let mut projected = scratch::filled(T::zero(), self.projection.map_or(0, |_| head.len()));
+        let mut unprojected = scratch::filled(T::zero(), self.lengths.len() * size);
         let weight = self.factor(matrix(self.weight, width));
         let projection = self.projection.map(|by| self.factor(matrix(by, size)));
         for time in self.times().rev() {
@@ -181,7 +182,7 @@ impl<T: Float> Steps<'_, T> {
 
     /// An LSTM's state at every step before it was projected.
     pub fn unprojected(&self, cells: &[T]) -> Vec<T> {
-        let mut all = vec![T::zero(); cells.len() / self.cell.mode.saved()];
+        let mut all = scratch::filled(T::zero(), cells.len() / self.cell.mode.saved());
         for (out, saved) in all.chunks_mut(self.size).zip(cells.chunks(self.saved_size())) {
             update(out, [&saved[3 * self.size..], &saved[5 * self.size..]], |_, [o, c]| o * c);
         }

@@ -89,7 +89,8 @@ impl Operator for Sweep {
         let history = if call.wants(3) || call.wants(4) {
             History { cells: call.output_slice(3), states: call.output_slice(4) }
         } else {
-            one_step = vec![T::zero(); state.len() + steps.lengths.len() * steps.saved_size()];
+            one_step =
+                scratch::filled(T::zero(), state.len() + steps.lengths.len() * steps.saved_size());
             let (states, cells) = one_step.split_at_mut(state.len());
             History { cells, states }
         };

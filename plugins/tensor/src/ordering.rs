@@ -96,17 +96,20 @@ impl TopK {
         k: usize,
     ) -> Vec<i64> {
         let flip = if self.is_ascend { 0 } else { !0 };
-        let mut by_lane = vec![0; outer * inner * k];
+        let mut by_lane = scratch::filled(0, outer * inner * k);
         parallel::rows(&mut by_lane, k, 8 * length, |lane, first| {
             let elements =
                 data[lane / inner * length * inner + lane % inner..].iter().step_by(inner);
-            rank(elements.take(length).map(|&x| sort_key(x) ^ flip).zip(0..).collect(), first);
+            rank(
+                scratch::collect(elements.take(length).map(|&x| sort_key(x) ^ flip).zip(0..)),
+                first,
+            );
         });
         if inner == 1 {
             return by_lane;
         }
         let by_lane = ndarray::Array3::from_shape_vec((outer, inner, k), by_lane);
-        by_lane.expect("it has k for each lane").permuted_axes([0, 2, 1]).into_iter().collect()
+        scratch::collect(by_lane.expect("it has k for each lane").permuted_axes([0, 2, 1]))
     }
 }
 

@@ -199,7 +199,7 @@ impl Operator for Correlation {
                 cost,
                 |index, out: &mut [T]| {
                     let (start, mut sums) =
-                        (index * geometry.plane(), vec![T::zero(); geometry.plane()]);
+                        (index * geometry.plane(), scratch::filled(T::zero(), geometry.plane()));
                     for displacement in 0..displacements {
                         let heads = &heads
                             [(index / channels * displacements + displacement) * height * width..];

@@ -38,7 +38,7 @@ fn resample<T: Float>(call: &Call, is_gradient: bool, map: &dyn Fn(usize, usize)
     parallel::rows(out, points, points + plane, |index, out| {
         let (plane, mut weights) = (&data[index * plane..][..plane], down.points());
         if new_height < height {
-            let mut between = vec![T::zero(); BLOCK.min(new_height) * width];
+            let mut between = scratch::filled(T::zero(), BLOCK.min(new_height) * width);
             for out in out.chunks_mut(BLOCK * new_width) {
                 between
                     .chunks_mut(width)
@@ -47,7 +47,7 @@ fn resample<T: Float>(call: &Call, is_gradient: bool, map: &dyn Fn(usize, usize)
                 across.gather(rows(out.len() / new_width), &between, out);
             }
         } else {
-            let mut between = vec![T::zero(); height * new_width];
+            let mut between = scratch::filled(T::zero(), height * new_width);
             across.gather(rows(height), plane, &mut between);
             out.chunks_mut(new_width)
                 .zip(weights)

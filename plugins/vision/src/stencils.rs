@@ -91,7 +91,7 @@ impl<T: Float> Stencils<T> {
     }
 
     pub fn transposed(&self, pixels: usize) -> Self {
-        let mut by_pixel = vec![Vec::new(); pixels];
+        let mut by_pixel = scratch::filled(Vec::new(), pixels);
         for (point, taps) in self.points().enumerate() {
             taps.iter().for_each(|&(pixel, weight)| by_pixel[pixel].push((point, weight)));
         }
@@ -160,7 +160,8 @@ impl<T: Float> Stencils<T> {
     /// For each point, the sum over the channels of its head times what it gathers.
     pub fn correlate(&self, strides: Strides, planes: &[T], heads: &[T]) -> Vec<T> {
         let points = self.len();
-        let (mut sums, mut gathered) = (vec![T::zero(); points], vec![T::zero(); BLOCK * points]);
+        let (mut sums, mut gathered) =
+            (scratch::filled(T::zero(), points), scratch::filled(T::zero(), BLOCK * points));
         for first in (0..strides.channels).step_by(BLOCK) {
             let channels = BLOCK.min(strides.channels - first);
             let block = Strides { channels, points, ..strides };

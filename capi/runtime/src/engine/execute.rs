@@ -192,6 +192,12 @@ fn call_kernel(
     outputs: &[&Array],
     unused: &[bool],
 ) -> Result<()> {
+    // An empty array can have a very long axis, which a kernel would loop over or allocate for.
+    let mut written = outputs.iter().copied().chain(mutated(op, inputs));
+    let has_effects = op.config.has(Traits::REENTRANT) || outputs.is_empty();
+    if matches!(handler, Handler::Dense) && !has_effects && written.all(|array| array.size() == 0) {
+        return Ok(());
+    }
     let lent_inputs: SmallVec<[Tensor; 4]> = inputs
         .iter()
         .enumerate()

@@ -32,6 +32,11 @@ pub(crate) fn hold_off() -> Running {
     Running(())
 }
 
+/// For a worker of the pool. Its tasks must never wait for a `fork`, which waits for their caller.
+pub(super) fn exempt_this_thread() {
+    DEPTH.set(1);
+}
+
 impl Drop for Running {
     fn drop(&mut self) {
         if DEPTH.replace(DEPTH.get() - 1) == 1 {

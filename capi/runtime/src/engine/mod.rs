@@ -5,6 +5,7 @@ pub mod external;
 mod failure;
 pub(crate) mod fork;
 mod locks;
+mod mutex;
 pub mod random;
 pub mod threads;
 
@@ -12,3 +13,4 @@ pub(crate) use execute::{Operands, copy, execute, execute_sparse};
 pub use failure::wait_all;
 pub(crate) use failure::{Failure, mark_written, raise};
 pub(crate) use locks::Claims;
+pub(crate) use mutex::Mutex;

@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 pub use bind::BindOptions;
 
-use parking_lot::Mutex;
 use remx_abi::{Device, Mode, Result, Spec, StorageKind, ensure};
 use rustc_hash::FxHashMap;
 
 use crate::array::{Array, check_device};
 use crate::autograd::{Request, Tracked, fit_head};
+use crate::engine::Mutex;
 use crate::graph::{Interpreter, Monitor, Program, Source};
 use crate::handle::Boxed;
 use crate::symbol::{Listing, Symbol, Variable};

@@ -1,22 +1,30 @@
 //! The host's `subgraphs` table.
 
+use std::cell::Cell;
+
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
     Builder, Instance, Mode, Object, Outcome, Port, PortFlags, RSlice, RSliceMut, RStr, RVec,
-    SubgraphsTable, Table, Traits, ValueId, guard,
+    SubgraphsTable, Table, Traits, ValueId, ensure, guard,
 };
 
 use crate::cached_op::CachedOp;
 use crate::graph;
 use crate::symbol::{Declared, Symbol};
 
+/// How deep subgraphs may hold subgraphs. All that walks them is recursive.
+const MAX_NESTING: usize = 16;
+
 extern "C" fn open(json: RStr<'_>) -> Outcome<Instance> {
+    thread_local!(static NESTING: Cell<usize> = const { Cell::new(0) });
     let port = |name: String, is_mutated| Port {
         name: name.into(),
         flags: PortFlags::NONE.with(PortFlags::MUTATED, is_mutated),
         variable_attrs: RVec::new(),
     };
-    guard(|| {
+    let outer = NESTING.replace(NESTING.get() + 1);
+    let opened = guard(|| {
+        ensure!(outer < MAX_NESTING, "subgraphs are nested more than {MAX_NESTING} deep");
         let symbol = Symbol::from_plugin_json(&json)?;
         let listing = symbol.listing();
         Ok(Instance {
@@ -29,7 +37,9 @@ extern "C" fn open(json: RStr<'_>) -> Outcome<Instance> {
             traits: Traits::NONE.with(Traits::READS_DATA, listing.reads_data()),
             state: Object::new(CachedOp::new(&symbol)?),
         })
-    })
+    });
+    NESTING.set(outer);
+    opened
 }
 
 unsafe extern "C" fn infer<F: Declared>(

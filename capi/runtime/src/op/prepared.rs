@@ -2,15 +2,15 @@
 
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use remx_abi::{
     ANY_EXPRESSION, DType, DeviceKind, Expression, KernelCall, KernelFlags, KernelRef,
-    KernelRequest, Mode, PreparedKernel, Result, Spec, Traits, ensure, error,
+    KernelRequest, Mode, PartialShape, PreparedKernel, Result, Spec, Traits, ensure, error,
 };
 
 use super::storage::SparseKernel;
 use super::{Config, Fact, Handler, to_known, to_partial};
 use crate::array::checked_bytes;
+use crate::engine::Mutex;
 use crate::graph::{self, Gradient, Recipe};
 
 pub(crate) struct Prepared {
@@ -100,6 +100,12 @@ impl Prepared {
                 *shape = to_partial(traced.shape());
             }
             self.body = Some(body);
+        }
+        // As in MXNet, a sampler whose shape nothing decides draws one number.
+        if let ([], [shape @ PartialShape::RNone]) = (&self.inputs[..], &mut shapes[..])
+            && config.has(Traits::RANDOM)
+        {
+            *shape = to_partial(&[1]);
         }
         for ((port, shape), dtype) in config.outputs().iter().zip(&shapes).zip(types) {
             let shape =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use remx_abi::{Result, bail, ensure};
+use remx_abi::{Result, Traits, bail, ensure};
 use rustc_hash::FxHashMap;
 
 use super::{Label, Node, Output, Symbol};
@@ -104,7 +104,11 @@ impl Symbol {
         };
         label.name = name.map_or(label.name, str::to_owned);
         let names: Vec<&str> = config.inputs().iter().map(|port| port.name.as_str()).collect();
-        let given = assign(&names, keys, &arguments).map_err(|error| config.blame(error))?;
+        // Upstream's tests give `randn` an input, which MXNet ignores.
+        let given = match names.is_empty() && keys.is_some() && config.has(Traits::RANDOM) {
+            true => Vec::new(),
+            false => assign(&names, keys, &arguments).map_err(|error| config.blame(error))?,
+        };
         let inputs = fill_inputs(&label, &config, given);
         set_variable_attrs(&config, &inputs);
         let node = Node::new(label, inputs);

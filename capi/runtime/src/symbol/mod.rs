@@ -75,6 +75,7 @@ impl Drop for Node {
     /// A deep graph would overflow the stack if each node dropped its inputs.
     fn drop(&mut self) {
         let mut pending = std::mem::take(&mut self.inputs);
+        pending.append(&mut self.earlier);
         while let Some(input) = pending.pop() {
             if let Some(mut node) = Arc::into_inner(input.node) {
                 pending.append(&mut node.inputs);

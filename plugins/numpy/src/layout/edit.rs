@@ -166,7 +166,7 @@ struct Delete(Places);
 /// The positions that are not in `obj`. As in MXNet, whose `test_np_delete` requires it, negative
 /// ones and those past the end remove nothing.
 fn remaining(obj: Value, length: usize) -> Result<Value> {
-    let mut stays = vec![true; length];
+    let mut stays = scratch::filled(true, length);
     for index in obj.to_vec::<i64>()? {
         if let Some(stays) = usize::try_from(index).ok().and_then(|index| stays.get_mut(index)) {
             *stays = false;

@@ -76,7 +76,7 @@ impl Operator for Unique {
         let mut results = vec![take(data, firsts, axis)];
         results.extend(self.return_index.then_some(firsts));
         if self.return_inverse {
-            let mut inverse = vec![0; order.len()];
+            let mut inverse = scratch::filled(0, order.len());
             for (number, run) in (0..).zip(runs.clone()) {
                 run.iter().for_each(|&position| inverse[position] = number);
             }

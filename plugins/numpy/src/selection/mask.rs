@@ -12,7 +12,7 @@ fn flags(mask: Value) -> Result<Vec<i32>> {
 
 /// The positions of the flags that are set.
 pub fn set_positions(flags: &[i32]) -> Vec<i64> {
-    let mut positions = vec![0; flags.iter().filter(|&&flag| flag != 0).count() + 1];
+    let mut positions = scratch::filled(0, flags.iter().filter(|&&flag| flag != 0).count() + 1);
     let mut count = 0;
     // Without a branch, which a mask would defeat.
     for (position, &flag) in (0..).zip(flags) {

@@ -73,7 +73,7 @@ impl Operator for EdgeId {
         let data = Sparse::input(call, 0, CSR)?;
         let (rows, columns) = (call.input_slice::<i64>(1), call.input_slice::<i64>(2));
         check_indices("u", rows, data.shape[0])?;
-        let mut places = vec![ABSENT; rows.len()];
+        let mut places = scratch::filled(ABSENT, rows.len());
         parallel::rows(&mut places, 1, 32, |edge, place| {
             let row = data.row(rows[edge] as usize);
             let found = position(columns[edge], &data.indices()[row.clone()]);

@@ -24,7 +24,7 @@ impl<const TO_FLAT: bool> Convert<TO_FLAT> {
     }
 
     fn ravel(&self, coordinates: &[i64]) -> Result<Vec<i64>> {
-        let mut flat = vec![0i64; coordinates.len() / self.shape.len()];
+        let mut flat = scratch::filled(0i64, coordinates.len() / self.shape.len());
         for (axis, positions) in coordinates.chunks(flat.len().max(1)).enumerate() {
             for (flat, &position) in flat.iter_mut().zip(positions) {
                 let next =
@@ -41,7 +41,7 @@ impl<const TO_FLAT: bool> Convert<TO_FLAT> {
     }
 
     fn unravel(&self, flat: &[i64]) -> Result<Vec<i64>> {
-        let mut coordinates = vec![0; flat.len() * self.shape.len()];
+        let mut coordinates = scratch::filled(0, flat.len() * self.shape.len());
         for (column, &index) in flat.iter().enumerate() {
             let mut rest = index;
             for (axis, &length) in self.shape.iter().enumerate().skip(1).rev() {

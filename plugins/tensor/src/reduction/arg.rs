@@ -31,7 +31,7 @@ fn positions<T: Number, const MAX: bool>(data: &[T], lanes: Lanes) -> Vec<i64> {
     let Lanes { outer, length, inner } = lanes;
     let beats =
         |x: T, best: T| (if MAX { x > best } else { x < best }) || (is_nan(x) && !is_nan(best));
-    let mut positions = vec![0; outer * inner];
+    let mut positions = scratch::filled(0, outer * inner);
     parallel::rows(&mut positions, inner, length * inner, |lane, positions| {
         let rows = &data[lane * length * inner..][..length * inner];
         if inner == 1 {

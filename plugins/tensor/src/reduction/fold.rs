@@ -1,6 +1,7 @@
 //! The loop of every reduction.
 
 use remx_sdk::parallel::{self, GRAIN};
+use remx_sdk::scratch;
 
 use crate::dims::Lanes;
 
@@ -72,7 +73,7 @@ fn pass<T: Copy + Sync, A: Copy + Send + Sync>(
     let absorb = |totals: &mut [A], row: &[T]| {
         totals.iter_mut().zip(row).for_each(|(total, &x)| *total = merge(*total, lift(x)));
     };
-    let mut result = vec![identity; outer * blocks * inner];
+    let mut result = scratch::filled(identity, outer * blocks * inner);
     if inner == 1 {
         parallel::rows(&mut result, 1, block / 2, |index, total| {
             let (chunks, rest) = rows_of(index).as_chunks::<16>();

@@ -50,7 +50,8 @@ pub fn match_greedily(
     [rows, columns]: [usize; 2],
     limit: usize,
 ) -> Vec<(usize, usize)> {
-    let (mut free_rows, mut free_columns) = (vec![true; rows], vec![true; columns]);
+    let (mut free_rows, mut free_columns) =
+        (scratch::filled(true, rows), scratch::filled(true, columns));
     let pairs =
         ranked(candidates, usize::MAX).into_iter().map(|index| (index / columns, index % columns));
     let free = pairs.filter(|&(row, column)| {

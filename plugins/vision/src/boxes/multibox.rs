@@ -114,7 +114,8 @@ impl Detection {
     /// The class, the score and the box of each anchor whose best class scores enough.
     fn candidates<T: Float>(&self, scores: &[T], offsets: &[T], anchors: &[T]) -> Vec<[T; 6]> {
         let count = anchors.len() / 4;
-        let (mut classes, mut best) = (vec![-T::one(); count], vec![-T::one(); count]);
+        let (mut classes, mut best) =
+            (scratch::filled(-T::one(), count), scratch::filled(-T::one(), count));
         let foreground =
             scores.chunks(count).zip(0..).filter(|&(_, class)| class != self.background_id);
         for (class, (scores, _)) in foreground.enumerate() {

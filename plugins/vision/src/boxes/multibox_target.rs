@@ -55,7 +55,7 @@ impl Target {
         truths: &[Rectangle<T>],
         scores: &[T],
     ) -> Vec<Role> {
-        let mut roles = vec![Role::Ignored; anchors.len()];
+        let mut roles = scratch::filled(Role::Ignored, anchors.len());
         if truths.is_empty() {
             return roles;
         }

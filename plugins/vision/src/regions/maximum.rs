@@ -100,7 +100,7 @@ impl Operator for Maximum {
         parallel::rows(call.output_slice(0), channels * bins, 8 * channels * bins, |index, out| {
             out.fill(T::zero());
             let Some(image) = regions[index].image else { return };
-            let mut line = vec![T::zero(); width];
+            let mut line = scratch::filled(T::zero(), width);
             for (channel, out) in out.chunks_mut(bins).enumerate() {
                 let plane = row(data, image * channels + channel, images * channels);
                 regions[index].maxima(plane, &mut line, |bin, most, _| out[bin] = most);
@@ -126,7 +126,7 @@ impl Operator for Maximum {
             |index, out| {
                 out.fill(T::zero());
                 let (plane, mut line) =
-                    (row(data, index, images * channels), vec![T::zero(); width]);
+                    (row(data, index, images * channels), scratch::filled(T::zero(), width));
                 for (number, region) in
                     regions.iter().enumerate().filter(|(_, r)| r.image == Some(index / channels))
                 {
