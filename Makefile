@@ -1,6 +1,9 @@
 # make demo [DATA=folder]   train, export and reload a CNN; load a plugin and a CustomOp
 # make test                 every lint and every test
 # make test-ecosystem       GluonCV, GluonNLP, GluonTS and ONNX export, beside stock MXNet
+# make soak                 train and predict for long, and check that nothing grows
+# make sweep [SEED=n]       spoiled calls of every operator, and graphs of a million nodes
+# make fuzz                 ten minutes of each parser under cargo-fuzz
 # make install PREFIX=dir   the library, its plugins and headers, and a pkg-config file
 # make docs                 write docs/operators.md from the registry
 # make bench-train          one epoch of Fashion-MNIST on stock MXNet and on remx
@@ -27,12 +30,16 @@ ECOSYSTEM := $(CURDIR)/.venv/ecosystem
 WITH_ECOSYSTEM := PYTHONPATH="$(ECOSYSTEM)/quick:$(ECOSYSTEM)/rest" $(BIN)/python
 MPI := $(CURDIR)/.venv/mpi
 WITH_MPI := PATH="$$PATH:$(MPI)/bin"
+ON_REMX := MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" PYTHONPATH=tests:examples $(BIN)/python
+SEED ?= 1
+FUZZ_SECONDS ?= 600
 
 fail = { echo "error: $(1)" >&2; exit 1; }
 
 .PHONY: demo test docs bench-train bench-extensions build lint-rust lint-python test-rust test-python toolchain
 .PHONY: install libraries test-ecosystem test-ecosystem-quick bench-ecosystem
 .PHONY: mpi bench-distributed
+.PHONY: soak sweep fuzz
 .NOTPARALLEL:
 
 demo: .venv/frontend.stamp build
@@ -70,6 +77,7 @@ lint-rust: toolchain
 		$(call fail,rustfmt or clippy is missing: run 'rustup component add rustfmt clippy')
 	cargo fmt --all --check
 	cargo fmt $(EXAMPLES) --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps -p remx-sdk -p remx-passes
 	cargo clippy $(EXAMPLES) --workspace --all-targets -- -D warnings
@@ -90,6 +98,21 @@ test-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp libraries
 
 test-ecosystem-quick: .venv/ecosystem-quick.stamp libraries
 	$(WITH_ECOSYSTEM) -m pytest tests/ecosystem -m quick
+
+soak: .venv/tests.stamp libraries
+	$(ON_REMX) tests/reliability/soak.py
+
+sweep: .venv/tests.stamp libraries
+	$(ON_REMX) tests/reliability/sweep_operators.py --seed $(SEED)
+	$(ON_REMX) tests/reliability/large_graphs.py
+
+fuzz: .venv/tests.stamp libraries
+	@cargo fuzz --version >/dev/null 2>&1 || $(call fail,run 'cargo install cargo-fuzz' first)
+	$(ON_REMX) tests/reliability/fuzz_seeds.py fuzz/corpus
+	for target in $$(cargo fuzz list); do \
+		REMX_LIBRARY="$(RELEASE)/libmxnet.so" cargo fuzz run -s none $$target -- \
+			-max_total_time=$(FUZZ_SECONDS) -timeout=60 -close_fd_mask=2 || exit 1; \
+	done
 
 mpi: .venv/tests.stamp
 	.ci/provide-mpi "$(MPI)"

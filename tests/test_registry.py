@@ -1,12 +1,12 @@
 """What holds for every operator: it is implemented, has stock's signature, a test and docs."""
 
 import csv
-import importlib.util
 import subprocess
 import sys
 
-from support import ROOT, STOCK, Case, copy_libraries, observe
+from support import ROOT, STOCK, copy_libraries, observe
 from support.programs import run_script
+from support.tables import cases_in, plugin_test_modules
 
 with (ROOT / "tests/conformance/operators.tsv").open() as table:
     CANONICAL = {
@@ -23,14 +23,9 @@ def signatures(names):
     return {name: observe.signature(name) for name in names}
 
 
-def operators_with_a_test(file):
+def operators_with_a_test(module):
     """Those in a module's lists of `CASES`, and those that it says it tests in another way."""
-    spec = importlib.util.spec_from_file_location(file.stem, file)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    tables = [rows for name, rows in vars(module).items() if name.endswith("CASES")]
-    tested = {row.op for rows in tables for row in rows if isinstance(row, Case)}
-    return tested | set(getattr(module, "TESTED_OTHERWISE", []))
+    return {case.op for case in cases_in(module)} | set(getattr(module, "TESTED_OTHERWISE", []))
 
 
 def test_every_name_of_stock_is_there_without_the_catalog(tmp_path):
@@ -48,11 +43,9 @@ def test_arguments_have_stocks_names_order_types_and_defaults():
     assert [(ours[name], theirs[name]) for name in names if ours[name] != theirs[name]] == []
 
 
-def test_every_operator_has_a_row_in_a_test_table(monkeypatch):
-    files = list(ROOT.glob("plugins/*/tests/test_*.py"))
-    for folder in {file.parent for file in files}:
-        monkeypatch.syspath_prepend(folder)
-    tested = {CANONICAL.get(name, name) for file in files for name in operators_with_a_test(file)}
+def test_every_operator_has_a_row_in_a_test_table():
+    names = (name for module in plugin_test_modules() for name in operators_with_a_test(module))
+    tested = {CANONICAL.get(name, name) for name in names}
     # Other tests load plugins into this process.
     fresh = run_script("print(*mx.operator.get_all_registered_operators())").stdout.split()
     untested = {CANONICAL.get(name, name) for name in fresh} - tested

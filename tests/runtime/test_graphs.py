@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from support import STOCK, assert_close
-from support.programs import run_script
 
 # Views, in-place candidates, broadcasts, several outputs and compositions.
 STEPS = [
@@ -144,22 +143,6 @@ def test_misuse_of_the_tape():
         second.backward()
     with pytest.raises(mx.MXNetError, match="not in a computational graph"):
         (x + 1).backward()
-
-
-def test_very_deep_graphs_need_no_deep_stack():
-    script = """
-        x = mx.nd.zeros(1)
-        x.attach_grad()
-        y, symbol = x, mx.sym.var("x")
-        with mx.autograd.record():
-            for _ in range(20_000):
-                y, symbol = y + 1, symbol + 1
-            z = mx.nd.CachedOp(mx.sym.load_json(symbol.tojson()))(y)
-        z.backward(retain_graph=True)
-        assert (z.asscalar(), x.grad.asscalar()) == (40_000, 1)
-        del y, z, symbol
-    """
-    run_script(script)
 
 
 def test_plan_frees_values_as_it_goes():

@@ -58,7 +58,7 @@ def signature(op):
     }
 
 
-def _symbol(call, inputs):
+def symbol_of(call, inputs):
     from mxnet._ctypes.symbol import _symbol_creator
 
     attrs = dict(call.attrs)
@@ -73,7 +73,7 @@ def _symbol_of_variables(call):
     import mxnet as mx
 
     names = [f"in{i}" for i in range(len(call.arrays))]
-    return _symbol(call, [mx.sym.var(name) for name in names]), names
+    return symbol_of(call, [mx.sym.var(name) for name in names]), names
 
 
 def _to_ndarray(array):
@@ -121,6 +121,8 @@ def _executor(call, inputs, gradients, req):
 
     symbol, names = _symbol_of_variables(call)
     arrays = dict(zip(names, inputs, strict=True))
+    if missing := set(symbol.list_inputs()) - set(names):
+        raise ValueError(f"the case has no array for {missing}")
     executor = symbol.bind(
         mx.cpu(),
         args=[arrays[name] for name in symbol.list_arguments()],
@@ -169,7 +171,7 @@ def names(call):
     with mx.np_shape(call.np_shape):
         symbols = [_symbol_of_variables(call)[0]]
         with contextlib.suppress(mx.MXNetError):
-            symbols.append(_symbol(call, []))
+            symbols.append(symbol_of(call, []))
         return [(s.list_arguments(), s.list_auxiliary_states(), s.list_outputs()) for s in symbols]
 
 

@@ -30,6 +30,7 @@ pub fn channel_runs<T>(
     [outer, channels, inner]: [usize; 3],
     channel: usize,
 ) -> impl Iterator<Item = &[T]> + Clone {
+    let outer = if inner == 0 { 0 } else { outer };
     (0..outer).map(move |index| &data[(index * channels + channel) * inner..][..inner])
 }
 

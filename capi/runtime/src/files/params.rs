@@ -15,6 +15,9 @@ const V2: u32 = 0xF993_FAC9;
 /// As `V2`, written in NumPy mode, where a rank of 0 is a scalar.
 const V3: u32 = 0xF993_FACA;
 const DENSE: i32 = 0;
+/// Stock leaves the row starts out if it has never filled a CSR array, and we must allocate them.
+/// One file may ask for this many in all.
+const MAX_UNSTORED_ROWS: usize = 1 << 24;
 
 #[derive(Default)]
 pub struct ArrayList {
@@ -27,9 +30,14 @@ pub struct ArrayList {
 struct Reader<R> {
     source: R,
     left: u64,
+    unstored_rows: usize,
 }
 
 impl<R: Read> Reader<R> {
+    fn new(source: R, length: u64) -> Self {
+        Self { source, left: length, unstored_rows: 0 }
+    }
+
     fn claim(&mut self, bytes: u64) -> Result<()> {
         let left = self.left;
         self.left = left.checked_sub(bytes).ok_or_else(|| {
@@ -119,9 +127,11 @@ impl<R: Read> Reader<R> {
             .iter()
             .map(|(dtype, shape)| self.elements(shape, *dtype))
             .collect::<Result<Vec<_>>>()?;
-        // Stock leaves the row starts out if it has never filled the array, and we must allocate them.
-        let is_backed = kind != StorageKind::CSR || shape[0] < parts[1].size().max(1 << 24);
-        ensure!(is_backed, "it has {} rows, but {} row starts", shape[0], parts[1].size());
+        if kind == StorageKind::CSR && shape.first() >= Some(&parts[1].size()) {
+            self.unstored_rows += shape[0];
+            let is_backed = self.unstored_rows <= MAX_UNSTORED_ROWS;
+            ensure!(is_backed, "it has {} rows, but {} row starts", shape[0], parts[1].size());
+        }
         let array = Array::with_storage(&Spec::new(&shape, dtype), kind, Device::CPU)?;
         if parts[parts.len() - 1].size() > 0 {
             array.set_parts(0, parts)?;
@@ -150,7 +160,7 @@ impl<R: Read> Reader<R> {
 }
 
 pub(super) fn read_list(source: impl Read, length: u64) -> Result<ArrayList> {
-    let mut reader = Reader { source, left: length };
+    let mut reader = Reader::new(source, length);
     ensure!(reader.u64()? == LIST_MAGIC, "it is not a file of MXNet arrays");
     let _reserved = reader.u64()?;
     let (arrays, names) =
@@ -171,7 +181,7 @@ pub fn arrays_from_bytes(bytes: &[u8]) -> Result<ArrayList> {
 
 /// One record, as a pickle holds it.
 pub fn array_from_bytes(bytes: &[u8]) -> Result<Option<Array>> {
-    Reader { source: bytes, left: bytes.len() as u64 }
+    Reader::new(bytes, bytes.len() as u64)
         .array()
         .map_err(|error| error.within("cannot load the array"))
 }
