@@ -6,6 +6,9 @@
 # make fuzz                 ten minutes of each parser under cargo-fuzz
 # make install PREFIX=dir   the library, its plugins and headers, and a pkg-config file
 # make docs                 write docs/operators.md from the registry
+# make bench [ARGS=...]     remx beside stock MXNet, PyTorch, ONNX Runtime and OpenVINO
+# make bench-models         more models, shapes and batch sizes, beside stock
+# make bench-call           one small eager call from C
 # make bench-train          one epoch of Fashion-MNIST on stock MXNet and on remx
 # make bench-extensions     a Python operator beside stock, and a user's operator beside ours
 # make bench-distributed    ResNet-50's gradients between two workers, beside stock and bare MPI
@@ -28,6 +31,7 @@ PREFIX_FOLDER := $(call expand_home,$(PREFIX))
 # These packages stay out of .venv's own: with OpenCV there, the frontend takes other paths.
 ECOSYSTEM := $(CURDIR)/.venv/ecosystem
 WITH_ECOSYSTEM := PYTHONPATH="$(ECOSYSTEM)/quick:$(ECOSYSTEM)/rest" $(BIN)/python
+PEERS := $(CURDIR)/.venv/peers
 MPI := $(CURDIR)/.venv/mpi
 WITH_MPI := PATH="$$PATH:$(MPI)/bin"
 ON_REMX := MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" PYTHONPATH=tests:examples $(BIN)/python
@@ -38,8 +42,7 @@ fail = { echo "error: $(1)" >&2; exit 1; }
 
 .PHONY: demo test docs bench-train bench-extensions build lint-rust lint-python test-rust test-python toolchain
 .PHONY: install libraries test-ecosystem test-ecosystem-quick bench-ecosystem
-.PHONY: mpi bench-distributed
-.PHONY: soak sweep fuzz
+.PHONY: mpi bench-distributed bench bench-models bench-call soak sweep fuzz
 .NOTPARALLEL:
 
 demo: .venv/frontend.stamp build
@@ -50,6 +53,18 @@ test: lint-python lint-rust test-rust test-python test-ecosystem-quick
 
 docs: .venv/frontend.stamp build
 	MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" $(BIN)/python tools/operator_reference.py >docs/operators.md
+
+bench: .venv/tests.stamp .venv/peers.stamp libraries
+	$(BIN)/python benchmarks/engines/compare.py --library "$(RELEASE)/libmxnet.so" \
+		--mxnet-python $(BIN)/python --peers-python "$(PEERS)/bin/python" $(ARGS)
+
+bench-models: .venv/tests.stamp libraries
+	$(BIN)/python benchmarks/other_models.py --library "$(RELEASE)/libmxnet.so"
+
+bench-call: libraries
+	cc -O2 benchmarks/eager_call.c -I capi/libmxnet/include -L "$(RELEASE)" -lmxnet \
+		-Wl,-rpath,"$(RELEASE)" -o "$(RELEASE)/eager_call"
+	"$(RELEASE)/eager_call"
 
 bench-train: .venv/tests.stamp build
 	$(BIN)/python benchmarks/compare_training.py --library "$(RELEASE)/libmxnet.so" $(DATA_OPTION)
@@ -142,4 +157,11 @@ toolchain:
 .venv/ecosystem-%.stamp: tests/ecosystem/requirements-%.txt .venv/tests.stamp
 	rm -rf "$(ECOSYSTEM)/$*"
 	$(PIP) install --no-deps --no-compile --target "$(ECOSYSTEM)/$*" -r $<
+	@touch $@
+
+.venv/peers.stamp: benchmarks/engines/requirements-peers.txt .venv/tests.stamp
+	@command -v micromamba >/dev/null || $(call fail,the peers come from conda-forge: install micromamba)
+	micromamba create --quiet --yes --prefix "$(PEERS)" --override-channels --channel conda-forge \
+		python=3.12 pip pillow 'pytorch=2.13=cpu*' 'torchvision=0.28=cpu*'
+	"$(PEERS)/bin/python" -m pip --quiet install --no-deps -r $<
 	@touch $@

@@ -121,13 +121,14 @@ pub fn with_outputs(
     let given = outputs.given()?;
     let given = if given.is_null() { Vec::new() } else { given.values(*count.given()?)? };
     let made = invoke(&given)?;
-    let codes: Vec<_> = given.iter().copied().chain(&made).map(storage_code).collect();
+    let codes = || given.iter().copied().chain(&made).map(storage_code).collect::<Vec<_>>();
+    let codes = storage_types.map(|out| (out, codes()));
     let slot = slot!();
     if given.is_empty() {
         count.set_count(made.len())?;
         outputs.hand_all(slot, made)?;
     }
-    storage_types.map_or(Ok(()), |out| out.set(slot.list(codes)))
+    codes.map_or(Ok(()), |(out, codes)| out.set(slot.list(codes)))
 }
 
 #[unsafe(no_mangle)]

@@ -4,9 +4,9 @@ use remx_abi::{DType, Mode};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// The bytes that identify a case.
+/// The words that identify a case.
 #[derive(Default)]
-pub(crate) struct Key(SmallVec<[u8; 256]>);
+pub(crate) struct Key(SmallVec<[usize; 32]>);
 
 impl Key {
     pub fn new(mode: Mode) -> Self {
@@ -17,16 +17,19 @@ impl Key {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.0
+        bytemuck::cast_slice(&self.0)
     }
 
+    #[inline]
     pub fn number(&mut self, number: usize) {
-        self.0.extend_from_slice(&number.to_ne_bytes());
+        self.0.push(number);
     }
 
     pub fn text(&mut self, text: &str) {
         self.number(text.len());
-        self.0.extend_from_slice(text.as_bytes());
+        let (words, rest) = text.as_bytes().as_chunks();
+        words.iter().for_each(|&word| self.number(usize::from_ne_bytes(word)));
+        self.number(rest.iter().fold(0, |word, &byte| word << 8 | usize::from(byte)));
     }
 
     pub fn tensor(&mut self, shape: &[usize], dtype: DType) {
@@ -35,7 +38,7 @@ impl Key {
     }
 }
 
-type Entries<V> = FxHashMap<Box<[u8]>, V>;
+type Entries<V> = FxHashMap<Box<[usize]>, V>;
 
 /// Keeps what was used since it last filled up, so entries that come only once push out no others.
 pub(crate) struct Cache<V> {

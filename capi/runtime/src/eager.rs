@@ -50,12 +50,13 @@ pub fn invoke(
 /// The operands of a call from a frontend.
 pub(crate) struct Invocation<'a> {
     pub recording: bool,
-    pub inputs: SmallVec<[Tracked; 4]>,
-    pub destinations: SmallVec<[Option<Array>; 2]>,
+    pub inputs: SmallVec<[Tracked; 3]>,
+    pub destinations: SmallVec<[Option<Array>; 1]>,
     handles: [&'a [&'a NdArray]; 2],
 }
 
 impl<'a> Invocation<'a> {
+    #[inline(always)]
     pub fn new(inputs: &'a [&'a NdArray], outputs: &'a [&'a NdArray]) -> Result<Self> {
         let recording = mode::is_recording();
         let is_input = |output: &NdArray| inputs.iter().any(|&input| std::ptr::eq(input, output));
@@ -64,15 +65,14 @@ impl<'a> Invocation<'a> {
             !recording || !outputs.iter().any(|output| is_input(output) || output.is_on_tape()),
             "Inplace operations (+=, -=, x[:]=, etc) are not supported when recording with autograd."
         );
-        let operand = |(index, input): (usize, &&NdArray)| {
-            input.operand(recording).map_err(|error| error.within(format_args!("input {index}")))
-        };
-        Ok(Self {
-            recording,
-            inputs: inputs.iter().enumerate().map(operand).collect::<Result<_>>()?,
-            destinations: outputs.iter().map(|output| output.get()).collect(),
-            handles: [inputs, outputs],
-        })
+        let (operands, destinations) = (SmallVec::new(), SmallVec::new());
+        let mut call = Self { recording, inputs: operands, destinations, handles: [inputs, outputs] };
+        for (index, input) in inputs.iter().enumerate() {
+            let operand = input.operand(recording);
+            call.inputs.push(operand.map_err(|error| error.within(format_args!("input {index}")))?);
+        }
+        outputs.iter().for_each(|output| call.destinations.push(output.get()));
+        Ok(call)
     }
 
     /// Where new outputs go.
@@ -87,7 +87,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// Hands the results to the given outputs, or returns them if there are none.
-    pub fn finish(self, results: Vec<Tracked>) -> Vec<NdArray> {
+    pub fn finish(&self, results: Vec<Tracked>) -> Vec<NdArray> {
         let [inputs, outputs] = self.handles;
         if let Some(entry) = results.first().and_then(|result| result.entry.as_ref()) {
             inputs.iter().for_each(|input| input.note_reader(Arc::downgrade(&entry.node)));
@@ -206,7 +206,10 @@ pub(crate) fn run_dense(
         Some(Some(destination)) => Ok(Array::clone(destination)),
         _ => Array::for_spec(spec, device).map_err(|error| op.config.blame(error)),
     };
-    let outputs = op.outputs.iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
+    let mut outputs = Vec::with_capacity(op.outputs.len());
+    for numbered in op.outputs.iter().enumerate() {
+        outputs.push(output(numbered)?);
+    }
     engine::execute(op, inputs, &outputs.iter().collect::<SmallVec<[_; 4]>>(), unused)?;
     Ok(outputs)
 }

@@ -45,7 +45,7 @@ impl<T: Computed> Program<T> {
         let mut memory = Scratch::new(self.registers * TILE * size_of::<T>() / size_of::<f32>());
         let registers = memory.as_mut_ptr().cast::<T>();
         let unset = Operand { values: std::ptr::null(), is_uniform: false };
-        let mut values: SmallVec<[Operand<T>; 24]> = smallvec![unset; self.steps.len()];
+        let mut values: SmallVec<[Operand<T>; 12]> = smallvec![unset; self.steps.len()];
         let values = &mut values[..];
         // A target that is also an input can be written only once nothing more will be read.
         let is_direct = |(target, &step): (&RawTensor, &usize)| {

@@ -20,12 +20,28 @@ use crate::engine;
 pub const MAX_RANK: usize = 32;
 
 /// A row-major range of a storage. Clones share the memory.
-#[derive(Clone)]
 pub struct Array {
     storage: Arc<Storage>,
     offset: usize,
     shape: SmallVec<[usize; 4]>,
     dtype: DType,
+}
+
+impl Clone for Array {
+    /// The derived one would copy the shape item by item.
+    #[inline]
+    fn clone(&self) -> Self {
+        let Self { storage, offset, shape, dtype } = self;
+        Self { storage: storage.clone(), offset: *offset, shape: short_copy(shape), dtype: *dtype }
+    }
+}
+
+#[inline]
+fn short_copy(shape: &[usize]) -> SmallVec<[usize; 4]> {
+    if shape.len() > 4 {
+        return SmallVec::from_slice(shape);
+    }
+    SmallVec::from_buf_and_len(std::array::from_fn(|i| shape.get(i).map_or(0, |dim| *dim)), shape.len())
 }
 
 /// The size of a tensor, if one of this shape and type can exist. Everything that makes a shape
@@ -65,7 +81,7 @@ impl Array {
     fn in_memory(memory: memory::Memory, shape: &[usize], dtype: DType, device: Device) -> Self {
         let bytes = shape.iter().product::<usize>() * dtype.size();
         let storage = Arc::new(Storage::new(memory, bytes, device));
-        Self { storage, offset: 0, shape: SmallVec::from_slice(shape), dtype }
+        Self { storage, offset: 0, shape: short_copy(shape), dtype }
     }
 
     pub(crate) fn for_spec(spec: &Spec, device: Device) -> Result<Self> {

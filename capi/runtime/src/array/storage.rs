@@ -6,7 +6,7 @@ use remx_abi::{Device, Object};
 use super::derived::Derived;
 use super::memory::Memory;
 use super::sparse::Sparse;
-use crate::engine::Failure;
+use crate::engine::Spoilage;
 
 /// The memory of an array and of its views.
 pub(crate) struct Storage {
@@ -16,7 +16,7 @@ pub(crate) struct Storage {
     /// Held to read or write the memory. Take several in the order of their addresses.
     pub access: RwLock<()>,
     /// Why the contents are not valid, until that has been raised.
-    pub failure: Mutex<Option<Arc<Failure>>>,
+    pub failure: Spoilage,
     /// State that a kernel hands to its backward pass.
     pub attachment: Mutex<Option<Arc<Object>>>,
     pub derived: Derived,

@@ -1,9 +1,11 @@
 //! Errors of kernels. Each array that one has spoiled raises it once, when it is first read.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use remx_abi::{Error, Result};
 
 use crate::array::{Array, Storage};
@@ -14,6 +16,20 @@ pub(crate) struct Failure {
     seen: AtomicBool,
     /// `wait_all` has raised it, so no array does.
     cleared: AtomicBool,
+}
+
+/// A storage's failure. Most never have one, and then it takes no lock.
+#[derive(Default)]
+pub(crate) struct Spoilage {
+    is_used: AtomicBool,
+    failure: Mutex<Option<Arc<Failure>>>,
+}
+
+impl Spoilage {
+    #[inline]
+    fn used(&self) -> Option<&Mutex<Option<Arc<Failure>>>> {
+        self.is_used.load(Acquire).then_some(&self.failure)
+    }
 }
 
 thread_local! {
@@ -35,23 +51,20 @@ impl Failure {
 
     /// The failure that has spoiled an array, if it still counts.
     pub fn of(array: &Array) -> Option<Arc<Self>> {
-        array
-            .storage()
-            .failure
-            .lock()
-            .as_ref()
-            .filter(|failure| !failure.cleared.load(Relaxed))
-            .cloned()
+        let slot = array.storage().failure.used()?.lock();
+        slot.as_ref().filter(|failure| !failure.cleared.load(Relaxed)).cloned()
     }
 
     pub fn spoil(self: &Arc<Self>, array: &Array) {
-        *array.storage().failure.lock() = Some(self.clone());
+        let Spoilage { is_used, failure } = &array.storage().failure;
+        *failure.lock() = Some(self.clone());
+        is_used.store(true, Release);
     }
 }
 
 /// Returns a storage's error, once.
 pub(crate) fn raise(storage: &Storage) -> Result<()> {
-    match storage.failure.lock().take() {
+    match storage.failure.used().and_then(|slot| slot.lock().take()) {
         Some(failure) if !failure.cleared.load(Relaxed) => {
             failure.seen.store(true, Relaxed);
             Err(failure.error.clone())
@@ -62,8 +75,8 @@ pub(crate) fn raise(storage: &Storage) -> Result<()> {
 
 /// New contents end an error, unless other parts of the storage keep the old ones.
 pub(crate) fn mark_written(array: &Array) {
-    if array.fills_storage() {
-        *array.storage().failure.lock() = None;
+    if let Some(slot) = array.storage().failure.used().filter(|_| array.fills_storage()) {
+        *slot.lock() = None;
     }
 }
 

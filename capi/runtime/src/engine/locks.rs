@@ -1,8 +1,8 @@
 //! Takes the storages of one call in a fixed order, so that threads cannot deadlock.
 
 use std::cell::RefCell;
+use std::mem::forget;
 
-use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 use smallvec::SmallVec;
 
 use super::fork;
@@ -16,28 +16,43 @@ thread_local! {
 /// The storages that a call uses.
 pub(crate) struct Claims<'a> {
     /// One for each storage, by address, and whether it is written.
-    claims: SmallVec<[(&'a Array, bool); 8]>,
+    claims: SmallVec<[(&'a Array, bool); 4]>,
     /// Whether a storage that is written is used twice.
     pub may_overlap: bool,
 }
 
-/// Fields drop in order, and `fork` may go ahead only after the locks are free.
+/// The storages whose locks it has, and whether for writing. `fork` waits until they are free.
 pub(crate) struct Held<'a> {
-    reading: SmallVec<[(&'a Array, RwLockReadGuard<'a, ()>); 4]>,
-    writing: SmallVec<[(&'a Array, RwLockWriteGuard<'a, ()>); 4]>,
+    taken: SmallVec<[(&'a Array, bool); 4]>,
     _running: fork::Running,
 }
 
-/// Tries first, then waits, unless this thread would be waiting for itself.
-fn acquire<G>(array: &Array, tried: Option<G>, wait: impl FnOnce() -> G) -> Option<(&Array, G)> {
-    let is_lent = || LENT.with_borrow(|lent| lent.contains(&array.storage_id()));
-    Some((array, tried.or_else(|| (!is_lent()).then(wait))?))
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        // SAFETY: `hold` took these locks.
+        self.taken.iter().for_each(|&(array, written)| unsafe { release(array, written) });
+    }
+}
+
+/// Takes a lock, unless this thread would be waiting for itself. Returns whether it did.
+#[inline]
+fn acquire(array: &Array, written: bool) -> bool {
+    let lock = &array.storage().access;
+    let is_taken =
+        if written { lock.try_write().map(forget) } else { lock.try_read().map(forget) }.is_some();
+    if !is_taken {
+        if LENT.with_borrow(|lent| lent.contains(&array.storage_id())) {
+            return false;
+        }
+        if written { forget(lock.write()) } else { forget(lock.read()) }
+    }
+    true
 }
 
 impl<'a> Claims<'a> {
     /// From each operand, and whether it is written.
     pub fn new(operands: impl IntoIterator<Item = (&'a Array, bool)>) -> Self {
-        let mut claims: SmallVec<[_; 8]> = operands.into_iter().collect();
+        let mut claims: SmallVec<[_; 4]> = operands.into_iter().collect();
         claims.sort_unstable_by_key(|(array, written)| (array.storage_id(), !written));
         let mut may_overlap = false;
         claims.dedup_by(|(next, _), (first, written)| {
@@ -49,13 +64,10 @@ impl<'a> Claims<'a> {
     }
 
     pub fn hold(&self) -> Held<'a> {
-        let mut held =
-            Held { _running: fork::hold_off(), reading: SmallVec::new(), writing: SmallVec::new() };
+        let mut held = Held { _running: fork::hold_off(), taken: SmallVec::new() };
         for &(array, written) in &self.claims {
-            let lock = &array.storage().access;
-            match written {
-                true => held.writing.extend(acquire(array, lock.try_write(), || lock.write())),
-                false => held.reading.extend(acquire(array, lock.try_read(), || lock.read())),
+            if acquire(array, written) {
+                held.taken.push((array, written));
             }
             if written {
                 array.storage().derived.outdate();
@@ -66,14 +78,8 @@ impl<'a> Claims<'a> {
 
     /// Takes the storages, and returns what must be given to [`release`].
     pub(super) fn hold_until_released(&self) -> Vec<(Array, bool)> {
-        fn keep<G>(written: bool) -> impl Fn((&Array, G)) -> (Array, bool) {
-            move |(array, guard)| {
-                std::mem::forget(guard);
-                (array.clone(), written)
-            }
-        }
-        let Held { reading, writing, _running } = self.hold();
-        reading.into_iter().map(keep(false)).chain(writing.into_iter().map(keep(true))).collect()
+        let mut held = self.hold();
+        held.taken.drain(..).map(|(array, written)| (array.clone(), written)).collect()
     }
 
     /// Lets `body` use the storages although they are held.
@@ -88,7 +94,7 @@ impl<'a> Claims<'a> {
 }
 
 /// # Safety
-/// The pair must come from `hold_until_released`, and be released once.
+/// The lock must have been taken in this way, and be released once.
 pub(super) unsafe fn release(array: &Array, written: bool) {
     let lock = &array.storage().access;
     // SAFETY: the caller's promise. These locks do not belong to a thread.

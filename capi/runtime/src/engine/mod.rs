@@ -11,6 +11,6 @@ pub mod threads;
 
 pub(crate) use execute::{Operands, copy, execute, execute_sparse};
 pub use failure::wait_all;
-pub(crate) use failure::{Failure, mark_written, raise};
+pub(crate) use failure::{Failure, Spoilage, mark_written, raise};
 pub(crate) use locks::Claims;
 pub(crate) use mutex::Mutex;
