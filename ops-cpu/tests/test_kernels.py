@@ -129,6 +129,7 @@ CASES = [
     batch_norm((2, 3, 50, 50), fix_gamma=False, grad=[1]),
     Case("FullyConnected", [(130, 700), (90, 700), (90,)], {"num_hidden": 90}, atol=1e-3),
     *(Case(op, [(301, 501)]) for op in ("relu", "sigmoid", "tanh", "exp", "erf", "_copy")),
+    *(Case("_power_scalar", [(3, 37)], {"scalar": power}) for power in (1, 3, 4, 5)),
     Case("sgd_mom_update", [(100_003,)] * 3, {"lr": 0.1, "momentum": 0.9}, grad=False),
     Case("Cast", [Rand((1000,), low=0, high=200)], {"dtype": "uint8"}, grad=False),
     Case("ones_like", [Rand((700, 701), "float16")], grad=False),

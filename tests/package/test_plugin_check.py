@@ -15,7 +15,7 @@ BUNDLED = {
     "tensor": {"_set_value"},
     "nn": set(),
     "optimizer": {"reset_arrays"},
-    "random": set(),
+    "random": {"_npi_bernoulli", "_npi_choice"},
 }
 
 
@@ -107,7 +107,8 @@ def test_example(remx_plugin, example, options):
 @pytest.fixture(scope="module")
 def bundled(remx_plugin):
     def check(plugin):
-        return remx_plugin("check", REMX_LIBRARY.with_name(f"libremx_{plugin}.so"))
+        hints = ["--param=_contrib_SyncBatchNorm.key=layer"] if plugin == "nn" else []
+        return remx_plugin("check", REMX_LIBRARY.with_name(f"libremx_{plugin}.so"), *hints)
 
     with ThreadPoolExecutor(2) as pool:
         return dict(zip(BUNDLED, pool.map(check, BUNDLED), strict=True))

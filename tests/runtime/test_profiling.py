@@ -138,7 +138,8 @@ def test_file_that_cannot_be_written_is_named(tmp_path):
 
 
 def test_mistakes_are_errors():
-    domain = mx.profiler.Domain("domain")
+    # The frontend passes the handle of its latest store, even one that it has freed.
+    _store, domain = mx.kv.create("local"), mx.profiler.Domain("domain")
     for mistake, cause in [
         (lambda: mx.profiler.set_config(profile_gpu=True), "no setting 'profile_gpu'"),
         (lambda: mx.profiler.set_config(profile_all="yes"), "profile_all cannot be 'yes'"),

@@ -187,12 +187,37 @@ unsafe fn in_vectors<const CODE: u32>(row: &Row<f32>) {
     vectorized!(row.level, s => unsafe { kernel::<_, CODE>(s, row) })
 }
 
+/// Multiplies for a small whole exponent, as in the cube of GELU.
+///
+/// # Safety
+/// See [`RowFunction`].
+unsafe fn power(row: &Row<f32>) {
+    let [base, exponent, _] = row.operands;
+    // SAFETY: the caller's promise, and every lane is inside the tile.
+    unsafe {
+        let count = *exponent.values;
+        if !(exponent.is_uniform && [1.0, 2.0, 3.0, 4.0].contains(&count)) {
+            return one_by_one(row);
+        }
+        vectorized!(row.level, s => for at in (0..row.len).step_by(s.lanes()) {
+            let lanes = s.lanes().min(row.len - at);
+            let base = s.read_some(base.at(at), lanes);
+            let mut product = base;
+            for _ in 1..count as usize {
+                product = product * base;
+            }
+            s.write_some(product, row.out.add(at), lanes);
+        })
+    }
+}
+
 impl Computed for f32 {
     fn row_function(primitive: P) -> RowFunction<Self> {
         macro_rules! specialised {
             ($($name:ident)*) => {
                 match primitive {
                     $(P::$name => in_vectors::<{ P::$name.0 }>,)*
+                    P::POW => power,
                     _ => one_by_one,
                 }
             };

@@ -8,6 +8,7 @@ use crate::batch_norm::BatchNorm;
 fn normalise(BatchNorm(params): &BatchNorm, forward: &Forward) -> Vec<Value> {
     let call = op("BatchNorm").attr("eps", params.eps).attr("momentum", params.momentum);
     let call = call.attr("fix_gamma", params.fix_gamma).attr("axis", params.axis);
+    let call = call.attr("output_mean_var", params.output_mean_var);
     call.attr("use_global_stats", params.use_global_stats).call_all(forward.inputs().to_vec())
 }
 
