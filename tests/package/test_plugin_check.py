@@ -107,8 +107,7 @@ def test_example(remx_plugin, example, options):
 @pytest.fixture(scope="module")
 def bundled(remx_plugin):
     def check(plugin):
-        hints = ["--param=_contrib_SyncBatchNorm.key=layer"] if plugin == "nn" else []
-        return remx_plugin("check", REMX_LIBRARY.with_name(f"libremx_{plugin}.so"), *hints)
+        return remx_plugin("check", REMX_LIBRARY.with_name(f"libremx_{plugin}.so"))
 
     with ThreadPoolExecutor(2) as pool:
         return dict(zip(BUNDLED, pool.map(check, BUNDLED), strict=True))

@@ -66,7 +66,8 @@ impl<'a> Invocation<'a> {
             "Inplace operations (+=, -=, x[:]=, etc) are not supported when recording with autograd."
         );
         let (operands, destinations) = (SmallVec::new(), SmallVec::new());
-        let mut call = Self { recording, inputs: operands, destinations, handles: [inputs, outputs] };
+        let mut call =
+            Self { recording, inputs: operands, destinations, handles: [inputs, outputs] };
         for (index, input) in inputs.iter().enumerate() {
             let operand = input.operand(recording);
             call.inputs.push(operand.map_err(|error| error.within(format_args!("input {index}")))?);

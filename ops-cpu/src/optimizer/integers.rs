@@ -77,15 +77,15 @@ pub fn make_layers(graph: &mut Graph) {
         let others = node.inputs.iter().skip(1);
         graph.nodes.extend(others.filter_map(|&value| waiting[value].take()));
         if let Some(&first) = node.inputs.first()
-            && let Some(product) = waiting[first].take()
+            && let Some(mut product) = waiting[first].take()
         {
-            match follow(graph, product, &node) {
-                Ok(product) if reads[node.outputs[0]] == 1 && !is_requantized(&product) => {
-                    waiting[node.outputs[0]] = Some(product);
-                    continue;
-                }
-                Ok(product) => node = product,
-                Err(product) => graph.nodes.push(product),
+            if !follow(graph, &mut product, &node) {
+                graph.nodes.push(product);
+            } else if reads[node.outputs[0]] == 1 && !is_requantized(&product) {
+                waiting[node.outputs[0]] = Some(product);
+                continue;
+            } else {
+                node = product;
             }
         }
         let Some(mut layer) = layer(graph, &node) else {
@@ -116,10 +116,10 @@ fn is_requantized(node: &Node) -> bool {
     matches!(&node.op, Op::Layer(layer) if layer.scale)
 }
 
-/// The product, changed to stand for `reader` too if it can.
-fn follow(graph: &mut Graph, mut product: Node, reader: &Node) -> Result<Node, Node> {
+/// Changes the product to stand for `reader` too, and returns whether it could.
+fn follow(graph: &mut Graph, product: &mut Node, reader: &Node) -> bool {
     let (Op::Layer(layer), &[out]) = (&mut product.op, &reader.outputs[..]) else {
-        return Err(product);
+        return false;
     };
     let (sums, is_dense) = (graph.shape(product.outputs[0]), layer.convolution.is_none());
     let axis = if is_dense { sums.len() - 1 } else { 1 };
@@ -139,7 +139,8 @@ fn follow(graph: &mut Graph, mut product: Node, reader: &Node) -> Result<Node, N
         && graph.is_plain(out)
         && graph.shape(out).last() == Some(&filters))
     {
-        return Err(product);
+        return false;
     }
-    Ok(Node { outputs: vec![out], ..product })
+    product.outputs = vec![out];
+    true
 }

@@ -41,7 +41,10 @@ fn short_copy(shape: &[usize]) -> SmallVec<[usize; 4]> {
     if shape.len() > 4 {
         return SmallVec::from_slice(shape);
     }
-    SmallVec::from_buf_and_len(std::array::from_fn(|i| shape.get(i).map_or(0, |dim| *dim)), shape.len())
+    SmallVec::from_buf_and_len(
+        std::array::from_fn(|i| shape.get(i).map_or(0, |dim| *dim)),
+        shape.len(),
+    )
 }
 
 /// The size of a tensor, if one of this shape and type can exist. Everything that makes a shape

@@ -2,8 +2,8 @@
 
 mod config;
 mod objects;
-pub mod remote;
 mod probes;
+pub mod remote;
 mod totals;
 mod trace;
 

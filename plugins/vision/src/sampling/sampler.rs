@@ -9,6 +9,8 @@ use crate::common::{dims, row};
 use crate::interpolation::{Between, Quantity};
 use crate::stencils::{BLOCK, Stencils, Strides};
 
+type Visitor<'a, T> = &'a (dyn Fn(&Stencils<T>, usize, Strides, usize, &mut [T]) + Sync);
+
 /// The stencils of so many places stay in the cache while all channels use them.
 const TILE: usize = 1024;
 
@@ -104,11 +106,7 @@ impl<'a, T: Float> Sampler<'a, T> {
 
     /// Shares out `out`, which has a row for each channel of each image. `body` gets each tile's
     /// stencils with the tile's offset in a channel's points, and some rows with the first one's index.
-    fn for_each_tile(
-        &self,
-        out: &mut [T],
-        body: &(dyn Fn(&Stencils<T>, usize, Strides, usize, &mut [T]) + Sync),
-    ) {
+    fn for_each_tile(&self, out: &mut [T], body: Visitor<T>) {
         let [images, channels, ..] = self.shape;
         if out.is_empty() {
             return;

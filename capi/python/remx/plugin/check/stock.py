@@ -22,6 +22,8 @@ _HINTS = {
     # No gradient flows back from the statistics that this parameter shows.
     "BatchNorm": Hints(params={"output_mean_var": "0"}),
     "BatchNorm_v1": Hints(params={"output_mean_var": "0"}),
+    "_contrib_BatchNormWithReLU": Hints(params={"output_mean_var": "0"}),
+    "_contrib_SyncBatchNorm": Hints(params={"output_mean_var": "0", "key": "layer"}),
     # Without this they keep what the output held.
     "all_finite": Hints(params={"init_output": "1"}),
     "multi_all_finite": Hints(params={"init_output": "1"}),
