@@ -9,7 +9,12 @@ from .libraries import ROOT
 
 
 def plugin_test_modules():
+    # Running a module again would register its Python operators over those that its tests watch.
+    imported = {getattr(module, "__file__", None): module for module in list(sys.modules.values())}
     for file in sorted(ROOT.glob("plugins/*/tests/test_*.py")):
+        if str(file) in imported:
+            yield imported[str(file)]
+            continue
         spec = importlib.util.spec_from_file_location(file.stem, file)
         module = importlib.util.module_from_spec(spec)
         with mock.patch.object(sys, "path", [str(file.parent), *sys.path]):
