@@ -28,7 +28,7 @@ fn item(name: &str, array: Option<Array>) -> Result<Item> {
     let array = array.ok_or_else(|| error!("it is empty"))?;
     let floats = Array::allocate(array.shape(), DType::F32, Device::CPU)?;
     eager::copy(&array, &floats)?;
-    floats.read(|_| ())?;
+    floats.wait()?;
     Ok(Item { name: c_string(name), shape: narrow_shape(array.shape())?, floats })
 }
 

@@ -13,7 +13,10 @@ use crate::operators::with_outputs;
 fn create(symbol: &Handle<SymbolCell>, flags: &[(&str, &str)]) -> Result<CachedOp> {
     let limit = flags.iter().find(|(key, _)| *key == "inline_limit").map_or("2", |flag| flag.1);
     let limit = limit.parse().map_err(|_| error!("inline_limit must be a count, not '{limit}'"))?;
-    Ok(CachedOp::new(&symbol.get()?.get())?.inlined_up_to(limit))
+    let is_set =
+        |name| flags.iter().any(|&(key, on)| key == name && ["True", "true", "1"].contains(&on));
+    let is_static = is_set("static_alloc") && is_set("static_shape");
+    Ok(CachedOp::new(&symbol.get()?.get())?.inlined_up_to(limit).static_if(is_static))
 }
 
 #[unsafe(no_mangle)]
@@ -21,7 +24,7 @@ extern "C" fn MXCreateCachedOp(symbol: Handle<SymbolCell>, out: New<CachedOp>) -
     status(|| out.hand(create(&symbol, &[])?))
 }
 
-/// Only `inline_limit` counts. The other flags tune MXNet's own memory and scheduling.
+/// Only `inline_limit`, `static_alloc` and `static_shape` count. The others tune MXNet's own memory and scheduling.
 #[unsafe(no_mangle)]
 extern "C" fn MXCreateCachedOpEx(
     symbol: Handle<SymbolCell>,

@@ -27,9 +27,7 @@ fn check_size(array: &Array, size: usize) -> Result<()> {
 /// `size` is the number of elements in the buffer.
 pub fn copy_in(array: &Array, buffer: &List<u8>, size: usize) -> Result<()> {
     check_size(array, size)?;
-    let buffer = buffer.get(array.bytes())?;
-    array.write(|bytes| bytes.copy_from_slice(buffer));
-    Ok(())
+    array.set_bytes(buffer.get(array.bytes())?)
 }
 
 pub fn copy_out(array: &Array, buffer: &Out<u8>, size: usize) -> Result<()> {

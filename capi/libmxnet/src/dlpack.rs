@@ -2,18 +2,20 @@
 
 use std::ffi::{c_int, c_void};
 
-use remx_abi::{DType, Device, Result, Tuple, bail, ensure, error};
+use remx_abi::{DType, Device, DeviceKind, Result, Tuple, bail, ensure, error};
 use remx_runtime::array::{Array, foreign};
 use remx_runtime::handle::NdArray;
 use remx_runtime::host::is_shutting_down;
 
 use crate::contents::read_shape;
 use crate::ffi::{Handle, List, New, Out, status};
+use crate::library::with_plugins;
 
 type DLManagedTensorHandle = *mut c_void;
 
 /// DLPack's device types.
 const CPU: c_int = 1;
+const CUDA: c_int = 2;
 const CPU_PINNED: c_int = 3;
 
 /// `DLDataType`.
@@ -71,11 +73,11 @@ unsafe extern "C" fn delete_export(tensor: *mut Tensor) {
 fn export(array: Array) -> Result<*mut Tensor> {
     let found = TYPES.into_iter().find(|&(dtype, ..)| dtype == array.dtype());
     let (_, code, bits) = found.ok_or_else(|| error!("DLPack has no type {}", array.dtype()))?;
-    array.read(|_| ())?;
+    array.wait()?;
     let shape: Vec<i64> = array.shape().iter().map(|&dim| dim as i64).collect();
     let tensor = Tensor {
         data: array.expose(),
-        device_kind: CPU,
+        device_kind: if array.is_on_gpu() { CUDA } else { CPU },
         device_id: array.device().id,
         rank: shape.len() as c_int,
         element: ElementType { code, bits, lanes: 1 },
@@ -152,7 +154,11 @@ unsafe fn import(given: *mut Tensor, is_transient: bool) -> Result<Array> {
     // SAFETY: the caller's promise, here and below.
     let tensor = *unsafe { given.as_ref() }.ok_or_else(|| error!("it is null"))?;
     let kind = tensor.device_kind;
-    ensure!([CPU, CPU_PINNED].contains(&kind), "its device type is {kind}, which is not a CPU");
+    let kind = match kind {
+        CPU | CPU_PINNED => DeviceKind::CPU,
+        CUDA => DeviceKind::GPU,
+        _ => bail!("its device type is {kind}, which is neither a CPU nor a CUDA GPU"),
+    };
     // SAFETY: as above.
     let (dtype, shape) = (tensor.dtype()?, unsafe { tensor.row_major_shape() }?);
     let start = tensor.data.wrapping_add(tensor.byte_offset as usize);
@@ -167,7 +173,7 @@ unsafe fn import(given: *mut Tensor, is_transient: bool) -> Result<Array> {
             return Ok(array);
         }
     }
-    let device = Device { id: tensor.device_id, ..Device::CPU };
+    let device = Device { kind, id: tensor.device_id };
     // SAFETY: the tensor's memory lives until its deleter is called.
     unsafe { foreign::borrow(start, &shape, dtype, device, || Box::new(owner())) }
 }
@@ -194,7 +200,7 @@ extern "C" fn MXNDArrayFromDLPackEx(
     is_transient: bool,
     out: New<NdArray>,
 ) -> c_int {
-    status(|| {
+    with_plugins(|| {
         out.hand_optional(None)?;
         // SAFETY: the caller gives a tensor away.
         let array = unsafe { import(tensor.cast(), is_transient) };

@@ -32,6 +32,7 @@ mod precision;
 mod predict;
 mod profiler;
 mod recordio;
+mod rtc;
 mod saving;
 mod shared_memory;
 mod sparse;

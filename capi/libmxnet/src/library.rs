@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use remx_abi::{Device, DeviceKind, Result, bail, ensure, error};
+use remx_abi::{Device, DeviceKind, Result, ensure, error};
 use remx_runtime::array::{check_device, release_idle_memory};
 use remx_runtime::engine::{random, threads};
 use remx_runtime::symbol::MXNET_VERSION;
-use remx_runtime::{host, profiler};
+use remx_runtime::{gpu, host, profiler};
 
 use crate::ffi::{Out, Text, slot, status};
 
@@ -95,10 +95,15 @@ const FEATURES: &str = "CUDA CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 CPU_S
 extern "C" fn MXLibInfoFeatures(features: Out<*const LibFeature>, count: Out<usize>) -> c_int {
     // Python keeps pointers into the list for good.
     thread_local!(static LIST: *const LibFeature = {
-        let feature = |name: &str| LibFeature { name: format!("{name}\0").leak().as_ptr().cast(), enabled: name == "INT64_TENSOR_SIZE" };
+        let has_driver = gpu::is_installed();
+        let feature = |name: &str| LibFeature {
+            name: format!("{name}\0").leak().as_ptr().cast(),
+            enabled: name == "INT64_TENSOR_SIZE"
+                || has_driver && ["CUDA", "CUDNN", "CUDA_RTC", "NCCL"].contains(&name),
+        };
         FEATURES.split(' ').map(feature).collect::<Vec<_>>().leak().as_ptr()
     });
-    status(|| {
+    with_plugins(|| {
         features.set(LIST.with(|list| *list))?;
         count.set(FEATURES.split(' ').count())
     })
@@ -120,7 +125,7 @@ extern "C" fn MXRandomSeed(seed: c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn MXRandomSeedContext(seed: c_int, kind: c_int, id: c_int) -> c_int {
-    status(|| {
+    with_plugins(|| {
         check_device(device(kind, id)).map(|()| random::seed_device(seed as u32, device(kind, id)))
     })
 }
@@ -134,21 +139,21 @@ extern "C" fn MXEngineSetBulkSize(size: c_int, former: Out<c_int>) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn MXGetGPUCount(out: Out<c_int>) -> c_int {
-    status(|| out.set(0))
+    with_plugins(|| out.set(gpu::count() as c_int))
 }
 
-fn gpu_memory(id: c_int) -> Result<()> {
-    bail!("cannot ask about the memory of gpu({id}): there is no GPU")
+/// In MiB.
+#[unsafe(no_mangle)]
+extern "C" fn MXGetGPUMemoryInformation(id: c_int, free: Out<c_int>, total: Out<c_int>) -> c_int {
+    with_plugins(|| {
+        let sizes = gpu::memory(id)?.map(|bytes| (bytes >> 20) as c_int);
+        free.set(sizes[0]).and(total.set(sizes[1]))
+    })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXGetGPUMemoryInformation(id: c_int, _free: Out<c_int>, _total: Out<c_int>) -> c_int {
-    status(|| gpu_memory(id))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn MXGetGPUMemoryInformation64(id: c_int, _free: Out<u64>, _total: Out<u64>) -> c_int {
-    status(|| gpu_memory(id))
+extern "C" fn MXGetGPUMemoryInformation64(id: c_int, free: Out<u64>, total: Out<u64>) -> c_int {
+    with_plugins(|| gpu::memory(id).and_then(|sizes| free.set(sizes[0]).and(total.set(sizes[1]))))
 }
 
 /// How many threads an operator may use, whichever thread calls it.
@@ -163,7 +168,10 @@ extern "C" fn MXSetNumOMPThreads(count: c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn MXStorageEmptyCache(kind: c_int, id: c_int) -> c_int {
-    status(|| check_device(device(kind, id)).map(|()| release_idle_memory()))
+    with_plugins(|| match DeviceKind(kind) {
+        DeviceKind::GPU => gpu::release_idle_memory(id),
+        _ => check_device(device(kind, id)).map(|()| release_idle_memory()),
+    })
 }
 
 /// Gives null for a variable that is not set.

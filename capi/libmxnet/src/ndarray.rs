@@ -243,14 +243,12 @@ extern "C" fn MXNDArraySyncCopyToCPU(array: Handle<NdArray>, data: Out<u8>, size
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayWaitToRead(array: Handle<NdArray>) -> c_int {
-    status(|| array.get()?.get().map_or(Ok(()), |array| array.read(|_| ())))
+    status(|| array.get()?.get().map_or(Ok(()), |array| array.wait()))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayWaitToWrite(array: Handle<NdArray>) -> c_int {
-    status(|| {
-        array.get()?.get().map_or(Ok(()), |array| array.read(|_| ()).map(|()| array.write(|_| ())))
-    })
+    status(|| array.get()?.get().map_or(Ok(()), |array| array.wait_to_write()))
 }
 
 #[unsafe(no_mangle)]

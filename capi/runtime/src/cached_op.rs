@@ -22,6 +22,7 @@ pub struct CachedOp {
     is_auxiliary: Vec<bool>,
     reads_data: bool,
     is_inlined: bool,
+    is_static: bool,
     programs: Mutex<Cache<Arc<Program>>>,
     interpreters: Mutex<Cache<Arc<Interpreter>>>,
     monitor: Mutex<Option<Monitor>>,
@@ -41,6 +42,7 @@ impl CachedOp {
             symbol: symbol.into(),
             is_auxiliary,
             is_inlined: true,
+            is_static: false,
             programs: Cache::new(PROGRAMS).into(),
             interpreters: Cache::new(PROGRAMS).into(),
             monitor: Mutex::default(),
@@ -51,6 +53,11 @@ impl CachedOp {
     pub fn inlined_up_to(self, limit: usize) -> Self {
         let is_inlined = self.symbol.nodes.len() - self.is_auxiliary.len() <= limit;
         Self { is_inlined, ..self }
+    }
+
+    /// A static one may keep memory for each set of shapes, to replay its work on a GPU.
+    pub fn static_if(self, is_static: bool) -> Self {
+        Self { is_static, ..self }
     }
 
     pub(crate) fn listing(&self) -> &Listing {
@@ -110,8 +117,13 @@ impl CachedOp {
                 );
             }
         }
-        let arrays = inputs.iter().map(|input| input.array.clone()).collect();
-        let made = program.forward.run(arrays, destinations, visible, caller.device)?;
+        let arrays: Vec<Array> = inputs.iter().map(|input| input.array.clone()).collect();
+        let replayed = match self.is_static && !caller.recording && destinations.is_empty() {
+            true => program.replays.run(&program.forward, &arrays, caller.device)?,
+            false => None,
+        };
+        let run = || program.forward.run(arrays, destinations, visible, caller.device);
+        let made = replayed.map_or_else(run, Ok)?;
         let mut results = match caller.recording {
             true => autograd::record(
                 Origin::Cached { symbol: self.symbol.clone(), is_inlined: self.is_inlined },

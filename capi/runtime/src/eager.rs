@@ -7,13 +7,13 @@ use remx_abi::{Attr, DType, Device, DeviceKind, Mode, Result, Spec, Tuple, ensur
 use remx_registry::Slot;
 use smallvec::SmallVec;
 
-use crate::array::Array;
+use crate::array::{Array, check_device};
 use crate::autograd::Tracked;
 use crate::cache::{Cache, Key};
 use crate::caller::Caller;
 use crate::handle::NdArray;
 use crate::op::{Config, Prepared, by_role};
-use crate::{engine, mode, sparse};
+use crate::{engine, gpu, mode, sparse};
 
 /// Finds an operator that a user may call.
 pub fn operator(name: &str) -> Result<&'static Slot> {
@@ -30,7 +30,9 @@ pub fn invoke(
 ) -> Result<Vec<NdArray>> {
     let call =
         Invocation::new(inputs, outputs).map_err(|error| error.within(slot.operator().name))?;
-    let op = prepare(slot, attrs, mode::current(), &call.inputs, &call.destinations)?;
+    let device = call.device().map_or_else(|| device_attr(attrs), Ok);
+    let caller = call.caller(device.map_err(|error| error.within(slot.operator().name))?);
+    let op = prepare(slot, attrs, caller.mode, &call.inputs, &call.destinations)?;
     let (visible, all) = (op.config.visible, op.config.outputs().len());
     let count = outputs.len();
     ensure!(
@@ -38,11 +40,7 @@ pub fn invoke(
         "{} has {visible} outputs, but got {count}",
         op.config.name()
     );
-    let device = call
-        .device()
-        .map_or_else(|| device_attr(attrs), Ok)
-        .map_err(|error| op.config.blame(error))?;
-    let mut results = call.caller(device).call(&op, &call.inputs, &call.destinations)?;
+    let mut results = caller.call(&op, &call.inputs, &call.destinations)?;
     results.truncate(visible.max(count));
     Ok(call.finish(results))
 }
@@ -76,15 +74,16 @@ impl<'a> Invocation<'a> {
         Ok(call)
     }
 
-    /// Where new outputs go.
+    /// Where new outputs go: with the first operand that is on a GPU, or else with the first.
     pub fn device(&self) -> Option<Device> {
         let mut arrays =
             self.inputs.iter().map(|input| &input.array).chain(self.destinations.iter().flatten());
-        arrays.next().map(Array::result_device)
+        let on_gpu = gpu::is_in_use().then(|| arrays.clone().find(|array| array.is_on_gpu()));
+        on_gpu.flatten().or_else(|| arrays.next()).map(Array::result_device)
     }
 
     pub fn caller(&self, device: Device) -> Caller {
-        Caller { mode: mode::current(), device, recording: self.recording }
+        Caller { mode: mode::on(device), device, recording: self.recording }
     }
 
     /// Hands the results to the given outputs, or returns them if there are none.
@@ -115,8 +114,10 @@ fn device_attr(attrs: &[(&str, &str)]) -> Result<Device> {
             id: id.parse().ok()?,
         })
     };
-    parse()
-        .ok_or_else(|| error!("parameter ctx cannot be '{text}'; expected a device such as cpu(0)"))
+    let device = parse().ok_or_else(|| {
+        error!("parameter ctx cannot be '{text}'; expected a device such as cpu(0)")
+    })?;
+    check_device(device).map(|()| device)
 }
 
 /// Parses, infers and chooses a kernel once for each case that this thread meets.
@@ -127,6 +128,9 @@ pub(crate) fn prepare(
     inputs: &[impl AsRef<Array>],
     given: &[Option<Array>],
 ) -> Result<Arc<Prepared>> {
+    let mut operands = inputs.iter().map(AsRef::as_ref).chain(given.iter().flatten());
+    let is_on_gpu = gpu::is_in_use() && operands.any(Array::is_on_gpu);
+    let mode = if is_on_gpu { mode.with(Mode::GPU, true) } else { mode };
     let given =
         given.iter().map(|array| array.as_ref().map(|array| (array.shape(), array.dtype())));
     prepare_for(slot, attrs, mode, inputs, given)

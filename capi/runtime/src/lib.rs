@@ -10,6 +10,7 @@ pub mod engine;
 pub mod executor;
 pub mod files;
 pub mod function;
+pub mod gpu;
 mod graph;
 pub mod handle;
 pub mod host;

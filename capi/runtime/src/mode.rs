@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use remx_abi::Mode;
+use remx_abi::{Device, DeviceKind, Mode};
 
 thread_local! {
     static RECORDING: Cell<bool> = const { Cell::new(false) };
@@ -62,6 +62,12 @@ pub fn is_numpy() -> bool {
 
 pub(crate) fn current() -> Mode {
     Mode::NONE.with(Mode::TRAINING, is_training()).with(Mode::NUMPY, is_numpy())
+}
+
+/// For calls whose new outputs go to `device`.
+#[inline]
+pub(crate) fn on(device: Device) -> Mode {
+    current().with(Mode::GPU, device.kind == DeviceKind::GPU)
 }
 
 /// Runs `callback` with recording off, and training as given.

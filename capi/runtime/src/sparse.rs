@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
-use remx_abi::{Device, KernelFlags, Result, StorageKind, bail, role};
+use remx_abi::{Device, DeviceKind, KernelFlags, Mode, Result, StorageKind, bail, role};
 
 use crate::array::Array;
 use crate::op::{Handler, Prepared};
@@ -52,6 +52,10 @@ pub(crate) fn run(
     unused: &[bool],
     device: Device,
 ) -> Result<Vec<Array>> {
+    let mut operands = inputs.iter().copied().chain(destinations.iter().flatten());
+    if device.kind == DeviceKind::GPU || op.mode.has(Mode::GPU) || operands.any(Array::is_on_gpu) {
+        return run_through_cpu(op, inputs, destinations, unused, device);
+    }
     let kinds: Vec<_> = inputs.iter().map(|input| input.storage_kind()).collect();
     let wish = |to: &Option<Array>| to.as_ref().map_or(StorageKind::UNKNOWN, Array::storage_kind);
     let (handler, inferred) =
@@ -107,6 +111,44 @@ pub(crate) fn run(
         None => converted(&result, kind),
     };
     results.into_iter().zip(inferred).enumerate().map(deliver).collect()
+}
+
+/// No sparse kernel is for a GPU.
+fn run_through_cpu(
+    op: &Prepared,
+    inputs: &[&Array],
+    destinations: &[Option<Array>],
+    unused: &[bool],
+    device: Device,
+) -> Result<Vec<Array>> {
+    let schema = &op.config.operator.schema;
+    if ![role::COPY, role::CAST_STORAGE].contains(&schema.role.as_str()) {
+        engine::warn_of_copies(op, "has sparse operands");
+    }
+    // An update in place must find its output to be its input.
+    let mut copies: Vec<(&Array, Array)> = Vec::new();
+    for array in inputs.iter().copied().chain(destinations.iter().flatten()) {
+        if array.is_on_gpu() && !copies.iter().any(|(known, _)| known.is_same(array)) {
+            copies.push((array, array.duplicate_on(Device::CPU)?));
+        }
+    }
+    let own = |array: &Array| {
+        let copy = copies.iter().find(|(known, _)| known.is_same(array));
+        copy.map_or(array, |(_, copy)| copy).clone()
+    };
+    let own_inputs: Vec<Array> = inputs.iter().map(|input| own(input)).collect();
+    let places: Vec<_> = destinations.iter().map(|to| to.as_ref().map(own)).collect();
+    let operands: Vec<&Array> = own_inputs.iter().collect();
+    let results = run(&*op.on_cpu()?, &operands, &places, unused, Device::CPU)?;
+    for &index in op.config.mutated.iter().filter(|&&index| inputs[index].is_on_gpu()) {
+        own_inputs[index].copy_to(inputs[index])?;
+    }
+    let deliver = |(index, result): (usize, Array)| match destinations.get(index) {
+        Some(Some(to)) if to.is_on_gpu() => result.copy_to(to).map(|()| to.clone()),
+        Some(Some(_)) => Ok(result),
+        _ => result.duplicate_on(device),
+    };
+    results.into_iter().enumerate().map(deliver).collect()
 }
 
 fn run_dense(

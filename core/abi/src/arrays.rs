@@ -27,8 +27,8 @@ pub struct ArraysTable {
     pub release: unsafe extern "C" fn(array: ArrayHandle),
     pub spec: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<Spec>,
     pub device: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<Device>,
-    /// The first element. Using it is not ordered with the host's own work, and from now on
-    /// nothing that is derived from the array is kept.
+    /// The first element, unless it is on a GPU. Using it is not ordered with the host's own work,
+    /// and from now on nothing that is derived from the array is kept.
     pub data: unsafe extern "C" fn(array: ArrayHandle) -> Outcome<*mut u8>,
     /// Copies all of its bytes out, or returns its deferred error.
     pub read: unsafe extern "C" fn(array: ArrayHandle, bytes: RSliceMut<'_, u8>) -> Outcome<()>,

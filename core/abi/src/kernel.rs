@@ -36,6 +36,7 @@ pub struct KernelRequest<'a> {
     pub inputs: RSlice<'a, Spec>,
     pub outputs: RSlice<'a, Spec>,
     pub mode: Mode,
+    /// `CPU` or `GPU`. A kernel for a GPU gets all operands on one, and only queues its work.
     pub device: DeviceKind,
     /// The operator's body, if that is an expression. The indices of the inputs that it mutates
     /// follow: they receive the results that are left after the outputs.

@@ -74,6 +74,8 @@ flags! {
         TRAINING = 0,
         /// Scalars and empty arrays exist. Without it a result of rank 0 has shape `(1,)`.
         NUMPY = 1,
+        /// Its new outputs go to a GPU.
+        GPU = 2,
     }
 }
 
@@ -116,11 +118,13 @@ flags! {
         /// Its instance has a life of its own, so the host configures one for each eager call, and
         /// for each node of each executor and cached operator.
         STATEFUL = 7,
-/// A composition whose calls, or output shapes, depend on elements. The host runs each
-/// call as it is made, and its gradient is that of the calls.
-READS_DATA = 8,
-/// Its storage rule may give sparse outputs for dense inputs.
-MAKES_SPARSE = 9,
+        /// A composition whose calls, or output shapes, depend on elements. The host runs each
+        /// call as it is made, and its gradient is that of the calls.
+        READS_DATA = 8,
+        /// Its storage rule may give sparse outputs for dense inputs.
+        MAKES_SPARSE = 9,
+        /// Its `run` takes dense operands wherever they are, so the host copies none to the CPU.
+        ANY_DEVICE = 10,
     }
 }
 
@@ -167,6 +171,9 @@ pub struct OperatorTable {
         unsafe extern "C" fn(state: &Object, inputs: RSlice<'_, DType>) -> Outcome<Expression>,
     /// Emits the body, and returns a value for each output.
     pub compose:
+        unsafe extern "C" fn(state: &Object, call: &ComposeCall<'_>) -> Outcome<RVec<ValueId>>,
+    /// As `compose`, for a kernel on a device that has none for it. No values decline.
+    pub lower:
         unsafe extern "C" fn(state: &Object, call: &ComposeCall<'_>) -> Outcome<RVec<ValueId>>,
     /// Emits the gradient, and returns a value for each input; [`ValueId::NONE`] is zero.
     pub gradient:

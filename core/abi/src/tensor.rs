@@ -181,8 +181,8 @@ flags! {
         WRITABLE = 0,
         /// Nothing reads this output, so the kernel need not fill it. Its memory is valid.
         UNUSED = 1,
-/// It is sparse, so `data` only identifies it, and points to no elements.
-SPARSE = 2,
+        /// It is sparse, so `data` only identifies it, and points to no elements.
+        SPARSE = 2,
         /// All bytes of this output are zero, and take no memory until they are written.
         ZEROED = 3,
     }
@@ -190,8 +190,8 @@ SPARSE = 2,
 
 /// A dense, row-major tensor, lent to a kernel for one call.
 ///
-/// `data` is not null, is aligned for the element type, and holds initialised bytes. A writable
-/// tensor overlaps no other tensor of the call, unless the kernel declared
+/// `data` is not null, is aligned for the element type, and holds initialised bytes, on its `device`.
+/// A writable tensor overlaps no other tensor of the call, unless the kernel declared
 /// [`KernelFlags::IN_PLACE`](crate::KernelFlags::IN_PLACE).
 #[repr(C)]
 #[derive(StableAbi, Clone, Copy, Debug)]

@@ -3,7 +3,8 @@
 use std::ffi::c_void;
 
 use remx_abi::{
-    ArrayHandle, ArraysRef, Attr, Device, Error, Object, Result, Spec, Tuple, ensure, error,
+    ArrayHandle, ArraysRef, Attr, Device, DeviceKind, Error, Object, Result, Spec, Tuple, ensure,
+    error,
 };
 
 use crate::Number;
@@ -73,7 +74,17 @@ impl Array {
         Ok(array)
     }
 
-    /// The first element. Using it is not ordered with the host's own work.
+    /// Another handle to it, or a copy on the CPU if it is dense and on a GPU.
+    pub fn on_cpu(&self) -> Result<Self> {
+        if self.device()?.kind != DeviceKind::GPU || self.storage()?.is_sparse() {
+            return self.alias();
+        }
+        let copy = Self::allocate(&self.spec()?, Device::CPU)?;
+        invoke("_copyto", &[], &[self], &[&copy])?;
+        Ok(copy)
+    }
+
+    /// The first element, unless it is on a GPU. Using it is not ordered with the host's own work.
     pub fn data(&self) -> Result<*mut u8> {
         // SAFETY: `self` owns a valid handle.
         unsafe { ARRAYS.get()?.data()(self.0) }.into()

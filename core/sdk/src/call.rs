@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ptr::NonNull;
 
 use ndarray::{ArrayViewD, ArrayViewMutD};
-use remx_abi::{DType, Device, Frame, KernelCall, Mode, Tensor, TensorFlags};
+use remx_abi::{DType, Device, DeviceKind, Frame, KernelCall, Mode, Tensor, TensorFlags};
 
 use crate::{Element, Port, Random, scratch};
 
@@ -144,6 +144,10 @@ impl<'a> Call<'a> {
         self.tensor(port).device
     }
 
+    pub fn is_on_gpu(&self, port: Port) -> bool {
+        self.device(port).kind == DeviceKind::GPU
+    }
+
     /// Whether the call is made under `autograd.record` or `is_train=True`.
     pub fn is_training(&self) -> bool {
         self.raw.mode.has(Mode::TRAINING)
@@ -232,6 +236,7 @@ impl<'a> Call<'a> {
     fn check_loan(&self, port: Port, access: Access) {
         let tensor = self.tensor(port);
         assert!(!self.is_sparse(port), "{port:?} is sparse, so take it as an array");
+        assert!(!self.is_on_gpu(port), "{port:?} is on a GPU, so take it raw");
         let writable = tensor.flags.has(TensorFlags::WRITABLE);
         assert!(writable || access == Access::Shared, "{port:?} is not marked as mutated");
         let conflicts = |loan: &Loan| {
@@ -248,6 +253,7 @@ impl<'a> Call<'a> {
             let port = Port::Out(index);
             if self.wants(index)
                 && !self.is_sparse(port)
+                && !self.is_on_gpu(port)
                 && !self.loans.get_mut().iter().any(|loan| loan.port == port)
             {
                 let tensor = self.tensor(port);

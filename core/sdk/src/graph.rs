@@ -137,6 +137,16 @@ impl Value {
         apply(&[], Spec::new(shape, dtype), |_| value.into())
     }
 
+    /// The numbers from 0 up to `length`, along one of `rank` axes, in a type that holds them exactly.
+    pub fn positions(length: usize, axis: usize, rank: usize) -> Self {
+        let dtype = if length <= 1 << 24 { DType::F32 } else { DType::F64 };
+        let shape: Vec<usize> = (0..rank).map(|i| if i == axis { length } else { 1 }).collect();
+        if length == 0 {
+            return Self::full(&shape, dtype, 0.0);
+        }
+        op("_arange").attr("start", length).attr("dtype", dtype).call([]).reshape(&shape)
+    }
+
     /// A tensor with these elements, in an operator that [reads data](crate::Signature::reads_data).
     pub fn from_slice<T: Number>(shape: &[usize], values: &[T]) -> Self {
         with_builder(|_| Array::from_slice(shape, values))
@@ -343,6 +353,11 @@ impl Backward<'_> {
     /// See [`Facts::is_numpy`](crate::Facts::is_numpy).
     pub fn is_numpy(&self) -> bool {
         self.mode.has(Mode::NUMPY)
+    }
+
+    /// Whether it is for a GPU, where [`Backward::kernel`] may have to run on copies.
+    pub fn is_on_gpu(&self) -> bool {
+        self.mode.has(Mode::GPU)
     }
 
     /// Calls [`Operator::backward`](crate::Operator::backward), and returns each input's gradient.

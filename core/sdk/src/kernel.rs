@@ -3,7 +3,7 @@
 use remx_abi::{DeviceKind, KernelRequest, Mode, Result, Spec};
 
 use crate::expr::Formula;
-use crate::params::Attrs;
+use crate::params::{Attrs, ParamValue};
 use crate::{Call, Params};
 
 /// The name to offer a kernel under for it to be asked about every expression operator.
@@ -14,6 +14,9 @@ pub trait Kernel: Sized + Send + Sync + 'static {
     /// Whether an output may be exactly the memory of an input of its shape and type. Such a pair
     /// can be reached only through [`Call::raw`].
     const IN_PLACE: bool = false;
+
+    /// `CPU`, or `GPU` for a kernel that is written with [`crate::gpu`].
+    const DEVICE: DeviceKind = DeviceKind::CPU;
 
     /// Takes a case, or returns none to leave it to the next kernel. The result is kept for calls
     /// with the same parameters, shapes, types and mode.
@@ -32,6 +35,12 @@ impl Request<'_> {
         Attrs::new(&self.0.attrs).parse_all()
     }
 
+    /// Parses one attribute, if it is given.
+    pub fn param<T: ParamValue>(&self, key: &'static str) -> Result<Option<T>> {
+        let is_given = self.attrs().any(|(name, _)| name == key);
+        is_given.then(|| Attrs::new(&self.0.attrs).parse(key, None)).transpose()
+    }
+
     /// The operator's attributes, unparsed.
     pub fn attrs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.attrs.iter().map(|attr| (attr.key.as_str(), attr.value.as_str()))
@@ -44,10 +53,6 @@ impl Request<'_> {
     /// The hidden ones too.
     pub fn outputs(&self) -> &[Spec] {
         &self.0.outputs
-    }
-
-    pub fn device(&self) -> DeviceKind {
-        self.0.device
     }
 
     pub fn is_training(&self) -> bool {

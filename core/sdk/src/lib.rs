@@ -58,6 +58,7 @@ mod element;
 pub mod expr;
 pub mod function;
 pub mod gemm;
+pub mod gpu;
 mod graph;
 mod host;
 mod infer;

@@ -5,6 +5,7 @@ use remx_abi::{Item, Offer, Table, priority};
 use crate::boundary::{self, iterator::OfferedIterator, operator::Make, operator::OfferedOperator};
 use crate::function::Function;
 use crate::gemm::GemmService;
+use crate::gpu::backend::Backend;
 use crate::iterator::DataSource;
 use crate::kernel::{Kernel, Request};
 use crate::kvstore::KvStore;
@@ -124,7 +125,12 @@ impl Offers {
         self.add("cpu", boundary::gemm::table::<G>(), Item::new(&()));
     }
 
-    /// The pass over every graph that is planned for a kind of device, such as `cpu`.
+    /// The GPUs: their memory, streams and compiler.
+    pub fn gpu_backend<B: Backend>(&mut self) {
+        self.add("gpu", boundary::device::table::<B>(), Item::new(&()));
+    }
+
+    /// The pass over every graph that is planned for a kind of device, `cpu` or `gpu`.
     pub fn optimizer<O: Optimizer>(&mut self, device: &'static str) {
         self.add(device, boundary::optimizer::table::<O>(), Item::new(&()));
     }

@@ -64,6 +64,12 @@ pub trait Operator: Send + Sync + 'static {
         bail!("it has no kernel")
     }
 
+    /// For a kernel: the same outputs, made by calling other operators. On a GPU that has no kernel
+    /// for it these calls run, and give the gradient. With no values it runs on copies on the CPU.
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        Ok(Vec::new())
+    }
+
     /// Each input's gradient, made by calling operators. Those left out at the end are zero.
     ///
     /// Only the values that this uses are kept from the forward pass. By default an expression or

@@ -15,6 +15,11 @@ impl Random {
     /// How many elements [`Random::fill`] takes from one stream.
     pub const BLOCK: usize = 4096;
 
+    /// The seed and the number of the draw, for a generator of the kernel's own.
+    pub fn key(&self) -> [u64; 2] {
+        self.key
+    }
+
     /// One of many independent streams. Number them by the data, not by the thread.
     pub fn stream(&self, number: usize) -> Stream {
         let mixed = [self.key[0], self.key[1], number as u64].into_iter().fold(0, |state, word| {

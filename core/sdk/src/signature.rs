@@ -115,6 +115,12 @@ impl Signature {
         self.traits = self.traits.with(Traits::REENTRANT, true);
     }
 
+    /// Says that the kernels take dense operands wherever they are, so the host copies none to the CPU.
+    /// One on a GPU has no slice or view, and an output there must be filled.
+    pub fn any_device(&mut self) {
+        self.traits = self.traits.with(Traits::ANY_DEVICE, true);
+    }
+
     fn input(&mut self, name: &str) -> &mut remx_abi::Port {
         let found = self.inputs.iter_mut().find(|input| input.name == name);
         found.unwrap_or_else(|| panic!("there is no input {name}"))

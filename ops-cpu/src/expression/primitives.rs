@@ -256,6 +256,12 @@ impl Computed for f32 {
                     .convert_from_f32_slice(values),
                 DType::BF16 => from_raw_parts_mut(target.cast::<bf16>(), values.len())
                     .convert_from_f32_slice(values),
+                // From 2^63 on the definition gives all ones, and the instructions give 0.
+                DType::I8 | DType::U8
+                    if values.iter().fold(false, |any, &x| any | (x >= i64::MAX as f32)) =>
+                {
+                    Self::store(values, dtype, target)
+                }
                 DType::I8 | DType::U8 => vectorized!(level, s => {
                     for (at, values) in (0..).step_by(s.lanes()).zip(values.chunks(s.lanes())) {
                         s.write_some_bytes(s.load(values), target.add(at), values.len());

@@ -19,7 +19,7 @@ impl Kernel for Expression {
     const IN_PLACE: bool = true;
 
     fn prepare(request: &Request) -> Result<Option<Self>> {
-        let Some(formula) = request.formula().filter(|_| super::is_on_cpu(request)) else {
+        let Some(formula) = request.formula() else {
             return Ok(None);
         };
         let (inputs, mutated) = (request.inputs(), request.mutated());

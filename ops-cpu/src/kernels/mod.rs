@@ -12,7 +12,7 @@ mod settings;
 mod transpose;
 
 use remx_sdk::kernel::Request;
-use remx_sdk::{DType, DeviceKind, Result, Spec, error};
+use remx_sdk::{DType, Result, Spec, error};
 
 use crate::simd::Level;
 
@@ -21,14 +21,10 @@ pub fn level() -> Result<Level> {
     Level::selected().map_err(|reason| error!("{reason}"))
 }
 
-fn is_on_cpu(request: &Request) -> bool {
-    [DeviceKind::CPU, DeviceKind::CPU_PINNED, DeviceKind::CPU_SHARED].contains(&request.device())
-}
-
-/// Whether every operand is on the CPU and is computed in `f32`, to which the call converts it.
+/// Whether every operand is computed in `f32`, to which the call converts it.
 fn is_single_precision(request: &Request) -> bool {
     let fits = |spec: &Spec| [DType::F32, DType::F16, DType::BF16].contains(&spec.dtype());
-    is_on_cpu(request) && request.inputs().iter().chain(request.outputs()).all(fits)
+    request.inputs().iter().chain(request.outputs()).all(fits)
 }
 
 /// Whether the operands begin with ones of these sizes. Backward operators have no shape rules.

@@ -6,7 +6,7 @@ use remx_sdk::kernel::{Kernel, Request};
 use remx_sdk::{Call, DType, Result, register};
 use remx_tensor_spec::permutation::{Permutation, Swap, Transpose};
 
-use super::{is_on_cpu, level};
+use super::level;
 use crate::matrix::transpose;
 use crate::simd::SQUARE;
 
@@ -29,7 +29,7 @@ impl<P: Permutation> Kernel for Matrices<P> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
         let data = &request.inputs()[0];
         let order = request.params::<P>().and_then(|params| params.order(data.shape().len()));
-        let suits = is_on_cpu(request) && data.dtype() == DType::F32 && data.size() > 0;
+        let suits = data.dtype() == DType::F32 && data.size() > 0;
         let shape =
             order.ok().filter(|_| suits).and_then(|order| matrix_shape(data.shape(), &order));
         let shape = shape.filter(|shape| shape[0].min(shape[1]) >= SQUARE);

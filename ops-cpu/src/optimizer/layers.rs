@@ -1,11 +1,11 @@
 //! Lets the convolutions and dense layers of a prediction absorb the nodes that follow them.
 
+use remx_fusion::normalization::Normalization;
 use remx_nn_spec as spec;
 use remx_sdk::expr::{Formula, Primitive};
 use remx_sdk::optimizer::{Attr, Mode};
 
 use super::graph::{Graph, Node, Op, Value, attr};
-use super::normalization::Normalization;
 use crate::kernels::convolution::Case;
 use crate::layers::Finish;
 
@@ -55,8 +55,10 @@ impl Layer {
     fn is_limited(&self) -> bool {
         self.limits != Finish::NOTHING.limits
     }
+}
 
-    pub fn call(&self) -> (&'static str, Vec<Attr>) {
+impl remx_fusion::graph::Layer for Layer {
+    fn call(&self) -> (&'static str, Vec<Attr>) {
         let mut attrs = vec![attr("scale", self.scale), attr("addend", self.addend)];
         let [dense, convolution] = if self.is_integer {
             attrs.push(attr("rectified", self.is_limited()));

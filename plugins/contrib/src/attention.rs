@@ -4,6 +4,7 @@ use ndarray::{Array2, ArrayView2, ArrayView3, ArrayView4, ArrayViewMut2, ArrayVi
 use remx_sdk::Port;
 use remx_sdk::gemm::gemm;
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Strided;
 
 register!(|offers| {
     const ALL: &str = "queries_keys_values: As (steps, batch, heads * 3 * size).";
@@ -47,6 +48,14 @@ impl Heads {
 
     fn in_batch(&self, batch: i64) -> i64 {
         batch.saturating_mul(self.heads as i64).max(UNKNOWN)
+    }
+
+    /// One slot of some projections, as `[head of the batch, step, element]`.
+    fn select(&self, projections: Value, slot: usize, slots: usize) -> Value {
+        let dims = projections.shape();
+        let (heads, size) = (dims[1] * self.heads, dims[2] / (self.heads * slots));
+        let view = Strided::whole(&[dims[0], heads, slots, size]).narrowed(2, slot, 1);
+        view.permuted(&[1, 0, 2, 3]).select(projections, &[heads, dims[0], size])
     }
 
     /// An input as `[step, head of the batch, slot, element]`.
@@ -165,6 +174,13 @@ impl<const SLOTS: usize> Operator for Scores<SLOTS> {
         Ok(())
     }
 
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let queries = self.0.select(forward.input(0), 0, Self::QUERY_SLOTS);
+        let keys = self.0.select(forward.input(Self::KEY_INPUT), Self::KEY_SLOT, SLOTS);
+        let scaled = queries / (queries.shape()[2].max(1) as f64).sqrt();
+        Ok(vec![op("batch_dot").attr("transpose_b", true).call([scaled, keys])])
+    }
+
     fn backward<T: Float>(&self, call: &Call) -> Result<()> {
         let (([queries, keys], scale), heads) = (self.operands::<T>(call, 1)?, matrices(call, 0)?);
         let of = |head| heads.index_axis(Axis(0), head);
@@ -203,6 +219,13 @@ impl<const SLOTS: usize> Operator for Mix<SLOTS> {
                 slot(values, head, SLOTS - 1),
             ))
         })
+    }
+
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let values = self.0.select(forward.input(0), SLOTS - 1, SLOTS);
+        let mixed = op("batch_dot").call([forward.input(1), values]);
+        let by_step = Strided::whole(&mixed.shape()).permuted(&[1, 0, 2]);
+        Ok(vec![by_step.select(mixed, forward.output_spec(0)?.shape())])
     }
 
     fn backward<T: Float>(&self, call: &Call) -> Result<()> {

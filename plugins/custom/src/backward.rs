@@ -72,6 +72,7 @@ impl Operator for CustomBackward {
         signature.receives_state();
         signature.set_outputs((0..arguments.len()).map(|index| format!("gradient{index}")));
         signature.reentrant();
+        signature.any_device();
         signature.makes_sparse();
         Ok(())
     }

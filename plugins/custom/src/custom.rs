@@ -101,6 +101,7 @@ impl Operator for Custom {
         signature.set_outputs(&self.properties.outputs);
         signature.stateful();
         signature.reentrant();
+        signature.any_device();
         signature.makes_sparse();
         Ok(())
     }

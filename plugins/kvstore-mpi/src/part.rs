@@ -80,10 +80,10 @@ pub struct Part {
 }
 
 impl Part {
-    /// A dense array is shared, not copied.
+    /// A dense array on the CPU is shared, not copied.
     pub fn of(array: &Array) -> Result<Self> {
         if array.storage()? == StorageKind::DENSE {
-            return Ok(Self { form: Form::Dense, values: array.alias()? });
+            return Ok(Self { form: Form::Dense, values: array.on_cpu()? });
         }
         match remx_kvstore_common::duplicate(array)?.parts()? {
             Parts::RowSparse { values, rows } => {

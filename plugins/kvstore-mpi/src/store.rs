@@ -93,7 +93,8 @@ impl<const IS_SYNC: bool> Store<IS_SYNC> {
         for out in outs {
             let (spec, wanted) = (&slot.spec, out.spec()?);
             ensure!(wanted.shape() == spec.shape(), "it is {spec}, but the out is {wanted}");
-            if wanted == *spec && out.storage()? == StorageKind::DENSE {
+            let is_on_gpu = out.device()?.kind == remx_sdk::DeviceKind::GPU;
+            if wanted == *spec && out.storage()? == StorageKind::DENSE && !is_on_gpu {
                 filled.push(out.alias()?);
             } else {
                 let stand_in = Array::allocate(spec, Device::CPU)?;

@@ -1,28 +1,30 @@
 //! The key-value store of one process. It sums what the devices push, and then stores the sum or
 //! gives it to the updater.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use remx_kvstore_common::compression::{Compression, Step};
 use remx_kvstore_common::{
-    by_key, check_new, check_takes_rows, copy, duplicate, find, for_key, sum,
+    by_key, check_new, check_takes_rows, copy, duplicate, duplicate_on, find, for_key, sum,
 };
 use remx_sdk::arrays::{Array, invoke};
 use remx_sdk::kvstore::{Key, KvStore, Updater};
 use remx_sdk::params::Attrs;
 use remx_sdk::prelude::*;
-use remx_sdk::priority;
+use remx_sdk::{Device, DeviceKind, priority};
 
 plugin!(priority = priority::BUNDLED);
 
-// MXNet's types differ in the device that sums. With CPUs alone they are one.
+// With CPUs alone these types are one.
 register!(|offers| {
-    for name in
-        ["local", "local_update_cpu", "local_allreduce_cpu", "device", "local_allreduce_device"]
-    {
-        offers.kvstore::<Local>(name);
+    for name in ["local", "local_update_cpu", "local_allreduce_cpu"] {
+        offers.kvstore::<Local<false, false>>(name);
     }
+    for name in ["device", "local_allreduce_device"] {
+        offers.kvstore::<Local<true, false>>(name);
+    }
+    offers.kvstore::<Local<true, true>>("nccl");
 });
 
 /// What any store sends for a gradient under two-bit compression.
@@ -34,8 +36,24 @@ fn two_bit(step: &Step, gradient: Expr, residual: &mut Expr) -> Expr {
     sent
 }
 
+/// With `ON_GPU` a dense value moves to the GPU that first pushes it, and is updated there.
 #[derive(Default)]
-struct Local(Mutex<State>);
+struct Local<const ON_GPU: bool, const NCCL: bool>(Mutex<State>);
+
+fn is_gpu(device: Device) -> bool {
+    device.kind == DeviceKind::GPU
+}
+
+fn are_on_distinct_gpus(parts: &[&Array]) -> Result<bool> {
+    let mut gpus = BTreeSet::new();
+    for part in parts {
+        if !is_gpu(part.device()?) || part.storage()?.is_sparse() || !gpus.insert(part.device()?.id)
+        {
+            return Ok(false);
+        }
+    }
+    Ok(gpus.len() > 1)
+}
 
 #[derive(Default)]
 struct State {
@@ -44,7 +62,7 @@ struct State {
     compression: Compression,
 }
 
-impl Local {
+impl<const ON_GPU: bool, const NCCL: bool> Local<ON_GPU, NCCL> {
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -81,11 +99,21 @@ impl Local {
     }
 
     fn merge(&self, key: &Key, parts: &[&Array]) -> Result<()> {
-        let (stored, updater) = (self.stored(key)?, self.state().updater.clone());
+        let (mut stored, updater) = (self.stored(key)?, self.state().updater.clone());
         let sent = self.compressed(key, parts, &stored)?;
         let parts = &sent.as_ref().map_or(parts.to_vec(), |sent| sent.iter().collect());
         // An updater may change what it is given, so it gets a new array even for one part.
-        let sum = sum(parts)?;
+        let mut sum = match NCCL && are_on_distinct_gpus(parts)? {
+            true => invoke("_nccl_sum", &[], parts, &[])?.remove(0),
+            false => sum(parts)?,
+        };
+        let (here, there) = (sum.device()?, stored.device()?);
+        if ON_GPU && is_gpu(here) && !is_gpu(there) && !stored.storage()?.is_sparse() {
+            stored = duplicate_on(&stored, here)?.into();
+            self.state().values.insert(key.clone(), stored.clone());
+        } else if here != there && (is_gpu(here) || is_gpu(there)) {
+            sum = duplicate_on(&sum, there)?;
+        }
         match updater {
             Some(updater) => updater.update(key, &sum, &stored),
             None => copy(&sum, &stored),
@@ -93,7 +121,7 @@ impl Local {
     }
 }
 
-impl KvStore for Local {
+impl<const ON_GPU: bool, const NCCL: bool> KvStore for Local<ON_GPU, NCCL> {
     fn create() -> Result<Self> {
         Ok(Self::default())
     }

@@ -6,14 +6,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use remx_sdk::arrays::Array;
 use remx_sdk::sparse::Parts;
-use remx_sdk::{DType, Result, StorageKind, ensure, error};
+use remx_sdk::{DType, Device, Result, StorageKind, ensure, error};
 
 use crate::entry_points::{Object, Text};
 use crate::sparse::{Indices, NO_INDICES, addresses};
 
-pub const CPU: &CStr = c"cpu";
-/// As in MXNet, a library knows every CPU context as this one.
-pub const CPU_ID: c_int = 0;
+/// As in MXNet, a library knows every CPU context as the first.
+pub fn context(gpu: Option<Device>) -> (&'static CStr, c_int) {
+    gpu.map_or((c"cpu", 0), |gpu| (c"gpu", gpu.id))
+}
 
 pub fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(|_| error!("{text:?} has a null character"))
@@ -97,7 +98,7 @@ impl ShapeList<c_uint> {
     }
 }
 
-/// Tensors in CPU memory. They own only the parts of sparse ones.
+/// Tensors on one device. They own only the parts of sparse ones, and copies.
 #[derive(Default)]
 pub struct Tensors {
     pub names: Strings,
@@ -111,10 +112,16 @@ pub struct Tensors {
     /// `indices` and `indptr`.
     pub indices: [Vec<Object>; 2],
     pub index_counts: [Vec<i64>; 2],
+    gpu: Option<Device>,
     parts: Vec<Parts>,
+    copies: Vec<Array>,
 }
 
 impl Tensors {
+    pub fn on(gpu: Option<Device>) -> Self {
+        Self { gpu, ..Self::default() }
+    }
+
     /// Leaves out the arrays that a pass cannot be shown: sparse ones, and those of other types.
     pub fn named(arrays: &[(String, Array)]) -> Result<Self> {
         let mut tensors = Self::default();
@@ -122,7 +129,9 @@ impl Tensors {
             let spec = array.spec()?;
             if is_supported(spec.dtype()) && !array.storage()?.is_sparse() {
                 tensors.names.push(name)?;
+                let array = array.on_cpu()?;
                 tensors.push(array.data()?.cast(), spec.shape(), spec.dtype())?;
+                tensors.copies.push(array);
             }
         }
         Ok(tensors)
@@ -155,8 +164,9 @@ impl Tensors {
         self.data.push(data);
         self.dtypes.push(dtype.0);
         self.versions.push(VERSION.fetch_add(1, Ordering::Relaxed));
-        self.devices.push(CPU.as_ptr());
-        self.device_ids.push(CPU_ID);
+        let (kind, id) = context(self.gpu);
+        self.devices.push(kind.as_ptr());
+        self.device_ids.push(id);
         self.storage_types.push(storage.0);
         for (list, (indices, count)) in lists.into_iter().enumerate() {
             self.indices[list].push(indices);

@@ -1,17 +1,18 @@
 //! Runs a library's forward and backward functions, and the objects of its stateful operators.
 
 use std::ffi::c_int;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
 use remx_sdk::prelude::*;
-use remx_sdk::{Port, Spec};
+use remx_sdk::{Device, Port, Spec};
 
-use crate::arguments::{CPU, CPU_ID, Pairs, ShapeList, Tensors};
+use crate::arguments::{Pairs, ShapeList, Tensors, context};
 use crate::entry_points::{Function, Object};
+use crate::gpu_generators;
 use crate::library::Library;
 use crate::sparse::{SparseOutputs, allocate_sparse};
-use crate::workspace::{Workspace, allocate_cpu, refuse_gpu};
+use crate::workspace::{Workspace, allocate_cpu, allocate_gpu};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -28,19 +29,34 @@ impl Direction {
     }
 }
 
+/// The GPU that all operands are on, or none if all are on the CPU.
+pub fn gpu_of(call: &Call) -> Result<Option<Device>> {
+    let ports = (0..call.input_count()).map(In).chain((0..call.output_count()).map(Out));
+    let mut gpus = ports.map(|port| call.is_on_gpu(port).then(|| call.device(port)));
+    let first = gpus.next().flatten();
+    ensure!(gpus.all(|gpu| gpu == first), "its operands must all be on one device");
+    Ok(first)
+}
+
 /// What one call works on.
 pub struct Operands {
     direction: Direction,
     inputs: Tensors,
     outputs: Tensors,
     sparse: SparseOutputs,
-    generators: Object,
+    /// For the CPU and for the GPU.
+    generators: [Object; 2],
+    pub gpu: Option<Device>,
 }
 
 impl Operands {
     pub fn new(call: &Call, direction: Direction, generators: Object) -> Result<Self> {
+        let gpu = gpu_of(call)?;
+        let random = (direction == Direction::Forward).then(|| call.random());
+        let on_gpu = gpu.map_or(Ok(null_mut()), |gpu| gpu_generators::generators(gpu, random))?;
+        let generators = [generators, on_gpu];
         let tensors = |port: fn(usize) -> Port, count| -> Result<Tensors> {
-            let mut tensors = Tensors::default();
+            let mut tensors = Tensors::on(gpu);
             for port in (0..count).map(port) {
                 if call.is_sparse(port) {
                     tensors.push_sparse(&call.array(port)?, matches!(port, Out(_)))?;
@@ -49,8 +65,14 @@ impl Operands {
                 let tensor = call.raw(port);
                 // Libraries leave the gradients of labels, indices and states unwritten.
                 if direction == Direction::Backward && matches!(port, Out(_)) {
+                    let bytes = call.size(port) * tensor.dtype.size();
                     // SAFETY: an output is writable and that large.
-                    unsafe { tensor.data.write_bytes(0, call.size(port) * tensor.dtype.size()) };
+                    unsafe {
+                        match gpu {
+                            Some(gpu) => remx_sdk::gpu::zero(tensor.data, bytes, gpu)?,
+                            None => tensor.data.write_bytes(0, bytes),
+                        }
+                    }
                 }
                 tensors.push(tensor.data.cast(), tensor.shape, tensor.dtype)?;
             }
@@ -58,7 +80,7 @@ impl Operands {
         };
         let (inputs, outputs) =
             (tensors(In, call.input_count())?, tensors(Out, call.output_count())?);
-        Ok(Self { direction, inputs, outputs, sparse: SparseOutputs::new(call)?, generators })
+        Ok(Self { direction, inputs, outputs, sparse: SparseOutputs::new(call)?, generators, gpu })
     }
 }
 
@@ -73,20 +95,20 @@ macro_rules! compute {
                 $tensors.devices.as_ptr(), $tensors.device_ids.as_ptr(), $tensors.shapes.count(),
             )*
             allocate_cpu, (&raw const $workspace).cast(),
-            refuse_gpu, null(), null_mut(),
+            allocate_gpu, (&raw const $workspace).cast(), $workspace.stream,
             allocate_sparse, (&raw const $sparse).cast(),
             $($tensors.storage_types.as_ptr(),)*
             $($tensors.indices[0].as_ptr(),)* $($tensors.indices[1].as_ptr(),)*
             $($tensors.index_counts[0].as_ptr(),)* $($tensors.index_counts[1].as_ptr(),)*
-            $generators, null_mut(),
+            $generators[0], $generators[1],
         )
     };
 }
 
 /// Runs a stateless operator's function.
 pub fn run(library: &Library, function: Function, attrs: &Pairs, operands: Operands) -> Result<()> {
-    let Operands { direction, inputs, outputs, sparse, generators } = operands;
-    let workspace = Workspace::default();
+    let Operands { direction, inputs, outputs, sparse, generators, gpu } = operands;
+    let workspace = Workspace::new(gpu)?;
     // SAFETY: each list is as long as its count, and the tensors are valid during the call.
     library.check(direction.name(), || unsafe {
         compute!(
@@ -107,6 +129,7 @@ pub struct State {
     object: Mutex<Object>,
     /// The inputs that it was created for.
     pub inputs: Vec<Spec>,
+    pub gpu: Option<Device>,
 }
 
 // SAFETY: MXNet too calls the object from any thread, and the lock admits one at a time.
@@ -120,10 +143,13 @@ impl State {
         function: Function,
         attrs: &Pairs,
         inputs: Vec<Spec>,
+        gpu: Option<Device>,
     ) -> Result<Self> {
         let shapes = ShapeList::new(inputs.iter().map(Spec::shape))?;
         let dtypes: Vec<c_int> = inputs.iter().map(|input| input.dtype().0).collect();
-        let mut object = null_mut();
+        let (mut object, (kind, id)) = (null_mut(), context(gpu));
+        // The constructor may use the current GPU.
+        gpu.map(remx_sdk::gpu::stream).transpose()?;
         // SAFETY: each list is as long as its count.
         library.check("createOpState", || unsafe {
             (library.api.create_state)(
@@ -131,8 +157,8 @@ impl State {
                 attrs.keys.as_ptr(),
                 attrs.values.as_ptr(),
                 attrs.count,
-                CPU.as_ptr(),
-                CPU_ID,
+                kind.as_ptr(),
+                id,
                 shapes.dims.as_ptr(),
                 shapes.ranks.as_ptr(),
                 shapes.count(),
@@ -141,12 +167,12 @@ impl State {
             )
         })?;
         ensure!(!object.is_null(), "createOpState of {} created nothing", library.path);
-        Ok(Self { library, object: Mutex::new(object), inputs })
+        Ok(Self { library, object: Mutex::new(object), inputs, gpu })
     }
 
     pub fn run(&self, operands: Operands) -> Result<()> {
-        let Operands { direction, inputs, outputs, sparse, generators } = operands;
-        let workspace = Workspace::default();
+        let Operands { direction, inputs, outputs, sparse, generators, gpu } = operands;
+        let workspace = Workspace::new(gpu)?;
         let object = self.object.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: as for a stateless operator, and the object is alive and locked.
         self.library.check(direction.name(), || unsafe {

@@ -7,6 +7,7 @@ mod compute;
 mod entry_points;
 mod exceptions;
 mod generators;
+mod gpu_generators;
 mod library;
 mod loader;
 mod operator;

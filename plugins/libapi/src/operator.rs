@@ -10,7 +10,7 @@ use remx_sdk::subgraph::{SUBGRAPHS, Subgraph};
 use remx_sdk::{Offers, Spec, StorageKind};
 
 use crate::arguments::Pairs;
-use crate::compute::{self, Direction, Operands, State};
+use crate::compute::{self, Direction, Operands, State, gpu_of};
 use crate::entry_points::Function;
 use crate::generators::Randomness;
 use crate::library::Library;
@@ -24,14 +24,14 @@ const EXTRA_INPUTS: &str = "__ext_extra_inputs__";
 
 /// Offers the library's operator number `index`.
 pub fn offer(library: &'static Library, index: c_int, offers: &mut Offers) -> Result<()> {
-    let Registration { name, body, rules } = Registration::read(library, index)?;
+    let Registration { name, bodies, rules } = Registration::read(library, index)?;
     let doc = format!("An operator of the C++ library {}.", library.path.replace(['"', '\\'], "?"));
     let definition = Definition::new(name.leak()).doc(doc.leak()).inputs(["data[]: The inputs."]);
-    let Some(body) = body else {
-        let reason = error!("{} has it only for other devices than the CPU", library.path);
+    if bodies.iter().all(Option::is_none) {
+        let reason = error!("{} has it only for other devices than a CPU or a GPU", library.path);
         offers.unavailable_operator(definition, reason);
         return Ok(());
-    };
+    }
     let randomness: &Randomness = Box::leak(Box::default());
     offers.operator_with(definition, move |attrs: &mut Attrs| {
         let mut pairs = attrs.rest();
@@ -46,7 +46,7 @@ pub fn offer(library: &'static Library, index: c_int, offers: &mut Offers) -> Re
         };
         let (attrs, extra_inputs) = (Pairs::new(&pairs)?, extra_inputs(&pairs)?);
         let states = Mutex::default();
-        Ok(Foreign { library, body, randomness, attrs, inference, extra_inputs, states })
+        Ok(Foreign { library, bodies, randomness, attrs, inference, extra_inputs, states })
     });
     Ok(())
 }
@@ -74,7 +74,8 @@ enum Inference {
 
 struct Foreign {
     library: &'static Library,
-    body: Body,
+    /// For the CPU and for a GPU.
+    bodies: [Option<Body>; 2],
     randomness: &'static Randomness,
     attrs: Pairs,
     inference: Inference,
@@ -90,18 +91,28 @@ fn numbered(stem: &str, count: usize) -> Vec<String> {
 }
 
 impl Foreign {
+    fn body(&self, is_on_gpu: bool) -> Result<Body> {
+        let [cpu, gpu] = self.bodies;
+        let missing = || error!("{} has it only for other devices than the CPU", self.library.path);
+        gpu.filter(|_| is_on_gpu).or(cpu).ok_or_else(missing)
+    }
+
     /// The node keeps its state from call to call, unless the inputs' shapes or types have changed
     /// or a backward pass still needs it.
     fn state(&self, create: Function, call: &Call) -> Result<Arc<State>> {
         let spec = |index| Spec::new(call.shape(In(index)), call.dtype(In(index)));
         let inputs: Vec<Spec> = (0..call.input_count()).map(spec).collect();
+        let gpu = gpu_of(call)?;
         let mut states = self.states.lock().unwrap_or_else(PoisonError::into_inner);
         let is_idle = |state: &Arc<State>| Arc::strong_count(state) == 1;
-        if let Some(idle) = states.iter().find(|state| is_idle(state) && state.inputs == inputs) {
+        if let Some(idle) = states
+            .iter()
+            .find(|state| is_idle(state) && (&state.inputs, state.gpu) == (&inputs, gpu))
+        {
             return Ok(idle.clone());
         }
         states.retain(|state| !is_idle(state));
-        let state = Arc::new(State::create(self.library, create, &self.attrs, inputs)?);
+        let state = Arc::new(State::create(self.library, create, &self.attrs, inputs, gpu)?);
         states.push(state.clone());
         Ok(state)
     }
@@ -133,8 +144,11 @@ impl Operator for Foreign {
         }
         (0..self.extra_inputs).for_each(|index| signature.add_input(format!("extra{index}")));
         signature.random();
-        if let Body::Stateful { .. } = self.body {
+        if self.bodies.iter().any(|body| matches!(body, Some(Body::Stateful { .. }))) {
             signature.stateful();
+        }
+        if self.bodies[1].is_some() {
+            signature.any_device();
         }
         Ok(())
     }
@@ -174,7 +188,7 @@ impl Operator for Foreign {
         }
         self.randomness.forward(call, |generators| {
             let operands = Operands::new(call, Direction::Forward, generators)?;
-            match self.body {
+            match self.body(operands.gpu.is_some())? {
                 Body::Stateless { forward, .. } => {
                     compute::run(self.library, forward, &self.attrs, operands)
                 }
@@ -188,8 +202,8 @@ impl Operator for Foreign {
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        if let Body::Stateless { backward: None, .. } = self.body {
-            bail!("it has no gradient: {} sets no Backward for the CPU", self.library.path);
+        if let Body::Stateless { backward: None, .. } = self.body(g.is_on_gpu())? {
+            bail!("it has no gradient: {} sets no Backward for this device", self.library.path);
         }
         Ok(g.kernel([g.output_grads(), g.inputs(), g.outputs()].concat()))
     }
@@ -197,7 +211,7 @@ impl Operator for Foreign {
     fn backward(&self, call: &Call) -> Result<()> {
         self.randomness.backward(|generators| {
             let operands = Operands::new(call, Direction::Backward, generators)?;
-            match self.body {
+            match self.body(operands.gpu.is_some())? {
                 Body::Stateless { backward, .. } => {
                     let backward = backward.ok_or_else(|| error!("it has no gradient"))?;
                     compute::run(self.library, backward, &self.attrs, operands)

@@ -11,8 +11,8 @@ use crate::rules::RuleFunctions;
 
 pub struct Registration {
     pub name: String,
-    /// `None` if it runs only on other devices than the CPU.
-    pub body: Option<Body>,
+    /// For the CPU and for a GPU.
+    pub bodies: [Option<Body>; 2],
     /// `None` for a subgraph operator, which has the rules of its subgraph.
     pub rules: Option<RuleFunctions>,
 }
@@ -34,11 +34,11 @@ struct ByDevice {
 impl ByDevice {
     /// # Safety
     /// Both lists must have `count` elements.
-    unsafe fn for_cpu(self) -> Option<Function> {
+    unsafe fn find(self, kind: &str) -> Option<Function> {
         // SAFETY: the caller's promise.
         unsafe {
             let devices = elements(self.devices, self.count);
-            let index = devices.iter().position(|&device| text(device) == "cpu")?;
+            let index = devices.iter().position(|&device| text(device) == kind)?;
             *elements(self.functions, self.count).get(index)?
         }
     }
@@ -72,9 +72,8 @@ impl Registration {
                 &mut mutate,
             )
         })?;
-        // SAFETY: the name and the lists belong to the library's registry.
-        let (name, [cpu_forward, cpu_backward, cpu_create]) =
-            unsafe { (text(name), [forward, backward, create].map(|list| list.for_cpu())) };
+        // SAFETY: the name belongs to the library's registry.
+        let name = unsafe { text(name) };
 
         let missing = |setter| error!("operator {name} is incomplete; call {setter} on it");
         let rules = if is_subgraph == 0 {
@@ -94,9 +93,13 @@ impl Registration {
             ensure!(create.count > 0, "{}", missing("setCreateOpState"));
             None
         };
-        let stateless =
-            cpu_forward.map(|forward| Body::Stateless { forward, backward: cpu_backward });
-        let body = cpu_create.map(|create| Body::Stateful { create }).or(stateless);
-        Ok(Self { name, body, rules })
+        let bodies = ["cpu", "gpu"].map(|kind| {
+            // SAFETY: the lists belong to the library's registry.
+            let [forward, backward, create] =
+                [forward, backward, create].map(|list| unsafe { list.find(kind) });
+            let stateless = forward.map(|forward| Body::Stateless { forward, backward });
+            create.map(|create| Body::Stateful { create }).or(stateless)
+        });
+        Ok(Self { name, bodies, rules })
     }
 }

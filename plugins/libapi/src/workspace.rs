@@ -3,7 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, PoisonError};
 
-use remx_sdk::{Result, error};
+use remx_sdk::gpu::{self, Buffer};
+use remx_sdk::{Device, Result, error};
 
 use crate::entry_points::Object;
 use crate::exceptions::throw;
@@ -15,12 +16,29 @@ struct Line {
 }
 
 /// The memory that one call asks for. Each request gets a block of its own, until the call ends.
-#[derive(Default)]
 pub struct Workspace {
     blocks: Mutex<Vec<Vec<Line>>>,
+    buffers: Mutex<Vec<Buffer>>,
+    gpu: Option<Device>,
+    /// Null on the CPU.
+    pub stream: Object,
 }
 
 impl Workspace {
+    pub fn new(gpu: Option<Device>) -> Result<Self> {
+        let stream = gpu.map_or(Ok(std::ptr::null_mut()), gpu::stream)?;
+        Ok(Self { blocks: Mutex::default(), buffers: Mutex::default(), gpu, stream })
+    }
+
+    fn allocate_on_gpu(&self, size: c_int) -> Result<Object> {
+        let gpu = self.gpu.ok_or_else(|| error!("alloc_gpu is not available on the CPU"))?;
+        let bytes = size.try_into().map_err(|_| error!("alloc_gpu cannot provide {size} bytes"))?;
+        let buffer = Buffer::new(bytes, gpu)?;
+        let data = buffer.data().cast();
+        self.buffers.lock().unwrap_or_else(PoisonError::into_inner).push(buffer);
+        Ok(data)
+    }
+
     fn allocate(&self, size: c_int) -> Result<Object> {
         let refusal = || error!("alloc_cpu cannot provide {size} bytes");
         let lines = usize::try_from(size).map_err(|_| refusal())?.div_ceil(size_of::<Line>());
@@ -40,6 +58,10 @@ pub unsafe extern "C-unwind" fn allocate_cpu(workspace: *const c_void, size: c_i
     workspace.allocate(size).unwrap_or_else(|error| throw(error))
 }
 
-pub extern "C-unwind" fn refuse_gpu(_: *const c_void, _: c_int) -> Object {
-    throw(error!("alloc_gpu is not available on the CPU"))
+/// # Safety
+/// As for [`allocate_cpu`].
+pub unsafe extern "C-unwind" fn allocate_gpu(workspace: *const c_void, size: c_int) -> Object {
+    // SAFETY: the caller's promise.
+    let workspace = unsafe { &*workspace.cast::<Workspace>() };
+    workspace.allocate_on_gpu(size).unwrap_or_else(|error| throw(error))
 }

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::{Lookup, Mode};
 
 use crate::rules::typed_by_data;
 
@@ -46,6 +47,27 @@ impl Lengths {
         let call = op(name).attr("use_sequence_length", self.use_sequence_length);
         let inputs = [&[g.output_grad(0)], &g.inputs()[1..]].concat();
         Ok(vec![call.attr("axis", time.axis).call(inputs)])
+    }
+}
+
+impl Time {
+    /// Each step's number and each sequence's length, in shapes that broadcast to the data's.
+    fn steps_and_lengths(&self, forward: &Forward) -> [Value; 2] {
+        let shape = forward.input(0).shape();
+        let mut across = vec![1; shape.len()];
+        across[1 - self.axis] = shape[1 - self.axis];
+        let steps = Value::positions(shape[self.axis], self.axis, shape.len());
+        let lengths = match forward.inputs().get(1) {
+            Some(lengths) => map([lengths.cast(steps.dtype())], |[length]| length.trunc().detach()),
+            None => Value::full(&across, steps.dtype(), shape[self.axis] as f64),
+        };
+        [steps, lengths.reshape(&across)]
+    }
+
+    /// The data at `steps`, which broadcast to `shape`. One past the end is an error.
+    fn look_up(&self, data: Value, steps: Value, shape: &[usize]) -> Value {
+        let lookup = Lookup::elements(Some(self.axis as i32), Mode::Raise);
+        lookup.select(data, steps.broadcast_to(shape), shape)
     }
 }
 
@@ -137,6 +159,12 @@ impl Operator for SequenceMask {
         Ok(())
     }
 
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let [steps, lengths] = self.time.steps_and_lengths(forward);
+        let operands = [forward.input(0), steps, lengths];
+        Ok(vec![map(operands, |[x, step, length]| step.lt(length).select(x, self.value))])
+    }
+
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         self.lengths.apply_to_head("SequenceMask", &self.time, g)
     }
@@ -169,6 +197,13 @@ impl Operator for SequenceReverse {
             Some(batch.row(data, mirrored.unwrap_or(step), sequence))
         });
         Ok(())
+    }
+
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let sources = map(self.1.steps_and_lengths(forward), |[step, length]| {
+            step.lt(length).select(length - 1 - step, step)
+        });
+        Ok(vec![self.1.look_up(forward.input(0), sources, &forward.input(0).shape())])
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
@@ -208,6 +243,15 @@ impl Operator for SequenceLast {
             out.copy_from_slice(batch.row(data, batch.lengths[sequence] - 1, sequence));
         });
         Ok(())
+    }
+
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let ([_, lengths], mut shape) =
+            (self.1.steps_and_lengths(forward), forward.input(0).shape());
+        let count = std::mem::replace(&mut shape[self.1.axis], 1) as f64;
+        let last = map([lengths], |[length]| length.lt(1).select(count, length - 1));
+        let rows = self.1.look_up(forward.input(0), last, &shape);
+        Ok(vec![rows.reshape(forward.output_spec(0)?.shape())])
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {

@@ -42,6 +42,33 @@ impl SoftmaxOutput {
         }
     }
 
+    /// What the target gives to the label's class, and to each other one.
+    fn targets(&self, classes: usize) -> [f64; 2] {
+        // As in softmax_output-inl.h, there is no smoothing with `multi_output`.
+        let alpha = if self.multi_output { 0.0 } else { f64::from(self.smooth_alpha) };
+        [1.0 - alpha, alpha / (classes.max(2) - 1) as f64]
+    }
+
+    /// What the backward kernel gives, as calls that any device can run.
+    fn gradient_by_calls(&self, out: Value, label: Value) -> Value {
+        let dims @ [examples, classes, positions] = self.dims(&out.shape());
+        let ([hit, miss], ignored) = (self.targets(classes), self.ignore_label.trunc());
+        let places = Value::positions(classes, 1, 3);
+        let labels = label.reshape(&[examples, 1, positions]).cast(places.dtype());
+        let divisor = match self.normalization {
+            Normalization::Null => Value::full(&[1], DType::F32, positions as f64),
+            Normalization::Batch => Value::full(&[1], DType::F32, label.size() as f64),
+            Normalization::Valid => map([labels], |[label]| label.trunc().ne(ignored)).sum_to(&[1]),
+        };
+        let gradient =
+            map([out.reshape(&dims), places, labels, divisor], |[y, class, label, divisor]| {
+                let error = (y - class.eq(label.trunc()).select(hit, miss)) * self.grad_scale
+                    / divisor.max(1);
+                if self.use_ignore { label.trunc().eq(ignored).select(0, error) } else { error }
+            });
+        gradient.reshape(&out.shape())
+    }
+
     /// The shapes that labels may have if they are class numbers. The first is the one inferred.
     fn label_shapes(&self, data: &[i64]) -> Result<Vec<Vec<i64>>> {
         if !self.multi_output {
@@ -92,8 +119,12 @@ impl Operator for SoftmaxOutput {
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let (out, label) = (g.output(0), g.input(1));
+        let [examples, _, positions] = self.dims(&out.shape());
         let gradient = match out.shape() == label.shape() {
             true => map([out, label], |[y, target]| (y - target) * self.grad_scale),
+            false if g.is_on_gpu() && label.size() == examples * positions => {
+                self.gradient_by_calls(out, label)
+            }
             false => g.kernel([out, label]).first().copied().unwrap_or(Value::ZERO),
         };
         Ok(vec![if self.out_grad { gradient * g.output_grad(0) } else { gradient }])
@@ -110,9 +141,7 @@ impl Operator for SoftmaxOutput {
             Normalization::Valid => labels.iter().filter(|&&label| label != ignored).count(),
         };
         let scale = T::of(f64::from(self.grad_scale) / divisor.max(1) as f64);
-        // As in softmax_output-inl.h, there is no smoothing with `multi_output`.
-        let alpha = if self.multi_output { 0.0 } else { f64::from(self.smooth_alpha) };
-        let (hit, miss) = (T::of(1.0 - alpha), T::of(alpha / (classes.max(2) - 1) as f64));
+        let [hit, miss] = self.targets(classes).map(T::of);
         let (out, size) = (call.input_slice::<T>(0), classes * positions);
         parallel::rows(call.output_slice::<T>(0), size, size, |example, grad| {
             let labels = &labels[example * positions..][..positions];

@@ -61,6 +61,14 @@ impl Operator for SumSquares {
         }
         Ok(())
     }
+
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let total = |array: &Value| {
+            let flat = array.reshape(&[array.size()]).cast(DType::F32);
+            (flat * flat).sum_to(&[1])
+        };
+        Ok(vec![op("Concat").attr("dim", 0).call(forward.inputs().iter().map(total))])
+    }
 }
 
 #[derive(Params)]

@@ -11,6 +11,19 @@ use crate::engine;
 
 const SHARED: Device = Device { kind: DeviceKind::CPU_SHARED, id: 0 };
 
+/// Another library does not know our stream, so it gets GPU memory back only once that is idle.
+struct Loan {
+    gpu: Option<i32>,
+    _owner: Box<dyn Send + Sync>,
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        // A GPU that has failed does nothing more, and says so at each later use.
+        self.gpu.into_iter().for_each(|gpu| drop(crate::gpu::drain(gpu)));
+    }
+}
+
 /// An array in another library's memory. It calls `owner` only if it succeeds, and drops the result
 /// once nothing uses the memory.
 ///
@@ -30,13 +43,15 @@ pub unsafe fn borrow(
     };
     let Some(start) = start else { remx_abi::bail!("its data is null") };
     ensure!(start.addr().get().is_multiple_of(dtype.size()), "its data is not aligned for {dtype}");
-    Ok(Array::in_memory(Memory::foreign(start, owner()), shape, dtype, device))
+    let gpu = (device.kind == DeviceKind::GPU).then_some(device.id);
+    let loan = Box::new(Loan { gpu, _owner: owner() });
+    Ok(Array::in_memory(Memory::foreign(start, loan), shape, dtype, device))
 }
 
 /// The descriptor of a segment that starts with the array's elements, and the array that keeps it
 /// open: the given one, or else a copy.
 pub fn share(array: &Array) -> Result<(RawFd, Array)> {
-    array.read(|_| ())?;
+    array.wait()?;
     if let Some(descriptor) = array.storage.memory.descriptor().filter(|_| array.offset == 0) {
         return Ok((descriptor, array.clone()));
     }

@@ -1,5 +1,6 @@
 //! Arrays and their views.
 
+mod contents;
 mod derived;
 pub mod foreign;
 mod memory;
@@ -14,7 +15,7 @@ use remx_abi::{DType, Device, DeviceKind, Result, Spec, Tuple, bail, ensure, err
 use smallvec::SmallVec;
 pub(crate) use storage::Storage;
 
-use crate::engine;
+use crate::{engine, gpu};
 
 /// The most axes that an array can have.
 pub const MAX_RANK: usize = 32;
@@ -67,7 +68,7 @@ pub(crate) fn checked_bytes(shape: &[usize], dtype: DType) -> Result<usize> {
 pub fn check_device(device: Device) -> Result<()> {
     match device.kind {
         DeviceKind::CPU | DeviceKind::CPU_PINNED | DeviceKind::CPU_SHARED => Ok(()),
-        DeviceKind::GPU => bail!("cannot use {device}: GPU support is not implemented"),
+        DeviceKind::GPU => gpu::open(device.id).map(drop),
         DeviceKind(code) => bail!("{code} is not the code of a device type"),
     }
 }
@@ -93,8 +94,7 @@ impl Array {
 
     pub fn zeros(spec: &Spec, device: Device) -> Result<Self> {
         let array = Self::for_spec(spec, device)?;
-        array.write(|bytes| bytes.fill(0));
-        Ok(array)
+        array.zero_bytes().map(|()| array)
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -111,7 +111,15 @@ impl Array {
 
     /// Where results computed from it go: pinned and shared memory are not passed on.
     pub(crate) fn result_device(&self) -> Device {
-        Device { kind: DeviceKind::CPU, ..self.device() }
+        if self.is_on_gpu() {
+            self.device()
+        } else {
+            Device { kind: DeviceKind::CPU, ..self.device() }
+        }
+    }
+
+    pub fn is_on_gpu(&self) -> bool {
+        self.device().kind == DeviceKind::GPU
     }
 
     pub fn spec(&self) -> Spec {
@@ -185,30 +193,23 @@ impl Array {
         })
     }
 
-    /// Waits for writers, raises a deferred error, and shows `reader` the bytes.
-    pub fn read<R>(&self, reader: impl FnOnce(&[u8]) -> R) -> Result<R> {
-        let _held = engine::Claims::new([(self, false)]).hold();
-        engine::raise(&self.storage)?;
-        // SAFETY: the view lies in the storage, and the lock keeps writers out.
-        Ok(reader(unsafe { std::slice::from_raw_parts(self.data(), self.bytes()) }))
-    }
-
-    /// Waits for readers and writers, and lets `writer` replace the bytes.
-    pub fn write<R>(&self, writer: impl FnOnce(&mut [u8]) -> R) -> R {
-        let _held = engine::Claims::new([(self, true)]).hold();
-        engine::mark_written(self);
-        // SAFETY: the view lies in the storage, and the lock keeps all others out.
-        writer(unsafe { std::slice::from_raw_parts_mut(self.data(), self.bytes()) })
-    }
-
     /// A copy in memory of its own. A deferred error comes along.
     pub(crate) fn duplicate(&self) -> Result<Self> {
-        let copy = Self::with_storage(&self.spec(), self.storage_kind(), self.device())?;
-        match self.is_sparse() {
-            true => self.copy_parts(&copy)?,
-            false => engine::copy(self, &copy),
+        self.duplicate_on(self.device())
+    }
+
+    pub fn duplicate_on(&self, device: Device) -> Result<Self> {
+        let copy = Self::with_storage(&self.spec(), self.storage_kind(), device)?;
+        self.copy_to(&copy).map(|()| copy)
+    }
+
+    /// Copies into an array of the same size, type and storage kind.
+    pub(crate) fn copy_to(&self, to: &Self) -> Result<()> {
+        if self.is_sparse() {
+            return self.copy_parts(to);
         }
-        Ok(copy)
+        engine::copy(self, to);
+        Ok(())
     }
 
     /// What tells it from other arrays, for as long as that is kept.

@@ -1,10 +1,12 @@
 //! Sparse arrays. Each has a shape and a type like any array, but no bytes: its elements are in
-//! dense parts, which belong to it alone.
+//! dense parts, which belong to it alone and are in host memory.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use remx_abi::{DType, Device, Error, Result, Spec, StorageKind, Tuple, bail, ensure, error};
+use remx_abi::{
+    DType, Device, DeviceKind, Error, Result, Spec, StorageKind, Tuple, bail, ensure, error,
+};
 use smallvec::SmallVec;
 
 use super::memory::Memory;
@@ -26,6 +28,7 @@ struct Contents {
 }
 
 fn empty_parts(spec: &Spec, kind: StorageKind, device: Device) -> Result<Vec<Array>> {
+    let device = if device.kind == DeviceKind::GPU { Device::CPU } else { device };
     let indices = |length| Array::zeros(&Spec::new(&[length], DType::I64), device);
     let values = |shape: &[usize]| Array::allocate(shape, spec.dtype(), device);
     match (kind, spec.shape()) {
@@ -135,6 +138,9 @@ impl Array {
             part.dtype
         );
         let part = part.dense()?;
+        if part.is_on_gpu() {
+            return part.duplicate_on(Device::CPU);
+        }
         if part.is_unique() && part.fills_storage() { Ok(part) } else { part.duplicate() }
     }
 
@@ -164,8 +170,7 @@ impl Array {
             return self
                 .set_parts(0, empty_parts(&self.spec(), self.storage_kind(), self.device())?);
         }
-        self.write(|bytes| bytes.fill(0));
-        Ok(())
+        self.zero_bytes()
     }
 
     /// Copies the parts, and any deferred error, into an array of the same storage kind.

@@ -182,7 +182,7 @@ impl Pass {
     /// Runs the operator of a role, recorded if the pass is.
     fn apply(&self, role: &str, inputs: &[Tracked], output: Option<Array>) -> Result<Tracked> {
         let device = inputs[0].array.result_device();
-        Caller { mode: mode::current(), device, recording: self.create_graph }
+        Caller { mode: mode::on(device), device, recording: self.create_graph }
             .call_role(role, inputs, output)
     }
 

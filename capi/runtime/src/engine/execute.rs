@@ -4,13 +4,15 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use remx_abi::{
-    Device, Frame, KernelCall, Mode, Object, Result, Tensor, TensorFlags, Traits, ensure,
+    Device, Frame, KernelCall, Mode, Object, Result, Tensor, TensorFlags, Traits, ensure, role,
 };
 use smallvec::SmallVec;
 
 use super::locks::Claims;
+use super::placement::{Home, warn_of_copies};
 use super::{Failure, mark_written, random};
 use crate::array::Array;
+use crate::gpu;
 use crate::op::{Handler, Prepared};
 
 /// What a [`Frame`] points to.
@@ -31,14 +33,26 @@ pub(crate) fn execute(
     outputs: &[&Array],
     unused: &[bool],
 ) -> Result<()> {
+    let home = if gpu::is_in_use() { Home::if_away(op, inputs, outputs) } else { None };
+    if let Some(home) = home {
+        if let ([from], [to], role::COPY) = (inputs, outputs, &*op.config.operator.schema.role)
+            && from.has_spec(&to.spec())
+        {
+            copy(from, to);
+            return Ok(());
+        }
+        if !home.is_gpu() && inputs.iter().chain(outputs).all(|array| array.size() > 0) {
+            warn_of_copies(op, "has no GPU kernel for its operands");
+        }
+    }
     let claims = claim(op, inputs, outputs);
-    if claims.may_overlap && needs_separating(op, inputs, outputs)? {
-        return execute_separated(op, inputs, outputs, unused, &claims);
+    if claims.may_overlap && needs_separating(op, inputs, outputs)? || home.is_some() {
+        return execute_on_stand_ins(op, [inputs, outputs], unused, &claims, home);
     }
     let held = claims.hold();
     // A callback may use any array, its own operands above all, so it only waits for them.
     let _held = (!op.config.has(Traits::REENTRANT)).then_some(held);
-    run(op, Handler::Dense, inputs, outputs, unused);
+    run(op, Handler::Dense, [inputs, outputs], unused, generator(outputs));
     Ok(())
 }
 
@@ -53,7 +67,7 @@ pub(crate) fn execute_sparse(
     let claims = claim(op, inputs, outputs);
     let held = claims.hold();
     let run = || {
-        run(op, handler, inputs, outputs, unused);
+        run(op, handler, [inputs, outputs], unused, generator(outputs));
         outputs.iter().copied().chain(mutated(op, inputs)).for_each(Array::adopt_ordered_parts);
     };
     if op.config.has(Traits::REENTRANT) {
@@ -99,43 +113,60 @@ fn output_clashes(op: &Prepared, inputs: &[&Array], outputs: &[&Array], index: u
             .any(|other| other.overlaps(output))
 }
 
-/// Gives the kernel stand-ins for the operands that overlap. All is one step to other threads.
-fn execute_separated(
+/// Gives the kernel stand-ins for the operands that overlap, or are not at its `home`. All is one step
+/// to other threads.
+fn execute_on_stand_ins(
     op: &Prepared,
-    inputs: &[&Array],
-    outputs: &[&Array],
+    [inputs, outputs]: [&[&Array]; 2],
     unused: &[bool],
     claims: &Claims,
+    home: Option<Home>,
 ) -> Result<()> {
-    let stand_in = |array: &Array, needed: bool| match needed {
-        true => Array::allocate(array.shape(), array.dtype(), array.device()).map(Some),
-        false => Ok(None),
+    let away = |array: &Array| home.filter(|home| home.lacks(array));
+    let stand_in = |array: &Array, clashes: bool| {
+        let device = away(array).map(|home| home.0).or(clashes.then(|| array.device()));
+        device.map(|device| Array::allocate(array.shape(), array.dtype(), device)).transpose()
     };
     let copies = (0..inputs.len()).map(|i| stand_in(inputs[i], input_clashes(op, inputs, i)));
     let copies = copies.collect::<Result<Vec<_>>>()?;
     let scratch =
         (0..outputs.len()).map(|i| stand_in(outputs[i], output_clashes(op, inputs, outputs, i)));
     let scratch = scratch.collect::<Result<Vec<_>>>()?;
-    fn pairs<'a>(
-        arrays: &'a [&Array],
-        stand_ins: &'a [Option<Array>],
-    ) -> impl Iterator<Item = (&'a Array, Option<&'a Array>)> {
-        arrays.iter().copied().zip(stand_ins.iter().map(Option::as_ref))
+    fn own<'a>(arrays: &[&'a Array], stand_ins: &'a [Option<Array>]) -> Vec<&'a Array> {
+        arrays.iter().zip(stand_ins).map(|(&array, own)| own.as_ref().unwrap_or(array)).collect()
     }
-    let [own_inputs, own_outputs] = [pairs(inputs, &copies), pairs(outputs, &scratch)]
-        .map(|pairs| pairs.map(|(array, stand_in)| stand_in.unwrap_or(array)).collect::<Vec<_>>());
+    let (own_inputs, own_outputs) = (own(inputs, &copies), own(outputs, &scratch));
+    // A kernel may leave a part of its output as it was, and state travels with its carrier.
+    // Only inputs are sure to be copied first, and so to pass on the error of a GPU.
+    let is_read = inputs.iter().any(|input| away(input).is_some());
+    let has_contents =
+        |output: &Array| is_read && away(output).is_some() && output.version() != Some(0);
+    let has_contents: Vec<bool> = outputs.iter().map(|output| has_contents(output)).collect();
+    let hand_over = |from: &Array, to: &Array| {
+        if !std::ptr::eq(from, to) {
+            let state = from.storage().attachment.lock().clone();
+            *to.storage().attachment.lock() = state;
+            // SAFETY: the operands are held at each use, and nothing else knows the stand-ins.
+            unsafe { transfer(from, to) }
+        }
+    };
 
     let held = claims.hold();
-    // SAFETY: the operands are held, and nothing else knows the stand-ins.
-    pairs(inputs, &copies)
-        .for_each(|(from, to)| to.into_iter().for_each(|to| unsafe { transfer(from, to) }));
+    inputs.iter().zip(&own_inputs).for_each(|(from, to)| hand_over(from, to));
+    let kept = (0..outputs.len()).filter(|&i| has_contents[i]);
+    kept.for_each(|i| hand_over(outputs[i], own_outputs[i]));
     let held = (!op.config.has(Traits::REENTRANT)).then_some(held);
-    run(op, Handler::Dense, &own_inputs, &own_outputs, unused);
+    run(op, Handler::Dense, [&own_inputs, &own_outputs], unused, generator(outputs));
     let _held = held.unwrap_or_else(|| claims.hold());
-    // SAFETY: as above.
-    pairs(outputs, &scratch)
-        .for_each(|(to, from)| from.into_iter().for_each(|from| unsafe { transfer(from, to) }));
+    op.config.mutated.iter().for_each(|&i| hand_over(own_inputs[i], inputs[i]));
+    let used = (0..outputs.len()).filter(|&i| unused.get(i) != Some(&true));
+    used.for_each(|i| hand_over(own_outputs[i], outputs[i]));
     Ok(())
+}
+
+/// The device whose random numbers a call draws.
+fn generator(outputs: &[&Array]) -> Device {
+    outputs.first().map_or(Device::CPU, |output| output.device())
 }
 
 /// Copies the bytes, or passes an error on and leaves the old contents.
@@ -148,6 +179,11 @@ unsafe fn transfer(from: &Array, to: &Array) {
         return failure.spoil(to);
     }
     mark_written(to);
+    if from.is_on_gpu() || to.is_on_gpu() {
+        // SAFETY: the caller's promise.
+        let copied = unsafe { gpu::copy(from, to) };
+        return copied.unwrap_or_else(|error| Failure::new(error).spoil(to));
+    }
     // SAFETY: both have that many bytes, and the caller keeps others away.
     unsafe { std::ptr::copy(from.data(), to.data(), to.bytes()) };
 }
@@ -159,11 +195,17 @@ pub(crate) fn copy(from: &Array, to: &Array) {
     unsafe { transfer(from, to) }
 }
 
-fn run(op: &Prepared, handler: Handler, inputs: &[&Array], outputs: &[&Array], unused: &[bool]) {
+fn run(
+    op: &Prepared,
+    handler: Handler,
+    [inputs, outputs]: [&[&Array]; 2],
+    unused: &[bool],
+    generator: Device,
+) {
     let inherited = inputs.iter().find_map(|input| Failure::of(input));
     let failure = inherited.or_else(|| {
         outputs.iter().for_each(|output| mark_written(output));
-        call_kernel(op, handler, inputs, outputs, unused).err().map(Failure::new)
+        call_kernel(op, handler, [inputs, outputs], unused, generator).err().map(Failure::new)
     });
     if let Some(failure) = failure {
         outputs.iter().copied().chain(mutated(op, inputs)).for_each(|array| failure.spoil(array));
@@ -188,9 +230,9 @@ fn lend(array: &Array, writable: bool, unused: bool) -> Tensor<'_> {
 fn call_kernel(
     op: &Prepared,
     handler: Handler,
-    inputs: &[&Array],
-    outputs: &[&Array],
+    [inputs, outputs]: [&[&Array]; 2],
     unused: &[bool],
+    generator: Device,
 ) -> Result<()> {
     // An empty array can have a very long axis, which a kernel would loop over or allocate for.
     let mut written = outputs.iter().copied().chain(mutated(op, inputs));
@@ -211,12 +253,15 @@ fn call_kernel(
     let is_reentrant = op.config.has(Traits::REENTRANT);
     let lends_arrays = is_reentrant || !matches!(handler, Handler::Dense);
     let operands = Operands { inputs, outputs, lends_arrays, lent: RefCell::default() };
-    let device = outputs.first().map_or(Device::CPU, |output| output.device());
     let call = KernelCall {
         inputs: lent_inputs[..].into(),
         outputs: lent_outputs[..].into(),
         mode: op.mode,
-        random_key: if op.config.has(Traits::RANDOM) { random::next_key(device) } else { [0; 2] },
+        random_key: if op.config.has(Traits::RANDOM) {
+            random::next_key(generator)
+        } else {
+            [0; 2]
+        },
         frame: Frame((&raw const operands).cast()),
     };
     // SAFETY: the arrays are held or belong to a callback, and overlap only as the kernel allows.

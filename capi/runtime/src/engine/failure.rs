@@ -80,15 +80,16 @@ pub(crate) fn mark_written(array: &Array) {
     }
 }
 
-/// Raises the first of the calling thread's unseen errors, and clears them all. Only what it has
-/// pushed from outside can still be running: an operator runs when it is called.
+/// Raises the first of the calling thread's unseen errors, and clears them all. Only GPUs, and
+/// what it has pushed from outside, can still be running: a CPU kernel runs when it is called.
 pub fn wait_all() -> Result<()> {
     let pushed = super::external::wait_for_pushed();
+    let on_gpus = crate::gpu::synchronize_all();
     let failures =
         FAILURES.take().into_iter().filter_map(|failure| failure.upgrade()).chain(pushed);
     let unseen: Vec<_> = failures
         .filter(|failure| !failure.seen.load(Relaxed) && !failure.cleared.load(Relaxed))
         .collect();
     unseen.iter().for_each(|failure| failure.cleared.store(true, Relaxed));
-    unseen.first().map_or(Ok(()), |failure| Err(failure.error.clone()))
+    unseen.first().map_or(on_gpus, |failure| Err(failure.error.clone()))
 }

@@ -59,6 +59,7 @@ pub(crate) fn install_handlers() {
         RUNNING.store(usize::from(DEPTH.get() > 0), SeqCst);
         FORKING.store(0, SeqCst);
         super::threads::abandon_pool();
+        crate::gpu::forget_parents_work();
     }
     // SAFETY: the handlers touch only atomics, and the C library drops them if we are unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };

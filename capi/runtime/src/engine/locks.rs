@@ -71,6 +71,7 @@ impl<'a> Claims<'a> {
             }
             if written {
                 array.storage().derived.outdate();
+                array.storage().memory.wait_for_gpus();
             }
         }
         held

@@ -6,6 +6,7 @@ mod failure;
 pub(crate) mod fork;
 mod locks;
 mod mutex;
+mod placement;
 pub mod random;
 pub mod threads;
 
@@ -14,3 +15,4 @@ pub use failure::wait_all;
 pub(crate) use failure::{Failure, Spoilage, mark_written, raise};
 pub(crate) use locks::Claims;
 pub(crate) use mutex::Mutex;
+pub(crate) use placement::warn_of_copies;

@@ -80,7 +80,7 @@ impl Executor {
         };
         let kinds: Vec<_> = variables.iter().map(kind).map(StorageKind).collect();
         let wanted: Vec<bool> = requests.iter().map(Option::is_some).collect();
-        let (program, gradient_kinds) = gradient_storage(&symbol, &specs, &kinds, &wanted)?;
+        let (program, gradient_kinds) = gradient_storage(&symbol, device, &specs, &kinds, &wanted)?;
         let bind = |(index, (variable, spec)): (usize, (Variable, Spec))| {
             let name = variable.name.as_str();
             let device = variable
@@ -176,6 +176,7 @@ impl Executor {
 /// The storage of each input's gradient, with the training program if it took one to find out.
 fn gradient_storage(
     symbol: &Listing,
+    device: Device,
     specs: &[Spec],
     kinds: &[StorageKind],
     wanted: &[bool],
@@ -183,7 +184,7 @@ fn gradient_storage(
     if symbol.reads_data() || !wanted.contains(&true) {
         return Ok((None, vec![StorageKind::DENSE; kinds.len()]));
     }
-    let mode = mode::current().with(Mode::TRAINING, true);
+    let mode = mode::on(device).with(Mode::TRAINING, true);
     let program = Program::compile(symbol, specs.to_vec(), wanted, mode)?;
     let [_, gradients] = program.infer_storage(kinds)?;
     Ok((Some(program), gradients))

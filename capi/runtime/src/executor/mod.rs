@@ -105,7 +105,7 @@ impl Executor {
             }
         }
         let (outputs, monitor, programs, interpreters, last_forward) = Default::default();
-        let (mode, reads_data) = (mode::current(), symbol.reads_data());
+        let (mode, reads_data) = (mode::on(device), symbol.reads_data());
         let executor = Self {
             symbol,
             device,

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use super::{Executor, zeros};
 
 impl Executor {
-    /// A node is on the device of its `ctx_group`, or else on that of its first input. All CPU
-    /// devices share one memory, so nothing has to be copied between the nodes.
+    /// A node is on the device of its `ctx_group`, or else on that of its first input. Only its
+    /// output is there: all nodes run on the executor's device, with copies of what is elsewhere.
     pub fn placed(self, groups: &FxHashMap<&str, Device>) -> Result<Self> {
         if groups.is_empty() {
             return Ok(self);

@@ -7,6 +7,7 @@ mod interpreter;
 mod optimize;
 mod plan;
 mod program;
+mod replay;
 mod stepwise;
 mod trace;
 
@@ -19,6 +20,7 @@ pub(crate) use program::Program;
 use remx_abi::{Result, Spec, StorageKind};
 pub(crate) use trace::{
     Gradient, Source, call_symbol, differentiate_symbol, run_body, trace_body, trace_gradient,
+    trace_lowering,
 };
 
 use crate::op::Prepared;

@@ -1,10 +1,13 @@
 //! Hands a graph to the backend's optimizer, and checks what comes back.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use remx_abi::{
-    FlatGraph, FlatNode, Item, NamedTable, NewGraph, NewNode, OptimizerRef, Result, ensure, error,
+    FlatGraph, FlatNode, Item, Mode, NamedTable, NewGraph, NewNode, OptimizerRef, Result, ensure,
+    error,
 };
 
 use super::{Graph, Node};
@@ -13,17 +16,17 @@ use crate::op::{Config, Prepared};
 static IS_ENABLED: LazyLock<bool> =
     LazyLock::new(|| std::env::var_os("MXNET_USE_FUSION").is_none_or(|value| value != "0"));
 
-/// Opening a table is slow, so the last is kept.
-fn optimizer() -> Result<Option<(OptimizerRef, Item)>> {
-    static OPENED: Mutex<Option<(usize, OptimizerRef)>> = Mutex::new(None);
-    let Some(offer) = remx_registry::find(OptimizerRef::NAME, "cpu").filter(|_| *IS_ENABLED) else {
+/// Opening a table is slow, so each is kept.
+fn optimizer(device: &str) -> Result<Option<(OptimizerRef, Item)>> {
+    static OPENED: Mutex<BTreeMap<usize, OptimizerRef>> = Mutex::new(BTreeMap::new());
+    let Some(offer) = remx_registry::find(OptimizerRef::NAME, device).filter(|_| *IS_ENABLED)
+    else {
         return Ok(None);
     };
     let _running = crate::engine::fork::hold_off();
-    let mut opened = OPENED.lock();
-    let table = match *opened {
-        Some((address, table)) if address == offer.table.address() => table,
-        _ => opened.insert((offer.table.address(), offer.table.open()?)).1,
+    let table = match OPENED.lock().entry(offer.table.address()) {
+        Entry::Occupied(known) => *known.get(),
+        Entry::Vacant(place) => *place.insert(offer.table.open()?),
     };
     Ok(Some((table, offer.item)))
 }
@@ -46,7 +49,10 @@ impl Graph {
     /// A faster graph for the same outputs, and which of its nodes are constant. Its compositions
     /// must have been expanded.
     pub(super) fn optimized(&self) -> Result<Option<(Self, Vec<bool>)>> {
-        let Some((table, item)) = optimizer()? else { return Ok(None) };
+        let is_on_gpu = self.nodes.iter().any(|node| node.op.mode.has(Mode::GPU));
+        let Some((table, item)) = optimizer(if is_on_gpu { "gpu" } else { "cpu" })? else {
+            return Ok(None);
+        };
         let nodes: Vec<FlatNode> = self.nodes.iter().map(describe).collect();
         let flat = FlatGraph {
             specs: self.specs[..].into(),

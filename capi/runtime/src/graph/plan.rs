@@ -35,6 +35,8 @@ pub(crate) struct Plan {
     own_memory: Vec<Option<Value>>,
     /// Counting steps from 1: when each input is last read, and when each other value is made.
     times: Vec<usize>,
+    is_mutated: Vec<bool>,
+    only_queues: bool,
 }
 
 impl Plan {
@@ -55,7 +57,9 @@ impl Plan {
                 error.message()
             )),
         }
-        Self { graph: whole, constants, ..Self::of_flat(graph) }
+        let flat = Self::of_flat(graph);
+        let only_queues = flat.only_queues && constants.is_none();
+        Self { graph: whole, constants, only_queues, ..flat }
     }
 
     /// For dense values, and a graph in which every node has a kernel.
@@ -110,7 +114,12 @@ impl Plan {
         let own = |&value: &Value| {
             Some(owners[value]).filter(|&owner| owner >= graph.input_count && claimed.insert(owner))
         };
+        let only_queues = |Step { node: Node { op, .. }, is_view, .. }: &Step| {
+            *is_view || op.is_on_gpu && !op.config.has(Traits::RANDOM) && !op.is_stateful()
+        };
         Self {
+            only_queues: steps.iter().all(only_queues),
+            is_mutated,
             graph: Graph::new(Vec::new()),
             constants: None,
             own_memory: graph.outputs.iter().map(own).collect(),
@@ -119,6 +128,15 @@ impl Plan {
             value_count,
             outputs: graph.outputs,
         }
+    }
+
+    /// Whether a run does nothing but queue the same work on a GPU.
+    pub fn only_queues(&self) -> bool {
+        self.only_queues && !self.graph.makes_sparse()
+    }
+
+    pub fn mutates(&self, input: usize) -> bool {
+        self.is_mutated[input]
     }
 
     /// The most bytes that its nodes' values take at once, if none is reused in place.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use remx_abi::{Mode, Result, Spec, StorageKind};
 
 use super::differentiate::differentiate;
+use super::replay::Replays;
 use super::{Gradient, Graph, Plan, Source, Value};
 use crate::op::Prepared;
 use crate::symbol::Listing;
@@ -12,6 +13,8 @@ use crate::symbol::Listing;
 pub(crate) struct Program {
     /// Gives the symbol's outputs, and then the values that the backward pass needs.
     pub forward: Plan,
+    /// Of the forward pass.
+    pub replays: Replays,
     pub outputs: Vec<Spec>,
     /// None if no input wants a gradient. An error waits until somebody asks for one.
     pub gradient: Option<Result<Arc<Gradient>>>,
@@ -31,7 +34,7 @@ impl Program {
             graph = graph.expanded(Prepared::differentiable_expansion);
             differentiate(&mut graph, wanted, mode).map(Arc::new)
         });
-        Ok(Self { forward: Plan::new(&graph), outputs, gradient })
+        Ok(Self { forward: Plan::new(&graph), replays: Replays::default(), outputs, gradient })
     }
 
     /// The storage of the outputs, and of each input's gradient.

@@ -257,6 +257,25 @@ pub(crate) fn trace_body(
     Ok(Recipe::new(graph))
 }
 
+/// The calls that stand for a kernel, if its operator has any.
+pub(crate) fn trace_lowering(op: &Prepared) -> Result<Option<Recipe>> {
+    let (mut tracer, results) =
+        Tracer::new(op.inputs.clone(), op.mode).run(|builder, inputs| {
+            let call =
+                ComposeCall { builder, inputs: inputs.into(), outputs: op.outputs[..].into() };
+            // SAFETY: the state belongs to the table.
+            unsafe { op.config.operator.table.lower()(&op.config.instance.state, &call) }
+        })?;
+    if results.is_empty() {
+        return Ok(None);
+    }
+    let (given, count) = (results.len(), op.outputs.len());
+    ensure!(given == count, "it lowers to {given} values for {count} outputs");
+    tracer.graph.outputs = tracer.values(&results)?;
+    tracer.graph.prune();
+    Ok(Some(Recipe::new(tracer.graph)))
+}
+
 /// Runs a composition that reads data.
 pub(crate) fn run_body(op: &Prepared, inputs: &[Tracked], caller: Caller) -> Result<Vec<Tracked>> {
     let mut tracer =

@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
     ArrayHandle, ArraysTable, Attr, Device, Error, Object, Outcome, ROption, RSlice, RSliceMut,
-    RStr, RVec, Result, Spec, StorageKind, Table, error, guard,
+    RStr, RVec, Result, Spec, StorageKind, Table, ensure, error, guard,
 };
 
 use crate::array::Array;
@@ -67,7 +67,12 @@ unsafe extern "C" fn device(array: ArrayHandle) -> Outcome<Device> {
 
 unsafe extern "C" fn data(array: ArrayHandle) -> Outcome<*mut u8> {
     // SAFETY: the plugin vouches for the handle.
-    unsafe { with_array(array, |array| Ok(array.dense()?.expose())) }
+    unsafe {
+        with_array(array, |array| {
+            ensure!(!array.is_on_gpu(), "the array is on {}; copy it to the CPU", array.device());
+            Ok(array.dense()?.expose())
+        })
+    }
 }
 
 unsafe extern "C" fn read(array: ArrayHandle, mut out: RSliceMut<'_, u8>) -> Outcome<()> {
@@ -78,9 +83,7 @@ unsafe extern "C" fn read(array: ArrayHandle, mut out: RSliceMut<'_, u8>) -> Out
 
 unsafe extern "C" fn write(array: ArrayHandle, bytes: RSlice<'_, u8>) -> Outcome<()> {
     // SAFETY: the plugin vouches for the handle.
-    unsafe {
-        with_array(array, |array| array.dense().map(|a| a.write(|to| to.copy_from_slice(&bytes))))
-    }
+    unsafe { with_array(array, |array| array.dense()?.set_bytes(&bytes)) }
 }
 
 extern "C" fn allocate_sparse(

@@ -19,10 +19,12 @@ pub(crate) struct Prepared {
     pub inputs: Vec<Spec>,
     /// The hidden ones too. Empty if a shape depends on data.
     pub outputs: Vec<Spec>,
-    /// The body of a composition.
+    /// The body of a composition, or the calls that stand for a kernel on a GPU.
     pub body: Option<Recipe>,
     /// A backend's kernel, which overrides the operator's own body.
     kernel: Option<(KernelRef, PreparedKernel)>,
+    /// Whether that kernel is for a GPU.
+    pub is_on_gpu: bool,
     /// Its formula, unless a kernel of its own overrides that.
     pub expression: Option<Expression>,
     /// Of the operator, or of the kernel that overrides it.
@@ -30,6 +32,7 @@ pub(crate) struct Prepared {
     pub(super) sparse_kernel: Option<SparseKernel>,
     /// Whether dense inputs give a sparse output.
     pub(super) makes_sparse: OnceLock<bool>,
+    on_cpu: OnceLock<Arc<Self>>,
     /// By which inputs want one.
     gradients: Mutex<Vec<(Vec<bool>, Arc<Gradient>)>>,
 }
@@ -68,8 +71,10 @@ impl Prepared {
             outputs: Vec::new(),
             body: None,
             kernel: None,
+            is_on_gpu: false,
             sparse_kernel: None,
             makes_sparse: OnceLock::new(),
+            on_cpu: OnceLock::new(),
             gradients: Mutex::default(),
         };
         op.complete(given).map_err(|error| op.config.blame(error))?;
@@ -127,13 +132,38 @@ impl Prepared {
         if config.has(Traits::COMPOSITION) && self.body.is_none() {
             self.body = Some(graph::trace_body(config, self.mode, &self.inputs, &self.outputs)?);
         }
+        self.choose_body()?;
         for (made, output) in self.body.iter().flat_map(Recipe::output_specs).zip(&self.outputs) {
             ensure!(made == output, "its body gives {made}, but the output is {output}");
         }
-        self.choose_kernels()
+        Ok(())
     }
 
-    fn choose_kernels(&mut self) -> Result<()> {
+    /// On a GPU, a kernel for the CPU is the last resort.
+    fn choose_body(&mut self) -> Result<()> {
+        if self.mode.has(Mode::GPU) {
+            self.choose_kernel(DeviceKind::GPU)?;
+            self.is_on_gpu = self.kernel.is_some();
+            if !self.is_on_gpu && self.body.is_none() {
+                self.body = graph::trace_lowering(self)?;
+            }
+            if self.is_on_gpu || self.body.is_some() {
+                return Ok(());
+            }
+        }
+        self.choose_kernel(DeviceKind::CPU)
+    }
+
+    /// The same case, with the CPU's kernels.
+    pub fn on_cpu(&self) -> Result<Arc<Self>> {
+        let outputs: Vec<_> = self.outputs.iter().cloned().map(Some).collect();
+        let mode = self.mode.with(Mode::GPU, false);
+        let prepare = || Self::new(self.config.clone(), mode, self.inputs.clone(), &outputs);
+        let made = self.on_cpu.get().cloned().map_or_else(prepare, Ok)?;
+        Ok(self.on_cpu.get_or_init(|| made).clone())
+    }
+
+    fn choose_kernel(&mut self, device: DeviceKind) -> Result<()> {
         let Config { operator, attrs, instance, mutated, .. } = &*self.config;
         // A kernel that was written for an operator since replaced must not run in its place.
         let mut kernels = remx_registry::kernels(operator.name);
@@ -153,7 +183,7 @@ impl Prepared {
             inputs: self.inputs[..].into(),
             outputs: self.outputs[..].into(),
             mode: self.mode,
-            device: DeviceKind::CPU,
+            device,
             expression: expression.as_ref().into(),
             mutated: mutated[..].into(),
         };
@@ -179,9 +209,10 @@ impl Prepared {
         self.body.as_ref().filter(|_| self.kernel.is_none())
     }
 
-    /// The body to differentiate in its place, if it has no gradient of its own.
+    /// The body to differentiate in its place, if it is lowered or has no gradient of its own.
     pub fn differentiable_expansion(&self) -> Option<&Recipe> {
-        self.body.as_ref().filter(|_| !self.config.has(Traits::GRADIENT))
+        let is_lowered = !self.config.has(Traits::COMPOSITION);
+        self.body.as_ref().filter(|_| is_lowered || !self.config.has(Traits::GRADIENT))
     }
 
     /// Whether it, or anything in its body, must not be shared between eager calls.

@@ -13,6 +13,9 @@ extern "C" fn prepare<K: Kernel>(
 ) -> Outcome<ROption<PreparedKernel>> {
     let flags = KernelFlags::NONE.with(KernelFlags::IN_PLACE, K::IN_PLACE);
     guard(|| {
+        if request.device != K::DEVICE {
+            return Ok(ROption::RNone);
+        }
         let kernel = K::prepare(&Request(request))?;
         Ok(kernel.map(|kernel| PreparedKernel { state: Object::new(kernel), flags }).into())
     })

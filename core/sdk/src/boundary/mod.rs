@@ -3,6 +3,7 @@
 //! Every function here relies on the same promise of the host: an item or a state that it passes
 //! is one that this plugin made for the same table.
 
+pub(crate) mod device;
 pub(crate) mod function;
 pub(crate) mod gemm;
 pub(crate) mod iterator;

@@ -85,6 +85,9 @@ impl Operator for BackwardKernel {
         if forward.traits.has(Traits::REENTRANT) {
             signature.reentrant();
         }
+        if forward.traits.has(Traits::ANY_DEVICE) {
+            signature.any_device();
+        }
         Ok(())
     }
 
@@ -236,14 +239,18 @@ fn values(ids: &[ValueId]) -> Vec<Value> {
     ids.iter().copied().map(Value).collect()
 }
 
-unsafe extern "C" fn compose(state: &Object, call: &ComposeCall<'_>) -> Outcome<RVec<ValueId>> {
+unsafe extern "C" fn compose<const LOWER: bool>(
+    state: &Object,
+    call: &ComposeCall<'_>,
+) -> Outcome<RVec<ValueId>> {
     let emit = |state: &State| {
         let forward = Forward {
             inputs: values(&call.inputs),
             outputs: &call.outputs,
             mode: call.builder.mode,
         };
-        Ok(graph::build(call.builder, || state.operator.compose(&forward))?.into())
+        let body = if LOWER { <dyn Operator>::lower } else { <dyn Operator>::compose };
+        Ok(graph::build(call.builder, || body(&*state.operator, &forward))?.into())
     };
     // SAFETY: the host's promise.
     unsafe { with_state(state, emit) }
@@ -299,7 +306,8 @@ pub(crate) fn table() -> Table {
             infer_shapes,
             infer_types,
             expression,
-            compose,
+            compose: compose::<false>,
+            lower: compose::<true>,
             gradient,
             infer_storage,
             run,

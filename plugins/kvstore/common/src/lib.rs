@@ -15,9 +15,13 @@ pub fn copy(from: &Array, to: &Array) -> Result<()> {
 
 /// A CPU array with the contents and storage of `value`.
 pub fn duplicate(value: &Array) -> Result<Array> {
+    duplicate_on(value, Device::CPU)
+}
+
+pub fn duplicate_on(value: &Array, device: Device) -> Result<Array> {
     let duplicate = match value.storage()? {
-        StorageKind::DENSE => Array::allocate(&value.spec()?, Device::CPU)?,
-        storage => Array::allocate_sparse(&value.spec()?, storage, Device::CPU)?,
+        StorageKind::DENSE => Array::allocate(&value.spec()?, device)?,
+        storage => Array::allocate_sparse(&value.spec()?, storage, device)?,
     };
     copy(value, &duplicate).map(|()| duplicate)
 }

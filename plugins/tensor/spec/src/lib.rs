@@ -12,11 +12,13 @@ pub mod permutation;
 pub mod rules;
 mod scalar;
 mod select;
+mod slice;
 mod strided;
 
 pub use lookup::{Kind, Lookup, Mode};
 pub use scalar::{Scalar, sort_key};
 pub use select::select;
+pub use slice::Slice;
 pub use strided::{Strided, slice_range};
 
 /// Registers operators, each as `/// doc` and `"name" = Type, method(argument);` with the methods

@@ -27,6 +27,9 @@ pub trait Gather: Params + Send + Sync + 'static {
     /// The type that the indices must have, if any.
     const INDEX_TYPE: Option<DType> = None;
 
+    /// Whether it is the operator that the others lower to.
+    const IS_GENERAL: bool = false;
+
     fn lookup(&self) -> Lookup;
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()>;
@@ -52,12 +55,20 @@ impl<G: Gather> Operator for Gathered<G> {
         Ok(())
     }
 
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let shape = forward.output_spec(0)?.shape();
+        let select = || self.0.lookup().select(forward.input(0), forward.input(1), shape);
+        Ok((!G::IS_GENERAL).then(select).into_iter().collect())
+    }
+
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         Ok(vec![self.0.lookup().spread(g.output_grad(0), g.input(1), &g.input(0).shape())])
     }
 }
 
 impl Gather for Lookup {
+    const IS_GENERAL: bool = true;
+
     fn lookup(&self) -> Lookup {
         *self
     }

@@ -48,6 +48,15 @@ impl Operator for OneHot {
         encode::<T>(call, self.on_value, self.off_value);
         Ok(())
     }
+
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let (indices, out) = (forward.input(0), forward.output_spec(0)?);
+        let indices = indices.reshape(&[&indices.shape()[..], &[1]].concat());
+        let like = Value::full(out.shape(), out.dtype(), 0.0);
+        Ok(vec![map([like, Value::positions(self.depth, 0, 1), indices], |[_, place, index]| {
+            place.eq(index.trunc()).select(self.on_value, self.off_value)
+        })])
+    }
 }
 
 #[derive(Params)]

@@ -1,10 +1,9 @@
 //! Assignment to a slice.
 
 use remx_sdk::prelude::*;
-use remx_tensor_spec::Strided;
+use remx_tensor_spec::{Slice, Strided};
 
 use super::copy::{copy, scatter};
-use super::slice::Slice;
 use crate::in_place::{InPlace, start_from_input};
 
 register!(|offers| {

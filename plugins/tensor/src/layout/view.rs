@@ -7,6 +7,9 @@ use super::copy::{fill, gather, scatter};
 use crate::dtypes::like_first_input;
 
 pub trait View: Send + Sync + 'static {
+    /// Whether it is the operator that the others lower to.
+    const IS_GENERAL: bool = false;
+
     fn shapes(&self, shapes: &mut Shapes) -> Result<()>;
 
     /// The elements of the first input that make up the output, for shapes that passed the rule.
@@ -32,6 +35,12 @@ impl<V: View + Params> Operator for Viewed<V> {
         Ok(())
     }
 
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let (data, shape) = (forward.input(0), forward.output_spec(0)?.shape());
+        let view = (!V::IS_GENERAL).then(|| self.0.view(&data.shape(), shape)).transpose()?;
+        Ok(view.iter().map(|view| view.select(data, shape)).collect())
+    }
+
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let (head, shape) = (g.output_grad(0), g.input(0).shape());
         Ok(vec![self.0.view(&shape, &head.shape())?.spread(head, &shape)])
@@ -39,6 +48,8 @@ impl<V: View + Params> Operator for Viewed<V> {
 }
 
 impl View for Strided {
+    const IS_GENERAL: bool = true;
+
     fn shapes(&self, _: &mut Shapes) -> Result<()> {
         Ok(())
     }

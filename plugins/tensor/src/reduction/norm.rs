@@ -60,6 +60,19 @@ impl Operator for Norm {
         Ok(())
     }
 
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let (data, out) = (forward.input(0), forward.output_spec(0)?);
+        let kept = self.axes().kept_shape(&data.shape())?;
+        let wide = data.cast(if data.dtype() == DType::F64 { DType::F64 } else { DType::F32 });
+        let norm = match self.ord {
+            1 => map([wide], |[x]| x.abs()).sum_to(&kept),
+            _ => map([(wide * wide).sum_to(&kept)], |[sum]| {
+                sum.sqrt().with_slopes([(sum, sum.select(0.5 / sum.sqrt(), 0))])
+            }),
+        };
+        Ok(vec![norm.reshape(out.shape()).cast(out.dtype())])
+    }
+
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let kept = self.axes().kept_shape(&g.input(0).shape())?;
         let operands = [g.input(0), g.output(0).reshape(&kept), g.output_grad(0).reshape(&kept)];

@@ -1,5 +1,7 @@
-//! Host memory. Large blocks are kept for reuse, because fresh pages cost more than most kernels.
+//! The memory of arrays. Large blocks of the host are kept for reuse, because fresh pages cost
+//! more than most kernels.
 
+mod lent;
 mod segment;
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
@@ -9,9 +11,11 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use remx_abi::{Device, DeviceKind, Result, error};
+use remx_abi::{Device, DeviceKind, Object, Result, error};
 pub(super) use segment::Segment;
 
+use self::lent::Lent;
+use crate::gpu;
 use crate::profiler::Charge;
 
 const PAGE: usize = 4096;
@@ -144,6 +148,8 @@ enum Source {
     Heap(Layout),
     Pool(Option<Pages>),
     Shared(Segment),
+    /// On a GPU, or pinned.
+    Backend(Box<Lent>),
     /// Another library's, which gets it back when this is dropped.
     Foreign {
         _owner: Box<dyn Send + Sync>,
@@ -163,10 +169,41 @@ impl Memory {
     pub fn for_device(bytes: usize, device: Device) -> Result<Self> {
         let mut memory = match device.kind {
             DeviceKind::CPU_SHARED => Self::shared(Segment::create(bytes)?),
+            DeviceKind::GPU => {
+                Self::lent(gpu::open(device.id)?.allocate()(bytes, device).into_result()?)?
+            }
+            DeviceKind::CPU_PINNED => {
+                gpu::allocate_pinned(bytes).map_or_else(|| Self::allocate(bytes), Self::lent)?
+            }
             _ => Self::allocate(bytes)?,
         };
         memory._charge = Charge::new(bytes, device);
         Ok(memory)
+    }
+
+    fn lent(block: remx_abi::Block) -> Result<Self> {
+        let start = NonNull::new(block.data).ok_or_else(|| error!("the backend gave no memory"))?;
+        Ok(Self::new(start, Source::Backend(Box::new(Lent::new(block.owner)))))
+    }
+
+    /// For host memory: whether a GPU reads it while the caller goes on.
+    pub fn is_pinned(&self) -> bool {
+        matches!(self.source, Source::Backend(_))
+    }
+
+    /// Notes that a GPU reads it until an event.
+    pub fn read_until(&self, gpu: i32, event: Object) {
+        if let Source::Backend(lent) = &self.source {
+            lent.read_until(gpu, event);
+        }
+    }
+
+    /// Call before writing it.
+    #[inline]
+    pub fn wait_for_gpus(&self) {
+        if let Source::Backend(lent) = &self.source {
+            lent.wait_for_readers();
+        }
     }
 
     pub(super) fn shared(segment: Segment) -> Self {
@@ -224,7 +261,7 @@ impl Drop for Memory {
             // SAFETY: `try_allocate` got this pointer for this layout.
             Source::Heap(layout) => unsafe { dealloc(self.start.as_ptr(), *layout) },
             Source::Pool(pages) => pages.take().into_iter().for_each(Pages::give_back),
-            Source::Shared(_) | Source::Foreign { .. } => {}
+            Source::Shared(_) | Source::Backend(_) | Source::Foreign { .. } => {}
         }
     }
 }

@@ -5,7 +5,7 @@ use remx_sdk::expr::Formula;
 use remx_sdk::optimizer::Mode;
 use remx_sdk::{DType, Expr, axis_index};
 
-use super::graph::{Graph, Node, Op, Value};
+use crate::graph::{Graph, Layer, Node, Op, Value};
 
 #[derive(Clone, Copy)]
 pub struct Normalization {
@@ -15,7 +15,7 @@ pub struct Normalization {
 }
 
 impl Normalization {
-    pub fn of(graph: &Graph, node: &Node, reads: &[usize]) -> Option<Self> {
+    pub fn of<L: Layer>(graph: &Graph<L>, node: &Node<L>, reads: &[usize]) -> Option<Self> {
         let params: spec::BatchNorm = graph.params(node, "BatchNorm")?;
         let is_fixed = !params.uses_batch_statistics(graph.origin(node).mode.has(Mode::TRAINING));
         let axis = axis_index(params.axis, graph.shape(node.inputs[0]).len()).ok()?;
@@ -33,7 +33,12 @@ impl Normalization {
     }
 
     /// A node for the scale and the shift that stand for `node`, and for a bias before it.
-    pub fn fold(self, graph: &mut Graph, node: &Node, bias: Option<Value>) -> Node {
+    pub fn fold<L: Layer>(
+        self,
+        graph: &mut Graph<L>,
+        node: &Node<L>,
+        bias: Option<Value>,
+    ) -> Node<L> {
         let inputs: Vec<Value> = node.inputs[1..].iter().copied().chain(bias).collect();
         let formula = Formula::trace(&vec![DType::F32; inputs.len()], |x| {
             let scale = self.scale(x[0], x[3]);
@@ -46,7 +51,7 @@ impl Normalization {
 }
 
 /// Turns those that no layer has absorbed into formulas, which fuse and suit any layout.
-pub fn lower(graph: &mut Graph) {
+pub fn lower<L: Layer>(graph: &mut Graph<L>) {
     for node in std::mem::take(&mut graph.nodes) {
         let Op::Normalization(normalization) = node.op else {
             graph.nodes.push(node);
@@ -57,11 +62,12 @@ pub fn lower(graph: &mut Graph) {
         (0..along.len())
             .filter(|&axis| axis != normalization.axis)
             .for_each(|axis| along[axis] = 1);
-        let push = |graph: &mut Graph, inputs: Vec<_>, output, body: &dyn Fn(&[Expr]) -> Expr| {
-            let formula = Formula::trace(&vec![DType::F32; inputs.len()], |x| vec![body(x)]);
-            let op = Op::Formula { formula, is_origin: false };
-            graph.nodes.push(Node::new(node.origin, op, inputs, vec![output]));
-        };
+        let push =
+            |graph: &mut Graph<L>, inputs: Vec<_>, output, body: &dyn Fn(&[Expr]) -> Expr| {
+                let formula = Formula::trace(&vec![DType::F32; inputs.len()], |x| vec![body(x)]);
+                let op = Op::Formula { formula, is_origin: false };
+                graph.nodes.push(Node::new(node.origin, op, inputs, vec![output]));
+            };
         let scale = graph.add_value(&[along[normalization.axis]], DType::F32);
         push(graph, vec![gamma, variance], scale, &|x| normalization.scale(x[0], x[1]));
         let [mean, scale, beta] =

@@ -4,7 +4,7 @@ use remx_sdk::expr::{Formula, Primitive};
 use remx_sdk::{DType, Expr};
 use remx_tensor_spec::axes::Axes;
 
-use super::graph::{Graph, Node, Op, Value, attr};
+use crate::graph::{Graph, Layer, Node, Op, Value, attr};
 
 /// A group with more would not keep its tiles in the first-level cache.
 const MOST_TERMS: usize = 128;
@@ -14,14 +14,14 @@ const LEAST_SUMMED: usize = 4096;
 const SHORTEST_ROW: usize = 32;
 
 /// Formulas that run as one, at the place of the last.
-struct Group {
-    members: Vec<Node>,
+struct Group<L> {
+    members: Vec<Node<L>>,
     /// No other node has read a result yet, so it can still move.
     is_open: bool,
 }
 
-impl Group {
-    fn formulas(&self) -> impl Iterator<Item = (&Node, &Formula)> {
+impl<L: Layer> Group<L> {
+    fn formulas(&self) -> impl Iterator<Item = (&Node<L>, &Formula)> {
         self.members.iter().filter_map(|node| match &node.op {
             Op::Formula { formula, .. } => Some((node, formula)),
             _ => None,
@@ -61,7 +61,7 @@ impl Group {
     }
 
     /// One formula for `outputs`, and its inputs.
-    fn merged(&self, graph: &Graph, outputs: &[Value]) -> (Formula, Vec<Value>) {
+    fn merged(&self, graph: &Graph<L>, outputs: &[Value]) -> (Formula, Vec<Value>) {
         let inputs = self.inputs();
         let dtypes: Vec<DType> = inputs.iter().map(|&value| graph.specs[value].dtype()).collect();
         let formula = Formula::trace(&dtypes, |given| {
@@ -85,7 +85,7 @@ impl Group {
 }
 
 /// If a node sums or averages over the last axes, what it divides by.
-fn row_sum_divisor(graph: &Graph, node: &Node) -> Option<usize> {
+fn row_sum_divisor<L: Layer>(graph: &Graph<L>, node: &Node<L>) -> Option<usize> {
     let mean = graph.params::<Axes>(node, "mean");
     let is_mean = mean.is_some();
     let (axes, data) = (mean.or_else(|| graph.params(node, "sum"))?, &graph.specs[node.inputs[0]]);
@@ -97,32 +97,33 @@ fn row_sum_divisor(graph: &Graph, node: &Node) -> Option<usize> {
     suits.then_some(if is_mean { length } else { 1 })
 }
 
-struct Fusion<'a, 'b> {
-    graph: &'b Graph<'a>,
+struct Fusion<'a, 'b, L> {
+    row_sums: Option<&'static str>,
+    graph: &'b Graph<'a, L>,
     reads: Vec<usize>,
     /// One for each node. A group that moves leaves its old place empty.
-    groups: Vec<Option<Group>>,
+    groups: Vec<Option<Group<L>>>,
     /// For each value, the place of the group that makes it.
     makers: Vec<Option<usize>>,
     barrier: usize,
 }
 
-impl Fusion<'_, '_> {
+impl<L: Layer> Fusion<'_, '_, L> {
     /// The place of the group of formulas that makes `value`, if that can move to `reader`.
-    fn movable(&self, value: Value, reader: &Node) -> Option<(usize, &Group)> {
+    fn movable(&self, value: Value, reader: &Node<L>) -> Option<(usize, &Group<L>)> {
         let place = self.makers[value].filter(|&place| place >= self.barrier)?;
         let group = self.groups[place].as_ref().filter(|group| group.is_open)?;
         (group.members[0].is_constant == reader.is_constant).then_some((place, group))
     }
 
-    fn join(&mut self, node: Node) -> Group {
+    fn join(&mut self, node: Node<L>) -> Group<L> {
         let (graph, operands) = (self.graph, node.inputs.clone());
         let shape = graph.shape(node.outputs[0]);
         let mut group = Group { members: vec![node], is_open: true };
         for value in operands {
             let Some((place, earlier)) = self.movable(value, &group.members[0]) else { continue };
             let ([terms, inputs], [more_terms, more_inputs]) = (group.size(), earlier.size());
-            // A value of another type is rounded when it is stored, which merging would skip.
+            // A value that is not plain is rounded when it is stored, which merging would skip.
             if graph.shape(value) == shape
                 && terms + more_terms <= MOST_TERMS
                 && inputs + more_inputs <= MOST_INPUTS
@@ -136,9 +137,9 @@ impl Fusion<'_, '_> {
     }
 
     /// A sum along rows, with the group before it if nothing else needs that.
-    fn sum(&mut self, node: Node, divisor: usize) -> Node {
+    fn sum(&mut self, node: Node<L>, (operator, divisor): (&'static str, usize)) -> Node<L> {
         let data = node.inputs[0];
-        let is_alone = |(_, group): &(usize, &Group)| {
+        let is_alone = |(_, group): &(usize, &Group<L>)| {
             self.reads[data] == 1 && group.outputs(&self.reads) == [data]
         };
         let place = self.movable(data, &node).filter(is_alone).map(|(place, _)| place);
@@ -149,17 +150,17 @@ impl Fusion<'_, '_> {
         inputs.truncate(formula.input_count());
         let shape = self.graph.shape(data);
         let attrs = vec![attr("formula", formula), attr("shape", shape), attr("divisor", divisor)];
-        Node { op: Op::Call("_cpu_row_sums", attrs), inputs, ..node }
+        Node { op: Op::Call(operator, attrs), inputs, ..node }
     }
 
-    fn push(&mut self, node: Node) {
+    fn push(&mut self, node: Node<L>) {
         let place = self.groups.len();
         if self.graph.is_barrier(&node) {
             self.barrier = place;
         }
-        let group = match (&node.op, row_sum_divisor(self.graph, &node)) {
+        let group = match (&node.op, self.row_sums.zip(row_sum_divisor(self.graph, &node))) {
             (Op::Formula { .. }, _) => self.join(node),
-            (_, Some(divisor)) => Group { members: vec![self.sum(node, divisor)], is_open: false },
+            (_, Some(sums)) => Group { members: vec![self.sum(node, sums)], is_open: false },
             _ => Group { members: vec![node], is_open: false },
         };
         group.made().for_each(|value| self.makers[value] = Some(place));
@@ -170,7 +171,7 @@ impl Fusion<'_, '_> {
         self.groups.push(Some(group));
     }
 
-    fn node(&self, mut group: Group) -> Option<Node> {
+    fn node(&self, mut group: Group<L>) -> Option<Node<L>> {
         if let [Node { op: Op::Formula { is_origin: false, .. }, .. }] | [_, _, ..] =
             group.members[..]
         {
@@ -184,10 +185,11 @@ impl Fusion<'_, '_> {
     }
 }
 
-pub fn fuse_formulas(graph: &mut Graph) {
+/// `row_sums` is the backend's operator for a formula that is summed along rows, if it has one.
+pub fn fuse_formulas<L: Layer>(graph: &mut Graph<L>, row_sums: Option<&'static str>) {
     let (reads, makers) = (graph.read_counts(), vec![None; graph.specs.len()]);
     let nodes = std::mem::take(&mut graph.nodes);
-    let mut fusion = Fusion { graph, reads, groups: Vec::new(), makers, barrier: 0 };
+    let mut fusion = Fusion { row_sums, graph, reads, groups: Vec::new(), makers, barrier: 0 };
     nodes.into_iter().for_each(|node| fusion.push(node));
     let groups = std::mem::take(&mut fusion.groups).into_iter().flatten();
     graph.nodes = groups.filter_map(|group| fusion.node(group)).collect();

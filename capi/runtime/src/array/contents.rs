@@ -1,0 +1,75 @@
+//! An array's bytes, wherever they are.
+
+use remx_abi::Result;
+
+use super::Array;
+use super::memory::Memory;
+use crate::engine::{self, Claims};
+use crate::gpu;
+
+impl Array {
+    /// A sparse array keeps its parts in host memory, whatever its device is.
+    pub(crate) fn has_gpu_memory(&self) -> bool {
+        self.is_on_gpu() && !self.is_sparse()
+    }
+
+    /// Waits until it has been computed, and raises a deferred error.
+    pub fn wait(&self) -> Result<()> {
+        let _held = Claims::new([(self, false)]).hold();
+        engine::raise(&self.storage)?;
+        if self.has_gpu_memory() { gpu::synchronize(self.device().id) } else { Ok(()) }
+    }
+
+    /// As [`Array::wait`], and for those that read it too.
+    pub fn wait_to_write(&self) -> Result<()> {
+        self.wait().map(|()| drop(Claims::new([(self, true)]).hold()))
+    }
+
+    /// As [`Array::wait`], and shows `reader` the bytes, or a copy if they are on a GPU.
+    pub fn read<R>(&self, reader: impl FnOnce(&[u8]) -> R) -> Result<R> {
+        let _held = Claims::new([(self, false)]).hold();
+        engine::raise(&self.storage)?;
+        let copy = self.has_gpu_memory().then(|| Memory::allocate(self.bytes())).transpose()?;
+        let start = copy.as_ref().map_or(self.data(), Memory::start);
+        // SAFETY: the view lies in the storage, a copy is as large, and the lock keeps writers out.
+        unsafe {
+            copy.iter().try_for_each(|_| gpu::download(self, start))?;
+            Ok(reader(std::slice::from_raw_parts(start, self.bytes())))
+        }
+    }
+
+    /// Waits for readers and writers, and lets `writer` replace the bytes, which are in host memory.
+    pub(crate) fn write<R>(&self, writer: impl FnOnce(&mut [u8]) -> R) -> R {
+        assert!(!self.has_gpu_memory());
+        let _held = Claims::new([(self, true)]).hold();
+        engine::mark_written(self);
+        // SAFETY: the view lies in the storage, and the lock keeps all others out.
+        writer(unsafe { std::slice::from_raw_parts_mut(self.data(), self.bytes()) })
+    }
+
+    /// Replaces all of its bytes.
+    pub fn set_bytes(&self, bytes: &[u8]) -> Result<()> {
+        assert_eq!(bytes.len(), self.bytes());
+        // SAFETY: it is held and on a GPU, and has as many bytes.
+        self.overwrite(|to| to.copy_from_slice(bytes), || unsafe { gpu::upload(bytes, self) })
+    }
+
+    pub(super) fn zero_bytes(&self) -> Result<()> {
+        // SAFETY: it is held and on a GPU.
+        self.overwrite(|bytes| bytes.fill(0), || unsafe { gpu::zero(self) })
+    }
+
+    fn overwrite(
+        &self,
+        on_host: impl FnOnce(&mut [u8]),
+        on_gpu: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if !self.has_gpu_memory() {
+            self.write(on_host);
+            return Ok(());
+        }
+        let _held = Claims::new([(self, true)]).hold();
+        engine::mark_written(self);
+        if self.bytes() > 0 { on_gpu() } else { Ok(()) }
+    }
+}

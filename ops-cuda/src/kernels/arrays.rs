@@ -1,0 +1,125 @@
+//! Ranges, and what a training loop does to many arrays at once.
+
+use remx_sdk::Spec;
+use remx_sdk::gpu::Grid;
+use remx_sdk::kernel::Request;
+use remx_sdk::prelude::*;
+use remx_tensor_spec::creation::Range;
+
+use super::{GpuKernel, Run, offer};
+use crate::device::{Gpu, Module, driver};
+use crate::routines::{instantiate, wide};
+use crate::vendor::nccl;
+
+register!(|offers| {
+    offer::<Arange>(offers, "_arange");
+    offer::<Reset>(offers, "reset_arrays");
+    offer::<AllFinite>(offers, "all_finite");
+    offer::<AllFinite>(offers, "multi_all_finite");
+});
+
+fn module(spec: &Spec) -> &'static Module {
+    instantiate(include_str!("arrays.cu"), &[("T", spec.dtype()), ("Wide", wide(spec.dtype()))])
+}
+
+/// # Safety
+/// There must be that many elements of the type, which are the caller's to write.
+pub unsafe fn fill_with_ones(gpu: &Gpu, data: *mut u8, count: usize, dtype: DType) -> Result<()> {
+    let module = module(&Spec::new(&[count], dtype));
+    // SAFETY: the caller's promise.
+    unsafe {
+        module.launch(
+            gpu,
+            "count_up",
+            Grid::covering(count),
+            &[&data, &count, &1f64, &0f64, &1usize],
+        )
+    }
+}
+
+struct Arange(&'static Module, Range);
+
+impl GpuKernel for Arange {
+    fn prepare(request: &Request) -> Result<Option<Self>> {
+        Ok(Some(Self(module(&request.outputs()[0]), request.params()?)))
+    }
+
+    unsafe fn queue(&self, run: &Run) -> Result<()> {
+        let (Self(module, range), count) = (self, run.call.size(Out(0)));
+        // SAFETY: the caller's promise.
+        unsafe {
+            module.launch(
+                run.gpu,
+                "count_up",
+                Grid::covering(count),
+                &[&run.output(0), &count, &range.bounds().0, &range.step, &range.repeat],
+            )
+        }
+    }
+}
+
+struct Reset;
+
+impl GpuKernel for Reset {
+    fn prepare(_: &Request) -> Result<Option<Self>> {
+        Ok(Some(Self))
+    }
+
+    unsafe fn queue(&self, run: &Run) -> Result<()> {
+        (0..run.call.input_count()).try_for_each(|index| run.clear(In(index)))
+    }
+}
+
+struct AllFinite {
+    modules: Vec<&'static Module>,
+    starts_anew: bool,
+}
+
+impl GpuKernel for AllFinite {
+    fn prepare(request: &Request) -> Result<Option<Self>> {
+        let starts_anew = request.param("init_output")?.unwrap_or(true);
+        Ok(Some(Self { modules: request.inputs().iter().map(module).collect(), starts_anew }))
+    }
+
+    unsafe fn queue(&self, run: &Run) -> Result<()> {
+        let verdict = run.output(0);
+        // SAFETY: the caller's promise, and the output is one float.
+        unsafe {
+            if self.starts_anew {
+                driver!(cuMemsetD32Async(verdict as u64, 1f32.to_bits(), 1, run.gpu.stream()))?;
+            }
+            self.modules.iter().enumerate().try_for_each(|(index, module)| {
+                let count = run.call.size(In(index));
+                module.launch(
+                    run.gpu,
+                    "lower_unless_finite",
+                    Grid::covering(count),
+                    &[&run.input(index), &count, &verdict],
+                )
+            })
+        }
+    }
+}
+
+#[derive(Params)]
+struct NcclSum;
+
+/// The sum of one array from each of some GPUs, on the first. The `nccl` key-value store calls it.
+#[operator(name = "_nccl_sum", inputs = ["parts[]: The arrays."], count = "num_args", internal)]
+impl Operator for NcclSum {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        signature.any_device();
+        Ok(())
+    }
+
+    fn compute(&self, call: &Call) -> Result<()> {
+        let ports = (0..call.input_count()).map(In);
+        let is_placed = ports.clone().all(|port| call.is_on_gpu(port))
+            && call.device(Out(0)) == call.device(In(0));
+        ensure!(is_placed, "the parts must be on GPUs, and the sum on the first of those");
+        let parts: Vec<_> = ports.map(|port| (call.device(port).id, call.raw(port).data)).collect();
+        let out = call.raw(Out(0));
+        // SAFETY: the default rules give all operands one spec.
+        unsafe { nccl::sum(&parts, out.data, &Spec::new(out.shape, out.dtype)) }
+    }
+}

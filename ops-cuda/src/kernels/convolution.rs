@@ -1,0 +1,99 @@
+//! `Convolution`, and `Deconvolution`, which is the same with the data and the output exchanged.
+
+use remx_nn_spec::{self as spec, CudnnTune, Layout};
+use remx_sdk::kernel::Request;
+use remx_sdk::{Result, Spec, register};
+
+use super::products::bias_adder;
+use super::{GpuKernel, Run, around, offer};
+use crate::routines::elementwise::Elementwise;
+use crate::routines::reduce::Reduction;
+use crate::vendor::convolution::{Convolution, Unknown};
+use crate::vendor::cudnn::can_index;
+
+register!(|offers| {
+    offer::<Forward<false>>(offers, "Convolution");
+    offer::<Forward<true>>(offers, "Deconvolution");
+    offer::<Backward<false>>(offers, "_backward_Convolution");
+    offer::<Backward<true>>(offers, "_backward_Deconvolution");
+});
+
+/// The convolution, and the output as `[outer, channels, inner]`.
+fn plan(
+    request: &Request,
+    is_transposed: bool,
+    [data, out]: [&Spec; 2],
+) -> Result<Option<(Convolution, [usize; 3])>> {
+    let is_last = Layout::has_channels_last(request.param("layout")?.flatten());
+    let mut shape = data.shape().to_vec();
+    shape[1..].rotate_right(is_last.into());
+    let geometry = match is_transposed {
+        true => spec::Deconvolution { layout: None, ..request.params()? }.geometry(&shape)?,
+        false => spec::Convolution { layout: None, ..request.params()? }.geometry(&shape)?,
+    };
+    let measures =
+        request.param("cudnn_tune")?.flatten().map(|tune| !matches!(tune, CudnnTune::Off));
+    let dims = around(out.shape(), Some(if is_last { -1 } else { 1 }))?;
+    let suits = can_index(request.inputs().iter().chain(request.outputs()));
+    Ok(suits.then(|| (Convolution::new(geometry, data.dtype(), is_last, measures), dims)))
+}
+
+struct Forward<const TRANSPOSED: bool>(Convolution, Elementwise);
+
+impl<const TRANSPOSED: bool> GpuKernel for Forward<TRANSPOSED> {
+    fn prepare(request: &Request) -> Result<Option<Self>> {
+        let out = &request.outputs()[0];
+        let planned = plan(request, TRANSPOSED, [&request.inputs()[0], out])?;
+        Ok(planned.and_then(|(convolution, dims)| {
+            Some(Self(convolution, bias_adder(dims, out.dtype())?))
+        }))
+    }
+
+    unsafe fn queue(&self, run: &Run) -> Result<()> {
+        let ([data, weight, bias], out) = ([0, 1, 2].map(|i| run.input(i)), run.output(0));
+        // SAFETY: the caller's promise.
+        unsafe {
+            match TRANSPOSED {
+                true => self.0.run(run.gpu, Unknown::Data, [out, weight, data])?,
+                false => self.0.run(run.gpu, Unknown::Output, [data, weight, out])?,
+            }
+            if bias.is_null() { Ok(()) } else { self.1.run(run.gpu, &[out, bias], &[out]) }
+        }
+    }
+}
+
+struct Backward<const TRANSPOSED: bool>(Convolution, Reduction);
+
+impl<const TRANSPOSED: bool> GpuKernel for Backward<TRANSPOSED> {
+    fn prepare(request: &Request) -> Result<Option<Self>> {
+        let head = &request.inputs()[0];
+        let planned = plan(request, TRANSPOSED, [&request.inputs()[1], head])?;
+        Ok(planned.and_then(|(convolution, dims)| {
+            Some(Self(convolution, Reduction::of_channels(dims, head.dtype())?))
+        }))
+    }
+
+    unsafe fn queue(&self, run: &Run) -> Result<()> {
+        let [head, data, weight] = [0, 1, 2].map(|i| run.input(i));
+        let [to_data, to_weight, to_bias] = [0, 1, 2].map(|i| run.wanted(i));
+        let passes = match TRANSPOSED {
+            true => [
+                (Unknown::Output, [head, weight, to_data]),
+                (Unknown::Weight, [head, to_weight, data]),
+            ],
+            false => [
+                (Unknown::Data, [to_data, weight, head]),
+                (Unknown::Weight, [data, to_weight, head]),
+            ],
+        };
+        // SAFETY: the gradient that calls it gives operands of the forward call's specs.
+        unsafe {
+            for (unknown, arrays) in
+                passes.into_iter().filter(|(_, arrays)| !arrays.contains(&std::ptr::null_mut()))
+            {
+                self.0.run(run.gpu, unknown, arrays)?;
+            }
+            if to_bias.is_null() { Ok(()) } else { self.1.run(run.gpu, head, to_bias) }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+// Softmax and layer normalization of contiguous lines of T. `lanes` threads share each line.
+
+struct Larger {
+    DEVICE Wide operator()(Wide a, Wide b) const { return larger(a, b); }
+};
+
+// A group past the last line gets an empty one, since all threads must reach each barrier.
+#define FOR_EACH_LINE                                                                                  \
+    const int lane = threadIdx.x % lanes, groups = THREADS / lanes;                                    \
+    for (i64 first = (i64)blockIdx.x * groups; first < count; first += (i64)gridDim.x * groups)        \
+        if (const i64 line = first + threadIdx.x / lanes, start = line * length,                       \
+            end = line < count ? start + length : 0; true)
+#define FOR_EACH_PLACE(i) for (i64 i = start + lane; i < end; i += lanes)
+
+KERNEL softmax(const T *data, T *out, i64 count, i64 length, int lanes, f64 given, int is_log) {
+    const Wide factor = given;
+    FOR_EACH_LINE {
+        Wide top = -infinity(), total = 0;
+        FOR_EACH_PLACE(i) top = larger(top, as<Wide>(data[i]) * factor);
+        top = across_lanes(top, lane, lanes, 1, Larger());
+        FOR_EACH_PLACE(i) total += exp(as<Wide>(data[i]) * factor - top);
+        total = across_lanes(total, lane, lanes, 1, Add());
+        const Wide log_total = log(total);
+        FOR_EACH_PLACE(i) {
+            const Wide score = as<Wide>(data[i]) * factor - top;
+            out[i] = as<T>(is_log ? score - log_total : exp(score) / total);
+        }
+    }
+}
+
+KERNEL layer_norm(const T *data, const T *gamma, const T *beta, T *out, i64 count, i64 length, int lanes, f64 eps) {
+    FOR_EACH_LINE {
+        Wide mean = 0, squares = 0;
+        FOR_EACH_PLACE(i) mean += as<Wide>(data[i]);
+        mean = across_lanes(mean, lane, lanes, 1, Add()) / length;
+        FOR_EACH_PLACE(i) squares += (as<Wide>(data[i]) - mean) * (as<Wide>(data[i]) - mean);
+        const Wide inverse = 1 / sqrt(across_lanes(squares, lane, lanes, 1, Add()) / length + (Wide)eps);
+        FOR_EACH_PLACE(i) {
+            const Wide standard = (as<Wide>(data[i]) - mean) * inverse;
+            out[i] = as<T>(standard * as<Wide>(gamma[i - start]) + as<Wide>(beta[i - start]));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! `topk`, `sort` and `argsort`.
+
+use std::ptr::null_mut;
+
+use remx_sdk::gpu::Grid;
+use remx_sdk::kernel::Request;
+use remx_sdk::prelude::*;
+
+use super::{GpuKernel, Run, around, holds_indices, offer};
+use crate::device::{Buffer, Module};
+use crate::routines::{THREADS, instantiate};
+
+register!(|offers| {
+    offer::<Ranked<true>>(offers, "topk");
+    offer::<Ranked<false>>(offers, "sort");
+    offer::<Ranked<false>>(offers, "argsort");
+});
+
+/// `Lanes` in `ordering.cu`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Lanes {
+    count: usize,
+    length: usize,
+    inner: usize,
+    padded: usize,
+    kept: usize,
+}
+
+/// With two outputs they are the values and the indices. One is the indices, or else the mask.
+struct Ranked<const TOP: bool> {
+    module: &'static Module,
+    lanes: Lanes,
+    is_ascending: bool,
+    is_mask: bool,
+}
+
+impl<const TOP: bool> GpuKernel for Ranked<TOP> {
+    fn prepare(request: &Request) -> Result<Option<Self>> {
+        let (data, outputs) = (&request.inputs()[0], request.outputs());
+        let [outer, length, inner] =
+            around(data.shape(), request.param("axis")?.unwrap_or(Some(-1)))?;
+        let k: i32 = request.param("k")?.unwrap_or(TOP.into());
+        let (kept, index) =
+            (if k > 0 { k as usize } else { length }, outputs[outputs.len() - 1].dtype());
+        let is_mask = request.attrs().any(|attr| attr == ("ret_typ", "mask"));
+        let is_ascending = request.param("is_ascend")?.unwrap_or(!TOP);
+        let key = if data.dtype().is_float() { DType::F64 } else { DType::I64 };
+        Ok((is_mask || holds_indices(index, length)).then(|| Self {
+            module: instantiate(
+                include_str!("ordering.cu"),
+                &[("T", data.dtype()), ("Key", key), ("Index", index)],
+            ),
+            lanes: Lanes {
+                count: outer * inner,
+                length,
+                inner,
+                padded: length.next_power_of_two(),
+                kept,
+            },
+            is_ascending,
+            is_mask,
+        }))
+    }
+
+    unsafe fn queue(&self, run: &Run) -> Result<()> {
+        let (Self { module, lanes, .. }, gpu, data) = (self, run.gpu, run.input(0));
+        let (count, flip) = (lanes.count * lanes.padded, if self.is_ascending { 0i64 } else { !0 });
+        let buffer = Buffer::new(gpu, 16 * count)?;
+        let (entries, pairs) = (buffer.data(), Grid::covering(count / 2));
+        let [values, indices, mask] = match run.call.output_count() {
+            2 => [run.output(0), run.wanted(1), null_mut()],
+            _ if self.is_mask => {
+                run.clear(Out(0)).map(|()| [null_mut(), null_mut(), run.output(0)])?
+            }
+            _ => [null_mut(), run.output(0), null_mut()],
+        };
+        // SAFETY: the caller's promise, and there is an entry for each padded element.
+        unsafe {
+            module.launch(gpu, "fill", Grid::covering(count), &[&data, &entries, lanes, &flip])?;
+            let near = lanes.padded.min(2 * THREADS);
+            module.launch(gpu, "merge_near", pairs, &[&entries, lanes, &2usize, &near])?;
+            for log in near.ilog2() + 1..=lanes.padded.ilog2() {
+                let length = 1usize << log;
+                for gap in (THREADS.ilog2() + 1..log).rev().map(|log| 1usize << log) {
+                    module.launch(gpu, "merge_far", pairs, &[&entries, lanes, &length, &gap])?;
+                }
+                module.launch(gpu, "merge_near", pairs, &[&entries, lanes, &length, &length])?;
+            }
+            module.launch(
+                gpu,
+                "collect",
+                Grid::covering(lanes.count * lanes.kept),
+                &[&data, &entries, &values, &indices, &mask, lanes],
+            )
+        }
+    }
+}
