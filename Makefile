@@ -1,6 +1,9 @@
 # make demo [DATA=folder]   train, export and reload a CNN; load a plugin and a CustomOp
 # make test                 every lint and every test
 # make test-ecosystem       GluonCV, GluonNLP, GluonTS and ONNX export, beside stock MXNet
+# make test-gpu             on a GPU: every kernel beside the CPU's, and the demo
+# make bench-gpu            on a GPU: ResNet-50 and BERT beside PyTorch
+# make gpu-bundle           pack those two for a machine without Rust or a network
 # make soak                 train and predict for long, and check that nothing grows
 # make sweep [SEED=n]       spoiled calls of every operator, and graphs of a million nodes
 # make fuzz                 ten minutes of each parser under cargo-fuzz
@@ -43,6 +46,7 @@ fail = { echo "error: $(1)" >&2; exit 1; }
 .PHONY: demo test docs bench-train bench-extensions build lint-rust lint-python test-rust test-python toolchain
 .PHONY: install libraries test-ecosystem test-ecosystem-quick bench-ecosystem
 .PHONY: mpi bench-distributed bench bench-models bench-call soak sweep fuzz
+.PHONY: test-gpu bench-gpu gpu-bundle
 .NOTPARALLEL:
 
 demo: .venv/frontend.stamp build
@@ -105,7 +109,7 @@ lint-python: .venv/tests.stamp
 test-rust: build
 	cargo test --release --workspace
 
-test-python: .venv/tests.stamp build mpi
+test-python: .venv/tests.stamp .venv/nvrtc.stamp build mpi
 	$(WITH_MPI) $(BIN)/python -m pytest
 
 test-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp libraries
@@ -113,6 +117,12 @@ test-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp libraries
 
 test-ecosystem-quick: .venv/ecosystem-quick.stamp libraries
 	$(WITH_ECOSYSTEM) -m pytest tests/ecosystem -m quick
+
+test-gpu bench-gpu: .venv/cuda.stamp build
+	PYTHON="$(CURDIR)/$(BIN)/python" tools/on-gpu $(@:-gpu=)
+
+gpu-bundle: .venv/frontend.stamp build
+	PYTHONPATH=examples $(BIN)/python tools/gpu_bundle.py "$(RELEASE)" build/remx-gpu.tar.gz
 
 soak: .venv/tests.stamp libraries
 	$(ON_REMX) tests/reliability/soak.py
@@ -152,6 +162,18 @@ toolchain:
 		$(call fail,comparing with stock MXNet needs Python 3.10 or 3.11. Install one \
 		(uv python install 3.11; pyenv install 3.11) and delete .venv)
 	$(PIP) install -r tests/requirements.txt
+	@touch $@
+
+# NVIDIA's compiler needs no GPU. It is kept apart, so that tests can also do without it.
+.venv/nvrtc.stamp: .venv/frontend.stamp
+	$(PIP) install --no-deps --upgrade --target .venv/nvrtc nvidia-cuda-nvrtc-cu12==12.9.86
+	@touch $@
+
+# The libraries take gigabytes, and are of no use without a driver.
+.venv/cuda.stamp: ops-cuda/requirements.txt .venv/frontend.stamp
+	@$(BIN)/python -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>/dev/null || \
+		$(call fail,this needs a GPU: there is no NVIDIA driver (libcuda.so.1))
+	$(PIP) install -r $<
 	@touch $@
 
 .venv/ecosystem-%.stamp: tests/ecosystem/requirements-%.txt .venv/tests.stamp

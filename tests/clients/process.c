@@ -31,8 +31,8 @@ int main(int count, char **arguments) {
 
   uint64_t free_bytes, total_bytes;
   int free_count, total_count;
-  REFUSED(MXGetGPUMemoryInformation64(0, &free_bytes, &total_bytes), "there is no GPU");
-  REFUSED(MXGetGPUMemoryInformation(0, &free_count, &total_count), "there is no GPU");
+  REFUSED(MXGetGPUMemoryInformation64(63, &free_bytes, &total_bytes), "cannot use gpu(63)");
+  REFUSED(MXGetGPUMemoryInformation(63, &free_count, &total_count), "cannot use gpu(63)");
 
   const char *keys[] = {"filename", "aggregate_stats"}, *values[] = {arguments[1], "1"}, *table;
   OK(MXSetProfilerConfig(2, keys, values) || MXSetProfilerState(1));

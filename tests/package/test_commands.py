@@ -29,7 +29,7 @@ def test_doctor_on_a_sound_install(newest):
     assert lines["threads"].startswith("3,")
     assert "remx's copy" in lines["frontend"]
     assert "pip install" in lines["stock"]
-    assert "no CUDA backend" in lines["cuda"]
+    assert "no NVIDIA driver" in lines["cuda"]
 
 
 def test_doctor_finds_problems(tmp_path):

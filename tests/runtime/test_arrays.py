@@ -97,7 +97,6 @@ def test_random_streams_do_not_depend_on_the_thread_count():
 def test_devices_keep_their_id_and_mix():
     total = mx.nd.ones(2, mx.cpu(3)) + mx.nd.ones(2, mx.cpu(1))
     assert total.context == mx.cpu(3) and total.asnumpy().tolist() == [2, 2]
-    assert mx.context.num_gpus() == 0
 
 
 def test_array_of_more_than_2_to_the_31_elements():
@@ -115,7 +114,7 @@ def test_array_of_more_than_2_to_the_31_elements():
         (lambda x: x + x.astype("int32"), "float32 and int32"),
         (lambda x: mx.nd.relu(x, out=x[0]), r"relu: .*\(2, 3\) and \(3,\)"),
         (lambda x: x.reshape(7), r"\(7,\) does not fit"),
-        (lambda x: x.as_in_context(mx.gpu()), r"gpu\(0\): GPU support is not implemented"),
+        (lambda x: x.as_in_context(mx.gpu(63)), r"cannot use gpu\(63\)"),
         (lambda x: mx.nd.zeros((2**30,) * 3), "too large"),
         (lambda x: mx.nd.zeros((2**30, 2**28)), "out of memory"),
     ],

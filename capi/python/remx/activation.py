@@ -24,6 +24,7 @@ def activate() -> None:
         require_remx_loaded(base, "Import remx before mxnet, or start with `remx run`.")
     os.environ["MXNET_LIBRARY_PATH"] = os.environ["REMX_LIBRARY"] = str(library_path())
     _add_startup_folder()
+    _point_to_nvidias_wheels()
     sys.meta_path.insert(0, FrontendFinder(_before_import, _after_import))
 
 
@@ -48,6 +49,13 @@ def _add_startup_folder() -> None:
         [entry for entry in inherited.split(os.pathsep) if entry != startup] if inherited else []
     )
     os.environ["PYTHONPATH"] = os.pathsep.join([startup, *others])
+
+
+def _point_to_nvidias_wheels() -> None:
+    """The CUDA backend looks for its libraries there."""
+    folders = [os.path.abspath(entry) for entry in sys.path if entry]
+    if found := [folder for folder in folders if os.path.isdir(os.path.join(folder, "nvidia"))]:
+        os.environ.setdefault("REMX_CUDA_PATH", os.pathsep.join(found))
 
 
 def _before_import(module: ModuleType) -> None:

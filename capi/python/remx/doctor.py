@@ -114,9 +114,11 @@ def threads() -> str:
 
 
 def cuda() -> str:
-    driver = find_library("cuda")
-    found = f"An NVIDIA driver is present ({driver})" if driver else "No NVIDIA driver is present"
-    return f"remx has no CUDA backend: use mx.cpu() in place of mx.gpu(). {found}."
+    import mxnet
+
+    if not mxnet.runtime.Features().is_enabled("CUDA"):
+        return "no NVIDIA driver (libcuda.so.1) is in use. Only mx.gpu() needs one"
+    return str(function("remx.cuda_report")())
 
 
 def mpi() -> str:
@@ -141,8 +143,9 @@ ON_FRONTEND = {
     "cpu": cpu,
     "threads": threads,
     "stock": stock,
+    "cuda": cuda,
 }
-SURROUNDINGS = {"enabled": enabled, "cuda": cuda, "mpi": mpi}
+SURROUNDINGS = {"enabled": enabled, "mpi": mpi}
 
 
 def show(topic: str, check: Callable[[], str]) -> bool:

@@ -64,8 +64,8 @@ pub trait Operator: Send + Sync + 'static {
         bail!("it has no kernel")
     }
 
-    /// For a kernel: the same outputs, made by calling other operators. On a GPU that has no kernel
-    /// for it these calls run, and give the gradient. With no values it runs on copies on the CPU.
+    /// The same outputs, made by calling other operators. On a GPU that has no kernel for the case,
+    /// these calls run, and give the gradient. With no values it runs on copies on the CPU.
     fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
         Ok(Vec::new())
     }

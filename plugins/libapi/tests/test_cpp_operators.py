@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from support import STOCK, Case, assert_close, check
+from support.programs import run_script
+from support.simulator import simulated_gpus
 
 pytestmark = pytest.mark.usefixtures("cpp_library")
 
@@ -17,6 +19,20 @@ def test_stateless_operator_and_its_gradient():
     # Stock has no names for the inputs, which the comparison of symbols would ask for.
     check(replace(case, graph=False))
     check(replace(case, expect=lambda a, b: [1.5 * a * b, a + b]))
+
+
+def test_functions_for_a_gpu_run_there_and_others_on_copies(cpp_library):
+    script = f"""
+        mx.library.load({str(cpp_library)!r})
+        data = mx.nd.array([5], mx.gpu(1))
+        data.attach_grad()
+        with mx.autograd.record():
+            result = mx.nd.cpp_square(mx.nd.cpp_gpu_only(data))
+        result.backward()
+        assert (result.asscalar(), data.grad.asscalar()) == (36, 13)
+    """
+    warnings = run_script(script, **simulated_gpus()).stderr
+    assert "cpp_square has no GPU kernel" in warnings and "cpp_gpu_only has no" not in warnings
 
 
 def infer_from_first_input():
@@ -197,7 +213,7 @@ def test_calls_that_cannot_work():
     assert "no type bool" in failure(lambda: mx.nd.cpp_describe(data.astype("bool")))
     assert "(3,)" in failure(lambda: mx.nd.cpp_tally(data, mx.nd.ones(3)))
     assert "2 inputs" in failure(lambda: mx.nd.cpp_tally(data))
-    assert "other devices" in failure(lambda: mx.nd.cpp_gpu_only(data))
+    assert "other devices" in failure(lambda: mx.nd.cpp_gpu_only(data).wait_to_read())
     assert "no subgraph" in failure(lambda: mx.nd._internal._cpp_subgraph(data))
 
 

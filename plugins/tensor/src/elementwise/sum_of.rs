@@ -26,6 +26,13 @@ impl Operator for AddN {
         inputs.iter().copied().reduce(|sum, next| sum + next).into_iter().collect()
     }
 
+    /// A GPU kernel takes only so many arguments.
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let (front, back) = forward.inputs().split_at(forward.inputs().len() / 2);
+        let sum = |inputs: &[Value]| op("add_n").call(inputs.to_vec());
+        Ok((front.len() >= 32).then(|| sum(&[sum(front), sum(back)])).into_iter().collect())
+    }
+
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         Ok(vec![g.output_grad(0); g.inputs().len()])
     }
