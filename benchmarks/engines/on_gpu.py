@@ -1,7 +1,7 @@
 """Times ResNet-50 and BERT on a GPU, beside eager PyTorch or else beside their bare library calls.
 
-Both engines keep their default precision, under which cuDNN uses TF32 and cuBLAS does not. The data is
-on the GPU already, and each timing ends with a wait for all work.
+Both engines keep their default precision, under which cuDNN uses TF32 and cuBLAS does not. The data
+is on the GPU already, and each timing ends with a wait for all work.
 """
 
 from __future__ import annotations

@@ -13,7 +13,9 @@ use super::libraries::Library;
 
 macro_rules! nvrtc {
     ($function:ident($($argument:expr),*)) => {
-        sys::$function($($argument),*).result().map_err(|error| error!("{} failed: {:?}", stringify!($function), error.0))
+        sys::$function($($argument),*)
+            .result()
+            .map_err(|error| error!("{} failed: {:?}", stringify!($function), error.0))
     };
 }
 

@@ -9,14 +9,20 @@ typedef int i32;
 typedef unsigned u32;
 typedef long long i64;
 typedef unsigned long long u64;
-struct f16 { u16 bits; };
-struct bf16 { u16 bits; };
-struct boolean { u8 bits; };
+struct f16 {
+    u16 bits;
+};
+struct bf16 {
+    u16 bits;
+};
+struct boolean {
+    u8 bits;
+};
 
 #define DEVICE __device__ __forceinline__
 #define KERNEL extern "C" __global__ void
-#define FOR_EACH(i, count)                                                   \
-    for (i64 i = (i64)blockIdx.x * blockDim.x + threadIdx.x; i < (count);    \
+#define FOR_EACH(i, count)                                                                         \
+    for (i64 i = (i64)blockIdx.x * blockDim.x + threadIdx.x; i < (count);                          \
          i += (i64)gridDim.x * blockDim.x)
 
 constexpr int THREADS = 256;
@@ -120,4 +126,3 @@ struct Fault {
     }
 };
 constexpr i64 BAD_INDEX = 1, BAD_LENGTH = 2;
-

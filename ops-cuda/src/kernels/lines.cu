@@ -5,11 +5,12 @@ struct Larger {
 };
 
 // A group past the last line gets an empty one, since all threads must reach each barrier.
-#define FOR_EACH_LINE                                                                                  \
-    const int lane = threadIdx.x % lanes, groups = THREADS / lanes;                                    \
-    for (i64 first = (i64)blockIdx.x * groups; first < count; first += (i64)gridDim.x * groups)        \
-        if (const i64 line = first + threadIdx.x / lanes, start = line * length,                       \
-            end = line < count ? start + length : 0; true)
+#define FOR_EACH_LINE                                                                              \
+    const int lane = threadIdx.x % lanes, groups = THREADS / lanes;                                \
+    for (i64 first = (i64)blockIdx.x * groups; first < count; first += (i64)gridDim.x * groups)    \
+        if (const i64 line = first + threadIdx.x / lanes, start = line * length,                   \
+            end = line < count ? start + length : 0;                                               \
+            true)
 #define FOR_EACH_PLACE(i) for (i64 i = start + lane; i < end; i += lanes)
 
 KERNEL softmax(const T *data, T *out, i64 count, i64 length, int lanes, f64 given, int is_log) {
@@ -28,13 +29,15 @@ KERNEL softmax(const T *data, T *out, i64 count, i64 length, int lanes, f64 give
     }
 }
 
-KERNEL layer_norm(const T *data, const T *gamma, const T *beta, T *out, i64 count, i64 length, int lanes, f64 eps) {
+KERNEL layer_norm(const T *data, const T *gamma, const T *beta, T *out, i64 count, i64 length,
+                  int lanes, f64 eps) {
     FOR_EACH_LINE {
         Wide mean = 0, squares = 0;
         FOR_EACH_PLACE(i) mean += as<Wide>(data[i]);
         mean = across_lanes(mean, lane, lanes, 1, Add()) / length;
         FOR_EACH_PLACE(i) squares += (as<Wide>(data[i]) - mean) * (as<Wide>(data[i]) - mean);
-        const Wide inverse = 1 / sqrt(across_lanes(squares, lane, lanes, 1, Add()) / length + (Wide)eps);
+        const Wide inverse =
+            1 / sqrt(across_lanes(squares, lane, lanes, 1, Add()) / length + (Wide)eps);
         FOR_EACH_PLACE(i) {
             const Wide standard = (as<Wide>(data[i]) - mean) * inverse;
             out[i] = as<T>(standard * as<Wide>(gamma[i - start]) + as<Wide>(beta[i - start]));

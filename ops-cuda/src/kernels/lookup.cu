@@ -15,7 +15,8 @@ struct Lookup {
         const i64 index = as<i64>(given);
         if (index >= 0 && index < limit) return index;
         if (mode == CLIP) return index < 0 ? 0 : limit - 1;
-        if (mode == WRAP || (kind != SLICES && index < 0 && index >= -limit)) return (index % limit + limit) % limit;
+        if (mode == WRAP || (kind != SLICES && index < 0 && index >= -limit))
+            return (index % limit + limit) % limit;
         fault->raise(BAD_INDEX, index, limit);
         return -1;
     }

@@ -1,9 +1,14 @@
-// A bitonic sort of each lane of T, padded to a power of two. Ties keep their order, and NaN is highest.
+// A bitonic sort of each lane of T, padded to a power of two. Ties keep their order, and NaN is
+// highest.
 
-struct alignas(16) Entry { i64 key, index; };
+struct alignas(16) Entry {
+    i64 key, index;
+};
 
 // The data is [outer, length, inner], and the result [outer, kept, inner].
-struct Lanes { i64 count, length, inner, padded, kept; };
+struct Lanes {
+    i64 count, length, inner, padded, kept;
+};
 
 DEVICE i64 key_of(i64 x) { return x; }
 DEVICE i64 key_of(f64 x) {
@@ -14,7 +19,8 @@ DEVICE i64 key_of(f64 x) {
 KERNEL fill(const T *data, Entry *entries, Lanes lanes, i64 flip) {
     FOR_EACH(i, lanes.count * lanes.padded) {
         const i64 lane = i / lanes.padded, index = i % lanes.padded;
-        const i64 place = (lane / lanes.inner * lanes.length + index) * lanes.inner + lane % lanes.inner;
+        const i64 place =
+            (lane / lanes.inner * lanes.length + index) * lanes.inner + lane % lanes.inner;
         entries[i] = {index < lanes.length ? key_of(as<Key>(data[place])) ^ flip : I64_MAX, index};
     }
 }
@@ -24,7 +30,8 @@ DEVICE void exchange(Entry *entries, i64 pair, i64 padded, i64 run, i64 gap) {
     const i64 low = 2 * pair - (pair & (gap - 1));
     const Entry a = entries[low], b = entries[low + gap];
     const bool is_descending = a.key > b.key || (a.key == b.key && a.index > b.index);
-    if (is_descending == ((low & (padded - 1) & run) == 0)) entries[low] = b, entries[low + gap] = a;
+    if (is_descending == ((low & (padded - 1) & run) == 0))
+        entries[low] = b, entries[low + gap] = a;
 }
 
 KERNEL merge_far(Entry *entries, Lanes lanes, i64 run, i64 gap) {
@@ -37,7 +44,8 @@ KERNEL merge_near(Entry *entries, Lanes lanes, i64 first, i64 last) {
     for (i64 start = (i64)blockIdx.x * THREADS; start < pairs; start += (i64)gridDim.x * THREADS) {
         for (i64 run = first; run <= last; run *= 2) {
             for (i64 gap = smaller<i64>(run / 2, THREADS); gap > 0; gap /= 2) {
-                if (start + threadIdx.x < pairs) exchange(entries, start + threadIdx.x, lanes.padded, run, gap);
+                if (start + threadIdx.x < pairs)
+                    exchange(entries, start + threadIdx.x, lanes.padded, run, gap);
                 __syncthreads();
             }
         }
@@ -45,9 +53,11 @@ KERNEL merge_near(Entry *entries, Lanes lanes, i64 first, i64 last) {
 }
 
 // Each of the results may be null.
-KERNEL collect(const T *data, const Entry *entries, T *values, Index *indices, T *mask, Lanes lanes) {
+KERNEL collect(const T *data, const Entry *entries, T *values, Index *indices, T *mask,
+               Lanes lanes) {
     FOR_EACH(i, lanes.count * lanes.kept) {
-        const i64 column = i % lanes.inner, rank = i / lanes.inner % lanes.kept, block = i / lanes.inner / lanes.kept;
+        const i64 column = i % lanes.inner, rank = i / lanes.inner % lanes.kept,
+                  block = i / lanes.inner / lanes.kept;
         const i64 index = entries[(block * lanes.inner + column) * lanes.padded + rank].index;
         const i64 place = (block * lanes.length + index) * lanes.inner + column;
         if (values) values[i] = data[place];

@@ -1,5 +1,5 @@
-// One step of a recurrent layer of T, once the product with the state is made. A thread has one unit
-// of one sequence. What a step saves is laid out as by the CPU's kernel.
+// One step of a recurrent layer of T, once the product with the state is made. A thread has one
+// unit of one sequence. What a step saves is laid out as by the CPU's kernel.
 
 constexpr i64 RELU = 0, TANH = 1, LSTM = 2, GRU = 3;
 
@@ -17,12 +17,15 @@ struct Step {
 };
 
 // `cells` and `states`, the history for the gradient, may both be null.
-KERNEL forward(const T *inputs, const T *recurrent, const T *bias, const Length *lengths, T *state, T *memory,
-               T *cells, T *states, T *out, Step s) {
+KERNEL forward(const T *inputs, const T *recurrent, const T *bias, const Length *lengths, T *state,
+               T *memory, T *cells, T *states, T *out, Step s) {
     FOR_EACH(i, s.batch * s.size) {
         const i64 sequence = i / s.size, unit = i % s.size, row = s.time * s.batch + sequence;
         const auto own = [&](int gate) { return inputs[(row * s.gates + gate) * s.size + unit]; };
-        const auto carried = [&](int gate) { return recurrent[(sequence * s.gates + gate) * s.size + unit] + bias[gate * s.size + unit]; };
+        const auto carried = [&](int gate) {
+            return recurrent[(sequence * s.gates + gate) * s.size + unit] +
+                   bias[gate * s.size + unit];
+        };
         T saved[6] = {}, next = 0;
         if (states) states[row * s.size + unit] = state[i];
         if (s.is_active(lengths[sequence])) {
@@ -31,7 +34,8 @@ KERNEL forward(const T *inputs, const T *recurrent, const T *bias, const Length 
                 saved[2] = tanh(own(2) + carried(2)), saved[3] = sigmoid(own(3) + carried(3));
                 saved[4] = memory[i];
                 T cell = saved[1] * saved[4] + saved[0] * saved[2];
-                if (s.clips && (s.clips_nan || cell == cell)) cell = fmin(fmax(cell, (T)s.low), (T)s.high);
+                if (s.clips && (s.clips_nan || cell == cell))
+                    cell = fmin(fmax(cell, (T)s.low), (T)s.high);
                 memory[i] = cell, saved[5] = tanh(cell), next = saved[3] * saved[5];
             } else if (s.mode == GRU) {
                 saved[0] = sigmoid(own(0) + carried(0)), saved[1] = sigmoid(own(1) + carried(1));
@@ -51,10 +55,10 @@ KERNEL forward(const T *inputs, const T *recurrent, const T *bias, const Length 
     }
 }
 
-// `state` and `memory` come as the gradients of the new states, and leave as those of the old, but for
-// the part that passes through the weights. Only for a GRU do the gates' two shares differ.
-KERNEL backward(const T *head, const T *cells, const T *states, const Length *lengths, T *state, T *memory,
-                T *to_inputs, T *to_recurrent, Step s) {
+// `state` and `memory` come as the gradients of the new states, and leave as those of the old, but
+// for the part that passes through the weights. Only for a GRU do the gates' two shares differ.
+KERNEL backward(const T *head, const T *cells, const T *states, const Length *lengths, T *state,
+                T *memory, T *to_inputs, T *to_recurrent, Step s) {
     FOR_EACH(i, s.batch * s.size) {
         const i64 sequence = i / s.size, unit = i % s.size, row = s.time * s.batch + sequence;
         const auto saved = [&](int k) { return cells[(row * s.saved + k) * s.size + unit]; };
@@ -68,7 +72,8 @@ KERNEL backward(const T *head, const T *cells, const T *states, const Length *le
                 const T unclipped = saved(1) * saved(4) + saved(0) * saved(2);
                 if (s.clips && !(unclipped >= (T)s.low && unclipped <= (T)s.high)) cell = 0;
                 gates[0] = cell * saved(2) * slope(0), gates[1] = cell * saved(4) * slope(1);
-                gates[2] = cell * saved(0) * (1 - saved(2) * saved(2)), gates[3] = g * saved(5) * slope(3);
+                gates[2] = cell * saved(0) * (1 - saved(2) * saved(2)),
+                gates[3] = g * saved(5) * slope(3);
                 memory[i] = cell * saved(1);
             } else if (s.mode == GRU) {
                 gates[2] = g * (1 - saved(1)) * (1 - saved(2) * saved(2));
@@ -83,7 +88,8 @@ KERNEL backward(const T *head, const T *cells, const T *states, const Length *le
             if (gate >= s.gates) break;
             const i64 place = (row * s.gates + gate) * s.size + unit;
             to_inputs[place] = gates[gate];
-            if (s.mode == GRU) to_recurrent[place] = gate == 2 ? gates[gate] * saved(0) : gates[gate];
+            if (s.mode == GRU)
+                to_recurrent[place] = gate == 2 ? gates[gate] * saved(0) : gates[gate];
         }
     }
 }

@@ -1,10 +1,16 @@
-// Random numbers of T from Philox4x32-10 (Salmon et al., 2011), counted by the element and the draw.
+// Random numbers of T from Philox4x32-10 (Salmon et al., 2011), counted by the element and the
+// draw.
 
-struct Key { u64 seed, draw; };
-struct Bits { u32 words[4]; };
+struct Key {
+    u64 seed, draw;
+};
+struct Bits {
+    u32 words[4];
+};
 
 DEVICE Bits philox(Key key, u64 index) {
-    u32 a = index, b = index >> 32, c = key.draw, d = key.draw >> 32, low = key.seed, high = key.seed >> 32;
+    u32 a = index, b = index >> 32, c = key.draw, d = key.draw >> 32, low = key.seed,
+        high = key.seed >> 32;
     for (int round = 0; round < 10; ++round, low += 0x9e3779b9, high += 0xbb67ae85) {
         const u64 first = (u64)a * 0xd2511f53, second = (u64)c * 0xcd9e8d57;
         a = (u32)(second >> 32) ^ b ^ low, b = second;
@@ -30,7 +36,8 @@ KERNEL normal(T *out, i64 count, Key key, f64 mean, f64 deviation) {
     FOR_EACH(i, count) {
         const Bits bits = philox(key, i);
         const f64 radius = sqrt(-2 * log(1 - fraction(bits.words)));
-        out[i] = as<T>(mean + deviation * radius * cos(6.283185307179586 * fraction(bits.words + 2)));
+        out[i] =
+            as<T>(mean + deviation * radius * cos(6.283185307179586 * fraction(bits.words + 2)));
     }
 }
 
@@ -48,7 +55,8 @@ KERNEL mask(T *out, i64 count, Key key, u64 threshold, u64) {
     FOR_EACH(four, (count + 3) / 4) {
         const Bits bits = philox(key, four);
         for (int k = 0; k < 4; ++k) {
-            if (4 * four + k < count) out[4 * four + k] = as<T>((i32)(bits.words[k] >> 2 >= threshold));
+            if (4 * four + k < count)
+                out[4 * four + k] = as<T>((i32)(bits.words[k] >> 2 >= threshold));
         }
     }
 }

@@ -1,6 +1,8 @@
 // The primitives of formulas that C++ lacks. `Scalar` in the SDK says what each means.
 
-template <class T, int WIDTH> struct alignas(sizeof(T) * WIDTH) Pack { T items[WIDTH]; };
+template <class T, int WIDTH> struct alignas(sizeof(T) * WIDTH) Pack {
+    T items[WIDTH];
+};
 
 // Whole numbers wrap around.
 template <class T> DEVICE T add(T a, T b) { return a + b; }
@@ -48,4 +50,3 @@ template <class T> DEVICE T digamma(T given) {
     const f64 far = 1.0 / 252 - r * (1.0 / 240 - r * (1.0 / 132 - r * 691.0 / 32760));
     return log(x) - 0.5 / x - r * (1.0 / 12 - r * (1.0 / 120 - r * far)) - shift;
 }
-

@@ -21,7 +21,10 @@ template <bool MAX> struct Extreme : Sum<false> {
 
 // The first NaN, or else the first extreme.
 template <bool MAX> struct Position {
-    struct Total { Wide value; i64 index; };
+    struct Total {
+        Wide value;
+        i64 index;
+    };
     DEVICE static Total start() { return {Extreme<MAX>::start(), I64_MAX}; }
     DEVICE static Total lift(Wide x, i64 index) { return {x, index}; }
     DEVICE static bool beats(Wide a, Wide b) { return (MAX ? a > b : a < b) || (a != a && b == b); }
@@ -39,13 +42,15 @@ struct Pass {
     i64 divisor;
 };
 
-// Each row of blocks takes a part of every line, and leaves its totals in `parts` unless it is alone.
+// Each row of blocks takes a part of every line, and leaves its totals in `parts` unless it is
+// alone.
 template <class R, class In>
 DEVICE void reduce(const In *data, typename R::Total *parts, Out *out, const Pass &pass) {
     const int lanes = pass.lanes, groups = THREADS / lanes, own = threadIdx.x;
     const int lane = pass.has_rows ? own % lanes : own / groups;
     const int group = pass.has_rows ? own / lanes : own % groups;
-    for (i64 first = (i64)blockIdx.x * groups; first < pass.outputs; first += (i64)gridDim.x * groups) {
+    for (i64 first = (i64)blockIdx.x * groups; first < pass.outputs;
+         first += (i64)gridDim.x * groups) {
         const i64 output = first + group;
         typename R::Total total = R::start();
         if (output < pass.outputs) {
@@ -53,7 +58,8 @@ DEVICE void reduce(const In *data, typename R::Total *parts, Out *out, const Pas
             pass.kept.locate(output, pass.outputs, line, unused);
             for (i64 i = blockIdx.y * lanes + lane; i < pass.length; i += gridDim.y * lanes) {
                 pass.reduced.locate(i, pass.length, offset, unused);
-                if constexpr (same<In, T>) total = R()(total, R::lift(as<Wide>(data[line + offset]), i));
+                if constexpr (same<In, T>)
+                    total = R()(total, R::lift(as<Wide>(data[line + offset]), i));
                 else total = R()(total, data[line + offset].total);
             }
         }
@@ -64,11 +70,13 @@ DEVICE void reduce(const In *data, typename R::Total *parts, Out *out, const Pas
     }
 }
 
-#define REDUCE_BY(R)                                                                        \
-    struct Part { R::Total total; };                                                        \
-    KERNEL reduce_data(const T *data, R::Total *parts, Out *out, Pass pass) {               \
-        reduce<R>(data, parts, out, pass);                                                  \
-    }                                                                                       \
-    KERNEL reduce_parts(const Part *data, R::Total *parts, Out *out, Pass pass) {           \
-        reduce<R>(data, parts, out, pass);                                                  \
+#define REDUCE_BY(R)                                                                               \
+    struct Part {                                                                                  \
+        R::Total total;                                                                            \
+    };                                                                                             \
+    KERNEL reduce_data(const T *data, R::Total *parts, Out *out, Pass pass) {                      \
+        reduce<R>(data, parts, out, pass);                                                         \
+    }                                                                                              \
+    KERNEL reduce_parts(const Part *data, R::Total *parts, Out *out, Pass pass) {                  \
+        reduce<R>(data, parts, out, pass);                                                         \
     }

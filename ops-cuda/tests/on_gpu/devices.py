@@ -72,7 +72,9 @@ def check_threads_share_a_gpu():
 
 def check_cuda_modules():
     source = """
-        extern "C" __global__ void add(const float *x, float *y, float a) { y[threadIdx.x] += a * x[threadIdx.x]; }
+        extern "C" __global__ void add(const float *x, float *y, float a) {
+            y[threadIdx.x] += a * x[threadIdx.x];
+        }
         template <class T> __global__ void fill(T *y, int value) { y[threadIdx.x] = value; }
     """
     module = mx.rtc.CudaModule(source, exports=["fill<double>"])

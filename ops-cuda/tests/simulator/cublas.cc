@@ -4,9 +4,21 @@
 
 #include "simulator.h"
 
-struct Layout { Type type; long rows, columns, step; int count = 1; long batch_step; };
-struct Operation { int transposes[2], epilogue = 1; void *bias; };
-struct Choice { long algorithm[8]; size_t workspace; int state; };
+struct Layout {
+    Type type;
+    long rows, columns, step;
+    int count = 1;
+    long batch_step;
+};
+struct Operation {
+    int transposes[2], epilogue = 1;
+    void *bias;
+};
+struct Choice {
+    long algorithm[8];
+    size_t workspace;
+    int state;
+};
 
 constexpr int NOT_SUPPORTED = 15, BIAS = 4;
 constexpr size_t WORKSPACE = 1000;
@@ -15,7 +27,8 @@ template <class T> static int set(T &field, const void *value, size_t bytes) {
     return REQUIRE(bytes == sizeof field), memcpy(&field, value, bytes), 0;
 }
 
-static double element(const void *data, const Layout &of, bool is_transposed, int matrix, long row, long column) {
+static double element(const void *data, const Layout &of, bool is_transposed, int matrix, long row,
+                      long column) {
     if (is_transposed) std::swap(row, column);
     REQUIRE(row < of.rows && column < of.columns);
     return load(data, of.type, matrix * of.batch_step + column * of.step + row);
@@ -27,43 +40,57 @@ static std::function<void()> reduction;
 extern "C" {
 int cublasLtCreate(void **out) { return *out = out, 0; }
 int cublasLtMatrixLayoutCreate(Layout **out, int type, long rows, long columns, long step) {
-    return REQUIRE(step >= rows), *out = new Layout{type == 14 ? BF16 : Type(type), rows, columns, step}, 0;
+    return REQUIRE(step >= rows),
+           *out = new Layout{type == 14 ? BF16 : Type(type), rows, columns, step}, 0;
 }
 int cublasLtMatrixLayoutSetAttribute(Layout *layout, int attribute, void *value, size_t bytes) {
-    return attribute == 5 ? set(layout->count, value, bytes) : (REQUIRE(attribute == 6), set(layout->batch_step, value, bytes));
+    return attribute == 5 ? set(layout->count, value, bytes)
+                          : (REQUIRE(attribute == 6), set(layout->batch_step, value, bytes));
 }
 int cublasLtMatrixLayoutDestroy(Layout *layout) { return delete layout, 0; }
-int cublasLtMatmulDescCreate(Operation **out, int compute, int scale) { return REQUIRE((compute == 70) == (scale == F64)), *out = new Operation{}, 0; }
+int cublasLtMatmulDescCreate(Operation **out, int compute, int scale) {
+    return REQUIRE((compute == 70) == (scale == F64)), *out = new Operation{}, 0;
+}
 int cublasLtMatmulDescSetAttribute(Operation *operation, int attribute, void *value, size_t bytes) {
     if (attribute == 8) return set(operation->bias, value, bytes);
-    return set(attribute == 7 ? operation->epilogue : operation->transposes[attribute - 3], value, bytes);
+    return set(attribute == 7 ? operation->epilogue : operation->transposes[attribute - 3], value,
+               bytes);
 }
 int cublasLtMatmulDescDestroy(Operation *operation) { return delete operation, 0; }
 int cublasLtMatmulPreferenceCreate(unsigned **out) { return *out = new unsigned(256), 0; }
-int cublasLtMatmulPreferenceSetAttribute(unsigned *alignment, int attribute, void *value, size_t bytes) {
+int cublasLtMatmulPreferenceSetAttribute(unsigned *alignment, int attribute, void *value,
+                                         size_t bytes) {
     return attribute == 1 ? (REQUIRE(bytes == 8), 0) : set(*alignment, value, bytes);
 }
 int cublasLtMatmulPreferenceDestroy(unsigned *alignment) { return delete alignment, 0; }
 
 // It has no bias for doubles, so that the way around is tried too.
-int cublasLtMatmulAlgoGetHeuristic(void *, Operation *operation, Layout *a, Layout *, Layout *, Layout *, unsigned *alignment, int, Choice *out, int *found) {
+int cublasLtMatmulAlgoGetHeuristic(void *, Operation *operation, Layout *a, Layout *, Layout *,
+                                   Layout *, unsigned *alignment, int, Choice *out, int *found) {
     if (operation->epilogue == BIAS && a->type == F64) return NOT_SUPPORTED;
     return *out = {{*alignment}, WORKSPACE}, *found = 1, 0;
 }
 
-int cublasLtMatmul(void *, Operation *operation, void *alpha, void *a, Layout *of_a, void *b, Layout *of_b, void *beta, void *c, Layout *,
-                   void *d, Layout *of_d, long *alignment, void *workspace, size_t bytes, Stream *stream) {
-    REQUIRE(bytes >= WORKSPACE && is_on_gpu(workspace, bytes) && ((size_t)a | (size_t)b | (size_t)d) % *alignment == 0);
-    return enqueue(stream, [=, op = *operation, A = *of_a, B = *of_b, D = *of_d, scale = factor(alpha, of_d->type), kept = factor(beta, of_d->type)] {
+int cublasLtMatmul(void *, Operation *operation, void *alpha, void *a, Layout *of_a, void *b,
+                   Layout *of_b, void *beta, void *c, Layout *, void *d, Layout *of_d,
+                   long *alignment, void *workspace, size_t bytes, Stream *stream) {
+    REQUIRE(bytes >= WORKSPACE && is_on_gpu(workspace, bytes) &&
+            ((size_t)a | (size_t)b | (size_t)d) % *alignment == 0);
+    return enqueue(stream, [=, op = *operation, A = *of_a, B = *of_b, D = *of_d,
+                            scale = factor(alpha, of_d->type), kept = factor(beta, of_d->type)] {
         const long depth = op.transposes[0] ? A.rows : A.columns;
         REQUIRE(depth == (op.transposes[1] ? B.columns : B.rows));
         for (int matrix = 0; matrix < D.count; ++matrix)
             for (long row = 0; row < D.rows; ++row)
                 for (long column = 0; column < D.columns; ++column) {
                     double sum = 0;
-                    for (long k = 0; k < depth; ++k) sum += element(a, A, op.transposes[0], matrix, row, k) * element(b, B, op.transposes[1], matrix, k, column);
-                    sum = scale * sum + (kept ? kept * element(c, D, false, matrix, row, column) : 0);
-                    store(d, D.type, matrix * D.batch_step + column * D.step + row, sum + (op.epilogue == BIAS ? load(op.bias, D.type, row) : 0));
+                    for (long k = 0; k < depth; ++k)
+                        sum += element(a, A, op.transposes[0], matrix, row, k) *
+                               element(b, B, op.transposes[1], matrix, k, column);
+                    sum =
+                        scale * sum + (kept ? kept * element(c, D, false, matrix, row, column) : 0);
+                    store(d, D.type, matrix * D.batch_step + column * D.step + row,
+                          sum + (op.epilogue == BIAS ? load(op.bias, D.type, row) : 0));
                 }
     });
 }
@@ -75,16 +102,18 @@ int ncclCommInitAll(long *out, int count, const int *) {
 int ncclGroupStart() { return parts.clear(), 0; }
 int ncclGroupEnd() { return reduction(), 0; }
 // 7 is float32.
-int ncclReduce(const void *part, void *out, size_t count, int type, int operation, int root, long rank, Stream *) {
+int ncclReduce(const void *part, void *out, size_t count, int type, int operation, int root,
+               long rank, Stream *) {
     REQUIRE(type == 7 && operation == 0 && is_on_gpu(part, 4 * count));
     parts.push_back(part);
-    if (rank == root) reduction = [=] {
-        for (size_t i = 0; i < count; ++i) {
-            double sum = 0;
-            for (auto part : parts) sum += load(part, F32, i);
-            store(out, F32, i, sum);
-        }
-    };
+    if (rank == root)
+        reduction = [=] {
+            for (size_t i = 0; i < count; ++i) {
+                double sum = 0;
+                for (auto part : parts) sum += load(part, F32, i);
+                store(out, F32, i, sum);
+            }
+        };
     return 0;
 }
 }

@@ -30,10 +30,23 @@ struct Tensor {
     }
 };
 
-struct Window { Five kernel, pad, stride, dilation; int groups = 1, mode; };
-struct Network { int cell, directions, features, size, layers; Type type; };
-struct Sequences { int steps, batch, width; };
-struct Ranked { int algorithm, status; float time; size_t memory; int determinism, math, reserved[3]; };
+struct Window {
+    Five kernel, pad, stride, dilation;
+    int groups = 1, mode;
+};
+struct Network {
+    int cell, directions, features, size, layers;
+    Type type;
+};
+struct Sequences {
+    int steps, batch, width;
+};
+struct Ranked {
+    int algorithm, status;
+    float time;
+    size_t memory;
+    int determinism, math, reserved[3];
+};
 
 constexpr int NOT_SUPPORTED = 3000;
 constexpr size_t WORKSPACE = 700;
@@ -48,21 +61,27 @@ static Five widened(const int *values, int count, int leading, long otherwise) {
 }
 
 static Five under(const Window &w, Five at, const Five &tap) {
-    for (int axis = 2; axis < 5; ++axis) at[axis] = at[axis] * w.stride[axis] - w.pad[axis] + tap[axis] * w.dilation[axis];
+    for (int axis = 2; axis < 5; ++axis)
+        at[axis] = at[axis] * w.stride[axis] - w.pad[axis] + tap[axis] * w.dilation[axis];
     return at;
 }
 
 static void check_output(const Window &w, const Tensor &x, const Five &kernel, const Tensor &y) {
     REQUIRE(x.rank >= 4 && x.rank == y.rank && x.type == y.type && x.dims[0] == y.dims[0]);
-    for (int a = 2; a < 5; ++a) REQUIRE(y.dims[a] == 1 + (x.dims[a] + 2 * w.pad[a] - (kernel[a] - 1) * w.dilation[a] - 1) / w.stride[a]);
+    for (int a = 2; a < 5; ++a)
+        REQUIRE(y.dims[a] ==
+                1 + (x.dims[a] + 2 * w.pad[a] - (kernel[a] - 1) * w.dilation[a] - 1) / w.stride[a]);
 }
 
 // Computes one of the data, the weight and the output from the other two.
-static int convolve(Stream **handle, int unknown, std::array<Tensor, 3> of, std::array<void *, 3> data, Window w, int algorithm,
-                    void *workspace, size_t bytes, void *alpha, void *beta) {
+static int convolve(Stream **handle, int unknown, std::array<Tensor, 3> of,
+                    std::array<void *, 3> data, Window w, int algorithm, void *workspace,
+                    size_t bytes, void *alpha, void *beta) {
     check_output(w, of[0], of[1].dims, of[2]);
-    REQUIRE(of[0].dims[1] == of[1].dims[1] * w.groups && of[1].dims[0] == of[2].dims[1] && algorithm == 2);
-    REQUIRE(bytes >= WORKSPACE && is_on_gpu(workspace, bytes) && factor(alpha, of[0].type) == 1 && factor(beta, of[0].type) == 0);
+    REQUIRE(of[0].dims[1] == of[1].dims[1] * w.groups && of[1].dims[0] == of[2].dims[1] &&
+            algorithm == 2);
+    REQUIRE(bytes >= WORKSPACE && is_on_gpu(workspace, bytes) && factor(alpha, of[0].type) == 1 &&
+            factor(beta, of[0].type) == 0);
     return enqueue(*handle, [=] {
         std::vector<double> sums(of[unknown].count());
         const long taps = of[1].count() / of[1].dims[0];
@@ -73,7 +92,9 @@ static int convolve(Stream **handle, int unknown, std::array<Tensor, 3> of, std:
                 in[1] = out[1] / (of[2].dims[1] / w.groups) * of[1].dims[1] + tap[1];
                 const long places[] = {of[0].offset(in), of[1].offset(tap), of[2].offset(out)};
                 const int a = (unknown + 1) % 3, b = (unknown + 2) % 3;
-                if (places[0] >= 0) sums[places[unknown]] += load(data[a], of[a].type, places[a]) * load(data[b], of[b].type, places[b]);
+                if (places[0] >= 0)
+                    sums[places[unknown]] +=
+                        load(data[a], of[a].type, places[a]) * load(data[b], of[b].type, places[b]);
             }
         for (size_t i = 0; i < sums.size(); ++i) store(data[unknown], of[unknown].type, i, sums[i]);
     });
@@ -85,7 +106,8 @@ static int rank_algorithms(int *found, Ranked *out) {
 }
 
 template <class Visit> static void for_channel(const Tensor &of, long channel, Visit visit) {
-    for (long i = 0; i < of.count(); ++i) if (of.place(i)[1] == channel) visit(of.offset(of.place(i)));
+    for (long i = 0; i < of.count(); ++i)
+        if (of.place(i)[1] == channel) visit(of.offset(of.place(i)));
 }
 
 // The weights of one gate, followed by its bias, in elements. That is not MXNet's order.
@@ -93,64 +115,108 @@ static long weight_offset(const Network &n, int sweep, int part, long *columns) 
     const int gates = n.cell == 2 ? 4 : n.cell == 3 ? 3 : 1;
     long offset = 0;
     for (int i = 0;; ++i) {
-        *columns = i % (2 * gates) >= gates ? n.size : i / (2 * gates) < n.directions ? n.features : n.directions * n.size;
+        *columns = i % (2 * gates) >= gates         ? n.size
+                   : i / (2 * gates) < n.directions ? n.features
+                                                    : n.directions * n.size;
         if (i == sweep * 2 * gates + part) return offset;
         offset += n.size * (*columns + 1);
     }
 }
 
-#define DESCRIPTOR(Name, Struct)                                                  \
-    int cudnnCreate##Name##Descriptor(Struct **out) { return *out = new Struct{}, 0; } \
+#define DESCRIPTOR(Name, Struct)                                                                   \
+    int cudnnCreate##Name##Descriptor(Struct **out) { return *out = new Struct{}, 0; }             \
     int cudnnDestroy##Name##Descriptor(Struct *given) { return delete given, 0; }
-#define CHOOSING(Pass)                                                                                                               \
-    int cudnnFindConvolution##Pass##Algorithm(void *, void *, void *, void *, void *, int, int *found, Ranked *out) { return rank_algorithms(found, out); }   \
-    int cudnnGetConvolution##Pass##Algorithm_v7(void *, void *, void *, void *, void *, int, int *found, Ranked *out) { return rank_algorithms(found, out); } \
-    int cudnnGetConvolution##Pass##WorkspaceSize(void *, void *, void *, void *, void *, int algorithm, size_t *out) { return *out = algorithm == 1 ? 1ul << 40 : WORKSPACE, 0; }
+#define CHOOSING(Pass)                                                                             \
+    int cudnnFindConvolution##Pass##Algorithm(void *, void *, void *, void *, void *, int,         \
+                                              int *found, Ranked *out) {                           \
+        return rank_algorithms(found, out);                                                        \
+    }                                                                                              \
+    int cudnnGetConvolution##Pass##Algorithm_v7(void *, void *, void *, void *, void *, int,       \
+                                                int *found, Ranked *out) {                         \
+        return rank_algorithms(found, out);                                                        \
+    }                                                                                              \
+    int cudnnGetConvolution##Pass##WorkspaceSize(void *, void *, void *, void *, void *,           \
+                                                 int algorithm, size_t *out) {                     \
+        return *out = algorithm == 1 ? 1ul << 40 : WORKSPACE, 0;                                   \
+    }
 
 extern "C" {
-DESCRIPTOR(Tensor, Tensor) DESCRIPTOR(Filter, Tensor) DESCRIPTOR(Convolution, Window) DESCRIPTOR(Pooling, Window)
-DESCRIPTOR(Dropout, int) DESCRIPTOR(RNN, Network) DESCRIPTOR(RNNData, Sequences)
-CHOOSING(Forward) CHOOSING(BackwardData) CHOOSING(BackwardFilter)
+DESCRIPTOR(Tensor, Tensor)
+DESCRIPTOR(Filter, Tensor)
+DESCRIPTOR(Convolution, Window)
+DESCRIPTOR(Pooling, Window)
+DESCRIPTOR(Dropout, int)
+DESCRIPTOR(RNN, Network)
+DESCRIPTOR(RNNData, Sequences)
+CHOOSING(Forward)
+CHOOSING(BackwardData)
+CHOOSING(BackwardFilter)
 
 int cudnnCreate(Stream ***out) { return *out = new Stream *, 0; }
 int cudnnSetStream(Stream **handle, Stream *stream) { return *handle = stream, 0; }
 
-int cudnnSetTensorNdDescriptor(Tensor *tensor, int type, int rank, const int *dims, const int *strides) {
-    return REQUIRE(rank >= 3), *tensor = {type_of(type), rank, widened(dims, rank, 2, 1), widened(strides, rank, 2, 0)}, 0;
+int cudnnSetTensorNdDescriptor(Tensor *tensor, int type, int rank, const int *dims,
+                               const int *strides) {
+    return REQUIRE(rank >= 3),
+           *tensor = {type_of(type), rank, widened(dims, rank, 2, 1), widened(strides, rank, 2, 0)},
+           0;
 }
 
-int cudnnSetFilterNdDescriptor(Tensor *filter, int type, int has_channels_last, int rank, const int *dims) {
+int cudnnSetFilterNdDescriptor(Tensor *filter, int type, int has_channels_last, int rank,
+                               const int *dims) {
     *filter = {type_of(type), rank, widened(dims, rank, 2, 1)};
     long step = 1;
-    for (int axis : has_channels_last ? Five{1, 4, 3, 2, 0} : Five{4, 3, 2, 1, 0}) filter->strides[axis] = step, step *= filter->dims[axis];
+    for (int axis : has_channels_last ? Five{1, 4, 3, 2, 0} : Five{4, 3, 2, 1, 0})
+        filter->strides[axis] = step, step *= filter->dims[axis];
     return 0;
 }
 
-int cudnnSetConvolutionNdDescriptor(Window *w, int rank, const int *pad, const int *stride, const int *dilation, int is_correlation, int) {
-    return REQUIRE(is_correlation), *w = {{}, widened(pad, rank, 0, 0), widened(stride, rank, 0, 1), widened(dilation, rank, 0, 1)}, 0;
+int cudnnSetConvolutionNdDescriptor(Window *w, int rank, const int *pad, const int *stride,
+                                    const int *dilation, int is_correlation, int) {
+    return REQUIRE(is_correlation),
+           *w = {{},
+                 widened(pad, rank, 0, 0),
+                 widened(stride, rank, 0, 1),
+                 widened(dilation, rank, 0, 1)},
+           0;
 }
 int cudnnSetConvolutionGroupCount(Window *w, int groups) { return w->groups = groups, 0; }
 int cudnnSetConvolutionMathType(Window *, int) { return 0; }
 
-int cudnnConvolutionForward(Stream **handle, void *alpha, Tensor *of_x, void *x, Tensor *of_w, void *w, Window *window, int algorithm,
-                            void *workspace, size_t bytes, void *beta, Tensor *of_y, void *y) {
-    return convolve(handle, 2, {*of_x, *of_w, *of_y}, {x, w, y}, *window, algorithm, workspace, bytes, alpha, beta);
+int cudnnConvolutionForward(Stream **handle, void *alpha, Tensor *of_x, void *x, Tensor *of_w,
+                            void *w, Window *window, int algorithm, void *workspace, size_t bytes,
+                            void *beta, Tensor *of_y, void *y) {
+    return convolve(handle, 2, {*of_x, *of_w, *of_y}, {x, w, y}, *window, algorithm, workspace,
+                    bytes, alpha, beta);
 }
-int cudnnConvolutionBackwardData(Stream **handle, void *alpha, Tensor *of_w, void *w, Tensor *of_y, void *y, Window *window, int algorithm,
-                                 void *workspace, size_t bytes, void *beta, Tensor *of_x, void *x) {
-    return convolve(handle, 0, {*of_x, *of_w, *of_y}, {x, w, y}, *window, algorithm, workspace, bytes, alpha, beta);
+int cudnnConvolutionBackwardData(Stream **handle, void *alpha, Tensor *of_w, void *w, Tensor *of_y,
+                                 void *y, Window *window, int algorithm, void *workspace,
+                                 size_t bytes, void *beta, Tensor *of_x, void *x) {
+    return convolve(handle, 0, {*of_x, *of_w, *of_y}, {x, w, y}, *window, algorithm, workspace,
+                    bytes, alpha, beta);
 }
-int cudnnConvolutionBackwardFilter(Stream **handle, void *alpha, Tensor *of_x, void *x, Tensor *of_y, void *y, Window *window, int algorithm,
-                                   void *workspace, size_t bytes, void *beta, Tensor *of_w, void *w) {
-    return convolve(handle, 1, {*of_x, *of_w, *of_y}, {x, w, y}, *window, algorithm, workspace, bytes, alpha, beta);
+int cudnnConvolutionBackwardFilter(Stream **handle, void *alpha, Tensor *of_x, void *x,
+                                   Tensor *of_y, void *y, Window *window, int algorithm,
+                                   void *workspace, size_t bytes, void *beta, Tensor *of_w,
+                                   void *w) {
+    return convolve(handle, 1, {*of_x, *of_w, *of_y}, {x, w, y}, *window, algorithm, workspace,
+                    bytes, alpha, beta);
 }
 
-int cudnnSetPoolingNdDescriptor(Window *w, int mode, int, int rank, const int *kernel, const int *pad, const int *stride) {
-    return *w = {widened(kernel, rank, 0, 1), widened(pad, rank, 0, 0), widened(stride, rank, 0, 1), {1, 1, 1, 1, 1}, 1, mode}, 0;
+int cudnnSetPoolingNdDescriptor(Window *w, int mode, int, int rank, const int *kernel,
+                                const int *pad, const int *stride) {
+    return *w = {widened(kernel, rank, 0, 1),
+                 widened(pad, rank, 0, 0),
+                 widened(stride, rank, 0, 1),
+                 {1, 1, 1, 1, 1},
+                 1,
+                 mode},
+           0;
 }
 
 // The modes are the maximum, and the average with and without the padding.
-int cudnnPoolingForward(Stream **handle, Window *window, void *, Tensor *of_x, void *x, void *, Tensor *of_y, void *y) {
+int cudnnPoolingForward(Stream **handle, Window *window, void *, Tensor *of_x, void *x, void *,
+                        Tensor *of_y, void *y) {
     check_output(*window, *of_x, window->kernel, *of_y);
     return enqueue(*handle, [=, w = *window, X = *of_x, Y = *of_y] {
         const Tensor taps{X.type, 5, w.kernel};
@@ -158,84 +224,127 @@ int cudnnPoolingForward(Stream **handle, Window *window, void *, Tensor *of_x, v
             double sum = 0, top = -INFINITY, count = 0;
             for (long k = 0; k < taps.count(); ++k) {
                 const long place = X.offset(under(w, Y.place(i), taps.place(k)));
-                if (place >= 0) sum += load(x, X.type, place), top = std::max(top, load(x, X.type, place)), ++count;
+                if (place >= 0)
+                    sum += load(x, X.type, place), top = std::max(top, load(x, X.type, place)),
+                                                   ++count;
             }
-            store(y, Y.type, Y.offset(Y.place(i)), w.mode == 0 ? top : sum / (w.mode == 1 ? taps.count() : count));
+            store(y, Y.type, Y.offset(Y.place(i)),
+                  w.mode == 0 ? top : sum / (w.mode == 1 ? taps.count() : count));
         }
     });
 }
 
-int cudnnBatchNormalizationForwardTraining(Stream **handle, int is_spatial, void *, void *, Tensor *of_x, void *x, Tensor *, void *y, Tensor *of_each,
-                                           void *gamma, void *beta, double, void *running, void *, double eps, void *means, void *inverses) {
-    REQUIRE(is_spatial && !running && of_each->count() == of_x->dims[1] && (of_each->type == F64) == (of_x->type == F64));
+int cudnnBatchNormalizationForwardTraining(Stream **handle, int is_spatial, void *, void *,
+                                           Tensor *of_x, void *x, Tensor *, void *y,
+                                           Tensor *of_each, void *gamma, void *beta, double,
+                                           void *running, void *, double eps, void *means,
+                                           void *inverses) {
+    REQUIRE(is_spatial && !running && of_each->count() == of_x->dims[1] &&
+            (of_each->type == F64) == (of_x->type == F64));
     return enqueue(*handle, [=, X = *of_x, each = of_each->type] {
         for (long c = 0, count = X.count() / X.dims[1]; c < X.dims[1]; ++c) {
             double mean = 0, variance = 0;
             for_channel(X, c, [&](long i) { mean += load(x, X.type, i) / count; });
-            for_channel(X, c, [&](long i) { variance += pow(load(x, X.type, i) - mean, 2) / count; });
+            for_channel(X, c,
+                        [&](long i) { variance += pow(load(x, X.type, i) - mean, 2) / count; });
             const double inverse = 1 / sqrt(variance + eps);
             store(means, each, c, mean), store(inverses, each, c, inverse);
-            for_channel(X, c, [&](long i) { store(y, X.type, i, (load(x, X.type, i) - mean) * inverse * load(gamma, each, c) + load(beta, each, c)); });
+            for_channel(X, c, [&](long i) {
+                store(y, X.type, i,
+                      (load(x, X.type, i) - mean) * inverse * load(gamma, each, c) +
+                          load(beta, each, c));
+            });
         }
     });
 }
 
-int cudnnBatchNormalizationBackward(Stream **handle, int, void *, void *, void *, void *, Tensor *of_x, void *x, Tensor *, void *dy, Tensor *, void *dx,
-                                    Tensor *of_each, void *gamma, void *to_gamma, void *to_beta, double, void *means, void *inverses) {
+int cudnnBatchNormalizationBackward(Stream **handle, int, void *, void *, void *, void *,
+                                    Tensor *of_x, void *x, Tensor *, void *dy, Tensor *, void *dx,
+                                    Tensor *of_each, void *gamma, void *to_gamma, void *to_beta,
+                                    double, void *means, void *inverses) {
     return enqueue(*handle, [=, X = *of_x, each = of_each->type] {
         for (long c = 0, count = X.count() / X.dims[1]; c < X.dims[1]; ++c) {
-            const auto standard = [&](long i) { return (load(x, X.type, i) - load(means, each, c)) * load(inverses, each, c); };
+            const auto standard = [&](long i) {
+                return (load(x, X.type, i) - load(means, each, c)) * load(inverses, each, c);
+            };
             double total = 0, dot = 0, scale = load(gamma, each, c) * load(inverses, each, c);
-            for_channel(X, c, [&](long i) { total += load(dy, X.type, i), dot += load(dy, X.type, i) * standard(i); });
+            for_channel(X, c, [&](long i) {
+                total += load(dy, X.type, i), dot += load(dy, X.type, i) * standard(i);
+            });
             store(to_gamma, each, c, dot), store(to_beta, each, c, total);
-            for_channel(X, c, [&](long i) { store(dx, X.type, i, scale * (load(dy, X.type, i) - (total + standard(i) * dot) / count)); });
+            for_channel(X, c, [&](long i) {
+                store(dx, X.type, i,
+                      scale * (load(dy, X.type, i) - (total + standard(i) * dot) / count));
+            });
         }
     });
 }
 
 int cudnnSetDropoutDescriptor() { return 0; }
-int cudnnSetRNNDescriptor_v8(Network *n, int, int cell, int biases, int is_bidirectional, int, int type, int, int, int features, int size, int projected, int layers) {
-    return REQUIRE(biases == 2 && projected == size), *n = {cell, 1 + is_bidirectional, features, size, layers, type_of(type)}, 0;
+int cudnnSetRNNDescriptor_v8(Network *n, int, int cell, int biases, int is_bidirectional, int,
+                             int type, int, int, int features, int size, int projected,
+                             int layers) {
+    return REQUIRE(biases == 2 && projected == size),
+           *n = {cell, 1 + is_bidirectional, features, size, layers, type_of(type)}, 0;
 }
-int cudnnSetRNNDataDescriptor(Sequences *s, int, int, int steps, int batch, int width) { return *s = {steps, batch, width}, 0; }
-int cudnnGetRNNTempSpaceSizes(void *, void *, int, void *, size_t *workspace, size_t *reserve) { return *workspace = WORKSPACE, *reserve = 0, 0; }
+int cudnnSetRNNDataDescriptor(Sequences *s, int, int, int steps, int batch, int width) {
+    return *s = {steps, batch, width}, 0;
+}
+int cudnnGetRNNTempSpaceSizes(void *, void *, int, void *, size_t *workspace, size_t *reserve) {
+    return *workspace = WORKSPACE, *reserve = 0, 0;
+}
 int cudnnGetRNNWeightSpaceSize(void *, Network *n, size_t *out) {
     long columns;
     return *out = weight_offset(*n, n->layers * n->directions, 0, &columns) * size_of(n->type), 0;
 }
-int cudnnGetRNNWeightParams(void *, Network *n, int sweep, size_t, char *space, int part, void *, char **matrix, void *, char **bias) {
+int cudnnGetRNNWeightParams(void *, Network *n, int sweep, size_t, char *space, int part, void *,
+                            char **matrix, void *, char **bias) {
     long columns;
     *matrix = space + weight_offset(*n, sweep, part, &columns) * size_of(n->type);
     return *bias = *matrix + n->size * columns * size_of(n->type), 0;
 }
 
-int cudnnRNNForward(Stream **handle, Network *network, int, const int *lengths, Sequences *of_x, void *x, Sequences *, void *y, Tensor *, void *hx, void *hy,
-                    Tensor *, void *cx, void *cy, size_t, void *weights) {
+int cudnnRNNForward(Stream **handle, Network *network, int, const int *lengths, Sequences *of_x,
+                    void *x, Sequences *, void *y, Tensor *, void *hx, void *hy, Tensor *, void *cx,
+                    void *cy, size_t, void *weights) {
     return enqueue(*handle, [=, n = *network, s = *of_x] {
         const auto sigmoid = [](double x) { return 1 / (1 + exp(-x)); };
         const int gates = n.cell == 2 ? 4 : n.cell == 3 ? 3 : 1, width = n.directions * n.size;
         for (int b = 0; b < s.batch; ++b) {
             REQUIRE(lengths[b] == s.steps);
-            std::vector<std::vector<double>> data(s.steps), next(s.steps, std::vector<double>(width));
+            std::vector<std::vector<double>> data(s.steps),
+                next(s.steps, std::vector<double>(width));
             for (int t = 0; t < s.steps; ++t)
-                for (int k = 0; k < s.width; ++k) data[t].push_back(load(x, n.type, (t * s.batch + b) * s.width + k));
+                for (int k = 0; k < s.width; ++k)
+                    data[t].push_back(load(x, n.type, (t * s.batch + b) * s.width + k));
             for (int sweep = 0; sweep < n.layers * n.directions; ++sweep) {
                 const int first = (sweep * s.batch + b) * n.size, is_back = sweep % n.directions;
                 std::vector<double> h, c;
-                for (int u = 0; u < n.size; ++u) h.push_back(load(hx, n.type, first + u)), c.push_back(cx ? load(cx, n.type, first + u) : 0);
+                for (int u = 0; u < n.size; ++u)
+                    h.push_back(load(hx, n.type, first + u)),
+                        c.push_back(cx ? load(cx, n.type, first + u) : 0);
                 for (int step = 0; step < s.steps; ++step) {
                     const int t = is_back ? s.steps - 1 - step : step;
                     for (int u = 0; u < n.size; ++u) {
                         const auto linear = [&](int part) {
                             long columns, start = weight_offset(n, sweep, part, &columns);
                             double sum = load(weights, n.type, start + n.size * columns + u);
-                            for (int k = 0; k < columns; ++k) sum += load(weights, n.type, start + u * columns + k) * (part < gates ? data[t] : h)[k];
+                            for (int k = 0; k < columns; ++k)
+                                sum += load(weights, n.type, start + u * columns + k) *
+                                       (part < gates ? data[t] : h)[k];
                             return sum;
                         };
-                        const auto gate = [&](int part) { return linear(part) + linear(gates + part); };
+                        const auto gate = [&](int part) {
+                            return linear(part) + linear(gates + part);
+                        };
                         double &out = next[t][is_back * n.size + u];
-                        if (n.cell == 2) out = sigmoid(gate(3)) * tanh(c[u] = sigmoid(gate(1)) * c[u] + sigmoid(gate(0)) * tanh(gate(2)));
-                        else if (n.cell == 3) out = (1 - sigmoid(gate(1))) * tanh(linear(2) + sigmoid(gate(0)) * linear(5)) + sigmoid(gate(1)) * h[u];
+                        if (n.cell == 2)
+                            out = sigmoid(gate(3)) * tanh(c[u] = sigmoid(gate(1)) * c[u] +
+                                                                 sigmoid(gate(0)) * tanh(gate(2)));
+                        else if (n.cell == 3)
+                            out = (1 - sigmoid(gate(1))) *
+                                      tanh(linear(2) + sigmoid(gate(0)) * linear(5)) +
+                                  sigmoid(gate(1)) * h[u];
                         else out = n.cell == 1 ? tanh(gate(0)) : std::max(gate(0), 0.0);
                     }
                     std::copy_n(&next[t][is_back * n.size], n.size, h.begin());
@@ -246,7 +355,9 @@ int cudnnRNNForward(Stream **handle, Network *network, int, const int *lengths, 
                 }
                 if (is_back == n.directions - 1) data = next;
             }
-            for (int i = 0; i < s.steps * width; ++i) store(y, n.type, (i / width * s.batch + b) * width + i % width, data[i / width][i % width]);
+            for (int i = 0; i < s.steps * width; ++i)
+                store(y, n.type, (i / width * s.batch + b) * width + i % width,
+                      data[i / width][i % width]);
         }
     });
 }

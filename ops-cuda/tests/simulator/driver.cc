@@ -17,8 +17,13 @@ const bool is_idle = getenv("SIMULATOR_IS_IDLE");
 Dim threadIdx, blockIdx, blockDim, gridDim;
 
 typedef std::vector<std::function<void()>> Graph;
-struct Context { size_t used; };
-struct Stream { Context *context; Graph *captured; };
+struct Context {
+    size_t used;
+};
+struct Stream {
+    Context *context;
+    Graph *captured;
+};
 
 constexpr size_t CAPACITY = 8ul << 30, PAGE = 4096;
 constexpr int INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500;
@@ -39,14 +44,20 @@ int enqueue(Stream *stream, std::function<void()> work) {
 bool is_on_gpu(const void *data, size_t bytes) {
     std::lock_guard held(lock);
     auto after = blocks.upper_bound((const char *)data);
-    return after != blocks.begin() && (--after, (const char *)data + bytes <= after->first + after->second);
+    return after != blocks.begin() &&
+           (--after, (const char *)data + bytes <= after->first + after->second);
 }
 
-static struct Fiber { void *place[5]; bool has_begun, is_done; } fibers[1024], scheduler, *running;
+static struct Fiber {
+    void *place[5];
+    bool has_begun, is_done;
+} fibers[1024], scheduler, *running;
 static std::function<void()> thread_body;
 
 [[gnu::noinline]] static void leap(Fiber *to) { __builtin_longjmp(to->place, 1); }
-[[gnu::noinline]] static void hop(Fiber *from, Fiber *to) { if (!__builtin_setjmp(from->place)) leap(to); }
+[[gnu::noinline]] static void hop(Fiber *from, Fiber *to) {
+    if (!__builtin_setjmp(from->place)) leap(to);
+}
 
 extern "C" void __syncthreads() {
     REQUIRE(running);
@@ -58,7 +69,8 @@ static void fiber_main() {
 }
 
 static void enter_thread(unsigned thread) {
-    threadIdx = {thread % blockDim.x, thread / blockDim.x % blockDim.y, thread / blockDim.x / blockDim.y};
+    threadIdx = {thread % blockDim.x, thread / blockDim.x % blockDim.y,
+                 thread / blockDim.x / blockDim.y};
 }
 
 // Runs a thread up to its next barrier, and says whether it has ended.
@@ -93,7 +105,8 @@ static void run_block(unsigned threads) {
     }
 }
 
-static int copy(void *to, const void *from, size_t bytes, Stream *stream, bool to_gpu, bool from_gpu) {
+static int copy(void *to, const void *from, size_t bytes, Stream *stream, bool to_gpu,
+                bool from_gpu) {
     REQUIRE(is_on_gpu(to, bytes) == to_gpu && is_on_gpu(from, bytes) == from_gpu);
     REQUIRE((char *)to + bytes <= from || (char *)from + bytes <= to);
     REQUIRE(!stream->captured || (to_gpu && from_gpu));
@@ -110,12 +123,18 @@ int cuDeviceGetCount(int *out) { return *out = 2, 0; }
 int cuDeviceGet(int *out, int id) { return *out = id, 0; }
 int cuDeviceGetName(char *out, int, int) { return strcpy(out, "a simulation"), 0; }
 // 16 is the number of processors, and 75 the major version.
-int cuDeviceGetAttribute(int *out, int attribute, int) { return *out = attribute == 16 ? 2 : attribute == 75 ? 9 : 0, 0; }
+int cuDeviceGetAttribute(int *out, int attribute, int) {
+    return *out = attribute == 16 ? 2 : attribute == 75 ? 9 : 0, 0;
+}
 int cuDevicePrimaryCtxRetain(Context **out, int id) { return *out = &contexts[id], 0; }
 int cuCtxSetCurrent(Context *context) { return current = context, 0; }
 
-int cuMemGetInfo_v2(size_t *free, size_t *total) { return *free = CAPACITY - current->used, *total = CAPACITY, 0; }
-int cuMemHostAlloc(void **out, size_t bytes, unsigned) { return REQUIRE(current), posix_memalign(out, PAGE, bytes); }
+int cuMemGetInfo_v2(size_t *free, size_t *total) {
+    return *free = CAPACITY - current->used, *total = CAPACITY, 0;
+}
+int cuMemHostAlloc(void **out, size_t bytes, unsigned) {
+    return REQUIRE(current), posix_memalign(out, PAGE, bytes);
+}
 int cuMemFreeHost(void *data) { return free(data), 0; }
 
 // A block starts as NaN, and ends at a page that cannot be touched.
@@ -124,9 +143,10 @@ int cuMemAlloc_v2(char **out, size_t bytes) {
     REQUIRE(bytes > 0 && bytes % 256 == 0);
     if (bytes > CAPACITY - current->used) return OUT_OF_MEMORY;
     const size_t mapped = (bytes + PAGE - 1) / PAGE * PAGE;
-    char *start = (char *)mmap(0, mapped + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    char *start = (char *)mmap(0, mapped + PAGE, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     mprotect(start + mapped, PAGE, PROT_NONE);
-    blocks[*out = start + mapped - bytes] = bytes;
+    blocks[ *out = start + mapped - bytes] = bytes;
     if (!is_idle && bytes < 1 << 24) memset(*out, 0xff, bytes);
     return current->used += bytes, 0;
 }
@@ -138,10 +158,18 @@ int cuMemFree_v2(char *data) {
     return blocks.erase(data), current->used -= bytes, 0;
 }
 
-int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t bytes, Stream *on) { return copy(to, from, bytes, on, true, false); }
-int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t bytes, Stream *on) { return copy(to, from, bytes, on, false, true); }
-int cuMemcpyDtoDAsync_v2(void *to, void *from, size_t bytes, Stream *on) { return copy(to, from, bytes, on, true, true); }
-int cuMemcpyPeerAsync(void *to, Context *, void *from, Context *, size_t bytes, Stream *on) { return copy(to, from, bytes, on, true, true); }
+int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t bytes, Stream *on) {
+    return copy(to, from, bytes, on, true, false);
+}
+int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t bytes, Stream *on) {
+    return copy(to, from, bytes, on, false, true);
+}
+int cuMemcpyDtoDAsync_v2(void *to, void *from, size_t bytes, Stream *on) {
+    return copy(to, from, bytes, on, true, true);
+}
+int cuMemcpyPeerAsync(void *to, Context *, void *from, Context *, size_t bytes, Stream *on) {
+    return copy(to, from, bytes, on, true, true);
+}
 
 int cuMemsetD8Async(void *to, unsigned char value, size_t count, Stream *stream) {
     REQUIRE(is_on_gpu(to, count));
@@ -164,28 +192,40 @@ int cuEventSynchronize(void *) { return 0; }
 int cuEventDestroy_v2(void *) { return 0; }
 
 int cuStreamBeginCapture_v2(Stream *stream, int) { return stream->captured = new Graph, 0; }
-int cuStreamEndCapture(Stream *stream, Graph **out) { return *out = stream->captured, stream->captured = nullptr, 0; }
-int cuGraphInstantiateWithFlags(Graph **out, Graph *graph, size_t) { return *out = new Graph(*graph), 0; }
+int cuStreamEndCapture(Stream *stream, Graph **out) {
+    return *out = stream->captured, stream->captured = nullptr, 0;
+}
+int cuGraphInstantiateWithFlags(Graph **out, Graph *graph, size_t) {
+    return *out = new Graph(*graph), 0;
+}
 int cuGraphDestroy(Graph *graph) { return delete graph, 0; }
 int cuGraphExecDestroy(Graph *graph) { return delete graph, 0; }
 int cuGraphLaunch(Graph *graph, Stream *stream) {
-    return ++graph_launches, enqueue(stream, [=] { for (auto &work : *graph) work(); });
+    return ++graph_launches, enqueue(stream, [=] {
+        for (auto &work : *graph) work();
+    });
 }
 
 // The compiler's "machine code" is the path of a library.
-int cuModuleLoadData(void **out, const char *path) { return (*out = is_idle ? current : dlopen(path, RTLD_NOW)) ? 0 : INVALID_VALUE; }
+int cuModuleLoadData(void **out, const char *path) {
+    return (*out = is_idle ? current : dlopen(path, RTLD_NOW)) ? 0 : INVALID_VALUE;
+}
 int cuModuleUnload(void *) { return 0; }
 int cuFuncSetAttribute(void *, int, int) { return 0; }
 int cuModuleGetFunction(void **out, void *module, const char *name) {
-    return (*out = is_idle ? module : dlsym(module, (std::string("described_") + name).c_str())) ? 0 : NOT_FOUND;
+    return (*out = is_idle ? module : dlsym(module, (std::string("described_") + name).c_str()))
+               ? 0
+               : NOT_FOUND;
 }
 
-int cuLaunchKernel(Kernel *kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
-                   unsigned, Stream *stream, char **arguments, void **) {
-    if (!gx || !gy || !gz || gy > 65535 || gz > 65535 || !(bx * by * bz) || bx * by * bz > 1024) return INVALID_VALUE;
+int cuLaunchKernel(Kernel *kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
+                   unsigned bz, unsigned, Stream *stream, char **arguments, void **) {
+    if (!gx || !gy || !gz || gy > 65535 || gz > 65535 || !(bx * by * bz) || bx * by * bz > 1024)
+        return INVALID_VALUE;
     if (is_idle) return 0;
     std::vector<std::vector<char>> values;
-    for (int i = 0; kernel->sizes[i]; ++i) values.emplace_back(arguments[i], arguments[i] + kernel->sizes[i]);
+    for (int i = 0; kernel->sizes[i]; ++i)
+        values.emplace_back(arguments[i], arguments[i] + kernel->sizes[i]);
     return enqueue(stream, [=]() mutable {
         std::vector<void *> addresses;
         for (auto &value : values) addresses.push_back(value.data());
