@@ -98,18 +98,20 @@ def library_calls(model: str, shape: Shape) -> list[tuple[str, dict[str, Any], l
 def on_libraries(model: str, shape: Shape, trains: bool) -> tuple[Step, Step]:
     import mxnet as mx
 
-    executors = []
+    # Layers that are alike share their arrays, or they would not fit most GPUs.
+    executors, bound = [], {}
     for operator, attrs, (first, second) in library_calls(model, shape):
         call = getattr(mx.sym, operator)(mx.sym.var("a"), mx.sym.var("b"), **attrs)
-        request = "write" if trains else "null"
-        executors.append(call.simple_bind(mx.gpu(), request, a=first, b=second))
-    heads = [mx.nd.zeros_like(executor.outputs[0]) for executor in executors]
+        key, request = repr((operator, attrs, first, second)), "write" if trains else "null"
+        if key not in bound:
+            bound[key] = call.simple_bind(mx.gpu(), request, a=first, b=second)
+        executors.append(bound[key])
 
     def step() -> None:
-        for executor, head in zip(executors, heads, strict=True):
+        for executor in executors:
             executor.forward(trains)
             if trains:
-                executor.backward(head)
+                executor.backward(executor.outputs)
 
     return step, mx.nd.waitall
 
