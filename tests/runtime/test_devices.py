@@ -53,6 +53,8 @@ def test_copies_between_devices_keep_their_order(on_slow_device):
         z = nd.array([0, 1, 2, 3], first)
         z[:3].copyto(z[1:])
         assert_array_equal(z.asnumpy(), [0, 0, 1, 2])
+        whole = z.as_np_ndarray()
+        assert mx.np.shares_memory(whole[:2], whole[1:]) and not mx.np.shares_memory(whole, whole+0)
         assert (nd.ones(4) + y).context == second and (x + y).asnumpy()[0] == 14
     """)
 
@@ -188,4 +190,33 @@ def test_python_operators_get_the_arrays_where_they_are(on_slow_device):
             y = nd.Custom(x, op_type="double")
         y.backward()
         assert y.asnumpy()[0] == x.grad.asnumpy()[0] == 2
+    """)
+
+
+def test_saved_state_follows_a_sparse_call_through_the_cpu(on_slow_device):
+    on_slow_device("""
+        class Copy(mx.operator.CustomOp):
+            def forward(self, is_train, req, in_data, out_data, aux):
+                self.assign(out_data[0], req[0], in_data[0])
+
+            def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+                self.assign(in_grad[0], req[0], out_grad[0])
+
+        @mx.operator.register("copy")
+        class Properties(mx.operator.CustomOpProp):
+            def infer_storage_type(self, kinds):
+                return kinds, kinds, []
+
+            def infer_storage_type_backward(self, heads, inputs, outputs, gradients, states):
+                return heads, inputs, outputs, ["default"], []
+
+            def create_operator(self, ctx, shapes, dtypes):
+                return Copy()
+
+        x = nd.ones((1, 2), first).tostype("csr")
+        x.attach_grad(stype="default")
+        with mx.autograd.record():
+            y = nd.Custom(x, op_type="copy")
+        y.backward()
+        assert_array_equal(x.grad.asnumpy(), [[1, 1]])
     """)

@@ -40,6 +40,13 @@ struct Overlap;
 /// Whether two arrays have some memory in common.
 #[operator(name = "_npi_share_memory", inputs = ["a", "b"], zero_gradient)]
 impl Operator for Overlap {
+    /// Copies would share nothing.
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        signature.any_device();
+        signature.reentrant();
+        Ok(())
+    }
+
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         set_output(shapes, Vec::new())
     }
@@ -53,7 +60,8 @@ impl Operator for Overlap {
             let start = call.raw(port).data.addr();
             start..start + call.size(port) * call.dtype(port).size()
         });
-        call.output_slice(0)[0] = i32::from(a.start.max(b.start) < a.end.min(b.end));
-        Ok(())
+        let answer = if a.start.max(b.start) < a.end.min(b.end) { "1" } else { "0" };
+        remx_sdk::arrays::invoke("_set_value", &[("src", answer)], &[], &[&call.array(Out(0))?])
+            .map(drop)
     }
 }

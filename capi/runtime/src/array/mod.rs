@@ -208,8 +208,16 @@ impl Array {
         if self.is_sparse() {
             return self.copy_parts(to);
         }
+        self.pass_state_to(to);
         engine::copy(self, to);
         Ok(())
+    }
+
+    /// What a kernel has saved for its backward pass goes with each copy of its carrier.
+    pub(crate) fn pass_state_to(&self, to: &Self) {
+        let state = self.storage.attachment.lock().clone();
+        let former = std::mem::replace(&mut *to.storage.attachment.lock(), state);
+        drop(former);
     }
 
     /// What tells it from other arrays, for as long as that is kept.

@@ -136,7 +136,7 @@ fn execute_on_stand_ins(
         arrays.iter().zip(stand_ins).map(|(&array, own)| own.as_ref().unwrap_or(array)).collect()
     }
     let (own_inputs, own_outputs) = (own(inputs, &copies), own(outputs, &scratch));
-    // A kernel may leave a part of its output as it was, and state travels with its carrier.
+    // A kernel may leave a part of its output as it was.
     // Only inputs are sure to be copied first, and so to pass on the error of a GPU.
     let is_read = inputs.iter().any(|input| away(input).is_some());
     let has_contents =
@@ -144,8 +144,7 @@ fn execute_on_stand_ins(
     let has_contents: Vec<bool> = outputs.iter().map(|output| has_contents(output)).collect();
     let hand_over = |from: &Array, to: &Array| {
         if !std::ptr::eq(from, to) {
-            let state = from.storage().attachment.lock().clone();
-            *to.storage().attachment.lock() = state;
+            from.pass_state_to(to);
             // SAFETY: the operands are held at each use, and nothing else knows the stand-ins.
             unsafe { transfer(from, to) }
         }
