@@ -292,3 +292,22 @@ def test_a_quantized_network_gives_exactly_the_plain_results_from_fused_layers(t
     assert (ran["_cpu_int8_convolution"], ran["_cpu_int8_fully_connected"]) == (4, 2)
     # Those of the input, the poolings and the depthwise layer.
     assert ran["_expression"] == 9
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("seed", range(8))
+def test_a_pointwise_and_a_depthwise_layer_run_as_one(seed, level, tmp_path):
+    rng = random.Random(seed)
+    filters, stride = rng.choice([80, 96, 144]), rng.choice([1, 2])
+    shape = (rng.choice([1, 3]), rng.choice([3, 24]), rng.randint(41, 50), rng.randint(41, 50))
+
+    def layer(x, **window):
+        x = sym.Convolution(x, num_filter=filters, no_bias=rng.random() < 0.5, **window)
+        x = rng.choice([x, sym.BatchNorm(x, fix_gamma=False)])
+        return rng.choice([x, sym.clip(x, 0, 0.6)])
+
+    window = {"kernel": (3, 3), "pad": (1, 1), "stride": (stride, stride), "num_group": filters}
+    pair = layer(layer(sym.var("data"), kernel=(1, 1)), **window)
+    assert "_cpu_widened_depthwise" in operators_run(pair, tmp_path, data=shape)
+    text, worker = pair.tojson(), remx_with(REMX_CPU=level)
+    assert_close(worker.call(predict, text, shape), PLAIN.call(predict, text, shape), 1e-4, 1e-4)

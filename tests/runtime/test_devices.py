@@ -53,8 +53,6 @@ def test_copies_between_devices_keep_their_order(on_slow_device):
         z = nd.array([0, 1, 2, 3], first)
         z[:3].copyto(z[1:])
         assert_array_equal(z.asnumpy(), [0, 0, 1, 2])
-        whole = z.as_np_ndarray()
-        assert mx.np.shares_memory(whole[:2], whole[1:]) and not mx.np.shares_memory(whole, whole+0)
         assert (nd.ones(4) + y).context == second and (x + y).asnumpy()[0] == 14
     """)
 
@@ -78,6 +76,9 @@ def test_an_operator_without_a_kernel_runs_on_copies_and_says_so_once(on_slow_de
         states = [nd.ones(2, first), nd.ones(3, first)]
         nd.reset_arrays(*states, num_arrays=2)
         assert states[1].asnumpy().sum() == 0
+        whole = states[1].as_np_ndarray()
+        assert mx.np.shares_memory(whole[:2], whole[1:])
+        assert not mx.np.shares_memory(whole, whole + 0)
         verdict = nd.ones(1, first)
         assert nd.all_finite(states[0], init_output=False, out=verdict).asscalar() == 1
     """)

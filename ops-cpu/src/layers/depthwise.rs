@@ -21,15 +21,19 @@ pub fn pack(level: Level, conv: &Convolution, weight: &[f32]) -> Scratch {
     packed
 }
 
+/// Whether [`sweep_row`] can do it.
+pub(super) fn is_common(level: Level, conv: &Convolution) -> bool {
+    [conv.height, conv.width].iter().all(|axis| (axis.kernel, axis.pad, axis.dilation) == (3, 1, 1))
+        && conv.width.stride <= 2
+        && conv.channels.is_multiple_of(level.lanes())
+}
+
 pub fn run(level: Level, layer: &Layer, out: &mut [f32]) {
     let Convolution { batch, channels, height, width, .. } = layer.conv;
     assert!(layer.conv.is_depthwise() && layer.weights.len() == channels * layer.conv.taps());
     let threads = tasks::threads_for(out.len() * layer.conv.taps() / 8);
     let (rows, columns) = (height.output(), width.output());
-    let is_common =
-        [height, width].iter().all(|axis| (axis.kernel, axis.pad, axis.dilation) == (3, 1, 1))
-            && width.stride <= 2
-            && channels.is_multiple_of(level.lanes());
+    let (is_common, row_len) = (is_common(level, &layer.conv), width.input * channels);
     let across: Vec<_> = (0..columns).map(|x| width.taps_inside(x)).collect();
     let blocks = Blocks::about(batch * rows, 8 * threads, 1);
     let out = Shared::new(out);
@@ -37,8 +41,9 @@ pub fn run(level: Level, layer: &Layer, out: &mut [f32]) {
         vectorized!(level, s => for row in blocks.get(task) {
             let (image, y) = (row / rows, row % rows);
             if is_common {
+                let source = |row| layer.data[(image * height.input + row) * row_len..].as_ptr();
                 // SAFETY: this row belongs to this task alone.
-                unsafe { sweep_row(s, layer, [image, y], address(out.cells())) };
+                unsafe { sweep_row::<_, true>(s, layer, [image, y], source, address(out.cells())) };
                 continue;
             }
             let (down, mut x) = (height.taps_inside(y), 0);
@@ -65,20 +70,26 @@ pub fn run(level: Level, layer: &Layer, out: &mut [f32]) {
 }
 
 /// One row for a 3x3 kernel with a padding of 1. The weights stay in registers, and each input is
-/// loaded once.
+/// loaded once. `source` gives a row of the image; with `FETCHES`, the later ones follow it in memory.
 ///
 /// # Safety
-/// The channels must fill whole vectors, the stride across be 1 or 2, and the row the caller's.
+/// The convolution must be [common](is_common), the rows of `source` whole, and this one the caller's.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn sweep_row<S: Simd>(s: S, layer: &Layer, [image, y]: [usize; 2], out: *mut f32) {
-    let Layer { conv: Convolution { channels, height, width, .. }, data, weights, finish } = *layer;
+pub(super) unsafe fn sweep_row<S: Simd, const FETCHES: bool>(
+    s: S,
+    layer: &Layer,
+    [image, y]: [usize; 2],
+    source: impl Fn(usize) -> *const f32,
+    out: *mut f32,
+) {
+    let Layer { conv: Convolution { channels, height, width, .. }, weights, finish, .. } = *layer;
     let (row_len, columns, zero) = (width.input * channels, width.output(), s.splat(0.0));
     let (first, middle) = ((image * height.output() + y) * columns * channels, y * height.stride);
     // A row outside the image has weights of zero, and the middle one stands in for it.
     let is_inside = [middle > 0, true, middle + 1 < height.input];
     let rows = [middle - usize::from(is_inside[0]), middle, middle + usize::from(is_inside[2])];
-    let rows = rows.map(|row| data[(image * height.input + row) * row_len..][..row_len].as_ptr());
+    let rows = rows.map(source);
     for lane in (0..channels).step_by(S::LANES) {
         let mut taps = [[zero; 3]; 3];
         for i in 0..3 {
@@ -99,8 +110,10 @@ unsafe fn sweep_row<S: Simd>(s: S, layer: &Layer, [image, y]: [usize; 2], out: *
                         return [zero; 3];
                     }
                     let at = x * channels + lane;
-                    hint(rows[2].wrapping_add(at + row_len));
-                    hint(rows[2].wrapping_add(at + height.stride * row_len));
+                    if FETCHES {
+                        hint(rows[2].wrapping_add(at + row_len));
+                        hint(rows[2].wrapping_add(at + height.stride * row_len));
+                    }
                     [s.read(rows[0].add(at)), s.read(rows[1].add(at)), s.read(rows[2].add(at))]
                 },
             );

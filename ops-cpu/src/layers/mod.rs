@@ -12,6 +12,7 @@ pub mod pooling;
 #[cfg(test)]
 mod tests;
 mod tile;
+pub mod widened;
 mod windows;
 mod winograd;
 

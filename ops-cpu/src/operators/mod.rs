@@ -6,6 +6,7 @@ mod layer;
 mod pooling;
 mod row_sums;
 mod transpose;
+mod widened;
 
 use remx_sdk::prelude::*;
 

@@ -19,7 +19,7 @@ pub struct Layer {
     /// Then `scale` stands for a bias and a factor, and the addend has a factor before it.
     pub is_integer: bool,
     pub scale: bool,
-    shift: bool,
+    pub shift: bool,
     pub addend: bool,
     pub limits: [f32; 2],
 }

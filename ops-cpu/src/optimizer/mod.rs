@@ -5,6 +5,7 @@ mod graph;
 mod integers;
 mod layers;
 mod layout;
+mod widened;
 
 use remx_fusion::{fuse_formulas, normalization};
 use remx_sdk::optimizer::{FlatGraph, NewGraph, Optimizer};
@@ -24,6 +25,7 @@ impl Optimizer for Passes {
         normalization::lower(&mut graph);
         layout::put_channels_last(&mut graph);
         constants::mark(&mut graph);
+        widened::join(&mut graph);
         fuse_formulas(&mut graph, Some("_cpu_row_sums"));
         Ok(graph.finish())
     }

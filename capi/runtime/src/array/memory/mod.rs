@@ -37,10 +37,10 @@ struct Idle {
 }
 
 impl Idle {
-    /// The smallest block of at least `size`, if it is not much larger.
+    /// The smallest block of at least `size`, if it is at most twice that. The stages of a
+    /// convolutional network halve their values, and so share their blocks.
     fn take(&mut self, size: usize) -> Option<Pages> {
-        let (&found, blocks) =
-            self.blocks.range_mut(size..=size.saturating_add(size / 2)).next()?;
+        let (&found, blocks) = self.blocks.range_mut(size..=size.saturating_mul(2)).next()?;
         let pages = blocks.pop();
         if blocks.is_empty() {
             self.blocks.remove(&found);
