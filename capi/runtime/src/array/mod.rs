@@ -235,6 +235,12 @@ impl Identity {
         self.key() == [array.storage_id(), array.offset, array.size()]
     }
 
+    /// The dense array again, if something has kept it. `spec` must be the one that it had.
+    pub fn revive(&self, spec: &Spec) -> Option<Array> {
+        let (shape, dtype) = (short_copy(spec.shape()), spec.dtype());
+        Some(Array { storage: self.0.upgrade()?, offset: self.1, shape, dtype })
+    }
+
     pub fn key(&self) -> [usize; 3] {
         [self.0.as_ptr().addr(), self.1, self.2]
     }

@@ -16,8 +16,9 @@ use crate::sparse;
 impl Executor {
     pub(super) fn interpreter(&self, training: bool) -> Result<Arc<Interpreter>> {
         let mode = self.mode.with(Mode::TRAINING, training);
-        self.interpreters[usize::from(training)]
-            .get(|| Interpreter::new(&self.symbol, &self.input_specs(), mode))
+        self.interpreters[usize::from(training)].get(|| {
+            Ok(Interpreter::new(&self.symbol, &self.input_specs(), mode)?.reusing_shown_values())
+        })
     }
 
     pub(super) fn forward_unplanned(

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use remx_abi::{Mode, Result, Spec};
+use rustc_hash::FxHashMap;
 
-use crate::array::Array;
+use crate::array::{Array, Identity};
 use crate::autograd::Tracked;
 use crate::caller::Caller;
+use crate::engine;
 use crate::op::{Config, Prepared};
 use crate::symbol::Listing;
 
@@ -36,6 +38,8 @@ pub(crate) struct Interpreter {
     readers: Vec<usize>,
     /// For each node, the case that it met last.
     prepared: Vec<Mutex<Option<Arc<Prepared>>>>,
+    /// For an executor: the array that a monitor was last shown for each entry.
+    shown: Option<Mutex<FxHashMap<usize, (Identity, Spec)>>>,
 }
 
 impl Interpreter {
@@ -46,7 +50,23 @@ impl Interpreter {
         let edges = symbol.nodes.iter().flat_map(|node| &node.inputs).chain(&symbol.heads);
         edges.for_each(|&edge| readers[symbol.entry(edge)] += 1);
         let prepared = symbol.nodes.iter().map(|_| Mutex::default()).collect();
-        Ok(Self { symbol, inferred, readers, prepared })
+        Ok(Self { symbol, inferred, readers, prepared, shown: None })
+    }
+
+    /// Makes each run overwrite the values that a monitor still has from the last, as MXNet's does.
+    /// Calibration never frees the handles of the layers that it skips, and would keep every batch's.
+    pub fn reusing_shown_values(self) -> Self {
+        Self { shown: Some(Mutex::default()), ..self }
+    }
+
+    fn reuse_shown(&self, entry: usize, value: &mut Array) {
+        let Some(shown) = self.shown.as_ref().filter(|_| !value.is_sparse()) else { return };
+        let (mut shown, spec) = (shown.lock(), value.spec());
+        let last = shown.get(&entry).filter(|(_, known)| *known == spec);
+        match last.and_then(|(identity, _)| identity.revive(&spec)) {
+            Some(kept) => engine::copy(&std::mem::replace(value, kept.clone()), &kept),
+            None => drop(shown.insert(entry, (value.identity(), spec))),
+        }
     }
 
     /// None for an output whose shape depends on data.
@@ -114,10 +134,12 @@ impl Interpreter {
                     own_readers.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1)
                 ];
             let op = self.prepare(index, config, &operands, caller.mode);
-            let outputs = op
+            let mut outputs = op
                 .and_then(|op| caller.call(&op, &operands, &places))
                 .map_err(|error| node.blame(error))?;
             if let Some(monitor) = monitor {
+                let visible = (values.len()..).zip(&mut outputs[..config.visible]);
+                visible.for_each(|(entry, output)| self.reuse_shown(entry, &mut output.array));
                 self.show(index, config, [&operands, &outputs[..config.visible]], monitor);
             }
             values.extend(
