@@ -15,7 +15,7 @@ from support.libraries import TARGET
 INCLUDE = ROOT / "capi/libmxnet/include"
 HEADERS = sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.h"))
 # These are not boxes with a tag, or belong to functions that are not implemented.
-UNCHECKED_HANDLES = ("OpHandle", "DLManagedTensorHandle", "Rtc", "Cuda")
+UNCHECKED_HANDLES = ("OpHandle", "DLManagedTensorHandle", "RtcHandle")
 
 
 def declared(header):

@@ -8,7 +8,7 @@ use syn::{GenericArgument, ItemType, PathArguments, Type};
 use crate::Result;
 
 /// Rust types that a header declares by hand, or that C has already, with their names there.
-const NAMED: [(&str, &str); 23] = [
+const NAMED: [(&str, &str); 25] = [
     ("AsyncFunction", "EngineAsyncFunc"),
     ("CachedOp", "CachedOpHandle"),
     ("CallbackList", "MXCallbackList"),
@@ -20,7 +20,9 @@ const NAMED: [(&str, &str); 23] = [
     ("FloatArrays", "NDListHandle"),
     ("Function", "MXNetFunctionHandle"),
     ("Graph", "GraphHandle"),
+    ("Kernel", "CudaKernelHandle"),
     ("KvStore", "KVStoreHandle"),
+    ("Module", "CudaModuleHandle"),
     ("NdArray", "NDArrayHandle"),
     ("Object", "MXNetObjectHandle"),
     ("OpHandle", "AtomicSymbolCreator"),

@@ -432,7 +432,7 @@ int MXExecutorReshapeEx(int partial,
 MXNET_DLL int MXCreateCachedOp(SymbolHandle symbol, CachedOpHandle *out);
 
 /**
- * Only `inline_limit` counts. The other flags tune MXNet's own memory and scheduling.
+ * Only `inline_limit`, `static_alloc` and `static_shape` count. The others tune MXNet's own memory and scheduling.
  */
 MXNET_DLL
 int MXCreateCachedOpEx(SymbolHandle symbol,
@@ -1049,6 +1049,9 @@ MXNET_DLL int MXEngineSetBulkSize(int size, int *former);
 
 MXNET_DLL int MXGetGPUCount(int *out);
 
+/**
+ * In MiB.
+ */
 MXNET_DLL int MXGetGPUMemoryInformation(int id, int *free, int *total);
 
 MXNET_DLL int MXGetGPUMemoryInformation64(int id, uint64_t *free, uint64_t *total);
@@ -1169,66 +1172,7 @@ MXNET_DLL int MXNDArrayWaitToWrite(NDArrayHandle array);
 
 MXNET_DLL int MXNDArrayWaitAll(void);
 
-/* ---- Not implemented. Each of these exists, so that frontends link, and fails with its name. ---- */
-
-MXNET_DLL
-int MXRtcCreate(char *name,
-                uint32_t input_count,
-                uint32_t output_count,
-                char **input_names,
-                char **output_names,
-                NDArrayHandle *inputs,
-                NDArrayHandle *outputs,
-                char *source,
-                RtcHandle *out);
-
-MXNET_DLL
-int MXRtcPush(RtcHandle kernel,
-              uint32_t input_count,
-              uint32_t output_count,
-              NDArrayHandle *inputs,
-              NDArrayHandle *outputs,
-              uint32_t grid_x,
-              uint32_t grid_y,
-              uint32_t grid_z,
-              uint32_t block_x,
-              uint32_t block_y,
-              uint32_t block_z);
-
-MXNET_DLL int MXRtcFree(RtcHandle kernel);
-
-MXNET_DLL
-int MXRtcCudaModuleCreate(const char *source,
-                          int option_count,
-                          const char **options,
-                          int export_count,
-                          const char **exports,
-                          CudaModuleHandle *out);
-
-MXNET_DLL int MXRtcCudaModuleFree(CudaModuleHandle module);
-
-MXNET_DLL
-int MXRtcCudaKernelCreate(CudaModuleHandle module,
-                          const char *name,
-                          int count,
-                          int *is_array,
-                          int *is_const,
-                          int *dtypes,
-                          CudaKernelHandle *out);
-
-MXNET_DLL int MXRtcCudaKernelFree(CudaKernelHandle kernel);
-
-MXNET_DLL
-int MXRtcCudaKernelCall(CudaKernelHandle kernel,
-                        int id,
-                        void **arguments,
-                        uint32_t grid_x,
-                        uint32_t grid_y,
-                        uint32_t grid_z,
-                        uint32_t block_x,
-                        uint32_t block_y,
-                        uint32_t block_z,
-                        uint32_t shared_bytes);
+/* ---- TVM is not implemented. Each of these exists, so that frontends link, and fails with its name. ---- */
 
 MXNET_DLL int MXLoadTVMOp(const char *path);
 
@@ -1470,6 +1414,70 @@ MXNET_DLL int MXRecordIOReaderReadRecord(RecordIOHandle reader, const char **out
 MXNET_DLL int MXRecordIOReaderSeek(RecordIOHandle reader, size_t position);
 
 MXNET_DLL int MXRecordIOReaderTell(RecordIOHandle reader, size_t *position);
+
+/* ---- CUDA source that is compiled at run time. ---- */
+
+MXNET_DLL
+int MXRtcCreate(char *name,
+                uint32_t input_count,
+                uint32_t output_count,
+                char **input_names,
+                char **output_names,
+                NDArrayHandle *inputs,
+                NDArrayHandle *outputs,
+                char *source,
+                RtcHandle *out);
+
+MXNET_DLL
+int MXRtcPush(RtcHandle kernel,
+              uint32_t input_count,
+              uint32_t output_count,
+              NDArrayHandle *inputs,
+              NDArrayHandle *outputs,
+              uint32_t grid_x,
+              uint32_t grid_y,
+              uint32_t grid_z,
+              uint32_t block_x,
+              uint32_t block_y,
+              uint32_t block_z);
+
+MXNET_DLL int MXRtcFree(RtcHandle kernel);
+
+MXNET_DLL
+int MXRtcCudaModuleCreate(const char *source,
+                          int option_count,
+                          const char **options,
+                          int export_count,
+                          const char **exports,
+                          CudaModuleHandle *out);
+
+MXNET_DLL int MXRtcCudaModuleFree(CudaModuleHandle module);
+
+MXNET_DLL
+int MXRtcCudaKernelCreate(CudaModuleHandle module,
+                          const char *name,
+                          int count,
+                          const int *is_array,
+                          const int *is_const,
+                          const int *dtypes,
+                          CudaKernelHandle *out);
+
+MXNET_DLL int MXRtcCudaKernelFree(CudaKernelHandle kernel);
+
+/**
+ * Each argument is an array's handle, or points to a number.
+ */
+MXNET_DLL
+int MXRtcCudaKernelCall(CudaKernelHandle kernel,
+                        int id,
+                        void **arguments,
+                        uint32_t grid_x,
+                        uint32_t grid_y,
+                        uint32_t grid_z,
+                        uint32_t block_x,
+                        uint32_t block_y,
+                        uint32_t block_z,
+                        uint32_t shared_bytes);
 
 /* ---- Arrays in files and buffers. ---- */
 
