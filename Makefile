@@ -132,7 +132,7 @@ sweep: .venv/tests.stamp libraries
 	$(ON_REMX) tests/reliability/large_graphs.py
 
 fuzz: .venv/tests.stamp libraries
-	@cargo fuzz --version >/dev/null 2>&1 || $(call fail,run 'cargo install cargo-fuzz' first)
+	@cargo fuzz --version >/dev/null 2>&1 || $(call fail,run 'cargo install --locked cargo-fuzz' first)
 	$(ON_REMX) tests/reliability/fuzz_seeds.py fuzz/corpus
 	for target in $$(cargo fuzz list); do \
 		REMX_LIBRARY="$(RELEASE)/libmxnet.so" cargo fuzz run -s none $$target -- \

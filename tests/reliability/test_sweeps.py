@@ -59,6 +59,32 @@ def test_a_kernel_that_runs_out_of_memory_is_an_error():
     run_script(script, PYTHONPATH=str(Path(__file__).parent))
 
 
+def test_a_result_too_large_to_hold_is_an_error_and_no_panic():
+    script = """
+        import isolation, os, pytest, tempfile
+        isolation.limit_memory(200 << 20)
+        mx.set_np_shape(True)
+        image, rows, bound = mx.nd.ones((2, 4, 6, 7)), mx.np.zeros((2**36, 0)), mx.nd.ones(1)
+        wide = {"kernel": (3, 3), "pool_type": "avg", "pad": (2**31 - 1, 3)}
+        calls = [
+            lambda: mx.nd.Pooling(image, **wide),
+            lambda: mx.nd.contrib.quantized_pooling(image.astype("int8"), -bound, bound, **wide)[0],
+            lambda: mx.np.unique(rows, axis=0),
+            lambda: mx.nd.np._internal.pad(mx.np.ones((2, 3)), pad_width=(2**63 - 1,), mode="edge"),
+        ]
+        log, stderr = tempfile.TemporaryFile(), os.dup(2)
+        for call in calls:
+            os.dup2(log.fileno(), 2)
+            try:
+                with pytest.raises(mx.MXNetError, match="out of memory|is too large"):
+                    call().wait_to_read()
+            finally:
+                os.dup2(stderr, 2)
+        assert log.tell() == 0
+    """
+    run_script(script, PYTHONPATH=str(Path(__file__).parent))
+
+
 def test_a_long_axis_of_an_empty_array_costs_nothing():
     with mx.np_shape():
         result = mx.nd.SequenceReverse(mx.nd.zeros((3, 2**36, 0)))

@@ -2,7 +2,7 @@
 
 use remx_nn_spec::{self as spec, PoolType};
 use remx_sdk::kernel::{Kernel, Request};
-use remx_sdk::{Call, Result, Spec, register};
+use remx_sdk::{Call, Result, Spec, register, scratch};
 
 use super::{have_sizes, is_single_precision, level};
 use crate::pooling::{Pooling, Reduction, Span};
@@ -35,7 +35,8 @@ pub fn windows(
     let spans = [height, width].map(|axis| {
         let divisor =
             |i| if params.pool_type == PoolType::Avg { params.divisor(&axis, i) } else { 1 };
-        (0..axis.output).map(|i| Span { covered: axis.covered(i), divisor: divisor(i) }).collect()
+        let span = |i| Span { covered: axis.covered(i), divisor: divisor(i) };
+        scratch::collect((0..axis.output).map(span))
     });
     Some((reduction, [height.input, width.input], spans))
 }

@@ -51,6 +51,11 @@ impl<P> Twin<P> {
     pub fn infer_shapes(&self, shapes: &mut Shapes) -> Result<()> {
         shapes_of(&self.float, shapes)
     }
+
+    /// The float operator's first result. A call that has failed has none.
+    pub fn float_result(&self, inputs: impl IntoIterator<Item = Value>) -> Result<Value> {
+        self.float.call(inputs).first().copied().ok_or_else(|| error!("the float layer has failed"))
+    }
 }
 
 fn open(name: &str, attrs: &AttrMap, operands: usize, results: usize) -> Result<Subgraph> {

@@ -25,7 +25,7 @@ fn runs(keys: &[i64], count: usize) -> (Vec<usize>, Vec<usize>) {
     let width = keys.len() / count.max(1);
     let row = |position: usize| &keys[position * width..][..width];
     // The first key stands beside the position, so that most comparisons look no further.
-    let mut rows: Vec<_> = (0..count).map(|i| (row(i).first().copied().unwrap_or(0), i)).collect();
+    let mut rows = scratch::collect((0..count).map(|i| (row(i).first().copied().unwrap_or(0), i)));
     if width > 1 {
         rows.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| row(a.1).cmp(row(b.1))));
     } else {
