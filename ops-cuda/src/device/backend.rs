@@ -46,8 +46,7 @@ fn compiled_size(arguments: &[Packed]) -> Result<Packed> {
     let [Packed::Text(text), Packed::Int(architecture)] = arguments else {
         bail!("remx.cuda_compile takes CUDA source and an architecture, such as 90");
     };
-    let source =
-        Source { text: text.clone(), options: vec!["--std=c++17".into()], exports: Vec::new() };
+    let source = Source::own(text.clone());
     Ok(Packed::Int(compile(&source, (*architecture).try_into()?)?.image.len() as i64))
 }
 
@@ -76,7 +75,7 @@ impl Backend for Cuda {
             return Buffer::new(Gpu::get(device.id)?, bytes)
                 .map(|block| (block.data(), Box::new(block) as _));
         }
-        Gpu::get(Gpu::opened().next().map_or(0, |gpu| gpu.id))?;
+        Gpu::first_in_use()?;
         Pinned::new(bytes).map(|block| (block.data(), Box::new(block) as _))
     }
 

@@ -26,6 +26,13 @@ pub struct Source {
     pub exports: Vec<String>,
 }
 
+impl Source {
+    /// With the options that all of our own source is compiled with.
+    pub fn own(text: String) -> Self {
+        Self { text, options: vec!["--std=c++17".into()], exports: Vec::new() }
+    }
+}
+
 pub struct Code {
     /// A cubin, or PTX that ends in a zero.
     pub image: Vec<u8>,

@@ -110,6 +110,11 @@ impl Gpu {
         gpu.enter().map(|()| gpu)
     }
 
+    /// For work that any GPU can do, so that it opens no further one. It becomes the current GPU.
+    fn first_in_use() -> Result<&'static Self> {
+        Self::get(Self::opened().next().map_or(0, |gpu| gpu.id))
+    }
+
     /// Those that this process has used.
     fn opened() -> impl Iterator<Item = &'static Self> {
         let gpus = started().into_iter().flat_map(|driver| &driver.gpus);

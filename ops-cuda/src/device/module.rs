@@ -38,8 +38,7 @@ impl Module {
     pub fn shared(text: String) -> &'static Self {
         static ALL: LazyLock<Mutex<FxHashMap<String, &Module>>> = LazyLock::new(Mutex::default);
         ALL.lock().entry(text).or_insert_with_key(|text| {
-            let text = format!("{}{text}", include_str!("prelude.cu"));
-            let source = Source { text, options: vec!["--std=c++17".into()], exports: Vec::new() };
+            let source = Source::own(format!("{}{text}", include_str!("prelude.cu")));
             Box::leak(Box::new(Self { source, loaded: Mutex::default() }))
         })
     }
@@ -52,7 +51,7 @@ impl Module {
             options: options.iter().map(|&option| option.into()).chain(folders).collect(),
             exports: exports.iter().map(|&name| name.into()).collect(),
         };
-        let gpu = Gpu::get(Gpu::opened().next().map_or(0, |gpu| gpu.id))?;
+        let gpu = Gpu::first_in_use()?;
         let loaded = Mutex::new([(gpu.id, Self::load(&source, gpu)?)].into());
         Ok(Self { source, loaded })
     }

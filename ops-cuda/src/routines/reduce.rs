@@ -84,11 +84,8 @@ impl Reduction {
         // SAFETY: the caller's promise, and the parts have room for each row of blocks.
         unsafe {
             self.module.launch(gpu, "reduce_data", grid, &[&data, &totals, &out, &self.pass])?;
-            let Some(last) =
-                Pass::new(&[count, outputs], &[true, false], divisor).filter(|_| count > 1)
-            else {
-                return Ok(());
-            };
+            let last = (count > 1).then(|| Pass::new(&[count, outputs], &[true, false], divisor));
+            let Some(last) = last.flatten() else { return Ok(()) };
             self.module.launch(
                 gpu,
                 "reduce_parts",
