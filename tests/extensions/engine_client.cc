@@ -1,10 +1,12 @@
 // Pushes functions through the C API as a C++ program would. Arrays hold one float.
+#include <atomic>
 #include <chrono>
 #include <stdexcept>
 #include <thread>
 
 extern "C" {
 int MXNDArrayGetData(void*, void**);
+int MXNDArrayWaitToRead(void*);
 int MXNDArraySyncCopyFromCPU(void*, const void*, size_t);
 using Sync = void(void*, void*);
 using Async = void(void*, void*, void*);
@@ -15,7 +17,6 @@ using PushAsync = int(Async*, void*, Deleter*, const void*, void**, int, void**,
                       const char*, bool);
 PushSync MXEnginePushSync, MXEnginePushSyncND;
 PushAsync MXEnginePushAsync, MXEnginePushAsyncND;
-int deleted = 0;
 }
 
 namespace {
@@ -27,10 +28,11 @@ struct OnComplete {
 
 struct Job {
   void *from, *to;
-  bool fails;
+  bool fails, waits_when_deleted;
 };
 
 const int cpu[] = {1, 0};
+std::atomic<int> deleted{0};
 
 float& value(void* array) {
   void* data;
@@ -38,8 +40,12 @@ float& value(void* array) {
   return *static_cast<float*>(data);
 }
 
-void drop(void* job) {
-  delete static_cast<Job*>(job);
+// Slow, so that a wait which ends before it is seen. A deleter may use the arrays of its function.
+void drop(void* parameter) {
+  auto* job = static_cast<Job*>(parameter);
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  if (job->waits_when_deleted) MXNDArrayWaitToRead(job->to);
+  delete job;
   ++deleted;
 }
 
@@ -53,7 +59,7 @@ extern "C" int increment(void* from, void* to, bool nd) {
     MXNDArraySyncCopyFromCPU(job->to, &next, 1);
   };
   auto* push = nd ? MXEnginePushSyncND : MXEnginePushSync;
-  return push(run, new Job{from, to, false}, drop, cpu, &from, 1, &to, 1, nullptr, 0, nullptr);
+  return push(run, new Job{from, to, false, false}, drop, cpu, &from, 1, &to, 1, nullptr, 0, nullptr);
 }
 
 // to = from * 2, a little later and on another thread.
@@ -67,7 +73,10 @@ extern "C" int double_later(void* from, void* to, bool nd, bool fails, bool wait
     }).detach();
   };
   auto* push = nd ? MXEnginePushAsyncND : MXEnginePushAsync;
-  return push(start, new Job{from, to, fails}, drop, cpu, &from, 1, &to, 1, nullptr, 0, "later", wait);
+  auto* job = new Job{from, to, fails, !fails};
+  return push(start, job, drop, cpu, &from, 1, &to, 1, nullptr, 0, "later", wait);
 }
+
+extern "C" int deleted_count() { return deleted; }
 
 extern "C" float peek(void* array) { return value(array); }

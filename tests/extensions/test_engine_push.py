@@ -22,23 +22,22 @@ def client(tmp_path_factory):
 
 @pytest.mark.parametrize("nd", [True, False])
 def test_pushed_functions_are_ordered_with_operators(client, nd):
-    deleted = ctypes.c_int.in_dll(client, "deleted")
-    before, a, b, c = deleted.value, mx.nd.array([3]), mx.nd.zeros(1), mx.nd.zeros(1)
+    before, a, b, c = client.deleted_count(), mx.nd.array([3]), mx.nd.zeros(1), mx.nd.zeros(1)
     assert client.double_later(a.handle, b.handle, nd, False, False) == 0
     a += 100  # waits for the reader
     assert client.increment(b.handle, c.handle, nd) == 0
     assert [x.asscalar() for x in (a, b, c)] == [103, 6, 7]
     mx.nd.waitall()
-    assert deleted.value == before + 2
+    assert client.deleted_count() == before + 2
 
 
-def test_wait_flag_and_waitall_wait(client):
-    a, b = mx.nd.array([3]), mx.nd.zeros(1)
+def test_wait_flag_and_waitall_wait_for_the_function_and_its_deleter(client):
+    before, a, b = client.deleted_count(), mx.nd.array([3]), mx.nd.zeros(1)
     client.double_later(a.handle, b.handle, True, False, True)
-    assert client.peek(b.handle) == 6
+    assert (client.peek(b.handle), client.deleted_count()) == (6, before + 1)
     client.double_later(b.handle, a.handle, True, False, False)
     mx.nd.waitall()
-    assert client.peek(a.handle) == 12
+    assert (client.peek(a.handle), client.deleted_count()) == (12, before + 2)
 
 
 def test_error_of_a_pushed_function_is_deferred(client):

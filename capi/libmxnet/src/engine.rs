@@ -47,7 +47,7 @@ impl Drop for Parameter {
 
 struct Work {
     pending: Pending,
-    _parameter: std::sync::Arc<Parameter>,
+    parameter: std::sync::Arc<Parameter>,
 }
 
 /// # Safety
@@ -64,7 +64,9 @@ unsafe fn what(error: *const c_void) -> Error {
 unsafe extern "C" fn complete(_: *mut c_void, work: *mut Work, error: *const c_void) {
     // SAFETY: the caller completes each push once, with null or a `dmlc::Error`.
     let (work, error) = unsafe { (Box::from_raw(work), (!error.is_null()).then(|| what(error))) };
-    work.pending.complete(error);
+    let Work { pending, parameter } = *work;
+    // After `waitall` the caller may unload the deleter, or free what it uses.
+    pending.complete_with_cleanup(error, || drop(parameter));
 }
 
 /// What both kinds of push are given.
@@ -119,7 +121,7 @@ macro_rules! push {
                 let function = function.ok_or_else(|| error!("the function to push is null"))?;
                 let push = Push::new(&device, [(&read, read_count), (&written, written_count)])?;
                 external::push(&push.read, &push.written, wait, |pending| {
-                    let work = Box::into_raw(Box::new(Work { pending, _parameter: parameter.clone() }));
+                    let work = Box::into_raw(Box::new(Work { pending, parameter: parameter.clone() }));
                     let on_complete = OnComplete { callback: complete, engine: std::ptr::null_mut(), work };
                     // SAFETY: the caller gave the function with its parameter.
                     unsafe { function(&raw const push.context, &raw const on_complete, parameter.0) };

@@ -41,15 +41,21 @@ pub struct Pending {
 
 impl Pending {
     pub fn complete(self, error: Option<Error>) {
-        self.finish(error.map(Failure::new));
+        self.complete_with_cleanup(error, || ());
     }
 
-    fn finish(self, failure: Option<Arc<Failure>>) {
+    /// `clean_up` may use the arrays, and is over before a wait for this work ends.
+    pub fn complete_with_cleanup(self, error: Option<Error>, clean_up: impl FnOnce()) {
+        self.finish(error.map(Failure::new), clean_up);
+    }
+
+    fn finish(self, failure: Option<Arc<Failure>>, clean_up: impl FnOnce()) {
         for array in &self.written {
             failure.as_ref().map_or_else(|| mark_written(array), |failure| failure.spoil(array));
         }
         // SAFETY: `push` took these and forgot their guards, and `self` is used up.
         self.held.iter().for_each(|(array, written)| unsafe { locks::release(array, *written) });
+        clean_up();
         *self.progress.outcome.lock() = Some(failure);
         self.progress.over.notify_all();
     }
@@ -68,7 +74,7 @@ pub fn push(read: &[Array], written: &[Array], wait: bool, start: impl FnOnce(Pe
         progress: progress.clone(),
     };
     match read.iter().find_map(Failure::of) {
-        Some(failure) => pending.finish(Some(failure)),
+        Some(failure) => pending.finish(Some(failure), || ()),
         None => claims.lend_to_this_thread(|| start(pending)),
     }
     if wait {
