@@ -38,6 +38,7 @@ PEERS := $(CURDIR)/.venv/peers
 MPI := $(CURDIR)/.venv/mpi
 WITH_MPI := PATH="$$PATH:$(MPI)/bin"
 ON_REMX := MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" PYTHONPATH=tests:examples $(BIN)/python
+TEST_PROCESSES ?= 2
 SEED ?= 1
 FUZZ_SECONDS ?= 600
 
@@ -110,7 +111,7 @@ test-rust: build
 	cargo test --release --workspace
 
 test-python: .venv/tests.stamp .venv/nvrtc.stamp build mpi
-	$(WITH_MPI) $(BIN)/python -m pytest
+	$(WITH_MPI) $(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup
 
 test-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp libraries
 	$(WITH_ECOSYSTEM) -m pytest tests/ecosystem

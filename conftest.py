@@ -1,8 +1,10 @@
-"""Puts the pytest process on remx before any test imports mxnet."""
+"""Puts the pytest process on remx before any test imports mxnet, and makes each test repeatable."""
 
 import os
+import random
 import warnings
 
+import numpy as np
 import pytest
 
 pytest.register_assert_rewrite("support")
@@ -21,3 +23,22 @@ def pytest_configure():
 
 def pytest_report_header():
     return f"library under test: {REMX_LIBRARY}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests stay in one process, with their fixtures. So do all of tests/package: their
+    wheel is built inside the checkout."""
+    for item in items:
+        name = item.nodeid.partition("::")[0]
+        group = "package" if name.startswith("tests/package/") else name
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """What a test draws does not depend on which tests ran before it."""
+    import mxnet
+
+    for seed in (random.seed, np.random.seed, mxnet.random.seed):
+        seed(0)
