@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
 use remx_sdk::arrays::Array;
-use remx_sdk::{DType, Device, Spec};
+use remx_sdk::{DType, Device, Spec, scratch};
 
 /// The values in one cache line.
 pub const LINE: usize = 16;
@@ -47,16 +47,15 @@ impl Scratch {
             return Self::in_vector(Vec::new(), len);
         }
         let array = Array::allocate(&Spec::new(&[len + LINE], DType::F32), Device::CPU);
-        let (start, _array) =
-            array.and_then(|array| Ok((array.data()?, array))).unwrap_or_else(|error| {
-                std::panic::resume_unwind(Box::new(error.message().to_owned()))
-            });
+        let (start, _array) = array
+            .and_then(|array| Ok((array.data()?, array)))
+            .unwrap_or_else(|error| error.unwind());
         Self::aligned(start.cast(), len, Owner::Host { _array })
     }
 
     fn in_vector(mut buffer: Vec<f32>, len: usize) -> Self {
         if buffer.len() < len + LINE {
-            buffer = vec![0.0; len + LINE];
+            buffer = scratch::filled(0.0, len + LINE);
         }
         Self::aligned(buffer.as_mut_ptr(), len, Owner::Thread(buffer))
     }

@@ -13,9 +13,11 @@ use crate::operators::with_outputs;
 fn create(symbol: &Handle<SymbolCell>, flags: &[(&str, &str)]) -> Result<CachedOp> {
     let limit = flags.iter().find(|(key, _)| *key == "inline_limit").map_or("2", |flag| flag.1);
     let limit = limit.parse().map_err(|_| error!("inline_limit must be a count, not '{limit}'"))?;
-    let is_set =
-        |name| flags.iter().any(|&(key, on)| key == name && ["True", "true", "1"].contains(&on));
-    let is_static = is_set("static_alloc") && is_set("static_shape");
+    let is_set = |name: &str| {
+        let text = flags.iter().find(|(key, _)| *key == name).map_or("0", |flag| flag.1);
+        remx_abi::parse_switch(text).ok_or_else(|| error!("{name} must be a boolean, not '{text}'"))
+    };
+    let is_static = is_set("static_alloc")? & is_set("static_shape")?;
     Ok(CachedOp::new(&symbol.get()?.get())?.inlined_up_to(limit).static_if(is_static))
 }
 

@@ -35,7 +35,7 @@ fn warn_of_fallback(op: &Prepared, inputs: &[StorageKind]) {
     static WARNED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
     let name = op.config.name();
     let is_first = || WARNED.try_lock().is_some_and(|mut warned| warned.insert(name));
-    let is_muted = || std::env::var("MXNET_STORAGE_FALLBACK_LOG_VERBOSE").is_ok_and(|on| on == "0");
+    let is_muted = || !remx_abi::environment_switch("MXNET_STORAGE_FALLBACK_LOG_VERBOSE", true);
     let has_copies = inputs.iter().any(|kind| kind.is_sparse());
     if has_copies && !op.config.operator.schema.internal && is_first() && !is_muted() {
         remx_registry::warn(format_args!(

@@ -38,6 +38,11 @@ impl Error {
         Self { kind: ErrorKind::GENERAL, message: message.into().into() }
     }
 
+    /// Ends the body of the nearest [`guard`] with this error. Unlike a panic, it prints nothing.
+    pub fn unwind(self) -> ! {
+        std::panic::resume_unwind(Box::new(self))
+    }
+
     /// A payload that is an `Error` was thrown on purpose, and stays as it is.
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
         if let Some(error) = payload.downcast_ref::<Self>() {

@@ -32,6 +32,7 @@ mod pass;
 mod root;
 mod sparse;
 mod subgraph;
+mod switch;
 mod table;
 mod tensor;
 
@@ -56,5 +57,6 @@ pub use pass::*;
 pub use root::*;
 pub use sparse::*;
 pub use subgraph::*;
+pub use switch::*;
 pub use table::*;
 pub use tensor::*;

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::ptr::NonNull;
 
 use ndarray::{ArrayViewD, ArrayViewMutD};
-use remx_abi::{DType, Device, DeviceKind, Frame, KernelCall, Mode, Tensor, TensorFlags};
+use remx_abi::{DType, Device, DeviceKind, Frame, KernelCall, Mode, Result, Tensor, TensorFlags};
 
-use crate::{Element, Port, Random, scratch};
+use crate::{Element, Port, Random, gpu, scratch};
 
 /// The operands of one run of a kernel. All are dense and row-major.
 ///
@@ -206,6 +206,24 @@ impl<'a> Call<'a> {
         RawTensor { data: tensor.data, shape: tensor.shape.as_slice(), dtype: tensor.dtype }
     }
 
+    /// Fills a dense output or mutated input with zeros, on any device. It can still be taken.
+    pub fn clear(&self, port: Port) -> Result<()> {
+        let bytes = self.size(port) * self.dtype(port).size();
+        if bytes == 0 {
+            return Ok(());
+        }
+        self.check_access(port, Access::Exclusive);
+        let data = self.raw(port).data;
+        // SAFETY: it is writable, has that many bytes, and no view of it exists.
+        unsafe {
+            match self.is_on_gpu(port) {
+                true => gpu::zero(data, bytes, self.device(port))?,
+                false => data.write_bytes(0, bytes),
+            }
+        }
+        Ok(())
+    }
+
     /// As [`Call::raw`], after checking that it may be written and that no view of it exists.
     pub(crate) fn raw_writable(&self, port: Port) -> RawTensor<'a> {
         self.check_loan(port, Access::Exclusive);
@@ -232,11 +250,15 @@ impl<'a> Call<'a> {
         std::ptr::slice_from_raw_parts_mut(elements.cast(), length)
     }
 
-    /// Tensors overlap only in place, where their addresses are equal.
     fn check_loan(&self, port: Port, access: Access) {
+        assert!(!self.is_on_gpu(port), "{port:?} is on a GPU, so take it raw");
+        self.check_access(port, access);
+    }
+
+    /// Tensors overlap only in place, where their addresses are equal.
+    fn check_access(&self, port: Port, access: Access) {
         let tensor = self.tensor(port);
         assert!(!self.is_sparse(port), "{port:?} is sparse, so take it as an array");
-        assert!(!self.is_on_gpu(port), "{port:?} is on a GPU, so take it raw");
         let writable = tensor.flags.has(TensorFlags::WRITABLE);
         assert!(writable || access == Access::Shared, "{port:?} is not marked as mutated");
         let conflicts = |loan: &Loan| {

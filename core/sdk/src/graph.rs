@@ -1,49 +1,36 @@
 //! Compositions and gradients: calls of operators, emitted into the host's graph.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use remx_abi::{Attr, Builder, DType, Error, Mode, Result, Spec, ValueId, error};
+use remx_abi::{Attr, Builder, DType, Mode, Result, Spec, ValueId, error};
 
 use crate::arrays::Array;
 use crate::expr::{Formula, broadcast_shape};
 use crate::params::ToAttr;
 use crate::{Expr, Number};
 
-/// The graph that a recipe on this thread is adding to.
-struct Scope {
-    builder: Builder,
-    /// Once a call fails the rest do nothing, so that recipes need no `?` at each step.
-    failure: Option<Error>,
-}
-
 thread_local! {
-    static SCOPES: RefCell<Vec<Scope>> = const { RefCell::new(Vec::new()) };
+    /// The graph that a recipe on this thread is adding to.
+    static BUILDER: Cell<Option<Builder>> = const { Cell::new(None) };
 }
 
-/// Runs a recipe. The first failed call is its error, even if the recipe panicked over the result.
+/// Runs a recipe. The host may enter another one of this plugin from inside it.
 pub(crate) fn build(
     builder: Builder,
     recipe: impl FnOnce() -> Result<Vec<Value>>,
 ) -> Result<Vec<ValueId>> {
-    SCOPES.with_borrow_mut(|scopes| scopes.push(Scope { builder, failure: None }));
+    let outer = BUILDER.replace(Some(builder));
     let values = remx_abi::guard(recipe).into_result();
-    match SCOPES.with_borrow_mut(Vec::pop).and_then(|scope| scope.failure) {
-        Some(failure) => Err(failure),
-        None => Ok(values?.into_iter().map(|value| value.0).collect()),
-    }
+    BUILDER.set(outer);
+    Ok(values?.into_iter().map(|value| value.0).collect())
 }
 
-pub(crate) fn with_builder<T>(action: impl FnOnce(Builder) -> Result<T>) -> Option<T> {
-    let builder = SCOPES.with_borrow(|scopes| {
-        let scope = scopes.last().expect("a Value is used only in a composition or a gradient");
-        scope.failure.is_none().then_some(scope.builder)
-    })?;
-    // The host may enter another recipe of this plugin, so nothing stays borrowed.
-    let fail = |error| {
-        SCOPES.with_borrow_mut(|scopes| scopes.last_mut().map(|scope| scope.failure = Some(error)))
-    };
-    action(builder).map_err(fail).ok()
+/// A failure ends the recipe at once, so a recipe needs no `?` at each step and never sees a value
+/// that is missing.
+pub(crate) fn with_builder<T>(action: impl FnOnce(Builder) -> Result<T>) -> T {
+    let builder = BUILDER.get().expect("a Value is used only in a composition or a gradient");
+    action(builder).unwrap_or_else(|error| error.unwind())
 }
 
 /// A tensor in a composition or a gradient. Its shape and type are known, its elements are not.
@@ -58,6 +45,8 @@ pub fn op(name: &str) -> OpCall {
 }
 
 /// A call that is being put together: `op("sum").attr("axis", 1).call([x])`.
+///
+/// If it fails, the composition or gradient ends there, with its error.
 #[must_use]
 pub struct OpCall {
     name: String,
@@ -94,13 +83,13 @@ impl OpCall {
         let inputs: Vec<ValueId> = inputs.into_iter().map(|value| value.0).collect();
         let (name, attrs, outputs) = (self.name.as_str(), &self.attrs[..], &self.outputs[..]);
         let added = with_builder(|Builder { graph, table, .. }| {
-            // SAFETY: a scope's builder is valid while the scope is open.
+            // SAFETY: the builder is valid while its recipe runs.
             unsafe {
                 table.call()(graph, name.into(), attrs.into(), inputs[..].into(), outputs.into())
             }
             .into()
         });
-        added.into_iter().flatten().map(Value).collect()
+        added.into_iter().map(Value).collect()
     }
 }
 
@@ -108,7 +97,7 @@ impl OpCall {
 pub fn map<const N: usize>(operands: [Value; N], formula: impl FnOnce([Expr; N]) -> Expr) -> Value {
     let specs = operands.map(Value::spec);
     let shape = with_builder(|_| broadcast_shape(specs.iter().map(Spec::shape)));
-    let output = Spec::new(&shape.unwrap_or_default(), specs[0].dtype());
+    let output = Spec::new(&shape, specs[0].dtype());
     apply(&operands, output, |inputs| formula(std::array::from_fn(|index| inputs[index])))
 }
 
@@ -149,16 +138,15 @@ impl Value {
 
     /// A tensor with these elements, in an operator that [reads data](crate::Signature::reads_data).
     pub fn from_slice<T: Number>(shape: &[usize], values: &[T]) -> Self {
-        with_builder(|_| Array::from_slice(shape, values))
-            .map_or(Self::ZERO, |array| Self::from_array(&array))
+        Self::from_array(&with_builder(|_| Array::from_slice(shape, values)))
     }
 
     /// As [`Value::from_slice`], without a copy.
     pub fn from_array(array: &Array) -> Self {
-        // SAFETY: a scope's builder is valid while the scope is open, and so is the handle.
+        // SAFETY: the builder is valid while its recipe runs, and so is the handle.
         let constant =
             |builder: Builder| unsafe { builder.table.constant()(builder.graph, array.0) }.into();
-        with_builder(constant).map_or(Self::ZERO, Self)
+        Self(with_builder(constant))
     }
 
     /// Its elements, converted, in an operator that [reads data](crate::Signature::reads_data).
@@ -168,15 +156,14 @@ impl Value {
 
     /// As [`Value::to_vec`], without a copy.
     pub fn array(self) -> Result<Array> {
-        // SAFETY: a scope's builder is valid while the scope is open.
+        // SAFETY: the builder is valid while its recipe runs.
         let read = |builder: Builder| unsafe { builder.table.read()(builder.graph, self.0) }.into();
-        with_builder(read).map(Array).ok_or_else(|| error!("an earlier call has failed"))
+        Ok(Array(with_builder(read)))
     }
 
     pub fn spec(self) -> Spec {
-        // SAFETY: a scope's builder is valid while the scope is open.
+        // SAFETY: the builder is valid while its recipe runs.
         with_builder(|builder| unsafe { builder.table.spec()(builder.graph, self.0) }.into())
-            .unwrap_or_else(|| Spec::new(&[], DType::F32))
     }
 
     pub fn shape(self) -> Vec<usize> {

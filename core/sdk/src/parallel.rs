@@ -40,9 +40,7 @@ pub fn for_each(tasks: usize, body: impl Fn(usize) + Sync) {
         body(index);
         Ok(())
     });
-    if let Err(error) = outcome {
-        std::panic::resume_unwind(Box::new(error));
-    }
+    outcome.unwrap_or_else(|error| error.unwind());
 }
 
 /// Calls `body` with each item, such as zipped chunks of several outputs. Each is one task.

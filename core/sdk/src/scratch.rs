@@ -3,11 +3,12 @@
 
 use remx_abi::error;
 
-fn reserve<T>(count: usize) -> Vec<T> {
+/// As `Vec::with_capacity`.
+pub fn reserve<T>(count: usize) -> Vec<T> {
     let mut items = Vec::new();
     if items.try_reserve_exact(count).is_err() {
         let bytes = count.saturating_mul(size_of::<T>());
-        std::panic::resume_unwind(Box::new(error!("out of memory: cannot allocate {bytes} bytes")));
+        error!("out of memory: cannot allocate {bytes} bytes").unwind();
     }
     items
 }

@@ -99,11 +99,11 @@ impl Subgraph {
             .map(|values| values.iter().map(|value| value.0).collect::<Vec<_>>());
         let (gradient, state) = (self.table.gradient(), &self.instance.state);
         let emit = |builder| {
-            // SAFETY: the state belongs to the table, and the builder is that of an open scope.
+            // SAFETY: the state belongs to the table, and the builder is that of the running recipe.
             unsafe { gradient(state, builder, inputs[..].into(), heads[..].into(), wanted.into()) }
                 .into()
         };
-        with_builder(emit).into_iter().flatten().map(Value).collect()
+        with_builder(emit).into_iter().map(Value).collect()
     }
 
     pub fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
@@ -124,9 +124,8 @@ impl Subgraph {
     pub fn call(&self, inputs: impl IntoIterator<Item = Value>) -> Vec<Value> {
         let inputs: Vec<ValueId> = inputs.into_iter().map(|value| value.0).collect();
         let (call, state) = (self.table.call(), &self.instance.state);
-        // SAFETY: the state belongs to the table, and the builder is that of an open scope.
+        // SAFETY: the state belongs to the table, and the builder is that of the running recipe.
         let emit = |builder| unsafe { call(state, builder, inputs[..].into()) }.into();
-        let outputs = with_builder(emit);
-        outputs.into_iter().flatten().map(Value).collect()
+        with_builder(emit).into_iter().map(Value).collect()
     }
 }

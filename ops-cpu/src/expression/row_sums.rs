@@ -29,7 +29,7 @@ pub unsafe fn row_sums(
         |piece: usize| piece / pieces.count() * pieces.len + piece % pieces.count() * pieces.size;
     // The tasks do not depend on the threads, and so neither does the order of the additions.
     let per_task = (PIECE / pieces.size).max(1);
-    let mut sums = vec![0.0; count * pieces.count()];
+    let mut sums = remx_sdk::scratch::filled(0.0, count * pieces.count());
     let task = |(task, sums): (usize, &mut [f64])| {
         let (first, mut done) = (task * per_task, 0);
         let range = start(first)..start(first + sums.len());

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use remx_sdk::scratch;
+
 use crate::conv::{Axis, Convolution};
 use crate::tasks;
 
@@ -24,10 +26,10 @@ impl Windows {
         let (across, joined) = if joins { (1, width.kernel) } else { (width.kernel, 1) };
         let (per_pixel, whole) = (height.kernel * across, joined * channels);
         let copies = if joined > 1 && width.pad > 0 { pixels.len() * per_pixel } else { 0 };
-        let mut padding = Vec::with_capacity((1 + copies) * whole);
+        let mut padding = scratch::reserve((1 + copies) * whole);
         padding.resize(if height.pad + width.pad > 0 { whole } else { 0 }, blank);
 
-        let mut runs = Vec::with_capacity(pixels.len() * per_pixel);
+        let mut runs = scratch::reserve(pixels.len() * per_pixel);
         let (rows, columns) = (height.output(), width.output());
         let [mut image, mut y, mut x] = tasks::unravel(pixels.start, [conv.batch, rows, columns]);
         // A place before the image wraps around to one far beyond it.

@@ -66,7 +66,7 @@ impl GpuKernel for Reset {
     }
 
     unsafe fn queue(&self, run: &Run) -> Result<()> {
-        (0..run.call.input_count()).try_for_each(|index| run.clear(In(index)))
+        (0..run.call.input_count()).try_for_each(|index| run.call.clear(In(index)))
     }
 }
 

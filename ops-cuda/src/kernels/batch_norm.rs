@@ -69,7 +69,7 @@ impl<const BACKWARD: bool> GpuKernel for BatchNorm<BACKWARD> {
                 _ => self.forward(run, gamma)?,
             }
         }
-        if BACKWARD && self.params.fix_gamma { run.clear(Out(1)) } else { Ok(()) }
+        if BACKWARD && self.params.fix_gamma { run.call.clear(Out(1)) } else { Ok(()) }
     }
 }
 

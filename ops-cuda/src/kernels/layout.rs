@@ -61,7 +61,7 @@ impl GpuKernel for Spread {
 
     unsafe fn queue(&self, run: &Run) -> Result<()> {
         if run.call.size(In(0)) < run.call.size(Out(0)) {
-            run.clear(Out(0))?;
+            run.call.clear(Out(0))?;
         }
         // SAFETY: as for `Select`.
         unsafe { self.0.run(run.gpu, run.input(0), run.output(0)) }

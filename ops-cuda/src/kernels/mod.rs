@@ -45,12 +45,6 @@ impl Run<'_> {
     fn address(&self, port: Port, exists: bool) -> *mut u8 {
         if exists { self.call.raw(port).data } else { std::ptr::null_mut() }
     }
-
-    fn clear(&self, port: Port) -> Result<()> {
-        let bytes = self.call.size(port) * self.call.dtype(port).size();
-        // SAFETY: the operand has that many bytes, and kernels clear only those that they may write.
-        unsafe { self.gpu.zero(self.call.raw(port).data, bytes) }
-    }
 }
 
 trait GpuKernel: Sized + Send + Sync + 'static {

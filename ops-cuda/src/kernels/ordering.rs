@@ -71,7 +71,7 @@ impl<const TOP: bool> GpuKernel for Ranked<TOP> {
         let [values, indices, mask] = match run.call.output_count() {
             2 => [run.output(0), run.wanted(1), null_mut()],
             _ if self.is_mask => {
-                run.clear(Out(0)).map(|()| [null_mut(), null_mut(), run.output(0)])?
+                run.call.clear(Out(0)).map(|()| [null_mut(), null_mut(), run.output(0)])?
             }
             _ => [null_mut(), run.output(0), null_mut()],
         };

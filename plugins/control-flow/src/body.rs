@@ -79,15 +79,13 @@ impl Body<'_> {
         found.try_for_each(|(port, dtype)| node.set(port, dtype))
     }
 
-    pub fn call(&self, inputs: &[Value]) -> Result<Vec<Value>> {
-        let outputs = self.graph.call(self.gather(inputs));
-        ensure!(outputs.len() == self.graph.output_count(), "{} has failed", self.name);
-        Ok(outputs)
+    pub fn call(&self, inputs: &[Value]) -> Vec<Value> {
+        self.graph.call(self.gather(inputs))
     }
 
     /// Runs a condition.
     pub fn holds(&self, inputs: &[Value]) -> Result<bool> {
-        let result = self.call(inputs)?[0];
+        let result = self.call(inputs)[0];
         let (name, shape) = (self.name, result.shape());
         ensure!(result.size() == 1, "{name} must give one element, not shape {}", Tuple(&shape));
         Ok(result.to_vec::<f64>()?[0] != 0.0)

@@ -66,7 +66,8 @@ impl Operator for Cond {
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let [condition, first, second] = self.bodies()?;
-        if condition.holds(forward.inputs())? { first } else { second }.call(forward.inputs())
+        let chosen = if condition.holds(forward.inputs())? { first } else { second };
+        Ok(chosen.call(forward.inputs()))
     }
 }
 

@@ -111,7 +111,7 @@ impl Operator for Foreach {
         let mut steps = Steps::new(self.num_out_data);
         for step in 0..length {
             inputs.iter_mut().zip(&rows).for_each(|(input, rows)| *input = rows[step]);
-            for ((input, _), state) in self.states().zip(steps.push(body.call(&inputs)?)?) {
+            for ((input, _), state) in self.states().zip(steps.push(body.call(&inputs))?) {
                 let (was, now) = (inputs[input].spec(), state.spec());
                 ensure!(was == now, "step {step} changes a state from {was} to {now}");
                 inputs[input] = state;

@@ -56,7 +56,7 @@ impl Operator for SymbolGradient {
         let ((graph, body), inputs) = (self.body()?, forward.inputs());
         let like = |value: Value, fill| Value::full(&value.shape(), value.dtype(), fill);
         // Only the outputs' shapes are used, so the host drops these calls.
-        let heads: Vec<Value> = body.call(inputs)?.into_iter().map(|out| like(out, 1.0)).collect();
+        let heads: Vec<Value> = body.call(inputs).into_iter().map(|out| like(out, 1.0)).collect();
         let mut wanted = vec![false; inputs.len()];
         self.wrt.iter().for_each(|&index| wanted[index] = true);
         let gradients = graph.gradient(inputs, &heads, &wanted);

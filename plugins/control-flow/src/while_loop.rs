@@ -100,7 +100,7 @@ impl Operator for WhileLoop {
             if !condition.holds(&inputs)? {
                 break;
             }
-            let next = steps.push(body.call(&inputs)?)?;
+            let next = steps.push(body.call(&inputs))?;
             variables.iter().zip(next).for_each(|(&input, next)| inputs[input] = next);
         }
         let last = variables.iter().map(|&input| inputs[input]);

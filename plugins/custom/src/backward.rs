@@ -36,9 +36,17 @@ pub fn gradient(op_type: &str, properties: &Arc<Properties>, g: &Backward) -> Re
     let call = arguments.iter().fold(op("_backward_Custom"), |call, &like| call.output_like(like));
     let (op_type, properties) = (op_type.into(), properties.clone());
     NEXT.set(Some(CustomBackward { op_type, properties, declared, storage: Default::default() }));
-    let gradients = call.call_all(inputs);
-    drop(NEXT.take());
-    Ok(gradients)
+    let _emptied = EmptiesNext;
+    Ok(call.call_all(inputs))
+}
+
+/// A call that fails early has not taken the properties, and must not keep them alive.
+struct EmptiesNext;
+
+impl Drop for EmptiesNext {
+    fn drop(&mut self) {
+        drop(NEXT.take());
+    }
 }
 
 impl Params for CustomBackward {

@@ -191,14 +191,7 @@ pub fn cleared(call: &Call, port: Port) -> Result<Array> {
     if matches!(port, Out(_)) && call.is_sparse(port) {
         invoke("zeros_like", &[], &[&array], &[&array])?;
     } else if let Out(_) = port {
-        let (data, bytes) = (call.raw(port).data, call.size(port) * call.dtype(port).size());
-        // SAFETY: an output is writable and that large, and no callback has it yet.
-        unsafe {
-            match call.is_on_gpu(port) {
-                true => remx_sdk::gpu::zero(data, bytes, call.device(port))?,
-                false => data.write_bytes(0, bytes),
-            }
-        }
+        call.clear(port)?;
     }
     Ok(array)
 }

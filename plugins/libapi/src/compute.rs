@@ -65,14 +65,7 @@ impl Operands {
                 let tensor = call.raw(port);
                 // Libraries leave the gradients of labels, indices and states unwritten.
                 if direction == Direction::Backward && matches!(port, Out(_)) {
-                    let bytes = call.size(port) * tensor.dtype.size();
-                    // SAFETY: an output is writable and that large.
-                    unsafe {
-                        match gpu {
-                            Some(gpu) => remx_sdk::gpu::zero(tensor.data, bytes, gpu)?,
-                            None => tensor.data.write_bytes(0, bytes),
-                        }
-                    }
+                    call.clear(port)?;
                 }
                 tensors.push(tensor.data.cast(), tensor.shape, tensor.dtype)?;
             }

@@ -97,7 +97,7 @@ fn pseudo_inverse(forward: &Forward, rcond: Value) -> Result<Vec<Value>> {
     let a = forward.input(0).cast(out.dtype());
     let (_, rows, columns) = split_shape(a);
     let factors = op("_npi_svd").call_all([transposed_if(rows > columns, a)]);
-    let [u, values, v] = factors[..] else { bail!("the decomposition has failed") };
+    let [u, values, v] = [0, 1, 2].map(|index| factors[index]);
     let largest = op("max").attr("axis", -1).attr("keepdims", true).call([values]);
     let inverses = map([values, largest, as_column(rcond)], |[value, largest, rcond]| {
         value.gt(largest * rcond).select(value.recip(), 0)

@@ -125,7 +125,7 @@ impl Operator for SoftmaxOutput {
             false if g.is_on_gpu() && label.size() == examples * positions => {
                 self.gradient_by_calls(out, label)
             }
-            false => g.kernel([out, label]).first().copied().unwrap_or(Value::ZERO),
+            false => g.kernel([out, label])[0],
         };
         Ok(vec![if self.out_grad { gradient * g.output_grad(0) } else { gradient }])
     }

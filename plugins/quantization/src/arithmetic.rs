@@ -242,6 +242,6 @@ impl Operator for Twin<Concat> {
         let scale = range.scale(dtype);
         let fit =
             |(part, own): (Value, Range)| rescale(part, scale / own.scale(part.dtype()), dtype);
-        Ok(range.with(self.float_result(parts.into_iter().map(fit))?))
+        Ok(range.with(self.float_result(parts.into_iter().map(fit))))
     }
 }

@@ -96,7 +96,7 @@ impl Operator for Twin<Pooling> {
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let (data, dtype) = (forward.input(0), forward.input(0).dtype());
-        let pooled = self.float_result([data.cast(DType::F32)])?;
+        let pooled = self.float_result([data.cast(DType::F32)]);
         let rounded = map([typed(dtype), pooled], |[_, pooled]| saturate(pooled, dtype));
         Ok(Range::at(forward, 1).with(rounded))
     }
@@ -186,7 +186,7 @@ impl Operator for Twin<Embedding> {
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        Ok(Range::at(forward, 2).with(self.float_result([forward.input(0), forward.input(1)])?))
+        Ok(Range::at(forward, 2).with(self.float_result([forward.input(0), forward.input(1)])))
     }
 }
 

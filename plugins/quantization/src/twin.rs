@@ -52,9 +52,9 @@ impl<P> Twin<P> {
         shapes_of(&self.float, shapes)
     }
 
-    /// The float operator's first result. A call that has failed has none.
-    pub fn float_result(&self, inputs: impl IntoIterator<Item = Value>) -> Result<Value> {
-        self.float.call(inputs).first().copied().ok_or_else(|| error!("the float layer has failed"))
+    /// The float operator's first result.
+    pub fn float_result(&self, inputs: impl IntoIterator<Item = Value>) -> Value {
+        self.float.call(inputs)[0]
     }
 }
 

@@ -211,9 +211,7 @@ impl Operator for Rnn {
                     .attr("lstm_state_clip_nan", self.clip.nan)
                     .attr("reverse", sweep > first)
                     .attr("projected", self.projection_size.is_some());
-                let result = call.call_all([&operands, &weights[sweep][2..]].concat());
-                ensure!(!result.is_empty(), "a layer has failed");
-                results.push(result);
+                results.push(call.call_all([&operands, &weights[sweep][2..]].concat()));
             }
             data = join(results[first..].iter().map(|result| result[0]).collect(), 2);
         }

@@ -14,7 +14,7 @@ use super::{Graph, Node};
 use crate::op::{Config, Prepared};
 
 static IS_ENABLED: LazyLock<bool> =
-    LazyLock::new(|| std::env::var_os("MXNET_USE_FUSION").is_none_or(|value| value != "0"));
+    LazyLock::new(|| remx_abi::environment_switch("MXNET_USE_FUSION", true));
 
 /// Opening a table is slow, so each is kept.
 fn optimizer(device: &str) -> Result<Option<(OptimizerRef, Item)>> {

@@ -38,11 +38,7 @@ impl Default for Config {
 }
 
 fn flag(text: &str) -> Result<bool> {
-    match text.to_lowercase().as_str() {
-        "1" | "true" => Ok(true),
-        "0" | "false" => Ok(false),
-        _ => bail!("expected a boolean"),
-    }
+    remx_abi::parse_switch(text).ok_or_else(|| remx_abi::error!("expected a boolean"))
 }
 
 fn period(text: &str) -> Result<Duration> {

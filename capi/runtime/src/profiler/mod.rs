@@ -173,12 +173,11 @@ pub fn report(format: Format, order: Order, reset: bool) -> String {
 
 /// Starts the profiler if `MXNET_PROFILER_AUTOSTART` says so.
 pub fn autostart() -> Result<()> {
-    let setting = |name| std::env::var(name).ok();
-    if !matches!(setting("MXNET_PROFILER_AUTOSTART").as_deref(), Some("1" | "true")) {
+    if !remx_abi::environment_switch("MXNET_PROFILER_AUTOSTART", false) {
         return Ok(());
     }
     let mut config = Config::default();
-    if setting("MXNET_PROFILER_MODE").as_deref() == Some("0") {
+    if !remx_abi::environment_switch("MXNET_PROFILER_MODE", true) {
         config.subjects = Subject::SYMBOLIC;
     }
     configure(config)?;

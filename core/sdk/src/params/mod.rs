@@ -2,6 +2,7 @@
 
 mod value;
 
+pub use remx_abi::environment_switch;
 use remx_abi::{Argument, Attr, Result, bail, ensure, error};
 pub use value::{ParamValue, ToAttr, choices_type_name};
 

@@ -169,11 +169,7 @@ floats! {
 
 impl ParamValue for bool {
     fn parse(text: &str) -> Option<Self> {
-        match text.trim().to_ascii_lowercase().as_str() {
-            "true" | "1" => Some(true),
-            "false" | "0" => Some(false),
-            _ => None,
-        }
+        remx_abi::parse_switch(text)
     }
 
     fn type_name() -> String {

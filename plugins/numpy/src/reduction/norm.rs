@@ -56,8 +56,8 @@ impl Order {
             let mut axes = axes;
             axes.sort_by_key(|&axis| over.shape[axis]);
             let matrices = permuted(data, &order_with_last(&axes, over.shape.len()));
-            let values = op("_npi_svd").call_all([matrices]).into_iter().skip(1).take(1);
-            op(operator).attr("axis", -1).attr("keepdims", true).call(values)
+            let values = op("_npi_svd").call_all([matrices])[1];
+            op(operator).attr("axis", -1).attr("keepdims", true).call([values])
         };
         let lines = |[summed, other]: [usize; 2]| {
             single(other).reduce(extreme(self.ord), vector_norm(data, &single(summed), 1.0))

@@ -114,7 +114,7 @@ fn windows(
         let padded = place * axis.stride + tap * axis.dilation;
         padded.checked_sub(axis.pad).filter(|&index| index < axis.input)
     };
-    let mut values = vec![0.0; part.len() * places.len()];
+    let mut values = scratch::filled(0.0, part.len() * places.len());
     for (index, mut line) in part.clone().zip(values.chunks_mut(places.len())) {
         let (rest, tap_x) = (index / wide.kernel, index % wide.kernel);
         let (rest, tap_y) = (rest / high.kernel, rest % high.kernel);

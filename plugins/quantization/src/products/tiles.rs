@@ -57,7 +57,7 @@ impl<'a> Bytes<'a> {
         lines: Range<usize>,
         part: Range<usize>,
     ) -> Array2<f32> {
-        let mut values = vec![0.0; lines.len() * part.len()];
+        let mut values = scratch::filled(0.0, lines.len() * part.len());
         for (line, out) in lines.clone().zip(values.chunks_mut(part.len())) {
             self.widen((first + line) * length + part.start, 1, out);
         }
@@ -123,7 +123,7 @@ impl Product<'_> {
         columns: Range<usize>,
         piece: usize,
     ) -> Vec<f64> {
-        let mut sums = vec![0.0; rows.len() * columns.len()];
+        let mut sums = scratch::filled(0.0, rows.len() * columns.len());
         let mut partial = Array2::zeros((rows.len(), columns.len()));
         for start in (0..self.depth).step_by(piece) {
             let part = start..self.depth.min(start + piece);

@@ -42,11 +42,9 @@ impl Border {
                 _ => usize::MAX,
             };
             let step = widths.map(|width| width.min(most));
-            // Read once: a value has no shape any more when an operation has failed.
-            let shape = data.shape();
             let [before, after] = [false, true].map(|is_after| {
                 let width = step[usize::from(is_after)];
-                (width > 0).then(|| border.strip(data, &shape, axis, width, is_after))
+                (width > 0).then(|| border.strip(data, axis, width, is_after))
             });
             let parts = [before, Some(data), after].into_iter().flatten();
             data = op("Concat").attr("dim", axis).call(parts);
@@ -55,21 +53,15 @@ impl Border {
         Ok(data)
     }
 
-    fn strip(
-        self,
-        data: Value,
-        shape: &[usize],
-        axis: usize,
-        width: usize,
-        is_after: bool,
-    ) -> Value {
+    fn strip(self, data: Value, axis: usize, width: usize, is_after: bool) -> Value {
+        let shape = data.shape();
         let last = shape[axis] as i64 - 1;
         let (start, step) = match self {
             Self::Reflect => (if is_after { last - 1 } else { width as i64 }, -1),
             Self::Symmetric => (if is_after { last } else { width as i64 - 1 }, -1),
             _ => (if is_after { last } else { 0 }, 0),
         };
-        let view = Strided::whole(shape).stepped(axis, start, width, step);
+        let view = Strided::whole(&shape).stepped(axis, start, width, step);
         let extreme = |name| {
             op(name).attr("axis", axis).attr("keepdims", true).call([data]).broadcast_to(&view.dims)
         };
