@@ -66,6 +66,7 @@ pub fn cost(primitive: P) -> usize {
     match primitive {
         P::DIV | P::SQRT => 6,
         P::EXP | P::EXPM1 | P::LN | P::LN1P | P::TANH | P::SIGMOID | P::ERF => 20,
+        P::SIN | P::COS => 25,
         P::MOD | P::POW | P::ATAN2 | P::HYPOT => 200,
         _ if primitive.0 <= P::ROUND_EVEN.0 => 2,
         _ => 200,
@@ -158,6 +159,8 @@ fn apply<S: Simd, const CODE: u32>(s: S, a: S::Vector, b: S::Vector, c: S::Vecto
         P::TANH => math::tanh(s, a),
         P::SIGMOID => math::sigmoid(s, a),
         P::ERF => math::erf(s, a),
+        P::SIN => math::sin(s, a),
+        P::COS => math::cos(s, a),
         _ => unreachable!("the primitive has no vector form"),
     }
 }
@@ -223,7 +226,7 @@ impl Computed for f32 {
             };
         }
         specialised!(INPUT ADD SUB MUL DIV MAX MIN EQ NE LT LE SELECT NEG ABS FLOOR CEIL TRUNC ROUND
-            ROUND_EVEN SQRT EXP EXPM1 LN LN1P TANH SIGMOID ERF)
+            ROUND_EVEN SQRT EXP EXPM1 LN LN1P TANH SIGMOID ERF SIN COS)
     }
 
     unsafe fn widen(level: Level, dtype: DType, source: *const u8, out: &mut [Self]) {

@@ -27,7 +27,8 @@ const EDGES: [f64; 14] = [
     f64::NAN,
 ];
 /// The primitives whose vector forms round differently from the definition.
-const APPROXIMATED: [P; 7] = [P::EXP, P::EXPM1, P::LN, P::LN1P, P::TANH, P::SIGMOID, P::ERF];
+const APPROXIMATED: [P; 9] =
+    [P::EXP, P::EXPM1, P::LN, P::LN1P, P::TANH, P::SIGMOID, P::ERF, P::SIN, P::COS];
 
 #[derive(Clone)]
 struct Array {

@@ -2,9 +2,9 @@
 //!
 //! The polynomials are minimax fits on the stated intervals, lowest power first.
 
-use std::f32::consts::{LOG2_E, SQRT_2};
+use std::f32::consts::{FRAC_2_PI, LOG2_E, SQRT_2};
 
-use super::{Simd, Vector};
+use super::{MAX_LANES, Simd, Vector};
 
 /// ln 2 in two parts. The first has few bits, so that its product with an exponent is exact.
 const LN_2_HIGH: f32 = 355.0 / 512.0;
@@ -12,6 +12,10 @@ const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
 /// 2^23: added to a small whole number, it leaves that number in the lowest bits.
 const UNIT_IN_LAST_PLACE: f32 = 8_388_608.0;
 const EXPONENT_BIAS: f32 = 127.0;
+/// The bits of pi / 2 in parts. Up to the angle below, a count of quarter turns times any part but
+/// the last is exact.
+const QUARTER_TURN: [u32; 5] = [0x3fc9_0000, 0x39fd_a000, 0x33a2_2000, 0x2c34_6000, 0x248d_3132];
+const LARGEST_REDUCED_ANGLE: f32 = 8192.0;
 
 /// (e^r - 1 - r) / r^2 for |r| <= 0.35.
 const EXP: [f32; 5] = [0.49999994, 0.16666515, 0.04166845, 0.008369424, 0.0013813821];
@@ -26,6 +30,10 @@ const LOG: [f32; 8] = [
     0.12883796,
     -0.078615576,
 ];
+/// (sin(r) / r - 1) / r^2 in r^2, for |r| <= 0.79.
+const SIN: [f32; 3] = [-0.16666655, 0.008332151, -0.00019513516];
+/// (cos(r) - 1 + r^2 / 2) / r^4 in r^2, for |r| <= 0.79.
+const COS: [f32; 3] = [0.041666646, -0.0013887278, 2.442878e-5];
 /// erf(x) / x - 1 in x^2, for |x| <= 1.
 const ERF_NEAR: [f32; 7] =
     [0.12837917, -0.37612626, 0.112836, -0.026854444, 0.005189535, -0.0008020841, 7.889119e-5];
@@ -172,12 +180,53 @@ pub fn erf<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     <S::Vector>::select(size.lt(one), near, far) | sign_bit(s, x)
 }
 
+/// The sine of `angle` plus some quarter turns, for an angle that is not negative.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn turned_sine<S: Simd>(s: S, angle: S::Vector, quarter_turns: f32) -> S::Vector {
+    let (one, half) = (s.splat(1.0), s.splat(0.5));
+    let (n, mut r) = (round_product(s, angle, FRAC_2_PI), angle);
+    for i in 0..QUARTER_TURN.len() {
+        r = n.mul_add(s.splat(-f32::from_bits(QUARTER_TURN[i])), r);
+    }
+    let square = r * r;
+    let sine = (r * square).mul_add(polynomial(s, square, SIN), r);
+    let cosine = square.mul_add(square.mul_add(polynomial(s, square, COS), s.splat(-0.5)), one);
+    let half_turns = (n + s.splat(quarter_turns)) * half;
+    let value = Vector::select(half_turns.eq(half_turns.floor()), sine, cosine);
+    let turns = half_turns * half;
+    Vector::select((turns - turns.floor()).lt(half), value, value ^ s.splat(-0.0))
+}
+
+/// Replaces the results for the rare angles that are too large to be reduced in float32.
+#[inline(always)]
+fn mend_large<S: Simd>(s: S, x: S::Vector, result: S::Vector, exact: fn(f32) -> f32) -> S::Vector {
+    let is_large = s.splat(LARGEST_REDUCED_ANGLE).lt(abs(s, x));
+    if <S::Vector>::select(is_large, s.splat(1.0), s.splat(0.0)).sum() == 0.0 {
+        return result;
+    }
+    let mut lanes = [0.0; MAX_LANES];
+    s.store(x, &mut lanes);
+    lanes[..S::LANES].iter_mut().for_each(|lane| *lane = exact(*lane));
+    Vector::select(is_large, s.load(&lanes), result)
+}
+
+#[inline(always)]
+pub fn sin<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+    mend_large(s, x, turned_sine(s, abs(s, x), 0.0) ^ sign_bit(s, x), f32::sin)
+}
+
+#[inline(always)]
+pub fn cos<S: Simd>(s: S, x: S::Vector) -> S::Vector {
+    mend_large(s, x, turned_sine(s, abs(s, x), 1.0), f32::cos)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::simd::{Level, vectorized};
 
-    /// Bit patterns from all over the range, a fine grid near zero, and the edges.
+    /// Bit patterns from all over the range, a fine grid near zero, quarter turns, and the edges.
     fn samples() -> Vec<f32> {
         let edges = [
             0.0,
@@ -193,7 +242,8 @@ mod tests {
         ];
         let patterns = (0..1u32 << 31).step_by(20_011).map(f32::from_bits);
         let grid = (0..110_000).map(|i| i as f32 / 997.0);
-        patterns.chain(grid).chain(edges).flat_map(|x| [x, -x]).collect()
+        let roots = (1..6000).map(|i| (f64::from(i) * std::f64::consts::FRAC_PI_2) as f32);
+        patterns.chain(grid).chain(roots).chain(edges).flat_map(|x| [x, -x]).collect()
     }
 
     fn assert_close(name: &str, x: f32, actual: f32, exact: f64, ulps: u32) {
@@ -243,6 +293,8 @@ mod tests {
             ln_1p within 2 of f64::ln_1p;
             tanh within 3 of f64::tanh;
             sigmoid within 3 of |x: f64| 1.0 / (1.0 + (-x).exp());
+            sin within 2 of f64::sin;
+            cos within 2 of f64::cos;
             erf within 2 of exact_erf;
         }
     }
