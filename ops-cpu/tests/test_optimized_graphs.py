@@ -183,6 +183,35 @@ def test_a_residual_block_runs_as_two_layers(tmp_path):
     assert ran == {"_cpu_convolution": 2, "_cpu_transpose": 2}
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_images_that_are_read_with_strides_give_the_plain_results(seed):
+    rng = random.Random(seed)
+    axes = rng.choice([1, 2, 2])
+    shape = (2, 4, *(rng.randint(5, 20) for _ in range(axes)))
+
+    def layer(x, kernel, strides=(1,), pad=None):
+        window = {"kernel": kernel, "pad": kernel // 2 if pad is None else pad}
+        window = {key: (value,) * axes for key, value in window.items()}
+        stride = tuple(rng.choice(strides) for _ in range(axes))
+        groups = rng.choice([1, 1, 4])
+        return sym.Convolution(x, num_filter=4, num_group=groups, stride=stride, **window)
+
+    made = [layer(sym.var("data"), rng.choice([1, 3]), strides=(1, 2))]
+    for _ in range(rng.randint(1, 3)):
+        made.append(sym.relu(layer(layer(made[-1], rng.choice([1, 3])), 1) + rng.choice(made)))
+    readers = [layer(made[-1], 1, (2, 4, 6), rng.choice([0] * 5 + [1])) for _ in range(2)]
+    others = rng.choice([[], [], made[-1:], made[:1], [layer(made[0], 1, (2, 3))]])
+    text = sym.Group([layer(readers[0], 1, (1, 2)), readers[1], *others]).tojson()
+    for actual, wanted in zip(predict(text, shape), PLAIN.call(predict, text, shape), strict=True):
+        assert_close(actual, wanted, rtol=1e-4, atol=1e-4)
+
+
+def test_a_block_before_a_strided_layer_takes_a_sample_of_its_shortcut(tmp_path):
+    strided = sym.Convolution(residual_block(), num_filter=4, kernel=(1, 1), stride=(2, 2))
+    ran = operators_run(strided, tmp_path, data=(1, 4, 5, 5))
+    assert ran == {"_cpu_convolution": 3, "_cpu_transpose": 2, "slice": 1}
+
+
 def test_formulas_and_a_sum_run_as_one(tmp_path):
     total = (sym.var("data").exp() * 2 + 1).sum(axis=1)
     assert operators_run(total, tmp_path, data=(100, 100)) == {"_cpu_row_sums": 1}

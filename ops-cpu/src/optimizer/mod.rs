@@ -5,6 +5,7 @@ mod graph;
 mod integers;
 mod layers;
 mod layout;
+mod sampling;
 mod widened;
 
 use remx_fusion::{fuse_formulas, normalization};
@@ -24,6 +25,7 @@ impl Optimizer for Passes {
         layers::absorb_followers(&mut graph);
         normalization::lower(&mut graph);
         layout::put_channels_last(&mut graph);
+        sampling::skip_unread_pixels(&mut graph);
         constants::mark(&mut graph);
         widened::join(&mut graph);
         fuse_formulas(&mut graph, Some("_cpu_row_sums"));
