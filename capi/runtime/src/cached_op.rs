@@ -100,7 +100,7 @@ impl CachedOp {
         if self.reads_data || monitor.is_some() {
             let make = |specs: Vec<Spec>| Interpreter::new(&self.symbol, &specs, caller.mode);
             let interpreter = cached(&self.interpreters, inputs, &[], caller.mode, make)?;
-            let results = interpreter.run(inputs, caller, monitor.as_ref())?;
+            let results = interpreter.run(inputs, caller, monitor.as_ref(), |_, _, _| ())?;
             return caller.deliver(inputs, std::iter::empty(), results, destinations);
         }
         let wants =

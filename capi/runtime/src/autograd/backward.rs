@@ -233,6 +233,11 @@ impl Pass {
         };
         let (gradient, saved) = match rule {
             Rule::Recipe { gradient, saved } => (gradient?, saved),
+            Rule::Tap(tap) => {
+                let gradient = head(0)?;
+                tap.keep(&gradient.array);
+                return self.add_all(inputs.iter().map(Option::as_ref).zip([gradient]));
+            }
             Rule::Callback(callback) => {
                 ensure!(
                     !self.create_graph,

@@ -4,6 +4,7 @@ mod backward;
 mod function;
 mod history;
 mod record;
+mod tap;
 mod tape;
 
 pub use backward::{Head, backward, gradients};
@@ -11,6 +12,7 @@ pub(crate) use backward::{fit_head, gradients_or_zero};
 pub use function::{Function, record_function};
 pub use history::symbol_of;
 pub(crate) use record::{apply, link, record, record_view};
+pub(crate) use tap::Tap;
 pub(crate) use tape::{Entry, Operation, Origin, TapeNode};
 pub use tape::{
     Request, Tracked, gradient_of, is_gradient_fresh, mark_variable, set_gradient_fresh,

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use remx_abi::{Device, Result, Spec, bail, ensure, role};
 
+use super::Tap;
 use super::function::Callback;
 use crate::array::{Array, Identity};
 use crate::graph::Gradient;
@@ -165,6 +166,7 @@ pub(crate) enum Rule {
         saved: Vec<Option<Array>>,
     },
     Callback(Arc<Callback>),
+    Tap(Tap),
 }
 
 impl Constant {

@@ -1,6 +1,7 @@
 //! A symbol bound to arrays, and its forward and backward passes.
 
 mod bind;
+mod gradient_monitor;
 mod placement;
 mod unplanned;
 
@@ -11,6 +12,7 @@ pub use bind::BindOptions;
 use remx_abi::{Device, Mode, Result, Spec, StorageKind, ensure};
 use rustc_hash::FxHashMap;
 
+use self::gradient_monitor::GradientMonitor;
 use crate::array::{Array, check_device};
 use crate::autograd::{Request, Tracked, fit_head};
 use crate::engine::Mutex;
@@ -76,6 +78,7 @@ enum ForwardPass {
     Unplanned {
         inputs: Vec<Tracked>,
         outputs: Vec<Tracked>,
+        gradients: GradientMonitor,
     },
 }
 
@@ -262,8 +265,11 @@ impl Executor {
             ForwardPass::Planned { program, values } => {
                 self.backward_planned(program, values, heads)?
             }
-            ForwardPass::Unplanned { inputs, outputs } => {
-                unplanned::backward(inputs, outputs, heads)?
+            ForwardPass::Unplanned { inputs, outputs, gradients } => {
+                let parts = unplanned::backward(inputs, outputs, heads)?;
+                let monitor = self.monitor.lock().clone();
+                monitor.iter().try_for_each(|monitor| gradients.show(monitor, self.device))?;
+                parts
             }
         };
         for (input, binding) in self.bindings.iter().enumerate() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use remx_abi::{Mode, Result};
 use rustc_hash::FxHashMap;
 
+use super::gradient_monitor::GradientMonitor;
 use super::{Binding, Executor, ForwardPass};
 use crate::array::Array;
 use crate::autograd::{self, Tracked};
@@ -36,7 +37,17 @@ impl Executor {
             device: self.device,
             recording: self.is_differentiated(),
         };
-        let outputs = self.interpreter(training)?.run(&inputs, caller, monitor)?;
+        let mut gradients = GradientMonitor::default();
+        let outputs = self.interpreter(training)?.run(
+            &inputs,
+            caller,
+            monitor,
+            |node, config, operands| {
+                if monitor.is_some() && caller.recording {
+                    gradients.watch(node, config, operands);
+                }
+            },
+        )?;
         let deliver = |(output, place): (&Tracked, Option<Array>)| match place {
             Some(place) if place.has_spec(&output.array.spec()) => {
                 sparse::assign(&output.array, &place).map(|()| Some(place))
@@ -45,7 +56,7 @@ impl Executor {
         };
         let delivered = outputs.iter().zip(self.outputs()).map(deliver).collect::<Result<_>>()?;
         *self.outputs.lock() = delivered;
-        Ok(ForwardPass::Unplanned { inputs, outputs })
+        Ok(ForwardPass::Unplanned { inputs, outputs, gradients })
     }
 }
 

@@ -105,12 +105,14 @@ impl Interpreter {
         Ok(op)
     }
 
-    /// The outputs may share memory with the inputs and with each other.
+    /// The outputs may share memory with the inputs and with each other. `before_call` gets each
+    /// node's name and operands.
     pub fn run(
         &self,
         inputs: &[Tracked],
         caller: Caller,
         monitor: Option<&Monitor>,
+        mut before_call: impl FnMut(&str, &Config, &mut [Tracked]),
     ) -> Result<Vec<Tracked>> {
         let (mut variables, mut readers) = (inputs.iter().cloned(), self.readers.clone());
         let mut values: Vec<Option<Tracked>> = Vec::with_capacity(readers.len());
@@ -126,7 +128,8 @@ impl Interpreter {
                 values.push(variables.next());
                 continue;
             };
-            let operands = read(&mut values, &node.inputs);
+            let mut operands = read(&mut values, &node.inputs);
+            before_call(&node.name, config, &mut operands);
             let own_readers = &self.readers[values.len()..][..config.outputs().len()];
             let places =
                 vec![
