@@ -84,7 +84,7 @@ def test_rule_that_lies_is_an_error_that_names_the_operator(x, name):
 
 
 def test_failed_call_ends_a_composition_without_a_panic(x, capfd):
-    with pytest.raises(mx.MXNetError, match="second_half.*SliceChannel"):
+    with pytest.raises(mx.MXNetError, match=r"second_half.*SliceChannel"):
         mx.nd.second_half(x).wait_to_read()
     assert capfd.readouterr().err == ""
     assert mx.nd.second_half(x[1:]).asnumpy().tolist() == [3]

@@ -19,7 +19,7 @@ def test_handles_that_a_monitor_keeps_do_not_pile_up():
 
 
 def monitored_backward():
-    """What a monitor sees of a net in which `hidden` has two readers, and the weights' gradients."""
+    """What a monitor sees of a net where `hidden` has two readers, and the weights' gradients."""
     hidden = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2, name="first")
     branches = mx.sym.tanh(hidden, name="tanh"), mx.sym.sigmoid(hidden, name="sigmoid")
     net = mx.sym.BatchNorm(mx.sym.elemwise_mul(*branches, name="mul"), name="norm")
