@@ -46,7 +46,7 @@ pub fn pack(level: Level, conv: &Convolution, weight: &[f32]) -> Scratch {
 }
 
 pub fn run(level: Level, Layer { conv, data, weights, finish }: &Layer, out: &mut [f32]) {
-    let sink = Floats { out: out.as_mut_ptr(), finish: Some(finish) };
+    let sink = Floats { out: out.as_mut_ptr(), finish };
     // SAFETY: the caller has checked the sizes, and the output is borrowed.
     unsafe { multiply(level, conv, (data, 0.0), weights, &sink) }
 }

@@ -75,23 +75,21 @@ impl<S: Simd> Finisher<S> {
 pub struct Floats<'a> {
     pub out: *mut f32,
     /// It must have been checked against the output.
-    pub finish: Option<&'a Finish<'a>>,
+    pub finish: &'a Finish<'a>,
 }
 
 // SAFETY: whoever stores through it vouches for having those results to itself.
 unsafe impl Sync for Floats<'_> {}
 
 impl Sink for Floats<'_> {
-    const OF_BYTES: bool = false;
+    const OF_INTEGERS: bool = false;
     const BLOCK_DEPTH: usize = 1024;
 
     #[inline(always)]
     fn expect(&self, at: usize) {
-        if let Some(finish) = self.finish {
-            hint_write(self.out.wrapping_add(at));
-            if let Some(addend) = finish.addend {
-                hint(addend.as_ptr().wrapping_add(at));
-            }
+        hint_write(self.out.wrapping_add(at));
+        if let Some(addend) = self.finish.addend {
+            hint(addend.as_ptr().wrapping_add(at));
         }
     }
 
@@ -111,8 +109,8 @@ impl Sink for Floats<'_> {
                     sums[i] = sums[i] + s.read_some(out.add(at + i * step), count);
                 }
             }
-            if let Some(finish) = self.finish.filter(|_| to.is_last) {
-                let finisher = finish.of(s, to.filter);
+            if to.is_last {
+                let finisher = self.finish.of(s, to.filter);
                 for i in 0..ROWS {
                     finisher.write(sums[i], out, at + i * step, count);
                 }

@@ -17,6 +17,7 @@ mod windows;
 mod winograd;
 
 pub use self::finish::Finish;
+use self::winograd::Rounded;
 use crate::conv::Convolution;
 use crate::scratch::Scratch;
 use crate::simd::Level;
@@ -54,8 +55,8 @@ impl Method {
         match self {
             Self::Direct => direct::pack(level, conv, weight),
             Self::Depthwise => depthwise::pack(level, conv, weight),
-            Self::SmallTiles => winograd::pack::<4>(level, conv, weight),
-            Self::LargeTiles => winograd::pack::<6>(level, conv, weight),
+            Self::SmallTiles => winograd::pack::<Rounded, 4>(level, conv, weight),
+            Self::LargeTiles => winograd::pack::<Rounded, 6>(level, conv, weight),
         }
     }
 

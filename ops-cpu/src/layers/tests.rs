@@ -1,5 +1,7 @@
 use rand::Rng;
+use remx_sdk::DType;
 
+use super::bytes::{self, Bytes, Requantize, Weights};
 use super::*;
 use crate::conv::Axis;
 use crate::testing::{pick, seeded, small_integers};
@@ -87,22 +89,34 @@ fn every_method_matches_the_definition_on_random_layers() {
     }
 }
 
+fn ways_for_bytes(conv: &Convolution) -> Vec<(Level, Method)> {
+    let mut ways = Vec::new();
+    for level in Level::all().into_iter().map(Level::for_bytes) {
+        ways.push((level, Method::Direct));
+        let pairs = Convolution { channels: conv.channels.div_ceil(2), ..*conv };
+        if level.integers_per_lane() == 2 && winograd::is_possible(level, &pairs) {
+            ways.extend([(level, Method::SmallTiles), (level, Method::LargeTiles)]);
+        }
+    }
+    ways
+}
+
 #[test]
 fn sums_of_bytes_are_exact_on_random_layers() {
-    use remx_sdk::DType;
-
-    use super::bytes::{self, Bytes, Requantize, Weights};
-
     let rng = &mut seeded();
-    for _ in 0..120 {
+    for trial in 0..120 {
+        let is_plain = trial % 4 == 0;
         let [height, width] = [(); 2].map(|()| Axis {
             input: pick(rng, &[3, 4, 9]),
-            kernel: pick(rng, &[1, 3]),
-            stride: pick(rng, &[1, 2]),
+            kernel: if is_plain { 3 } else { pick(rng, &[1, 3]) },
+            stride: if is_plain { 1 } else { pick(rng, &[1, 2]) },
             pad: pick(rng, &[0, 1, 4]),
             dilation: 1,
         });
-        let (channels, filters) = (pick(rng, &[1, 3, 6, 32, 51]), pick(rng, &[1, 16, 70]));
+        let (channels, filters) = match is_plain {
+            true => (pick(rng, &[31, 48]), pick(rng, &[16, 40])),
+            false => (pick(rng, &[1, 3, 6, 32, 51]), pick(rng, &[1, 16, 70])),
+        };
         let conv = Convolution { batch: 2, channels, filters, groups: 1, height, width };
         let outputs = 2 * conv.output_plane() * filters;
         let sizes = [2 * conv.input_plane() * channels, filters * channels * conv.taps(), outputs];
@@ -125,9 +139,9 @@ fn sums_of_bytes_are_exact_on_random_layers() {
         };
         let expected: Vec<i8> =
             sums.iter().zip(floats(&addend, is_signed)).enumerate().map(scaled).collect();
-        for level in Level::all() {
+        for (level, method) in ways_for_bytes(&conv) {
             let (weights, data) =
-                (Weights::pack(level, &conv, &weight), Bytes { bytes: &data, is_signed });
+                (Weights::pack(level, method, &conv, &weight), Bytes { bytes: &data, is_signed });
             let addend = Some((Bytes { bytes: &addend, is_signed }, 0.25));
             let steps = Requantize { bias: &bias, factor: &factor, addend, is_rectified };
             let (mut whole, mut rounded) = (vec![0i32; outputs], vec![0i8; outputs]);
@@ -142,8 +156,43 @@ fn sums_of_bytes_are_exact_on_random_layers() {
                     (rounded.as_mut_ptr().cast(), DType::I8),
                 );
             }
-            assert!(whole.iter().zip(&sums).all(|(&a, &b)| a as f32 == b), "{level:?}: {conv:?}");
-            assert!(rounded == expected, "{level:?}: {conv:?}");
+            assert!(
+                whole.iter().zip(&sums).all(|(&a, &b)| a as f32 == b),
+                "{method:?} at {level:?}: {conv:?}"
+            );
+            assert!(rounded == expected, "{method:?} at {level:?}: {conv:?}");
+        }
+    }
+}
+
+#[test]
+fn the_largest_sums_of_bytes_are_exact() {
+    let rng = &mut seeded();
+    let axis = Axis { input: 6, kernel: 3, stride: 1, pad: 0, dilation: 1 };
+    // Large tiles hold the sums of 112 channels at most, and small ones those of 1808.
+    for channels in [112, 128, 1808, 1840] {
+        let conv =
+            Convolution { batch: 1, channels, filters: 16, groups: 1, height: axis, width: axis };
+        for (trial, is_signed) in (0..8).zip([false, true].into_iter().cycle()) {
+            let ends = if is_signed { [-128, 127] } else { [255, 0] };
+            let mut draw = |ends: [i32; 2]| if trial < 2 { ends[0] } else { pick(rng, &ends) };
+            let (image, kernel) =
+                ([(); 36].map(|()| draw(ends)), [(); 9].map(|()| draw([-128, 127])));
+            let data: Vec<u8> = image.iter().flat_map(|&x| vec![x as u8; channels]).collect();
+            let weight = kernel.map(|x| x as u8).repeat(16 * channels);
+            let sum = |at: usize| {
+                let corner = at / 16 / 4 * 6 + at / 16 % 4;
+                let term = |tap: usize| kernel[tap] * image[corner + tap / 3 * 6 + tap % 3];
+                (0..9).map(term).sum::<i32>() * channels as i32
+            };
+            let expected: Vec<i32> = (0..16 * 16).map(sum).collect();
+            for (level, method) in ways_for_bytes(&conv) {
+                let (weights, mut out) = (Weights::pack(level, method, &conv, &weight), [0; 256]);
+                let (data, to) = (Bytes { bytes: &data, is_signed }, out.as_mut_ptr().cast());
+                // SAFETY: it has room for all results.
+                unsafe { bytes::run(&conv, data, &weights, None, (to, DType::I32)) };
+                assert!(out == expected[..], "{method:?} at {level:?}: {channels} channels");
+            }
         }
     }
 }

@@ -9,8 +9,8 @@ use crate::tasks::Blocks;
 
 /// How values are multiplied, and where their sums go.
 pub trait Sink {
-    /// Whether each value is four bytes, and each sum an `i32`.
-    const OF_BYTES: bool;
+    /// Whether each value is a few small integers, and each sum an `i32`.
+    const OF_INTEGERS: bool;
     /// So many rows of a panel stay in the second-level cache while all tiles pass.
     const BLOCK_DEPTH: usize;
 
@@ -69,7 +69,7 @@ struct Block {
 
 impl<K: Sink> Product<'_, K> {
     /// # Safety
-    /// The part of each run must be readable, and the results the caller's to write. For bytes,
+    /// The part of each run must be readable, and the results the caller's to write. For integers,
     /// the level must be one that [`Level::for_bytes`] gives.
     pub unsafe fn run(&self, level: Level) {
         let vectors = self.filters.len().div_ceil(level.lanes());
@@ -144,7 +144,7 @@ impl<K: Sink> Product<'_, K> {
     ) -> usize {
         let first = self.first + top * self.out_step;
         for i in 0..ROWS {
-            for j in (0..VECTORS * S::LANES).step_by(if K::OF_BYTES { 4 * LINE } else { LINE }) {
+            for j in (0..VECTORS * S::LANES).step_by(if K::OF_INTEGERS { 4 * LINE } else { LINE }) {
                 self.sink.expect(first + i * self.out_step + j);
             }
         }
@@ -177,8 +177,8 @@ impl<K: Sink> Product<'_, K> {
                     for i in 0..ROWS {
                         let left = s.splat(*rows[i].add(k));
                         for j in 0..VECTORS {
-                            sums[i][j] = match K::OF_BYTES {
-                                true => sums[i][j].add_byte_products(left, right[j]),
+                            sums[i][j] = match K::OF_INTEGERS {
+                                true => sums[i][j].add_integer_products(left, right[j]),
                                 false => left.mul_add(right[j], sums[i][j]),
                             };
                         }

@@ -46,7 +46,7 @@ pub fn run(level: Level, [first, second]: [&Layer; 2], out: &mut [f32]) {
                         .take(width)
                         .map(<[f32]>::as_ptr),
                 );
-                let sink = Floats { out: place(new), finish: Some(&first.finish) };
+                let sink = Floats { out: place(new), finish: &first.finish };
                 for panel in (0..panels.count()).map(|index| panels.get(index)) {
                     let product = Product {
                         runs: &runs,

@@ -1,23 +1,69 @@
 //! 3x3 convolutions by Winograd's method, for tiles of `TILE` outputs from `SIDE` inputs a side.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
+use super::Layer;
 use super::direct::product_cost;
 use super::finish::Floats;
 use super::panels::{Panel, Panels};
-use super::tile::Product;
-use super::{Finish, Layer};
+use super::tile::{Place, Product, Sink};
 use crate::conv::transforms::{Input, Output, Transform, Weight, map_square};
 use crate::conv::{Axis, Convolution};
 use crate::matrix::Matrix;
 use crate::matrix::microkernel::TILE_ROWS;
 use crate::scratch::{Scratch, spread};
 use crate::simd::{Level, Simd, Vector, vectorized};
-use crate::tasks::{self, Blocks, Shared, address, unravel};
+use crate::tasks::{self, Blocks, unravel};
 
 const TAPS: usize = 9;
 /// The tiles that are multiplied together: enough to pay for streaming the weights past them.
 const BAND_TILES: usize = 54;
+
+/// The transforms for one kind of number.
+pub trait Arithmetic {
+    /// As for a [`Sink`].
+    const OF_INTEGERS: bool;
+    type Input;
+    type Weight;
+    type Output;
+
+    /// From what the output's transform gives.
+    fn result<S: Simd, const TILE: usize>(s: S, sum: S::Vector) -> S::Vector;
+}
+
+pub struct Rounded;
+
+impl Arithmetic for Rounded {
+    const OF_INTEGERS: bool = false;
+    type Input = Input;
+    type Weight = Weight;
+    type Output = Output;
+
+    #[inline(always)]
+    fn result<S: Simd, const TILE: usize>(_: S, sum: S::Vector) -> S::Vector {
+        sum
+    }
+}
+
+/// Takes the sums at the points as they are.
+struct Points<A>(*mut f32, PhantomData<A>);
+
+impl<A: Arithmetic> Sink for Points<A> {
+    const OF_INTEGERS: bool = A::OF_INTEGERS;
+    const BLOCK_DEPTH: usize = usize::MAX;
+
+    #[inline(always)]
+    fn expect(&self, _: usize) {}
+
+    #[inline(always)]
+    unsafe fn store<S: Simd, const ROWS: usize>(&self, _: S, sums: [S::Vector; ROWS], to: Place) {
+        for (row, sum) in sums.into_iter().enumerate() {
+            // SAFETY: the caller's promise, and the filters fill whole vectors.
+            unsafe { sum.write(self.0.add(to.at + row * to.step)) }
+        }
+    }
+}
 
 pub fn is_possible(level: Level, conv: &Convolution) -> bool {
     let plain = |axis: &Axis| (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1);
@@ -44,9 +90,13 @@ fn panels(level: Level, conv: &Convolution, side: usize) -> Panels {
 }
 
 /// A panel's rows are `[point][channel]`.
-pub fn pack<const SIDE: usize>(level: Level, conv: &Convolution, weight: &[f32]) -> Scratch
+pub fn pack<A: Arithmetic, const SIDE: usize>(
+    level: Level,
+    conv: &Convolution,
+    weight: &[f32],
+) -> Scratch
 where
-    Weight: Transform<3, SIDE>,
+    A::Weight: Transform<3, SIDE>,
 {
     let window = conv.channels * TAPS;
     panels(level, conv, SIDE).pack(|Panel { filters, width, .. }, packed| {
@@ -55,7 +105,7 @@ where
         Matrix::new(from, [window, filters.len()], [1, window]).pack(level, &mut kernels, *width);
         vectorized!(level, s => for channel in 0..conv.channels {
             for lane in (0..*width).step_by(s.lanes()) {
-                map_square::<_, Weight, 3, SIDE>(
+                map_square::<_, A::Weight, 3, SIDE>(
                     s,
                     #[inline(always)]
                     |y, x| s.load(&kernels[(channel * TAPS + y * 3 + x) * width + lane..]),
@@ -75,7 +125,23 @@ where
     Input: Transform<SIDE, SIDE>,
     Output: Transform<SIDE, TILE>,
 {
-    let Layer { conv, weights, .. } = layer;
+    let sink = Floats { out: out.as_mut_ptr(), finish: &layer.finish };
+    // SAFETY: the caller has checked the sizes, and the output is borrowed.
+    unsafe { multiply::<Rounded, TILE, SIDE>(level, &layer.conv, layer.data, layer.weights, &sink) }
+}
+
+/// # Safety
+/// As for [`direct::multiply`](super::direct::multiply).
+pub unsafe fn multiply<A: Arithmetic, const TILE: usize, const SIDE: usize>(
+    level: Level,
+    conv: &Convolution,
+    data: &[f32],
+    weights: &[f32],
+    sink: &(impl Sink + Sync),
+) where
+    A::Input: Transform<SIDE, SIDE>,
+    A::Output: Transform<SIDE, TILE>,
+{
     let (panels, threads, points) = (panels(level, conv, SIDE), conv.threads(), SIDE * SIDE);
     assert!(is_possible(level, conv) && weights.len() == panels.len());
     let tiles: usize = grid(conv, TILE).iter().product();
@@ -88,7 +154,6 @@ where
     let bands = Blocks::about(tiles, count, if count > 8 * threads { TILE_ROWS } else { 1 });
     let strips = Blocks::about(panels.count(), threads.div_ceil(bands.count()), 1);
 
-    let out = Shared::new(out);
     tasks::run(threads, bands.count() * strips.count(), |task| {
         let [band, strip] = unravel(task, [bands.count(), strips.count()]);
         let band = bands.get(band);
@@ -97,7 +162,7 @@ where
         let steps = [row_step, level.panel_width()].map(|row| spread(band.len() * row));
         let [mut inputs, mut sums] = steps.map(|step| Scratch::new(points * step));
         let to = (&mut inputs[..], [steps[0], row_step]);
-        vectorized!(level, s => read::<_, TILE, SIDE>(s, layer, band.clone(), to));
+        vectorized!(level, s => read::<_, A::Input, TILE, SIDE>(s, conv, data, band.clone(), to));
         let rows: Vec<_> =
             (0..band.len()).map(|i| inputs.as_ptr().wrapping_add(i * row_step)).collect();
         for Panel { filters, width, place, .. } in strips.get(strip).map(|index| panels.get(index))
@@ -112,30 +177,27 @@ where
                     zeros: std::ptr::null(),
                     first: point * steps[1],
                     out_step: width,
-                    sink: &Floats { out: sums.as_mut_ptr(), finish: None },
+                    sink: &Points::<A>(sums.as_mut_ptr(), PhantomData),
                 };
                 // SAFETY: both buffers have a row for each point and tile.
                 unsafe { product.run(level) };
             }
             let (from, places) = ((&sums[..], steps[1]), [band.clone(), filters]);
             // SAFETY: these filters of this band belong to this task alone.
-            vectorized!(level, s => unsafe {
-                write::<_, TILE, SIDE>(s, conv, &layer.finish, from, places, address(out.cells()))
-            });
+            vectorized!(level, s => unsafe { write::<_, A, TILE, SIDE>(s, conv, from, places, sink) });
         }
     });
 }
 
 /// Transforms the windows of some tiles.
 #[inline(always)]
-fn read<S: Simd, const TILE: usize, const SIDE: usize>(
+fn read<S: Simd, T: Transform<SIDE, SIDE>, const TILE: usize, const SIDE: usize>(
     s: S,
-    Layer { conv, data, .. }: &Layer,
+    conv: &Convolution,
+    data: &[f32],
     tiles: Range<usize>,
     (to, [point_step, row_step]): (&mut [f32], [usize; 2]),
-) where
-    Input: Transform<SIDE, SIDE>,
-{
+) {
     let Convolution { channels, height, width, .. } = *conv;
     assert!(channels <= row_step && tiles.len() * row_step <= point_step);
     assert!(SIDE * SIDE * point_step <= to.len() && channels.is_multiple_of(S::LANES));
@@ -156,7 +218,7 @@ fn read<S: Simd, const TILE: usize, const SIDE: usize>(
             let to = to[index * row_step + lane..].as_mut_ptr();
             // SAFETY: each pixel has all channels, and the assertions cover the points.
             unsafe {
-                map_square::<_, Input, SIDE, SIDE>(
+                map_square::<_, T, SIDE, SIDE>(
                     s,
                     #[inline(always)]
                     |y, x| s.read(pixels[y][x].add(lane)),
@@ -168,20 +230,20 @@ fn read<S: Simd, const TILE: usize, const SIDE: usize>(
     }
 }
 
-/// Transforms the sums of some tiles and filters back, and finishes them.
+/// Transforms the sums of some tiles and filters back, and stores them.
 ///
 /// # Safety
-/// `out` must be the start of the output, and those results the caller's to write.
+/// Those results must be the caller's to write.
 #[inline(always)]
-unsafe fn write<S: Simd, const TILE: usize, const SIDE: usize>(
+#[allow(clippy::needless_range_loop)]
+unsafe fn write<S: Simd, A: Arithmetic, const TILE: usize, const SIDE: usize>(
     s: S,
     conv: &Convolution,
-    finish: &Finish,
     (from, point_step): (&[f32], usize),
     [tiles, filters]: [Range<usize>; 2],
-    out: *mut f32,
+    sink: &impl Sink,
 ) where
-    Output: Transform<SIDE, TILE>,
+    A::Output: Transform<SIDE, TILE>,
 {
     assert!(tiles.len() * filters.len() <= point_step && SIDE * SIDE * point_step <= from.len());
     let (rows, columns, grid) = (conv.height.output(), conv.width.output(), grid(conv, TILE));
@@ -191,21 +253,28 @@ unsafe fn write<S: Simd, const TILE: usize, const SIDE: usize>(
         let corner = ((image * rows + top) * columns + left) * conv.filters;
         for filter in filters.clone().step_by(S::LANES) {
             let from = from[index * filters.len() + filter - filters.start..].as_ptr();
-            let finisher = finish.of(s, filter);
+            let mut sums = [[s.splat(0.0); TILE]; TILE];
             // SAFETY: the assertion covers the points, and only pixels of the image are written.
             unsafe {
-                map_square::<_, Output, SIDE, TILE>(
+                map_square::<_, A::Output, SIDE, TILE>(
                     s,
                     #[inline(always)]
                     |y, x| s.read(from.add((y * SIDE + x) * point_step)),
                     #[inline(always)]
-                    |y, x, sum| {
-                        if top + y < rows && left + x < columns {
-                            let at = corner + (y * columns + x) * conv.filters + filter;
-                            finisher.write(sum, out, at, S::LANES);
-                        }
-                    },
+                    |y, x, sum| sums[y][x] = A::result::<_, TILE>(s, sum),
                 );
+                for y in 0..TILE.min(rows - top) {
+                    let (at, step) = (corner + y * columns * conv.filters + filter, conv.filters);
+                    let place =
+                        Place { at, step, filter, count: S::LANES, is_first: true, is_last: true };
+                    if left + TILE <= columns {
+                        sink.store(s, sums[y], place);
+                    } else {
+                        for x in 0..columns - left {
+                            sink.store(s, [sums[y][x]], Place { at: at + x * step, ..place });
+                        }
+                    }
+                }
             }
         }
     }

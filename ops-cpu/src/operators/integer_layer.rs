@@ -5,7 +5,7 @@ use remx_sdk::prelude::*;
 use super::bytes;
 use super::geometry::{Geometry, Images, Rows};
 use crate::kernels::level;
-use crate::layers::bytes::{Requantize, Weights, run};
+use crate::layers::bytes::{Requantize, Weights, best_method, run};
 
 const INPUTS: [&str; 6] = ["data", "weight", "bias", "factor", "by", "addend"];
 
@@ -46,8 +46,9 @@ impl<G: Geometry> Operator for Layer<G> {
             call.size(Out(0)) == conv.batch * conv.output_plane() * conv.filters,
             "the output does not fit"
         );
-        let pack = || Weights::pack(level, &conv, bytes(call, 1).bytes);
-        let weights = call.derived(1, (conv.filters, conv.taps()), pack)?;
+        let method = best_method(level, &conv);
+        let pack = || Weights::pack(level, method, &conv, bytes(call, 1).bytes);
+        let weights = call.derived(1, (method, conv.filters, conv.taps()), pack)?;
         let requantize = self.scale.then(|| Requantize {
             bias: call.input_slice(2),
             factor: call.input_slice(3),

@@ -20,6 +20,8 @@ impl Simd for Avx2 {
     type Vector = F32x8;
     const LANES: usize = 8;
     const TILE_VECTORS: usize = 2;
+    /// The instruction that multiplies bytes saturates, so its sums would not be exact.
+    const INTEGERS_PER_LANE: usize = 2;
 
     #[inline(always)]
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -31,7 +33,11 @@ impl Simd for Avx2 {
         unsafe { with_features(kernel) }
     }
 
-    intrinsics! { fn splat(self, value: f32) -> F32x8 = F32x8(_mm256_set1_ps(value)); }
+    intrinsics! {
+        fn splat(self, value: f32) -> F32x8 = F32x8(_mm256_set1_ps(value));
+        fn mul_add_pairs(self, x: F32x8, factor: i16, addend: F32x8) -> F32x8 = F32x8::from_bits(
+            _mm256_add_epi16(_mm256_mullo_epi16(x.bits(), _mm256_set1_epi16(factor)), addend.bits()));
+    }
 
     #[inline(always)]
     unsafe fn read(self, from: *const f32) -> F32x8 {
@@ -110,6 +116,8 @@ operators!(F32x8: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_m
 
 impl F32x8 {
     intrinsics! {
+        fn bits(self) -> __m256i = _mm256_castps_si256(self.0);
+        fn from_bits(bits: __m256i) -> Self = Self(_mm256_castsi256_ps(bits));
         fn swap_middle_pairs(self) -> Self =
             Self(_mm256_castpd_ps(_mm256_permute4x64_pd::<0xD8>(_mm256_castps_pd(self.0))));
     }
@@ -141,18 +149,12 @@ impl Vector for F32x8 {
         }
     }
 
-    // In two halves, because the instruction for all four bytes saturates.
     #[inline(always)]
-    unsafe fn add_byte_products(self, unsigned: Self, signed: Self) -> Self {
+    unsafe fn add_integer_products(self, data: Self, weights: Self) -> Self {
         // SAFETY: a vector of this type exists only once its instructions are detected.
         unsafe {
-            let (a, b) = (_mm256_castps_si256(unsigned.0), _mm256_castps_si256(signed.0));
-            let odd = _mm256_madd_epi16(_mm256_srli_epi16::<8>(a), _mm256_srai_epi16::<8>(b));
-            let even = _mm256_madd_epi16(
-                _mm256_and_si256(a, _mm256_set1_epi16(0xff)),
-                _mm256_srai_epi16::<8>(_mm256_slli_epi16::<8>(b)),
-            );
-            self.add_integers(Self(_mm256_castsi256_ps(_mm256_add_epi32(even, odd))))
+            let products = _mm256_madd_epi16(data.bits(), weights.bits());
+            Self::from_bits(_mm256_add_epi32(self.bits(), products))
         }
     }
 
@@ -179,9 +181,11 @@ impl Vector for F32x8 {
     intrinsics! {
         fn mul_add(self, factor: Self, addend: Self) -> Self =
             Self(_mm256_fmadd_ps(self.0, factor.0, addend.0));
-        fn add_integers(self, other: Self) -> Self = Self(_mm256_castsi256_ps(
-            _mm256_add_epi32(_mm256_castps_si256(self.0), _mm256_castps_si256(other.0))));
-        fn convert_integers(self) -> Self = Self(_mm256_cvtepi32_ps(_mm256_castps_si256(self.0)));
+        fn mul_add_integers(self, factor: i32, addend: Self) -> Self = Self::from_bits(
+            _mm256_add_epi32(_mm256_mullo_epi32(self.bits(), _mm256_set1_epi32(factor)), addend.bits()));
+        fn shift_integers(self, bits: i32) -> Self =
+            Self::from_bits(_mm256_sra_epi32(self.bits(), _mm_cvtsi32_si128(bits)));
+        fn convert_integers(self) -> Self = Self(_mm256_cvtepi32_ps(self.bits()));
         fn sqrt(self) -> Self = Self(_mm256_sqrt_ps(self.0));
         fn min_or(self, other: Self) -> Self = Self(_mm256_min_ps(self.0, other.0));
         fn max_or(self, other: Self) -> Self = Self(_mm256_max_ps(self.0, other.0));
@@ -197,10 +201,8 @@ impl Vector for F32x8 {
         fn ne(self, other: Self) -> Self = Self(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, other.0));
         fn select(mask: Self, if_set: Self, if_clear: Self) -> Self =
             Self(_mm256_blendv_ps(if_clear.0, if_set.0, mask.0));
-        fn shift_into_exponent(self) -> Self =
-            Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0))));
-        fn shift_out_exponent(self) -> Self =
-            Self(_mm256_castsi256_ps(_mm256_srli_epi32::<23>(_mm256_castps_si256(self.0))));
+        fn shift_into_exponent(self) -> Self = Self::from_bits(_mm256_slli_epi32::<23>(self.bits()));
+        fn shift_out_exponent(self) -> Self = Self::from_bits(_mm256_srli_epi32::<23>(self.bits()));
         fn deinterleave(self, next: Self) -> (Self, Self) = (
             Self(_mm256_shuffle_ps::<0x88>(self.0, next.0)).swap_middle_pairs(),
             Self(_mm256_shuffle_ps::<0xDD>(self.0, next.0)).swap_middle_pairs(),

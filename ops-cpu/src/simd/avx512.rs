@@ -27,6 +27,7 @@ impl Simd for Avx512 {
     type Vector = F32x16;
     const LANES: usize = 16;
     const TILE_VECTORS: usize = 4;
+    const INTEGERS_PER_LANE: usize = 4;
 
     #[inline(always)]
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -119,7 +120,7 @@ impl Vector for F32x16 {
     }
 
     #[inline(always)]
-    unsafe fn add_byte_products(self, unsigned: Self, signed: Self) -> Self {
+    unsafe fn add_integer_products(self, data: Self, weights: Self) -> Self {
         // In assembly, because the intrinsic is not inlined into code for CPUs that may lack VNNI.
         #[inline]
         #[target_feature(enable = "avx512f")]
@@ -132,7 +133,7 @@ impl Vector for F32x16 {
             sums
         }
         // SAFETY: the caller has checked for VNNI.
-        Self(unsafe { vpdpbusd(self.0, unsigned.0, signed.0) })
+        Self(unsafe { vpdpbusd(self.0, data.0, weights.0) })
     }
 
     #[inline(always)]
@@ -154,8 +155,12 @@ impl Vector for F32x16 {
     intrinsics! {
         fn mul_add(self, factor: Self, addend: Self) -> Self =
             Self(_mm512_fmadd_ps(self.0, factor.0, addend.0));
-        fn add_integers(self, other: Self) -> Self = Self(_mm512_castsi512_ps(
-            _mm512_add_epi32(_mm512_castps_si512(self.0), _mm512_castps_si512(other.0))));
+        fn mul_add_integers(self, factor: i32, addend: Self) -> Self = {
+            let product = _mm512_mullo_epi32(_mm512_castps_si512(self.0), _mm512_set1_epi32(factor));
+            Self(_mm512_castsi512_ps(_mm512_add_epi32(product, _mm512_castps_si512(addend.0))))
+        };
+        fn shift_integers(self, bits: i32) -> Self = Self(_mm512_castsi512_ps(
+            _mm512_sra_epi32(_mm512_castps_si512(self.0), _mm_cvtsi32_si128(bits))));
         fn convert_integers(self) -> Self = Self(_mm512_cvtepi32_ps(_mm512_castps_si512(self.0)));
         fn sqrt(self) -> Self = Self(_mm512_sqrt_ps(self.0));
         fn min_or(self, other: Self) -> Self = Self(_mm512_min_ps(self.0, other.0));

@@ -117,15 +117,19 @@ impl Level {
         self.geometry().0
     }
 
+    pub fn integers_per_lane(self) -> usize {
+        self.geometry().2
+    }
+
     /// The most columns that one call of the matrix microkernel covers.
     pub fn panel_width(self) -> usize {
-        let (lanes, vectors) = self.geometry();
+        let (lanes, vectors, _) = self.geometry();
         lanes * vectors
     }
 
-    fn geometry(self) -> (usize, usize) {
-        fn of<S: Simd>(_: S) -> (usize, usize) {
-            (S::LANES, S::TILE_VECTORS)
+    fn geometry(self) -> (usize, usize, usize) {
+        fn of<S: Simd>(_: S) -> (usize, usize, usize) {
+            (S::LANES, S::TILE_VECTORS, S::INTEGERS_PER_LANE)
         }
         match self {
             #[cfg(target_arch = "x86_64")]

@@ -30,6 +30,8 @@ pub trait Simd: Copy {
     const LANES: usize;
     /// How many vectors wide a six-row tile of accumulators can be without spilling registers.
     const TILE_VECTORS: usize;
+    /// How many integers a lane has in [`Vector::add_integer_products`]: four bytes, or two `i16`.
+    const INTEGERS_PER_LANE: usize;
 
     /// Runs `kernel` in a function that is compiled for this instruction set.
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
@@ -45,6 +47,15 @@ pub trait Simd: Copy {
     #[inline(always)]
     fn scale(self, x: Self::Vector, n: Self::Vector) -> Self::Vector {
         math::scale(self, x, n)
+    }
+
+    /// As [`Vector::mul_add_integers`], on the two `i16` of each lane.
+    #[inline(always)]
+    fn mul_add_pairs(self, x: Self::Vector, factor: i16, addend: Self::Vector) -> Self::Vector {
+        let [low, high] = [0xffff, 0xffff << 16].map(f32::from_bits);
+        let (low, high, factor) = (self.splat(low), self.splat(high), factor.into());
+        x.mul_add_integers(factor, addend) & low
+            | (x & high).mul_add_integers(factor, addend & high)
     }
 
     /// # Safety
@@ -177,13 +188,16 @@ pub trait Vector:
     /// A byte for each lane must be writable at `to`.
     unsafe fn write_bytes(self, to: *mut u8);
 
-    /// Adds to the bits of each lane, as an `i32`, the four products of its bytes in the others.
+    /// Adds to the bits of each lane, as an `i32`, the products of its integers in the others. If
+    /// those are bytes, the data's are unsigned.
     ///
     /// # Safety
     /// The instruction set must be one that [`Level::for_bytes`] gives.
-    unsafe fn add_byte_products(self, unsigned: Self, signed: Self) -> Self;
-    /// The sum of the bits of both, as `i32`.
-    fn add_integers(self, other: Self) -> Self;
+    unsafe fn add_integer_products(self, data: Self, weights: Self) -> Self;
+    /// `self * factor + addend` on the bits, as `i32` that wrap around.
+    fn mul_add_integers(self, factor: i32, addend: Self) -> Self;
+    /// Shifts the bits down, as `i32`.
+    fn shift_integers(self, bits: i32) -> Self;
     /// From bits that are an `i32`.
     fn convert_integers(self) -> Self;
 

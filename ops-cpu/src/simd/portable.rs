@@ -15,6 +15,7 @@ impl<const N: usize> Simd for Portable<N> {
     type Vector = Lanes<N>;
     const LANES: usize = N;
     const TILE_VECTORS: usize = if N == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 };
+    const INTEGERS_PER_LANE: usize = if N == 16 { 4 } else { 2 };
 
     #[inline(never)]
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -140,20 +141,30 @@ impl<const N: usize> Vector for Lanes<N> {
     }
 
     #[inline(always)]
-    unsafe fn add_byte_products(self, unsigned: Self, signed: Self) -> Self {
-        self.add_integers(
-            unsigned.zip(signed, |a, b| {
-                let pairs = a.to_ne_bytes().into_iter().zip(b.to_ne_bytes());
-                f32::from_bits(
-                    pairs.map(|(a, b)| i32::from(a) * i32::from(b as i8)).sum::<i32>() as u32
-                )
-            }),
-        )
+    unsafe fn add_integer_products(self, data: Self, weights: Self) -> Self {
+        let products = data.zip(weights, |a, b| {
+            let sum = if Portable::<N>::INTEGERS_PER_LANE == 2 {
+                let [a, b] = [a, b].map(|lane| lane.to_bits() as i32);
+                (i32::from(a as i16) * i32::from(b as i16)).wrapping_add((a >> 16) * (b >> 16))
+            } else {
+                let bytes = a.to_ne_bytes().into_iter().zip(b.to_ne_bytes());
+                bytes.map(|(a, b)| i32::from(a) * i32::from(b as i8)).sum()
+            };
+            f32::from_bits(sum as u32)
+        });
+        products.mul_add_integers(1, self)
     }
 
     #[inline(always)]
-    fn add_integers(self, other: Self) -> Self {
-        self.zip(other, |a, b| f32::from_bits(a.to_bits().wrapping_add(b.to_bits())))
+    fn mul_add_integers(self, factor: i32, addend: Self) -> Self {
+        self.zip(addend, |a, b| {
+            f32::from_bits(a.to_bits().wrapping_mul(factor as u32).wrapping_add(b.to_bits()))
+        })
+    }
+
+    #[inline(always)]
+    fn shift_integers(self, bits: i32) -> Self {
+        self.map(|lane| f32::from_bits((lane.to_bits() as i32 >> bits) as u32))
     }
 
     #[inline(always)]
