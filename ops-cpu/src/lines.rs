@@ -1,8 +1,8 @@
 //! Softmax and layer normalization of contiguous lines, each of which is read from memory once.
 
 use crate::rows::lane_sums;
-use crate::scratch::Scratch;
-use crate::simd::{Level, MAX_LANES, Simd, Store, Vector, hint, math, vectorized};
+use crate::scratch::{LINE, Scratch};
+use crate::simd::{Level, MAX_LANES, Simd, Store, Twice, Vector, hint, interleaved, math};
 use crate::tasks::{self, Blocks};
 
 /// Calls `body` with blocks of whole lines, and the way to store them.
@@ -21,17 +21,16 @@ fn in_blocks(
 /// Of `factor` times each line, or its logarithm.
 pub fn softmax(level: Level, lines: (&[f32], usize), factor: f32, log: bool, out: &mut [f32]) {
     in_blocks(lines, out, |data, out, store| {
-        let mut powers = Scratch::new(lines.1 + MAX_LANES);
-        vectorized!(level, s => for (line, out) in data.chunks(lines.1).zip(out.chunks_mut(lines.1)) {
-            let factor = s.splat(factor);
-            let top = s.splat(largest(s, line, factor));
-            let total = exponentials(s, line, [factor, top], &mut powers);
+        let powers = &mut Scratch::new(lines.1 + MAX_LANES)[..];
+        interleaved!(level, s => for (line, out) in data.chunks(lines.1).zip(out.chunks_mut(lines.1)) {
+            let top = largest(s, line, s.splat(factor));
+            let total = exponentials(s, line, [factor, top], powers);
             if log {
-                let total = s.splat(total.ln());
+                let (factor, top, total) = (s.splat(factor), s.splat(top), s.splat(total.ln()));
                 store.fill(s, out, #[inline(always)] |at| s.load(&line[at..]) * factor - top - total);
             } else {
                 let share = s.splat(total.recip());
-                store.fill(s, out, #[inline(always)] |at| s.load(&powers[at..]) * share);
+                store.fill(s, out, #[inline(always)] |at| s.load(&powers[at..at + s.lanes()]) * share);
             }
         })
     });
@@ -65,17 +64,23 @@ fn largest<S: Simd>(s: S, line: &[f32], factor: S::Vector) -> f32 {
 
 /// Writes `exp(line * factor - top)`, and returns the sum.
 #[inline(always)]
-fn exponentials<S: Simd>(
-    s: S,
-    line: &[f32],
-    [factor, top]: [S::Vector; 2],
-    out: &mut [f32],
-) -> f32 {
-    for (from, to) in line.chunks(S::LANES).zip(out.chunks_exact_mut(S::LANES)) {
-        hint(from.as_ptr().wrapping_add(line.len().max(AHEAD)));
-        s.store(math::exp_of_negative(s, s.load(from) * factor - top), to);
+fn exponentials<S: Simd>(s: S, line: &[f32], [factor, top]: [f32; 2], out: &mut [f32]) -> f32 {
+    let (wide, ahead) = (Twice::of(s), line.len().max(AHEAD));
+    let (most, rest) = line.split_at(line.len() / wide.lanes() * wide.lanes());
+    for (from, to) in most.chunks_exact(wide.lanes()).zip(out.chunks_exact_mut(wide.lanes())) {
+        (0..from.len()).step_by(LINE).for_each(|at| hint(from.as_ptr().wrapping_add(at + ahead)));
+        wide.store(exponential(wide, from, [factor, top]), to);
+    }
+    for (from, to) in rest.chunks(S::LANES).zip(out[most.len()..].chunks_exact_mut(S::LANES)) {
+        hint(from.as_ptr().wrapping_add(ahead));
+        s.store(exponential(s, from, [factor, top]), to);
     }
     sum(s, &out[..line.len()])
+}
+
+#[inline(always)]
+fn exponential<S: Simd>(s: S, from: &[f32], [factor, top]: [f32; 2]) -> S::Vector {
+    math::exp_of_negative(s, s.load(from) * s.splat(factor) - s.splat(top))
 }
 
 /// How many values ahead the next lines are fetched, at least.
@@ -102,7 +107,7 @@ pub fn layer_norm(
 ) {
     let length = gamma.len();
     in_blocks((data, length), out, |data, out, store| {
-        vectorized!(level, s => for (line, out) in data.chunks(length).zip(out.chunks_mut(length)) {
+        interleaved!(level, s => for (line, out) in data.chunks(length).zip(out.chunks_mut(length)) {
             let mean = sum(s, line) / length as f32;
             let variance = squared_distance(s, line, mean) / length as f32;
             let (mean, inverse) = (s.splat(mean), s.splat((variance + eps).sqrt().recip()));

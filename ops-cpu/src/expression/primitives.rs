@@ -5,7 +5,7 @@ use remx_sdk::half::slice::HalfFloatSliceExt;
 use remx_sdk::half::{bf16, f16};
 use remx_sdk::{DType, Element};
 
-use crate::simd::{Level, MAX_LANES, Simd, Vector, hint, math, vectorized};
+use crate::simd::{Level, MAX_LANES, Simd, Vector, hint, interleaved, math, vectorized};
 
 /// Stands for the primitive that returns its operand. Inputs are loaded, so their code is free.
 pub const COPY: P = P::INPUT;
@@ -187,7 +187,7 @@ unsafe fn in_vectors<const CODE: u32>(row: &Row<f32>) {
         }
     }
     // SAFETY: the caller's promise.
-    vectorized!(row.level, s => unsafe { kernel::<_, CODE>(s, row) })
+    interleaved!(row.level, s => unsafe { kernel::<_, CODE>(s, row) })
 }
 
 /// Multiplies for a small whole exponent, as in the cube of GELU.

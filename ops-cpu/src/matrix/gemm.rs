@@ -10,14 +10,18 @@ use crate::scratch::{Scratch, spread};
 use crate::simd::Level;
 use crate::tasks::{self, Blocks, Cells, Shared, cells, unravel};
 
-/// A block of `a` with this many rows stays in the second-level cache.
-const BLOCK_ROWS: usize = 192;
 /// The columns of `b` that are packed together, so that whole runs of cache lines are read.
 const PACKED_COLUMNS: usize = 64;
 /// The rows of an unpacked `b` that are read side by side: few enough for the prefetcher to follow.
 const STREAMED_ROWS: usize = 16;
 /// An operand of at most this many values is cheap to read in any order.
 const CACHED: usize = 8192;
+
+/// The most rows and columns in a block of `a`. For wide panels it stays in the second-level cache.
+/// Narrow ones read it slowly enough for the third, and larger blocks spare packing `b` again.
+fn block_shape(level: Level) -> [usize; 2] {
+    if level.panel_width() > 16 { [192, panel_depth(level)] } else { [516, 512] }
+}
 
 /// `alpha * a * b + beta * c + bias`.
 #[derive(Clone, Copy)]
@@ -80,7 +84,7 @@ impl Gemm<'_> {
         let ([m, k], n) = (self.a.shape(), self.b.shape()[1]);
         let threads = tasks::threads_for((m + 4).saturating_mul(n + 4).saturating_mul(k + 4) / 16);
         // Each task packs its own operands, which costs least when its block is square.
-        let (mut down, mut across) = (m.div_ceil(BLOCK_ROWS), 1);
+        let (mut down, mut across) = (m.div_ceil(block_shape(level)[0]), 1);
         while threads > 1 && !(down * across).is_multiple_of(threads) && down * across < 4 * threads
         {
             if m / down > n / across { down += 1 } else { across += 1 }
@@ -110,7 +114,7 @@ impl Gemm<'_> {
         let a_in_place = span(self.a.shape(), self.a.steps()) <= CACHED
             || (self.a.has_contiguous_rows() && columns.len() <= 4 * width);
         let streamed = b_in_place && !b_is_small && n > width;
-        let depths = Blocks::up_to(k, if streamed { STREAMED_ROWS } else { panel_depth(level) });
+        let depths = Blocks::up_to(k, if streamed { STREAMED_ROWS } else { block_shape(level)[1] });
         let a_step = spread(depths.size);
         let mut a_copy = Scratch::new(if a_in_place { 0 } else { rows.len() * a_step });
         let mut panels = Scratch::new(depths.size * PACKED_COLUMNS);

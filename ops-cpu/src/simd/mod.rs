@@ -12,12 +12,15 @@ mod level;
 pub mod math;
 mod portable;
 mod store;
+mod twice;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 
 pub use level::Level;
 pub(crate) use level::vectorized;
 pub use store::{Store, hint, hint_write};
+pub use twice::Twice;
+pub(crate) use twice::interleaved;
 
 /// The most lanes that any instruction set has.
 pub const MAX_LANES: usize = 16;
