@@ -12,6 +12,8 @@ use crate::tasks::{self, Blocks, Cells, Shared, cells, unravel};
 
 /// The columns of `b` that are packed together, so that whole runs of cache lines are read.
 const PACKED_COLUMNS: usize = 64;
+/// Up to this many rows of `a` do not pay for packing a `b` that is no wider than that.
+const FEW_ROWS: usize = 64;
 /// The rows of an unpacked `b` that are read side by side: few enough for the prefetcher to follow.
 const STREAMED_ROWS: usize = 16;
 /// An operand of at most this many values is cheap to read in any order.
@@ -108,12 +110,13 @@ impl Gemm<'_> {
     ) {
         let ([k, n], width) = (self.b.shape(), level.panel_width());
         let b_is_small = span([k, n], self.b.steps()) <= CACHED;
-        let b_is_panel = self.b.steps()[0] <= width;
+        let b_is_panel =
+            self.b.steps()[0] <= if rows.len() > FEW_ROWS { width } else { PACKED_COLUMNS };
         let b_in_place = self.b.has_contiguous_rows()
             && (b_is_small || b_is_panel || rows.len() <= 2 * TILE_ROWS);
         let a_in_place = span(self.a.shape(), self.a.steps()) <= CACHED
             || (self.a.has_contiguous_rows() && columns.len() <= 4 * width);
-        let streamed = b_in_place && !b_is_small && n > width;
+        let streamed = b_in_place && !b_is_small && !b_is_panel && n > width;
         let depths = Blocks::up_to(k, if streamed { STREAMED_ROWS } else { block_shape(level)[1] });
         let a_step = spread(depths.size);
         let mut a_copy = Scratch::new(if a_in_place { 0 } else { rows.len() * a_step });
