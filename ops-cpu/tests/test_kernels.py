@@ -25,8 +25,8 @@ def convolution(batch, channels, filters, size, kernel, groups=1, grad=True, **a
     return Case("Convolution", inputs, attrs, grad=grad, rtol=1e-4, atol=1e-3)
 
 
-def random_convolution():
-    axes, groups = range(pick(1, 2, 2)), pick(1, 1, 2, 3)
+def random_convolution(rank=None):
+    axes, groups = range(rank or pick(1, 2, 2)), pick(1, 1, 2, 3)
     return convolution(
         pick(1, 2, 5),
         groups * pick(1, 3, 8, 20),
@@ -142,6 +142,10 @@ CASES = [
     *(random_batch_norm() for _ in range(10)),
     *(random_fully_connected() for _ in range(8)),
     *(random_broadcast() for _ in range(10)),
+    *(random_convolution(rank=3) for _ in range(8)),
+    convolution(2, 16, 32, (5, 12, 12), (3, 3, 3), pad=(1, 1, 1)),
+    convolution(1, 6, 6, (2, 7, 7), (3, 3, 3), groups=6, pad=(4, 1, 1)),
+    *(convolution(2, 3, 4, (4, 5, 6), (2, 3, 3), grad=[wanted]) for wanted in range(3)),
 ]
 
 

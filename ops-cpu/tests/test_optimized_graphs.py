@@ -287,7 +287,8 @@ def quantized(folder):
     nn, net = mx.gluon.nn, mx.gluon.nn.HybridSequential()
     block = mx.gluon.model_zoo.vision.BasicBlockV1
     net.add(nn.Conv2D(18, 3, padding=1), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D(3, 2))
-    net.add(block(18, 1), nn.Conv2D(18, 3, groups=18), nn.Conv2D(32, 1), nn.GlobalAvgPool2D())
+    net.add(block(18, 1), nn.Conv2D(18, 3, groups=18), nn.Conv2D(32, 1))
+    net.add(nn.HybridLambda(lambda F, x: F.clip(x, 0, 0.02)), nn.GlobalAvgPool2D())
     net.add(nn.Dense(20, activation="relu"), nn.Dense(7))
     mx.random.seed(0)
     net.initialize(mx.init.Xavier())
@@ -318,9 +319,9 @@ def test_a_quantized_network_gives_exactly_the_plain_results_from_fused_layers(t
         assert (remx_with(REMX_CPU=level).call(predict_saved, files) == expected).all()
     net, data = mx.gluon.SymbolBlock.imports(*files), images()
     ran = profiled(lambda: net(data), tmp_path)
-    assert (ran["_cpu_int8_convolution"], ran["_cpu_int8_fully_connected"]) == (4, 2)
-    # Those of the input, the poolings and the depthwise layer.
-    assert ran["_expression"] == 9
+    assert (ran["_cpu_int8_convolution"], ran["_cpu_int8_fully_connected"]) == (5, 2)
+    # Those of the input and the poolings.
+    assert ran["_expression"] == 4
 
 
 @pytest.mark.parametrize("level", LEVELS)

@@ -1,11 +1,14 @@
 //! `Convolution` over one or two spatial axes, with the channels second.
 
+use std::ops::Deref;
+
 use remx_nn_spec as spec;
 use remx_sdk::kernel::{Kernel, Request};
 use remx_sdk::{Call, Result, register};
 
 use super::{have_sizes, is_single_precision, level};
 use crate::conv::{Axis, Convolution};
+use crate::simd::Level;
 
 register!(|offers| {
     offers.kernel::<Forward>("Convolution");
@@ -15,8 +18,8 @@ register!(|offers| {
 pub struct Case {
     pub conv: Convolution,
     /// Of the data, the weight, and the bias if there is one.
-    input_sizes: Vec<usize>,
-    output_size: usize,
+    pub input_sizes: Vec<usize>,
+    pub output_size: usize,
 }
 
 impl Case {
@@ -70,6 +73,27 @@ impl Case {
         have_sizes(request.inputs(), &[self.output_size, self.input_sizes[0], self.input_sizes[1]])
             && have_sizes(request.outputs(), &self.input_sizes)
     }
+
+    /// The call has the weight, and takes its gradient and that of the bias.
+    pub fn backward<D: Deref<Target = [f32]>>(
+        &self,
+        level: Level,
+        call: &Call,
+        head: &[f32],
+        data: impl FnOnce() -> D,
+        data_grad: Option<&mut [f32]>,
+    ) {
+        let bias_grad = (self.has_bias() && call.wants(2)).then(|| call.output_slice(2));
+        if call.wants(1) {
+            self.conv.weight_gradient(level, head, &data(), call.output_slice(1), bias_grad);
+        } else if let Some(bias_grad) = bias_grad {
+            self.conv.bias_gradient(level, head, bias_grad);
+        }
+        // Last, so that the next layer's backward finds it in the cache.
+        if let Some(data_grad) = data_grad {
+            self.conv.data_gradient(level, head, call.input_slice(2), data_grad);
+        }
+    }
 }
 
 /// The shape of an operand, if it has one or two spatial axes and the call's types suit.
@@ -106,17 +130,8 @@ impl Kernel for Backward {
     }
 
     fn run(&self, call: &Call) -> Result<()> {
-        let (level, conv, head) = (level()?, &self.0.conv, call.input_slice(0));
-        let bias_grad = (self.0.has_bias() && call.wants(2)).then(|| call.output_slice(2));
-        if call.wants(1) {
-            conv.weight_gradient(level, head, call.input_slice(1), call.output_slice(1), bias_grad);
-        } else if let Some(bias_grad) = bias_grad {
-            conv.bias_gradient(level, head, bias_grad);
-        }
-        // Last, so that the next layer's backward finds it in the cache.
-        if call.wants(0) {
-            conv.data_gradient(level, head, call.input_slice(2), call.output_slice(0));
-        }
+        let (head, data_grad) = (call.input_slice(0), call.wants(0).then(|| call.output_slice(0)));
+        self.0.backward(level()?, call, head, || call.input_slice(1), data_grad);
         Ok(())
     }
 }

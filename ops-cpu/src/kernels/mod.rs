@@ -10,6 +10,7 @@ mod lines;
 pub mod pooling;
 mod settings;
 mod transpose;
+mod volumes;
 
 use remx_sdk::kernel::Request;
 use remx_sdk::{DType, Result, Spec, error};

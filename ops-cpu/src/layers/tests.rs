@@ -39,7 +39,7 @@ fn every_method_matches_the_definition_on_random_layers() {
     for trial in 0..240 {
         let (is_plain, is_common) = (trial % 4 == 0, trial % 8 == 1);
         let [height, width] = [(); 2].map(|()| Axis {
-            input: pick(rng, &[1, 3, 4, 7, 13]),
+            input: pick(rng, &[1, 3, 4, 7, 13, 16]),
             kernel: if is_plain { 3 } else { pick(rng, &[1, 1, 2, 3, 5]) },
             stride: if is_plain { 1 } else { pick(rng, &[1, 1, 2, 3]) },
             pad: pick(rng, &[0, 1, 1, 3]),
@@ -90,6 +90,9 @@ fn every_method_matches_the_definition_on_random_layers() {
 }
 
 fn ways_for_bytes(conv: &Convolution) -> Vec<(Level, Method)> {
+    if conv.groups > 1 {
+        return Level::all().into_iter().map(|level| (level, Method::Depthwise)).collect();
+    }
     let mut ways = Vec::new();
     for level in Level::all().into_iter().map(Level::for_bytes) {
         ways.push((level, Method::Direct));
@@ -117,15 +120,18 @@ fn sums_of_bytes_are_exact_on_random_layers() {
             true => (pick(rng, &[31, 48]), pick(rng, &[16, 40])),
             false => (pick(rng, &[1, 3, 6, 32, 51]), pick(rng, &[1, 16, 70])),
         };
-        let conv = Convolution { batch: 2, channels, filters, groups: 1, height, width };
+        let (groups, filters) = if trial % 4 == 1 { (channels, channels) } else { (1, filters) };
+        let conv = Convolution { batch: 2, channels, filters, groups, height, width };
         let outputs = 2 * conv.output_plane() * filters;
-        let sizes = [2 * conv.input_plane() * channels, filters * channels * conv.taps(), outputs];
+        let sizes =
+            [2 * conv.input_plane() * channels, filters * channels / groups * conv.taps(), outputs];
         let [data, weight, addend] =
             sizes.map(|len| (0..len).map(|_| rng.random()).collect::<Vec<u8>>());
         let floats = |bytes: &[u8], is_signed| -> Vec<f32> {
             bytes.iter().map(|&b| if is_signed { (b as i8).into() } else { b.into() }).collect()
         };
-        let [is_signed, is_rectified] = [(); 2].map(|()| rng.random());
+        let (is_signed, limits) =
+            (rng.random(), pick(rng, &[Finish::NOTHING.limits, [-0.6, 70.5]]));
         let (bias, factor) = (small_integers(rng, filters), vec![0.002; filters]);
         let sums = by_definition(
             &conv,
@@ -135,7 +141,7 @@ fn sums_of_bytes_are_exact_on_random_layers() {
         );
         let scaled = |(at, (sum, addend)): (usize, (&f32, f32))| {
             let total = (sum + bias[at % filters]) * 0.002 + addend * 0.25;
-            total.round_ties_even().max(if is_rectified { 0.0 } else { -128.0 }) as i8
+            total.clamp(limits[0], limits[1]).round_ties_even() as i8
         };
         let expected: Vec<i8> =
             sums.iter().zip(floats(&addend, is_signed)).enumerate().map(scaled).collect();
@@ -143,11 +149,11 @@ fn sums_of_bytes_are_exact_on_random_layers() {
             let (weights, data) =
                 (Weights::pack(level, method, &conv, &weight), Bytes { bytes: &data, is_signed });
             let addend = Some((Bytes { bytes: &addend, is_signed }, 0.25));
-            let steps = Requantize { bias: &bias, factor: &factor, addend, is_rectified };
-            let (mut whole, mut rounded) = (vec![0i32; outputs], vec![0i8; outputs]);
+            let steps = Requantize { bias: &bias, factor: &factor, addend, limits };
+            let (mut whole, mut rounded) = (vec![0f32; outputs], vec![0i8; outputs]);
             // SAFETY: both have room for all results.
             unsafe {
-                bytes::run(&conv, data, &weights, None, (whole.as_mut_ptr().cast(), DType::I32));
+                bytes::run(&conv, data, &weights, None, (whole.as_mut_ptr().cast(), DType::F32));
                 bytes::run(
                     &conv,
                     data,
@@ -156,10 +162,7 @@ fn sums_of_bytes_are_exact_on_random_layers() {
                     (rounded.as_mut_ptr().cast(), DType::I8),
                 );
             }
-            assert!(
-                whole.iter().zip(&sums).all(|(&a, &b)| a as f32 == b),
-                "{method:?} at {level:?}: {conv:?}"
-            );
+            assert!(whole == sums, "{method:?} at {level:?}: {conv:?}");
             assert!(rounded == expected, "{method:?} at {level:?}: {conv:?}");
         }
     }

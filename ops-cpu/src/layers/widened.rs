@@ -1,13 +1,12 @@
 //! A pointwise convolution and the 3x3 depthwise one after it, as in MobileNetV2. The image between
 //! them, the largest of such a network, exists only as three rows in each thread's cache.
 
-use super::depthwise::{is_common, sweep_row};
 use super::finish::Floats;
 use super::tile::Product;
-use super::{Layer, direct};
+use super::{Layer, depthwise, direct};
 use crate::scratch::Scratch;
 use crate::simd::{Level, vectorized};
-use crate::tasks::{self, Blocks, Shared, address};
+use crate::tasks::{self, Blocks};
 
 /// A band of rows computes its neighbours' edges again, so it must not be too low.
 const LEAST_ROWS: usize = 14;
@@ -18,7 +17,9 @@ pub fn run(level: Level, [first, second]: [&Layer; 2], out: &mut [f32]) {
         (second.conv.height, second.conv.width.input, second.conv.channels);
     let (rows, depth, panels) =
         (height.output(), first.conv.channels, direct::panels(level, &first.conv));
-    assert!(is_common(level, &second.conv) && first.conv.filters == channels);
+    assert!(
+        (height.kernel, height.pad, height.dilation) == (3, 1, 1) && first.conv.filters == channels
+    );
     assert!(first.finish.addend.is_none() && first.weights.len() == panels.len());
     assert_eq!(first.data.len(), second.conv.batch * height.input * width * depth);
     assert_eq!(out.len(), second.conv.batch * second.conv.output_plane() * channels);
@@ -27,8 +28,8 @@ pub fn run(level: Level, [first, second]: [&Layer; 2], out: &mut [f32]) {
 
     let (threads, all_rows) = (first.conv.threads(), second.conv.batch * rows);
     let count = (all_rows / LEAST_ROWS).clamp(1, 4 * threads).next_multiple_of(threads);
-    let (bands, out, row_len) =
-        (Blocks::about(all_rows, count, 1), Shared::new(out), width * channels);
+    let (bands, row_len) = (Blocks::about(all_rows, count, 1), width * channels);
+    let out = &Floats { out: out.as_mut_ptr(), finish: &second.finish };
     tasks::run(threads, bands.count(), |task| {
         // Row `r`, counted through all images, is in place `r % 3`.
         let (mut ring, mut next) = (Scratch::new(3 * row_len), 0);
@@ -66,7 +67,7 @@ pub fn run(level: Level, [first, second]: [&Layer; 2], out: &mut [f32]) {
             next = needed.end;
             let source = |row: usize| place(top + row).cast_const();
             // SAFETY: the ring has the rows that it reads, and this row belongs to this task alone.
-            vectorized!(level, s => unsafe { sweep_row::<_, false>(s, second, [image, y], source, address(out.cells())) })
+            vectorized!(level, s => unsafe { depthwise::row::<_, false>(s, second, [image, y], source, out) })
         }
     });
 }

@@ -7,7 +7,7 @@ use super::geometry::{Geometry, Images, Rows};
 use crate::kernels::level;
 use crate::layers::bytes::{Requantize, Weights, best_method, run};
 
-const INPUTS: [&str; 6] = ["data", "weight", "bias", "factor", "by", "addend"];
+const INPUTS: [&str; 8] = ["data", "weight", "bias", "factor", "low", "high", "by", "addend"];
 
 register!(|offers| {
     let named = |name| Definition::new(name).internal();
@@ -21,13 +21,12 @@ struct Layer<G: Geometry> {
     geometry: G,
     scale: bool,
     addend: bool,
-    rectified: bool,
 }
 
 #[operator]
 impl<G: Geometry> Operator for Layer<G> {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        let count = 2 + 2 * (usize::from(self.scale) + usize::from(self.addend));
+        let count = 2 + 4 * usize::from(self.scale) + 2 * usize::from(self.addend);
         signature.set_inputs(INPUTS.into_iter().take(count));
         Ok(())
     }
@@ -52,8 +51,8 @@ impl<G: Geometry> Operator for Layer<G> {
         let requantize = self.scale.then(|| Requantize {
             bias: call.input_slice(2),
             factor: call.input_slice(3),
-            addend: self.addend.then(|| (bytes(call, 5), call.input_slice(4)[0])),
-            is_rectified: self.rectified,
+            addend: self.addend.then(|| (bytes(call, 7), call.input_slice(6)[0])),
+            limits: [4, 5].map(|input| call.input_slice(input)[0]),
         });
         let out = call.raw(Out(0));
         // SAFETY: the output's size was checked above.

@@ -7,9 +7,7 @@ use remx_sdk::{DType, Expr, Spec};
 
 use super::graph::{Graph, Node, Op, Value};
 use super::layers::Layer;
-
-/// float32 holds each sum of so many products of bytes exactly.
-const EXACT_DEPTH: usize = 512;
+use crate::layers::bytes::EXACT_DEPTH;
 
 fn layer(graph: &Graph, node: &Node) -> Option<Layer> {
     let (&[data, weight], &[out]) = (&node.inputs[..], &node.outputs[..]) else { return None };
@@ -39,33 +37,32 @@ fn as_floats(graph: &mut Graph, origin: usize, value: Value, shape: &[usize]) ->
     floats
 }
 
-/// If `node` requantizes sums that have their filters along `axis`, whether it rectifies them.
-fn as_requantization(graph: &Graph, node: &Node, axis: usize) -> Option<bool> {
-    let Op::Formula { formula, .. } = &node.op else { return None };
+/// Whether `node` requantizes sums that have their filters along `axis`.
+fn is_requantization(graph: &Graph, node: &Node, axis: usize) -> bool {
+    let Op::Formula { formula, .. } = &node.op else { return false };
     let (specs, out) = (&graph.specs, &graph.specs[node.outputs[0]]);
     let is_per_filter = |&value: &Value| {
         let (own, back) = (specs[value].shape(), out.shape().len() - axis);
         let filters = own.len().checked_sub(back).map_or(1, |axis| own[axis]);
         graph.is_plain(value) && specs[value].size() == filters
     };
-    let has_fitting_addend = match node.inputs.get(3..)? {
-        [] => true,
-        &[addend, by] => {
+    let is_number = |&value: &Value| graph.is_plain(value) && specs[value].size() == 1;
+    let has_fitting_addend = match node.inputs.get(5..) {
+        Some([]) => true,
+        Some(&[addend, by]) => {
             [DType::I8, DType::U8].contains(&specs[addend].dtype())
                 && specs[addend].shape() == out.shape()
-                && graph.is_plain(by)
-                && specs[by].size() == 1
+                && is_number(&by)
         }
         _ => false,
     };
     let suits = has_fitting_addend
         && node.inputs[1..3].iter().all(is_per_filter)
+        && node.inputs[3..5].iter().all(is_number)
         && specs[node.inputs[0]].shape() == out.shape()
         && [DType::I8, DType::U8, DType::F32].contains(&out.dtype());
-    [false, true].into_iter().filter(|_| suits).find(|&is_rectified| {
-        let body = |x: &[Expr]| vec![spec::integer::requantize(x, is_rectified, out.dtype())];
-        *formula == Formula::trace(&vec![DType::F32; node.inputs.len()], body)
-    })
+    let body = |x: &[Expr]| vec![spec::integer::requantize(x, out.dtype())];
+    suits && *formula == Formula::trace(&vec![DType::F32; node.inputs.len()], body)
 }
 
 pub fn make_layers(graph: &mut Graph) {
@@ -93,13 +90,15 @@ pub fn make_layers(graph: &mut Graph) {
             continue;
         };
         let (sums, weight) = (node.outputs[0], graph.shape(node.inputs[1]).to_vec());
-        if layer.convolution.as_ref().is_none_or(|params| params.num_group == 1) {
+        let groups = layer.convolution.as_ref().map_or(1, |params| params.num_group as usize);
+        let is_exact = graph.is_plain(sums) && weight[1..].iter().product::<usize>() <= EXACT_DEPTH;
+        if groups == 1 || is_exact && weight[..2] == [groups, 1] {
             node.op = Op::Layer(layer);
             if may_wait && reads[sums] == 1 && graph.is_plain(sums) {
                 waiting[sums] = Some(node);
                 continue;
             }
-        } else if graph.is_plain(sums) && weight[1..].iter().product::<usize>() <= EXACT_DEPTH {
+        } else if is_exact {
             for input in &mut node.inputs {
                 let shape = graph.shape(*input).to_vec();
                 *input = as_floats(graph, node.origin, *input, &shape);
@@ -126,14 +125,13 @@ fn follow(graph: &mut Graph, product: &mut Node, reader: &Node) -> bool {
     let filters = sums[axis];
     let is_view =
         matches!(reader.op, Op::Kept) && graph.origin(reader).traits.has(Traits::SAME_BYTES);
-    if let Some(is_rectified) = as_requantization(graph, reader, axis) {
+    if is_requantization(graph, reader, axis) {
         for &value in &reader.inputs[1..3] {
             let flat = graph.reshape(reader.origin, value, &[graph.specs[value].size()]);
             product.inputs.push(as_floats(graph, reader.origin, flat, &[filters]));
         }
-        product.inputs.extend(reader.inputs[3..].iter().rev());
-        (layer.scale, layer.addend) = (true, reader.inputs.len() > 3);
-        layer.limits[0] = if is_rectified { 0.0 } else { layer.limits[0] };
+        product.inputs.extend(reader.inputs[3..5].iter().chain(reader.inputs[5..].iter().rev()));
+        (layer.scale, layer.addend) = (true, reader.inputs.len() > 5);
     } else if !(is_dense
         && is_view
         && graph.is_plain(out)

@@ -16,7 +16,7 @@ const LEAST_ROWS: usize = 5;
 pub struct Layer {
     /// None for a dense layer.
     pub convolution: Option<spec::Convolution>,
-    /// Then `scale` stands for a bias and a factor, and the addend has a factor before it.
+    /// Then `scale` stands for a bias, a factor and two limits, and the addend has a factor before it.
     pub is_integer: bool,
     pub scale: bool,
     pub shift: bool,
@@ -61,7 +61,6 @@ impl remx_fusion::graph::Layer for Layer {
     fn call(&self) -> (&'static str, Vec<Attr>) {
         let mut attrs = vec![attr("scale", self.scale), attr("addend", self.addend)];
         let [dense, convolution] = if self.is_integer {
-            attrs.push(attr("rectified", self.is_limited()));
             ["_cpu_int8_fully_connected", "_cpu_int8_convolution"]
         } else {
             let [low, high] = self.limits;

@@ -215,3 +215,32 @@ impl<V: Vector> Vector for Twice<V> {
         (self.0 + self.1).sum()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::{Level, vectorized};
+
+    #[test]
+    fn the_halves_act_as_one_vector() {
+        let values: Vec<f32> = (0..64u8).map(f32::from).collect();
+        for level in Level::all() {
+            vectorized!(level, single => {
+                let s = Twice::of(single);
+                for count in 0..=s.lanes() {
+                    let mut out = [-1.0; 33];
+                    s.store(s.load(&values), &mut out[..count]);
+                    assert!(out[..count] == values[..count] && out[count..].iter().all(|&x| x < 0.0));
+                    assert_eq!(s.load(&values[..count]).sum(), values[..count].iter().sum());
+                }
+                let (even, odd) = s.load(&values).deinterleave(s.load(&values[s.lanes()..]));
+                let ((low, high), mut out) = (even.interleave(odd), vec![0.0; 3 * s.lanes()]);
+                for (vector, out) in [low, high, odd].into_iter().zip(out.chunks_mut(s.lanes())) {
+                    s.store(vector, out);
+                }
+                let (back, odds) = out.split_at(2 * s.lanes());
+                assert!(*back == values[..back.len()] && odds.iter().eq(back[1..].iter().step_by(2)));
+            });
+        }
+    }
+}

@@ -185,6 +185,19 @@ def test_uint8_for_data_that_is_not_negative():
     assert_runs_as_on_stock(ours)
 
 
+@pytest.mark.parametrize("groups", [1, 8])
+def test_a_fused_clip_limits_results_in_real_units(groups):
+    def network(data):
+        return mx.sym.clip(nets.conv(nets.conv(data, "first"), "last", num_group=groups), 0, 0.25)
+
+    model = build(network)
+    ours, expected = quantize(fuse(model, "MKLDNN_QUANTIZE")), run(model)
+    assert "clip" not in {node["op"] for node in ours.operators()}
+    assert (expected == 0.25).mean() > 0.1
+    assert (run(ours).min(), run(ours).max()) == (0, pytest.approx(0.25))
+    assert abs(run(ours) - expected).mean() < 0.01
+
+
 def test_an_embedding_and_weights_of_any_name():
     def network(data):
         vectors = mx.sym.Embedding(data * 4 + 4, input_dim=9, output_dim=4, name="words")

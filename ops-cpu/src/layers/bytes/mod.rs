@@ -10,10 +10,13 @@ use remx_sdk::DType;
 use self::lanes::{QUAD, SIGN};
 use self::sink::Integers;
 use self::transforms::Exact;
-use super::{Method, direct, winograd};
+use super::{Method, depthwise, direct, winograd};
 use crate::conv::Convolution;
 use crate::scratch::Scratch;
 use crate::simd::Level;
+
+/// float32 holds each sum of so many products of bytes exactly.
+pub const EXACT_DEPTH: usize = 512;
 
 /// int8 or uint8.
 #[derive(Clone, Copy)]
@@ -30,7 +33,8 @@ pub struct Requantize<'a> {
     pub factor: &'a [f32],
     /// As large as the output, with its factor.
     pub addend: Option<(Bytes<'a>, f32)>,
-    pub is_rectified: bool,
+    /// The least and the largest result.
+    pub limits: [f32; 2],
 }
 
 fn in_lanes(level: Level, conv: &Convolution) -> Convolution {
@@ -42,6 +46,7 @@ fn in_lanes(level: Level, conv: &Convolution) -> Convolution {
 pub fn best_method(level: Level, conv: &Convolution) -> Method {
     let level = level.for_bytes();
     match level.integers_per_lane() {
+        _ if conv.groups > 1 => Method::Depthwise,
         QUAD => Method::Direct,
         _ => Method::best(level, &in_lanes(level, conv)),
     }
@@ -59,6 +64,12 @@ impl Weights {
     /// From int8, as `[filters, channels, height, width]`. Where `method` might not be exact with
     /// these weights, one with smaller tiles takes its place.
     pub fn pack(level: Level, method: Method, conv: &Convolution, weight: &[u8]) -> Self {
+        if method == Method::Depthwise {
+            assert!(conv.is_depthwise() && conv.taps() <= EXACT_DEPTH);
+            let floats: Vec<f32> = weight.iter().map(|&byte| f32::from(byte as i8)).collect();
+            let panels = depthwise::pack(level, conv, &floats);
+            return Self { level, method, panels, corrections: Vec::new() };
+        }
         let (level, window) = (level.for_bytes(), conv.channels * conv.taps());
         assert_eq!(weight.len(), conv.filters * window);
         let totals = |filter: &[u8]| {
@@ -85,7 +96,8 @@ impl Weights {
     }
 }
 
-/// Without `requantize` the output is float32 or int32, and with it float32, int8 or uint8.
+/// Without `requantize` the output is float32 or, unless the layer is depthwise, int32. With it,
+/// the output is float32, int8 or uint8.
 ///
 /// # Safety
 /// `out` must have room for all results.
@@ -100,10 +112,30 @@ pub unsafe fn run(
     assert!(dtype.size() == QUAD || requantize.is_some());
     if let Some(Requantize { bias, factor, addend, .. }) = &requantize {
         let outputs = conv.batch * conv.output_plane() * conv.filters;
-        assert!([bias.len(), factor.len(), weights.corrections.len()] == [conv.filters; 3]);
+        assert!([bias.len(), factor.len()] == [conv.filters; 2]);
         assert!(addend.is_none_or(|(addend, _)| addend.bytes.len() == outputs));
     }
     let Weights { level, method, ref panels, .. } = *weights;
+    let [low, high] = match dtype.is_float() {
+        true => [f32::NEG_INFINITY, f32::INFINITY],
+        false => [least(dtype) as f32, largest(dtype) as f32],
+    };
+    let limits = requantize.as_ref().map_or([low, high], |steps| steps.limits);
+    let limits = limits.map(|limit| limit.clamp(low, high));
+    let sink = Integers { out, dtype, corrections: None, requantize, limits, converts: false };
+    if method == Method::Depthwise {
+        assert!(dtype != DType::I32);
+        // SAFETY: the caller's promise, the assertions above, and any byte is an `i8`.
+        return unsafe {
+            match data.is_signed {
+                true => {
+                    depthwise::multiply(level, conv, data.bytes.align_to::<i8>().1, panels, &sink)
+                }
+                false => depthwise::multiply(level, conv, data.bytes, panels, &sink),
+            }
+        };
+    }
+    assert_eq!(weights.corrections.len(), conv.filters);
     let is_in_quads = level.integers_per_lane() == QUAD;
     let copy;
     // SAFETY: any four bytes are an `f32`.
@@ -124,13 +156,7 @@ pub unsafe fn run(
     let is_shifted = is_in_quads && data.is_signed;
     let blank = f32::from_ne_bytes([if is_shifted { SIGN } else { 0 }; QUAD]);
     let corrections = is_shifted.then_some(&weights.corrections[..]);
-    let is_rectified = requantize.as_ref().is_some_and(|steps| steps.is_rectified);
-    let mut limits = match dtype.is_float() {
-        true => [f32::NEG_INFINITY, f32::INFINITY],
-        false => [least(dtype) as f32, largest(dtype) as f32],
-    };
-    limits[0] = if is_rectified { 0.0 } else { limits[0] };
-    let sink = &Integers { out, dtype, corrections, requantize, limits };
+    let sink = &Integers { corrections, converts: dtype != DType::I32, ..sink };
     let conv = &in_lanes(level, conv);
     // SAFETY: the caller's promise, the assertions above, and the level is one for bytes.
     unsafe {

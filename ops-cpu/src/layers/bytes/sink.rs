@@ -11,7 +11,10 @@ pub struct Integers<'a> {
     pub dtype: DType,
     pub corrections: Option<&'a [f32]>,
     pub requantize: Option<Requantize<'a>>,
+    /// Those of `requantize`, within the range of the type.
     pub limits: [f32; 2],
+    /// Whether the sums are `i32`, and must become floats.
+    pub converts: bool,
 }
 
 // SAFETY: whoever stores through it vouches for having those results to itself.
@@ -46,7 +49,7 @@ impl Sink for Integers<'_> {
                 sums[i] = correction.mul_add_integers(1, sums[i]);
             }
         }
-        if dtype != DType::I32 {
+        if self.converts {
             for i in 0..ROWS {
                 sums[i] = sums[i].convert_integers();
             }

@@ -21,12 +21,13 @@ pub fn saturate(value: Expr, dtype: DType) -> Expr {
     if dtype.is_float() { value } else { nearest() }.detach()
 }
 
-/// `(sums + bias) * factor`, plus `addend * by` if those two follow. A backend knows this formula,
-/// and may compute it along with the sums.
-pub fn requantize(operands: &[Expr], is_rectified: bool, dtype: DType) -> Expr {
-    let mut total = (operands[0] + operands[1]) * operands[2];
-    if let [addend, by] = operands[3..] {
+/// `(sums + bias) * factor`, plus `addend * by` if those two follow, between `low` and `high`. A
+/// backend knows this formula, and may compute it along with the sums.
+pub fn requantize(operands: &[Expr], dtype: DType) -> Expr {
+    let [sums, bias, factor, low, high] = std::array::from_fn(|i| operands[i]);
+    let mut total = (sums + bias) * factor;
+    if let [addend, by] = operands[5..] {
         total += addend * by;
     }
-    saturate(if is_rectified { total.max(0) } else { total }, dtype)
+    saturate(total.max(low).min(high), dtype)
 }

@@ -64,6 +64,15 @@ impl Chain {
         names
     }
 
+    /// The least and the largest result of an activation that does nothing but limit them.
+    pub fn limits(&self) -> Option<[f32; 2]> {
+        let node = self.activation.as_ref()?;
+        match node.op.as_str() {
+            "clip" => Some([attr(node, "a_min")?, attr(node, "a_max")?]).filter(|[a, b]| a <= b),
+            _ => is_relu(node).then_some([0.0, f32::INFINITY]),
+        }
+    }
+
     /// uint8 if no result can be negative.
     pub fn byte_type(&self) -> DType {
         let is_signed = self.activation.as_ref().is_none_or(|node| match node.op.as_str() {

@@ -5,7 +5,7 @@ use remx_sdk::params::Attrs;
 use remx_sdk::prelude::*;
 use remx_sdk::subgraph::{SUBGRAPHS, Subgraph};
 
-use super::chain::{Chain, attr, is_relu};
+use super::chain::{Chain, attr};
 use crate::arithmetic::Results;
 use crate::layers::normalization;
 use crate::linear::along;
@@ -155,16 +155,24 @@ impl Fused {
             factor: result_scale.map_or(number(1.0), |to| spread(to / data_scale / weights.scale)),
             addend,
         };
-        let result = match &self.chain.activation {
-            Some(node) if !is_relu(node) => {
-                let real = terms.total(DType::F32, false) / scale;
+        let result = match (&self.chain.activation, self.chain.limits()) {
+            (Some(node), None) => {
+                let real = terms.total(DType::F32, UNLIMITED.map(number)) / scale;
                 rescale(call_with(&node.op, &node.attrs).call([real]), scale, dtype)
             }
-            relu => terms.total(dtype, relu.is_some()),
+            (_, limits) => {
+                let in_steps = |limit: f32| match limit == 0.0 || limit.is_infinite() {
+                    true => number(limit),
+                    false => number(limit) * scale,
+                };
+                terms.total(dtype, limits.unwrap_or(UNLIMITED).map(in_steps))
+            }
         };
         Ok(self.results().of(result, [(data_range, data.dtype()), (weights.range, DType::I8)]))
     }
 }
+
+const UNLIMITED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
 /// `(sums + bias) * factor`, plus the product of the `addend`.
 struct Terms {
@@ -175,11 +183,11 @@ struct Terms {
 }
 
 impl Terms {
-    fn total(&self, dtype: DType, is_rectified: bool) -> Value {
+    fn total(&self, dtype: DType, [low, high]: [Value; 2]) -> Value {
         let [addend, by] = self.addend.unwrap_or([self.factor; 2]);
-        let operands = [typed(dtype), self.sums, self.bias, self.factor, addend, by];
-        let used = if self.addend.is_some() { 1..6 } else { 1..4 };
-        map(operands, |operands| requantize(&operands[used.clone()], is_rectified, dtype))
+        let operands = [typed(dtype), self.sums, self.bias, self.factor, low, high, addend, by];
+        let used = if self.addend.is_some() { 1..8 } else { 1..6 };
+        map(operands, |operands| requantize(&operands[used.clone()], dtype))
     }
 }
 

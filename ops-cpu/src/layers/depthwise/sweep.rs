@@ -1,0 +1,100 @@
+//! 3x3 kernels, one vector of channels at a time. That pays where a vector is a whole cache line.
+
+use std::convert::identity;
+
+use crate::conv::Convolution;
+use crate::layers::Layer;
+use crate::scratch::LINE;
+use crate::simd::{Simd, Vector, hint, hint_write};
+
+#[inline(always)]
+pub fn suits<S: Simd>(_: S, conv: &Convolution) -> bool {
+    S::LANES == LINE
+        && [conv.height, conv.width]
+            .iter()
+            .all(|axis| (axis.kernel, axis.pad, axis.dilation) == (3, 1, 1))
+        && conv.width.stride <= 2
+        && conv.channels.is_multiple_of(LINE)
+}
+
+/// The weights stay in registers, and each input is loaded once.
+/// `source` gives a row of the image; with `FETCHES`, the later ones follow it in memory.
+///
+/// # Safety
+/// The convolution must [suit](suits), the rows of `source` whole, and this one the caller's.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+pub unsafe fn row<S: Simd, const FETCHES: bool>(
+    s: S,
+    layer: &Layer,
+    [image, y]: [usize; 2],
+    source: impl Fn(usize) -> *const f32,
+    out: *mut f32,
+) {
+    let Layer { conv: Convolution { channels, height, width, .. }, weights, finish, .. } = *layer;
+    let (row_len, columns, zero) = (width.input * channels, width.output(), s.splat(0.0));
+    let (first, middle) = ((image * height.output() + y) * columns * channels, y * height.stride);
+    // A row outside the image has weights of zero, and the middle one stands in for it.
+    let is_inside = [middle > 0, true, middle + 1 < height.input];
+    let rows = [middle - usize::from(is_inside[0]), middle, middle + usize::from(is_inside[2])];
+    let rows = rows.map(source);
+    for lane in (0..channels).step_by(S::LANES) {
+        let mut taps = [[zero; 3]; 3];
+        for i in 0..3 {
+            for j in 0..3 {
+                if is_inside[i] {
+                    taps[j][i] = s.load(&weights[(3 * i + j) * channels + lane..]);
+                }
+            }
+        }
+        let finisher = finish.of(s, lane);
+        // SAFETY: only columns of the image are read, and only those of the output written.
+        unsafe {
+            // An argument is where a closure may have an attribute.
+            let column = identity(
+                #[inline(always)]
+                |x: usize| {
+                    if x >= width.input {
+                        return [zero; 3];
+                    }
+                    let at = x * channels + lane;
+                    if FETCHES {
+                        hint(rows[2].wrapping_add(at + row_len));
+                        hint(rows[2].wrapping_add(at + height.stride * row_len));
+                    }
+                    [s.read(rows[0].add(at)), s.read(rows[1].add(at)), s.read(rows[2].add(at))]
+                },
+            );
+            let add = identity(
+                #[inline(always)]
+                |sum, [a, b, c]: [S::Vector; 3], [u, v, w]: [S::Vector; 3]| {
+                    c.mul_add(w, b.mul_add(v, a.mul_add(u, sum)))
+                },
+            );
+            let store = identity(
+                #[inline(always)]
+                |x: usize, sum| {
+                    let at = first + x * channels + lane;
+                    hint_write(out.wrapping_add(at + columns * channels));
+                    finisher.write(sum, out, at, S::LANES)
+                },
+            );
+            if width.stride == 1 {
+                let values = column(0);
+                let (mut own, mut next) = (add(zero, values, taps[1]), add(zero, values, taps[0]));
+                for x in 0..columns {
+                    let values = column(x + 1);
+                    store(x, add(own, values, taps[2]));
+                    (own, next) = (add(next, values, taps[1]), add(zero, values, taps[0]));
+                }
+            } else {
+                let mut own = zero;
+                for x in 0..columns {
+                    let (centre, right) = (column(2 * x), column(2 * x + 1));
+                    store(x, add(add(own, centre, taps[1]), right, taps[2]));
+                    own = add(zero, right, taps[0]);
+                }
+            }
+        }
+    }
+}
