@@ -51,8 +51,8 @@ def random_deconvolution():
     return Case("Deconvolution", inputs, attrs, rtol=1e-4, atol=1e-3)
 
 
-def random_pooling():
-    axes = range(pick(1, 2, 2))
+def random_pooling(rank=None):
+    axes = range(rank or pick(1, 2, 2))
     attrs = {
         "pool_type": pick("max", "max", "avg", "sum"),
         "kernel": tuple(pick(1, 2, 3) for _ in axes),
@@ -142,8 +142,13 @@ CASES = [
     *(random_batch_norm() for _ in range(10)),
     *(random_fully_connected() for _ in range(8)),
     *(random_broadcast() for _ in range(10)),
+    *(random_pooling(rank=3) for _ in range(16)),
+    Case("Pooling", [whole(2, 16, 8, 28, 28)], {"kernel": (2, 2, 2), "stride": (2, 2, 2)}),
+    Case("Pooling", [np.resize(SPECIAL_LINES, (1, 2, 5, 2, 2))], {"kernel": (3, 1, 1)}),
     *(random_convolution(rank=3) for _ in range(8)),
     convolution(2, 16, 32, (5, 12, 12), (3, 3, 3), pad=(1, 1, 1)),
+    convolution(2, 9, 20, (7, 6, 5), (3, 1, 1), pad=(1, 0, 0), stride=(2, 1, 1)),
+    convolution(1, 9, 20, (3, 30, 30), (1, 1, 1)),
     convolution(1, 6, 6, (2, 7, 7), (3, 3, 3), groups=6, pad=(4, 1, 1)),
     *(convolution(2, 3, 4, (4, 5, 6), (2, 3, 3), grad=[wanted]) for wanted in range(3)),
 ]

@@ -26,7 +26,10 @@ impl Case {
     /// `data` is the position of that operand.
     fn new(request: &Request, data: usize) -> Option<Self> {
         let params = request.params::<spec::Convolution>().ok()?;
-        let geometry = params.geometry(image_shape(request, data)?).ok()?;
+        let geometry = match image_shape(request, data) {
+            Some(shape) => params.geometry(shape).ok()?,
+            None => as_image(params.geometry(volume_shape(request, data)?).ok()?)?,
+        };
         Self::from_geometry(geometry, !params.no_bias, false)
     }
 
@@ -100,6 +103,22 @@ impl Case {
 pub fn image_shape<'a>(request: &'a Request, operand: usize) -> Option<&'a [usize]> {
     let shape = request.inputs().get(operand)?.shape();
     (is_single_precision(request) && (3..=4).contains(&shape.len())).then_some(shape)
+}
+
+/// As [`image_shape`], with three spatial axes. None of them is empty.
+pub fn volume_shape<'a>(request: &'a Request, operand: usize) -> Option<&'a [usize]> {
+    let shape = request.inputs().get(operand)?.shape();
+    (is_single_precision(request) && shape.len() == 5 && !shape.contains(&0)).then_some(shape)
+}
+
+/// A volume is an image with a row for each slice, if the kernel extends in depth alone.
+pub fn as_image(geometry: spec::ConvolutionGeometry) -> Option<spec::ConvolutionGeometry> {
+    let [depth, height, width] = geometry.axes;
+    let is_pointwise = |axis: spec::Axis| (axis.kernel, axis.stride, axis.pad) == (1, 1, 0);
+    let (input, unit) = (height.input * width.input, spec::Axis::UNIT);
+    let axes = [unit, depth, spec::Axis { input, output: input, ..unit }];
+    (is_pointwise(height) && is_pointwise(width))
+        .then_some(spec::ConvolutionGeometry { axes, ..geometry })
 }
 
 struct Forward(Case);

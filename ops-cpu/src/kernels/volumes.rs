@@ -7,8 +7,8 @@ use remx_nn_spec as spec;
 use remx_sdk::kernel::{Kernel, Request};
 use remx_sdk::{Call, Result, register};
 
-use super::convolution::Case;
-use super::{have_sizes, is_single_precision, level};
+use super::convolution::{Case, as_image, volume_shape};
+use super::{have_sizes, level};
 use crate::rows;
 use crate::scratch::Scratch;
 use crate::simd::{Level, vectorized};
@@ -50,12 +50,9 @@ fn swap(from: &[f32], [batch, rows, columns]: [usize; 3], to: &mut [f32]) {
 impl Volumes {
     /// `data` is the position of that operand.
     fn new(request: &Request, data: usize) -> Option<Self> {
-        let shape = request.inputs().get(data)?.shape();
-        if !is_single_precision(request) || shape.len() != 5 || shape.contains(&0) {
-            return None;
-        }
         let params = request.params::<spec::Convolution>().ok()?;
-        let mut geometry = params.geometry(shape).ok()?;
+        let geometry = params.geometry(volume_shape(request, data)?).ok();
+        let mut geometry = geometry.filter(|&geometry| as_image(geometry).is_none())?;
         let (batch, channels, depth) = (geometry.batch, geometry.channels, geometry.axes[0]);
         geometry.batch = batch.checked_mul(depth.output)?;
         geometry.channels = channels.checked_mul(depth.kernel)?;

@@ -35,7 +35,7 @@ pub enum Method {
 
 impl Method {
     pub fn best(level: Level, conv: &Convolution) -> Self {
-        if conv.is_depthwise() && conv.groups > 1 {
+        if conv.groups > 1 && conv.group_channels() == 1 && conv.group_filters() < level.lanes() {
             return Self::Depthwise;
         }
         if !winograd::is_possible(level, conv) {

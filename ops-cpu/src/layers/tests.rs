@@ -36,11 +36,11 @@ fn by_definition(conv: &Convolution, data: &[f32], weight: &[f32], finish: &Fini
 #[test]
 fn every_method_matches_the_definition_on_random_layers() {
     let rng = &mut seeded();
-    for trial in 0..240 {
+    for trial in 0..400 {
         let (is_plain, is_common) = (trial % 4 == 0, trial % 8 == 1);
         let [height, width] = [(); 2].map(|()| Axis {
             input: pick(rng, &[1, 3, 4, 7, 13, 16]),
-            kernel: if is_plain { 3 } else { pick(rng, &[1, 1, 2, 3, 5]) },
+            kernel: if is_plain { 3 } else { pick(rng, &[1, 1, 2, 3, 5, 7]) },
             stride: if is_plain { 1 } else { pick(rng, &[1, 1, 2, 3]) },
             pad: pick(rng, &[0, 1, 1, 3]),
             dilation: if is_plain { 1 } else { pick(rng, &[1, 1, 2]) },
@@ -51,7 +51,7 @@ fn every_method_matches_the_definition_on_random_layers() {
         });
         let (groups, channels, filters) = match trial % 4 {
             0 => (1, pick(rng, &[16, 48]), pick(rng, &[16, 80])),
-            1 => (pick(rng, &[2, 16, 48, 37, 150]), 1, 1),
+            1 => (pick(rng, &[2, 16, 48, 37, 150]), 1, pick(rng, &[1, 1, 1, 2, 3])),
             2 if trial % 40 == 2 => (1, 2100, pick(rng, &[5, 64])),
             _ => (pick(rng, &[1, 1, 3]), pick(rng, &[1, 3, 33]), pick(rng, &[1, 8, 19, 48, 130])),
         };

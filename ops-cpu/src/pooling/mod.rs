@@ -1,12 +1,14 @@
 //! Pooling over the planes of NCHW images, and its gradient.
 
 mod halving;
+mod slices;
 #[cfg(test)]
 mod tests;
 mod windows;
 
 use std::ops::Range;
 
+pub use self::slices::Slices;
 use crate::rows;
 use crate::simd::{Level, Vector};
 use crate::tasks::{self, Blocks};

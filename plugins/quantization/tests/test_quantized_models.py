@@ -192,10 +192,14 @@ def test_a_fused_clip_limits_results_in_real_units(groups):
 
     model = build(network)
     ours, expected = quantize(fuse(model, "MKLDNN_QUANTIZE")), run(model)
+    graph = json.loads(ours.text)
+    last = [node for node in graph["nodes"] if node["op"] == "_sg_mkldnn_conv"][-1]
+    last["attrs"]["max_calib_range"] = "1"  # So that the type's own limit hides nothing.
+    result = run(ours._replace(text=json.dumps(graph)))
     assert "clip" not in {node["op"] for node in ours.operators()}
     assert (expected == 0.25).mean() > 0.1
-    assert (run(ours).min(), run(ours).max()) == (0, pytest.approx(0.25))
-    assert abs(run(ours) - expected).mean() < 0.01
+    assert (result.min(), result.max()) == (0, pytest.approx(0.25, abs=1 / 255))
+    assert abs(result - expected).mean() < 0.01
 
 
 def test_an_embedding_and_weights_of_any_name():

@@ -64,6 +64,7 @@ pub unsafe fn row<S: Simd, E: Element>(
             (true, 3, 2) => row.run::<S, 3, 2>(s, sink),
             (true, 5, 1) => row.run::<S, 5, 1>(s, sink),
             (true, 5, 2) => row.run::<S, 5, 2>(s, sink),
+            (true, 7, 1) => row.run::<S, 7, 1>(s, sink),
             _ => row.run::<S, 1, 1>(s, sink),
         }
     }

@@ -1,4 +1,4 @@
-//! Convolutions in which each channel has a filter of its own.
+//! Convolutions in which each channel has filters of its own.
 
 mod blocks;
 mod sweep;
@@ -16,8 +16,8 @@ use crate::tasks::{self, Blocks};
 /// As `[tap][channel]`.
 pub fn pack(level: Level, conv: &Convolution, weight: &[f32]) -> Scratch {
     let mut packed = Scratch::lasting(weight.len());
-    let taps = Matrix::row_major(weight, [conv.channels, conv.taps()], conv.taps()).transposed();
-    taps.pack(level, &mut packed, conv.channels);
+    let taps = Matrix::row_major(weight, [conv.filters, conv.taps()], conv.taps()).transposed();
+    taps.pack(level, &mut packed, conv.filters);
     packed
 }
 
@@ -38,7 +38,27 @@ fn rows_of<E>(conv: &Convolution, data: &[E], image: usize) -> impl Fn(usize) ->
     move |row| data[(top + row) * row_len..][..row_len].as_ptr()
 }
 
+/// Each value so many times in a row.
+fn repeated(data: &[f32], times: usize) -> Scratch {
+    let (mut copy, threads) =
+        (Scratch::new(data.len() * times), tasks::threads_for(data.len() * times));
+    let size = data.len().div_ceil(threads);
+    tasks::for_each_chunk(threads, &mut copy, size * times, |task, copy| {
+        for first in 0..times {
+            let slots = copy.chunks_exact_mut(times).zip(&data[task * size..]);
+            slots.for_each(|(slots, &value)| slots[first] = value);
+        }
+    });
+    copy
+}
+
 pub fn run(level: Level, layer: &Layer, out: &mut [f32]) {
+    if !layer.conv.is_depthwise() {
+        let (filters, data) =
+            (layer.conv.filters, &repeated(layer.data, layer.conv.group_filters()));
+        let conv = Convolution { channels: filters, groups: filters, ..layer.conv };
+        return run(level, &Layer { conv, data, ..*layer }, out);
+    }
     let sink = &Floats { out: out.as_mut_ptr(), finish: &layer.finish };
     for_each_row(&layer.conv, |place| {
         let source = rows_of(&layer.conv, layer.data, place[0]);
