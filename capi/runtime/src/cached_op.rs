@@ -78,7 +78,8 @@ impl CachedOp {
             "the cached operator has {visible} outputs, but got {}",
             outputs.len()
         );
-        let call = Invocation::new(inputs, outputs)?;
+        let mut call = Invocation::new(inputs, outputs);
+        call.read_handles()?;
         let caller = call.caller(call.device().unwrap_or(Device::CPU));
         let results = self.call(&call.inputs, &call.destinations, caller)?;
         Ok(call.finish(results))

@@ -28,8 +28,8 @@ pub fn invoke(
     inputs: &[&NdArray],
     outputs: &[&NdArray],
 ) -> Result<Vec<NdArray>> {
-    let call =
-        Invocation::new(inputs, outputs).map_err(|error| error.within(slot.operator().name))?;
+    let mut call = Invocation::new(inputs, outputs);
+    call.read_handles().map_err(|error| error.within(slot.operator().name))?;
     let device = call.device().map_or_else(|| device_attr(attrs), Ok);
     let caller = call.caller(device.map_err(|error| error.within(slot.operator().name))?);
     let op = prepare(slot, attrs, caller.mode, &call.inputs, &call.destinations)?;
@@ -54,24 +54,29 @@ pub(crate) struct Invocation<'a> {
 }
 
 impl<'a> Invocation<'a> {
+    /// It has no operands until [`Self::read_handles`]. Filling it in place spares a small call
+    /// two copies.
     #[inline(always)]
-    pub fn new(inputs: &'a [&'a NdArray], outputs: &'a [&'a NdArray]) -> Result<Self> {
-        let recording = mode::is_recording();
+    pub fn new(inputs: &'a [&'a NdArray], outputs: &'a [&'a NdArray]) -> Self {
+        let (recording, handles) = (mode::is_recording(), [inputs, outputs]);
+        Self { recording, inputs: SmallVec::new(), destinations: SmallVec::new(), handles }
+    }
+
+    #[inline(always)]
+    pub fn read_handles(&mut self) -> Result<()> {
+        let (recording, [inputs, outputs]) = (self.recording, self.handles);
         let is_input = |output: &NdArray| inputs.iter().any(|&input| std::ptr::eq(input, output));
         // Programs match on the words of this message, so they are MXNet's.
         ensure!(
             !recording || !outputs.iter().any(|output| is_input(output) || output.is_on_tape()),
             "Inplace operations (+=, -=, x[:]=, etc) are not supported when recording with autograd."
         );
-        let (operands, destinations) = (SmallVec::new(), SmallVec::new());
-        let mut call =
-            Self { recording, inputs: operands, destinations, handles: [inputs, outputs] };
         for (index, input) in inputs.iter().enumerate() {
             let operand = input.operand(recording);
-            call.inputs.push(operand.map_err(|error| error.within(format_args!("input {index}")))?);
+            self.inputs.push(operand.map_err(|error| error.within(format_args!("input {index}")))?);
         }
-        outputs.iter().for_each(|output| call.destinations.push(output.get()));
-        Ok(call)
+        outputs.iter().for_each(|output| self.destinations.push(output.get()));
+        Ok(())
     }
 
     /// Where new outputs go: with the first operand that is on a GPU, or else with the first.

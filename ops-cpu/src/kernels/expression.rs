@@ -46,9 +46,10 @@ impl Kernel for Expression {
     }
 
     fn run(&self, call: &Call) -> Result<()> {
-        let inputs: SmallVec<[_; 8]> =
-            (0..call.input_count()).map(|i| call.raw(Port::In(i))).collect();
-        let targets: SmallVec<[_; 4]> = self.targets.iter().map(|&port| call.raw(port)).collect();
+        // Filled in place, because collecting copies the whole buffer, which a small call notices.
+        let (mut inputs, mut targets) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 4]>::new());
+        (0..call.input_count()).for_each(|i| inputs.push(call.raw(Port::In(i))));
+        self.targets.iter().for_each(|&port| targets.push(call.raw(port)));
         // Gluon zeroes a gradient for every weight, which a prediction never touches again.
         if self.compiled.is_zeros() && call.is_zeroed(self.targets[0]) {
             return Ok(());
