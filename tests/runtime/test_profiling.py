@@ -3,7 +3,6 @@
 import json
 import textwrap
 
-import mxnet as mx
 import pytest
 
 from support.programs import run_script
@@ -138,16 +137,20 @@ def test_file_that_cannot_be_written_is_named(tmp_path):
 
 
 def test_mistakes_are_errors():
-    # The frontend passes the handle of its latest store, even one that it has freed.
-    _store, domain = mx.kv.create("local"), mx.profiler.Domain("domain")
-    for mistake, cause in [
-        (lambda: mx.profiler.set_config(profile_gpu=True), "no setting 'profile_gpu'"),
-        (lambda: mx.profiler.set_config(profile_all="yes"), "profile_all cannot be 'yes'"),
-        (lambda: mx.profiler.set_config(dump_period=-1), "dump_period cannot be '-1'"),
-        (lambda: mx.profiler.set_state("run", "server"), "no servers"),
-        (mx.profiler.dump, "has not run"),
-        (domain.new_task("idle").stop, "'idle' has not been started"),
-        (lambda: domain.new_marker("m").mark("world"), "'world' is not a scope"),
-    ]:
-        with pytest.raises(mx.MXNetError, match=cause):
-            mistake()
+    script = """
+        import pytest
+        # The frontend passes the handle of its latest store, even one that it has freed.
+        _store, domain = mx.kv.create("local"), mx.profiler.Domain("domain")
+        for mistake, cause in [
+            (lambda: mx.profiler.set_config(profile_gpu=True), "no setting 'profile_gpu'"),
+            (lambda: mx.profiler.set_config(profile_all="yes"), "profile_all cannot be 'yes'"),
+            (lambda: mx.profiler.set_config(dump_period=-1), "dump_period cannot be '-1'"),
+            (lambda: mx.profiler.set_state("run", "server"), "no servers"),
+            (mx.profiler.dump, "has not run"),
+            (domain.new_task("idle").stop, "'idle' has not been started"),
+            (lambda: domain.new_marker("m").mark("world"), "'world' is not a scope"),
+        ]:
+            with pytest.raises(mx.MXNetError, match=cause):
+                mistake()
+    """
+    run_script(script)
