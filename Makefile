@@ -41,6 +41,9 @@ ON_REMX := MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" PYTHONPATH=tests:examples
 TEST_PROCESSES ?= 2
 SEED ?= 1
 FUZZ_SECONDS ?= 600
+# Optimizing these again for their unit tests takes minutes; pytest tests their optimized builds.
+UNOPTIMIZED := $(foreach plugin,catalog libapi nn ops-cuda optimizer random tensor,\
+	--config profile.release.package.remx-$(plugin).opt-level=0)
 
 fail = { echo "error: $(1)" >&2; exit 1; }
 
@@ -92,15 +95,16 @@ libraries: toolchain
 build: libraries
 	cargo build --release $(EXAMPLES)
 
+# With --release, the lints and the build share their build scripts and macros.
 lint-rust: toolchain
 	@cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 || \
 		$(call fail,rustfmt or clippy is missing: run 'rustup component add rustfmt clippy')
 	cargo fmt --all --check
 	cargo fmt $(EXAMPLES) --all --check
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
-	cargo clippy --workspace --all-targets -- -D warnings
-	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps -p remx-sdk -p remx-passes
-	cargo clippy $(EXAMPLES) --workspace --all-targets -- -D warnings
+	cargo clippy --release --workspace --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --release --no-deps -p remx-sdk -p remx-passes
+	cargo clippy --release $(EXAMPLES) --workspace --all-targets -- -D warnings
 
 lint-python: .venv/tests.stamp
 	$(BIN)/ruff check
@@ -108,7 +112,7 @@ lint-python: .venv/tests.stamp
 	$(BIN)/mypy
 
 test-rust: build
-	cargo test --release --workspace
+	cargo test --release --workspace $(UNOPTIMIZED)
 
 test-python: .venv/tests.stamp .venv/nvrtc.stamp build mpi
 	$(WITH_MPI) $(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup

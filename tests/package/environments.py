@@ -22,7 +22,8 @@ class Environment:
     @classmethod
     def create(cls, python, folder, *requirements):
         subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
-        environment = cls(folder)
+        # pip compiles nothing here, so the first import must keep its bytecode for the later ones.
+        environment = cls(folder, {"PYTHONDONTWRITEBYTECODE": ""})
         environment.pip("install", "--no-compile", *requirements)
         return environment
 
