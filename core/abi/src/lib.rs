@@ -35,6 +35,8 @@ mod subgraph;
 mod switch;
 mod table;
 mod tensor;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod thread_exit;
 
 pub use abi_stable;
 pub use abi_stable::std_types::{ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec};
