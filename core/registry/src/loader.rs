@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use remx_abi::abi_stable::StableAbi;
 
 use remx_abi::abi_stable::library::{AbiHeaderRef, LibHeader, RootModule};
@@ -29,8 +29,9 @@ fn register(path: &Path, host: HostRef) -> Result<Vec<Offer>> {
     // A full path also keeps the dynamic linker from searching other folders.
     let path = path.canonicalize()?;
     check_whole(&path)?;
+    // With lazy binding, the first call of a missing function would end the process.
     // SAFETY: the user asked for this library's code to run.
-    let library = unsafe { Library::open(Some(&path), RTLD_LAZY | RTLD_LOCAL) }?;
+    let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) }?;
     // SAFETY: only `export_plugin!` exports this name, and the library stays loaded.
     let header =
         unsafe { library.get::<AbiHeaderRef>(HEADER_SYMBOL.as_bytes()) }.map(|header| *header);
