@@ -8,6 +8,16 @@
 //! - Whatever is passed by value belongs to the receiver; the rest is lent for the call.
 //! - No panic crosses: each entry point runs its body in [`guard`].
 //! - Each addition raises this crate's minor version, and says so where it stands.
+//!
+//! The SDK compiles more than these types into a plugin, and that is frozen too:
+//!
+//! - The text of a formula, as in `INPUT 0;CONSTANT 2.0;MUL 0 1;MAX 2 2:0*1,;=3`, and the name, code
+//!   and meaning of each [`Primitive`].
+//! - The operators that it calls by name, with their attributes: `_expression` (`formula`),
+//!   `_reinterpret`, `_arange` (`start`, `dtype`), `sum` (`axis`, `keepdims`) and `_copyto`.
+//! - The name `_backward_NAME`, its attributes `__operands__`, `__gradients__` and `__state__`, and
+//!   the operands that each of MXNet's operators gives it, which `docs/plugins.md` lists.
+//! - The names of the tables, the roles, and the symbol JSON that passes and subgraphs exchange.
 
 // abi_stable's derive macros generate these.
 #![allow(non_camel_case_types, non_local_definitions, clippy::undocumented_unsafe_blocks)]
