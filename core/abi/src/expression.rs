@@ -93,6 +93,10 @@ primitives! {
     GAMMA = 47 / 1,
     LN_GAMMA = 48 / 1,
     DIGAMMA = 49 / 1,
+    /// The value that float16 would store. Since 1.1.
+    ROUND_TO_F16 = 50 / 1,
+    /// The value that bfloat16 would store. Since 1.1.
+    ROUND_TO_BF16 = 51 / 1,
 }
 
 /// One step of a formula. Its operands are indices of earlier terms.

@@ -5,6 +5,7 @@ use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 use remx_abi::{DType, Primitive as P, Result, Spec, Term};
 
 use super::Formula;
+use super::adjoint::{Adjoint, constant};
 use super::formula::operands;
 use super::trace::{Expr, Node, record, with_trace};
 use crate::graph::emit;
@@ -40,27 +41,31 @@ fn derive(
         let (outputs, heads) = rest.split_at(rest.len() / 2);
         let results = formula(inputs);
         let nodes = with_trace(|trace| trace.nodes.clone());
-        let mut totals: Vec<Option<Expr>> = vec![None; nodes.len()];
-        let add = |totals: &mut [Option<Expr>], to: Expr, part: Expr| {
+        let mut totals: Vec<Option<Adjoint>> = vec![None; nodes.len()];
+        let add = |totals: &mut [Option<Adjoint>], to: Expr, part: Adjoint| {
             let total = &mut totals[to.0 as usize];
-            *total = Some(total.map_or(part, |sum| sum + part));
+            *total = Some(match total.take() {
+                Some(sum) => (sum.settled() + part.settled()).into(),
+                None => part,
+            });
         };
-        results.iter().zip(heads).for_each(|(&result, &head)| add(&mut totals, result, head));
+        for (&result, &head) in results.iter().zip(heads) {
+            add(&mut totals, result, head.into());
+        }
         for (index, node) in nodes.iter().enumerate().rev() {
-            let Some(total) = totals[index] else { continue };
+            let Some(total) = &totals[index] else { continue };
             let parts = match node {
                 Node::Sloped { slopes, .. } => {
-                    slopes.iter().map(|&(to, slope)| (to, total * slope)).collect()
+                    slopes.iter().map(|&(to, slope)| (to, total.times(slope))).collect()
                 }
-                Node::Term(term) => chain(term, Expr(index as u32), total),
+                Node::Term(term) => pass_back(term, Expr(index as u32), total),
             };
             parts.into_iter().for_each(|(to, part)| add(&mut totals, to, part));
         }
         results.iter().zip(outputs).for_each(|(&result, &output)| read_back(result, output));
-        totals[..input_count]
-            .iter()
-            .map(|total| total.map(|total| Formula::extract(&[total], false)))
-            .collect()
+        // The slopes that masking has added are kept for the second derivative.
+        let extract = |total: Adjoint| Formula::extract(&[total.settled()], nodes.len());
+        totals.into_iter().take(input_count).map(|total| total.map(extract)).collect()
     })
 }
 
@@ -78,23 +83,37 @@ fn read_back(mut result: Expr, output: Expr) {
     });
 }
 
-/// What each operand of the term `y` receives of its gradient `g`.
-fn chain(term: &Term, y: Expr, g: Expr) -> Vec<(Expr, Expr)> {
+/// What each operand of the term `y` receives of its gradient.
+fn pass_back(term: &Term, y: Expr, total: &Adjoint) -> Vec<(Expr, Adjoint)> {
     let [a, b, c] = term.operands.map(Expr);
+    let g = total.value;
     let parts = match term.primitive {
-        P::ADD => vec![g, g],
-        P::SUB => vec![g, -g],
-        P::MUL => vec![g * b, g * a],
+        P::ADD => vec![total.clone(), total.clone()],
+        P::SUB => vec![total.clone(), total.scaled_to(-g)],
+        P::NEG => vec![total.scaled_to(-g)],
+        P::MUL => vec![total.times(b), total.times(a)],
+        P::DIV if constant(b).is_some_and(f64::is_normal) => vec![total.scaled_to(g / b)],
+        // As in MXNet, a tie goes to the first operand.
+        P::MAX => vec![total.times(a.ge(b)), total.times(a.lt(b))],
+        P::MIN => vec![total.times(a.le(b)), total.times(a.gt(b))],
+        P::SELECT => {
+            let g = total.clone().settled();
+            return vec![(b, a.select(g, 0).into()), (c, a.select(0, g).into())];
+        }
+        _ => chain(term, y, g).into_iter().map(|part| total.multiplied_to(part)).collect(),
+    };
+    operands(term).iter().copied().map(Expr).zip(parts).collect()
+}
+
+/// The gradient `g` of the term `y`, times its derivative by each operand.
+fn chain(term: &Term, y: Expr, g: Expr) -> Vec<Expr> {
+    let [a, b, _] = term.operands.map(Expr);
+    match term.primitive {
         P::DIV => vec![g / b, -g * a / b.square()],
         P::MOD => vec![g, -g * (a / b).floor()],
         P::POW => vec![g * b.eq(0).select(0, b * a.pow(b - 1)), g * y.eq(0).select(0, y * a.ln())],
-        // As in MXNet, a tie goes to the first operand.
-        P::MAX => vec![a.ge(b).select(g, 0), a.lt(b).select(g, 0)],
-        P::MIN => vec![a.le(b).select(g, 0), a.gt(b).select(g, 0)],
         P::ATAN2 => vec![g * b / (a.square() + b.square()), -g * a / (a.square() + b.square())],
         P::HYPOT => vec![g * a / y, g * b / y],
-        P::SELECT => return vec![(b, a.select(g, 0)), (c, a.select(0, g))],
-        P::NEG => vec![-g],
         P::ABS => vec![g * a.sign()],
         P::SQRT => vec![g * 0.5 / y],
         P::CBRT => vec![g / (3.0 * y.square())],
@@ -124,8 +143,7 @@ fn chain(term: &Term, y: Expr, g: Expr) -> Vec<(Expr, Expr)> {
         P::DIGAMMA => vec![g * trigamma(a)],
         // Inputs and constants have no operand; comparisons and roundings are flat.
         _ => Vec::new(),
-    };
-    operands(term).iter().copied().map(Expr).zip(parts).collect()
+    }
 }
 
 /// By reflection, recurrence and the asymptotic series, so that it needs no primitive.
@@ -189,6 +207,27 @@ mod tests {
             }
             assert!(checked > 0, "{} was never finite", primitive.name());
         }
+    }
+
+    #[test]
+    fn a_gradient_of_zero_stays_zero_through_every_primitive() {
+        let awkward = [0.0, -1.0, 1.0, f64::INFINITY, f64::NAN];
+        for &primitive in P::ALL.iter().filter(|primitive| primitive.arity() > 0) {
+            let body = |x: &[Expr]| vec![Expr::apply(primitive, &x[..primitive.arity()])];
+            for gradient in derive(body, &[DType::F64; 5], 3).into_iter().flatten() {
+                for (a, b) in awkward.into_iter().flat_map(|a| awkward.map(|b| (a, b))) {
+                    let y = f64::apply(primitive, a, b, a);
+                    assert_eq!(evaluate(&gradient, &[a, b, a, y, 0.0]), 0.0, "{gradient}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_branch_that_is_not_selected_adds_nothing() {
+        let body = |x: &[Expr]| vec![x[0].gt(0).select(x[0].sqrt(), x[0] * 3)];
+        let gradient = derive(body, &[DType::F64; 3], 1).remove(0).unwrap();
+        assert_eq!(evaluate(&gradient, &[-4.0, -12.0, 2.0]), 6.0);
     }
 
     #[test]

@@ -26,7 +26,7 @@ impl From<Expression> for Formula {
 impl Formula {
     /// Records what `body` computes from inputs of these types.
     pub fn trace(input_types: &[DType], body: impl FnOnce(&[Expr]) -> Vec<Expr>) -> Self {
-        record(input_types, |inputs| Self::extract(&body(inputs), false))
+        record(input_types, |inputs| Self::extract(&body(inputs), usize::MAX))
     }
 
     /// As [`Formula::trace`], but [`Formula::apply`] brings back what [`Expr::with_slopes`] said.
@@ -34,13 +34,14 @@ impl Formula {
         input_types: &[DType],
         body: impl FnOnce(&[Expr]) -> Vec<Expr>,
     ) -> Self {
-        record(input_types, |inputs| Self::extract(&body(inputs), true))
+        record(input_types, |inputs| Self::extract(&body(inputs), 0))
     }
 
-    /// Takes what `results` depend on out of the current trace.
-    pub(super) fn extract(results: &[Expr], keep_slopes: bool) -> Self {
+    /// Takes what `results` depend on out of the current trace. The nodes from `slopes_from` on keep
+    /// their slopes.
+    pub(super) fn extract(results: &[Expr], slopes_from: usize) -> Self {
         with_trace(|trace| {
-            let needed = trace.needed_for(results, keep_slopes);
+            let needed = trace.needed_for(results, slopes_from);
             let (mut terms, mut overridden) = (Vec::new(), BTreeMap::new());
             let mut seen = HashMap::new();
             let mut place = vec![0; trace.nodes.len()];
@@ -52,7 +53,7 @@ impl Formula {
                 };
                 let find = |expr: &Expr| place[expr.0 as usize];
                 place[index] = match node {
-                    Node::Sloped { value, slopes } if keep_slopes => {
+                    Node::Sloped { value, slopes } if index >= slopes_from => {
                         let operands = [find(value), find(value), 0];
                         let term =
                             push(Term { primitive: Primitive::MAX, operands, constant: 0.0 });

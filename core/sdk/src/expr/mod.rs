@@ -1,5 +1,6 @@
 //! Formulas on one element, from which an operator gets its kernels and its gradient.
 
+mod adjoint;
 mod derive;
 mod formula;
 mod interpret;

@@ -1,5 +1,6 @@
 //! What each primitive means. Backends are tested against this.
 
+use half::{bf16, f16};
 use remx_abi::Primitive as P;
 
 use super::special::{digamma, erfinv};
@@ -71,6 +72,8 @@ macro_rules! floats {
                     P::GAMMA => in_f64(libm::tgamma),
                     P::LN_GAMMA => in_f64(libm::lgamma),
                     P::DIGAMMA => in_f64(digamma),
+                    P::ROUND_TO_F16 => in_f64(|x| f16::from_f64(x).into()),
+                    P::ROUND_TO_BF16 => in_f64(|x| bf16::from_f64(x).into()),
                     _ => panic!("{} is not computed from operands", primitive.name()),
                 }
             }

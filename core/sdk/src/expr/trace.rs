@@ -31,8 +31,8 @@ pub(super) struct Trace {
 }
 
 impl Trace {
-    /// For each node, whether the results, and perhaps their slopes, depend on it.
-    pub fn needed_for(&self, results: &[Expr], with_slopes: bool) -> Vec<bool> {
+    /// For each node, whether the results, or the slopes of the nodes from `slopes_from` on, need it.
+    pub fn needed_for(&self, results: &[Expr], slopes_from: usize) -> Vec<bool> {
         let mut needed = vec![false; self.nodes.len()];
         results.iter().for_each(|result| needed[result.0 as usize] = true);
         for (index, node) in self.nodes.iter().enumerate().rev() {
@@ -40,8 +40,8 @@ impl Trace {
                 _ if !needed[index] => {}
                 Node::Term(term) => operands(term).iter().for_each(|&i| needed[i as usize] = true),
                 Node::Sloped { value, slopes } => {
-                    let slopes =
-                        slopes.iter().filter(|_| with_slopes).flat_map(|(to, slope)| [to, slope]);
+                    let slopes = slopes.iter().filter(|_| index >= slopes_from);
+                    let slopes = slopes.flat_map(|(to, slope)| [to, slope]);
                     slopes.chain([value]).for_each(|expr| needed[expr.0 as usize] = true);
                 }
             }
@@ -117,7 +117,7 @@ impl Expr {
         log10 = LOG10, sin = SIN, cos = COS, tan = TAN, asin = ASIN, acos = ACOS, atan = ATAN,
         sinh = SINH, cosh = COSH, tanh = TANH, asinh = ASINH, acosh = ACOSH, atanh = ATANH,
         sigmoid = SIGMOID, erf = ERF, erfinv = ERFINV, gamma = GAMMA, ln_gamma = LN_GAMMA,
-        digamma = DIGAMMA
+        digamma = DIGAMMA, round_to_f16 = ROUND_TO_F16, round_to_bf16 = ROUND_TO_BF16
     }
 
     binary! {
@@ -159,8 +159,25 @@ impl Expr {
         self.max(low).min(high)
     }
 
+    /// The product, but 0 where either factor is, even if the other is infinite or NaN. A gradient
+    /// that is written with it keeps what has been masked out of the result.
+    pub fn mul_no_nan(self, other: Self) -> Self {
+        (self * other).zero_where_zero(&[self, other])
+    }
+
+    /// This product, but 0 where one of these `factors` of it is.
+    pub(super) fn zero_where_zero(self, factors: &[Self]) -> Self {
+        if factors.is_empty() {
+            return self;
+        }
+        let masked = factors.iter().fold(self, |value, factor| factor.select(value, 0));
+        // A product that was 0 anyway keeps its derivative.
+        masked.with_slopes([(self, self.eq(0).ge(masked.eq(0)))])
+    }
+
     /// This value with its derivative overridden: each pair is an operand and the slope with
     /// respect to it. A slope may use the value itself, and then the inputs need not be kept.
+    /// Where a comparison in a slope fails, or it selects 0, no gradient passes, not even NaN.
     pub fn with_slopes(self, slopes: impl IntoIterator<Item = (Self, Self)>) -> Self {
         push(Node::Sloped { value: self, slopes: slopes.into_iter().collect() })
     }
