@@ -75,7 +75,7 @@ fn leaky(x: Expr, slope: impl Into<Expr>) -> Expr {
     x.gt(0).select(x, x * slope)
 }
 
-/// The `min` keeps the unused side finite, and so keeps NaN out of the gradient.
+/// The `min` keeps the unused side finite.
 fn elu(x: Expr, factor: impl Into<Expr>) -> Expr {
     x.gt(0).select(x, x.min(0).exp_m1() * factor)
 }

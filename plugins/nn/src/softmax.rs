@@ -87,9 +87,12 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
         let (head, out, factor) = (g.output_grad(0), g.output(0), self.factor());
         let axes = [axis_index(self.0.axis, out.shape().len())?];
         let gradient = if LOG {
-            map([head, out, sum_over(head, axes)], |[g, y, total]| (g - y.exp() * total) * factor)
+            let total = sum_over(head, axes);
+            map([head, out, total], |[g, y, total]| (g - y.exp().mul_no_nan(total)) * factor)
         } else {
-            map([head, out, sum_over(head * out, axes)], |[g, y, total]| (g - total) * y * factor)
+            // A score that is masked, or past the length, has an output of 0 and takes no part.
+            let total = sum_over(map([head, out], |[g, y]| g.mul_no_nan(y)), axes);
+            map([head, out, total], |[g, y, total]| (g - total).mul_no_nan(y) * factor)
         };
         Ok(vec![gradient.cast(g.input(0).dtype())])
     }

@@ -121,7 +121,8 @@ functions! {
 fn relu(data: Expr) -> Expr {
     let rectified = data.max(0);
     // Where it is not positive it is 0 or NaN, and so is its slope.
-    rectified.with_slopes([(data, rectified.gt(0).select(1, rectified))])
+    let slope = rectified.select(rectified.gt(0).select(1, rectified), 0);
+    rectified.with_slopes([(data, slope)])
 }
 
 /// `x / (1 + abs(x))`.
