@@ -17,7 +17,7 @@ FIELD = 'pub grown: extern "C" fn() -> usize,'
 EDITS = {
     "core/abi/Cargo.toml": (r'version = "1\.\d+\.0"', 'version = "1.999.0"'),
     "core/abi/src/root.rs": (r"pub warn: .*", rf"\g<0> {FIELD}"),
-    "core/abi/src/operator.rs": (r"pub run: .*", rf"\g<0> {FIELD}"),
+    "core/abi/src/operator.rs": (r"\}\nnamed_table!", rf"{FIELD} \g<0>"),
     "capi/runtime/src/host/mod.rs": (r"Host \{ table,", r"\g<0> grown: thread_count,"),
     "core/sdk/src/boundary/operator.rs": (
         r"let table = OperatorTable \{",

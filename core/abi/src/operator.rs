@@ -3,8 +3,8 @@ use abi_stable::StableAbi;
 use crate::flags::flags;
 use crate::table::named_table;
 use crate::{
-    ComposeCall, DType, Expression, GradientCall, Item, KernelCall, Object, Outcome, ROption,
-    RSlice, RSliceMut, RString, RVec, StorageKind, ValueId,
+    Builder, ComposeCall, DType, Expression, GradientCall, Item, KernelCall, Object, Outcome,
+    ROption, RSlice, RSliceMut, RString, RVec, StorageKind, ValueId,
 };
 
 /// A parameter as the frontend wrote it.
@@ -76,6 +76,8 @@ flags! {
         NUMPY = 1,
         /// Its new outputs go to a GPU.
         GPU = 2,
+        /// Since 1.1. A forward pass in training that autograd records, or that an executor runs.
+        LEARNING = 3,
     }
 }
 
@@ -125,6 +127,8 @@ flags! {
         MAKES_SPARSE = 9,
         /// Its `run` takes dense operands wherever they are, so the host copies none to the CPU.
         ANY_DEVICE = 10,
+        /// Since 1.1. It has [`OperatorTable::update_statistics`].
+        KEEPS_STATISTICS = 11,
     }
 }
 
@@ -188,5 +192,12 @@ pub struct OperatorTable {
     /// The plain CPU kernel. It fills every output.
     #[sabi(last_prefix_field)]
     pub run: unsafe extern "C" fn(state: &Object, call: &KernelCall<'_>) -> Outcome<()>,
+    /// Since 1.1. Emits the calls that follow the operator in [`Mode::LEARNING`], and change its
+    /// mutated inputs. `values` are its inputs and then its outputs.
+    pub update_statistics: unsafe extern "C" fn(
+        state: &Object,
+        builder: Builder,
+        values: RSlice<'_, ValueId>,
+    ) -> Outcome<()>,
 }
 named_table!(OperatorRef, "operator");

@@ -89,6 +89,13 @@ pub trait Operator: Send + Sync + 'static {
         bail!("it has no backward kernel")
     }
 
+    /// Moves running statistics, by calling operators that change the mutated inputs. For an
+    /// operator that [keeps statistics](Signature::keeps_statistics), this follows each forward pass
+    /// that is recorded in training mode, whether or not a gradient will reach it.
+    fn update_statistics(&self, inputs: &[Value], outputs: &[Value]) -> Result<()> {
+        bail!("it keeps statistics, but has no `update_statistics`")
+    }
+
     /// Rewrites the attributes that an old MXNet saved. 1.9.1 is `10901`.
     fn upgrade(version: u32, attrs: &mut Vec<(String, String)>)
     where

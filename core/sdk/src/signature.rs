@@ -73,6 +73,11 @@ impl Signature {
         self.traits = self.traits.with(Traits::RANDOM, true);
     }
 
+    /// Says that it has [`Operator::update_statistics`](crate::Operator::update_statistics).
+    pub fn keeps_statistics(&mut self) {
+        self.traits = self.traits.with(Traits::KEEPS_STATISTICS, true);
+    }
+
     /// Says that the calls of a composition, or its output shapes, depend on elements. Each call
     /// then runs as it is made, so that [`Value::to_vec`](crate::Value::to_vec) can read its result.
     /// The shape rule states only what is known beforehand, and graphs with it run unplanned.

@@ -2,8 +2,8 @@ use std::sync::LazyLock;
 
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
-    Attr, ComposeCall, DType, Error, Expression, GradientCall, Instance, Item, KernelCall, Mode,
-    Object, OperatorTable, Outcome, PartialShape, RSlice, RSliceMut, RVec, Result, Schema,
+    Attr, Builder, ComposeCall, DType, Error, Expression, GradientCall, Instance, Item, KernelCall,
+    Mode, Object, OperatorTable, Outcome, PartialShape, RSlice, RSliceMut, RVec, Result, Schema,
     StorageKind, Table, Traits, ValueId, ensure, guard,
 };
 
@@ -277,6 +277,20 @@ unsafe extern "C" fn gradient(state: &Object, call: &GradientCall<'_>) -> Outcom
     unsafe { with_state(state, emit) }
 }
 
+unsafe extern "C" fn update_statistics(
+    state: &Object,
+    builder: Builder,
+    operands: RSlice<'_, ValueId>,
+) -> Outcome<()> {
+    let emit = |state: &State| {
+        let (inputs, outputs) = operands.split_at(state.signature.inputs.len());
+        let update = || state.operator.update_statistics(&values(inputs), &values(outputs));
+        graph::build(builder, || update().map(|()| Vec::new())).map(drop)
+    };
+    // SAFETY: the host's promise.
+    unsafe { with_state(state, emit) }
+}
+
 unsafe extern "C" fn run(state: &Object, call: &KernelCall<'_>) -> Outcome<()> {
     // SAFETY: the host lends valid tensors.
     let call = unsafe { Call::new(call) };
@@ -311,6 +325,7 @@ pub(crate) fn table() -> Table {
             gradient,
             infer_storage,
             run,
+            update_statistics,
         };
         Table::new(table.leak_into_prefix())
     });
