@@ -56,7 +56,7 @@ pub fn each<I: Send>(items: impl IntoIterator<Item = I>, body: impl Fn(I) + Sync
 pub fn map<R: Send>(tasks: usize, body: impl Fn(usize) -> R + Sync) -> Vec<R> {
     let mut results: Vec<Option<R>> = scratch::collect((0..tasks).map(|_| None));
     each(results.iter_mut().enumerate(), |(index, slot)| *slot = Some(body(index)));
-    results.into_iter().flatten().collect()
+    scratch::collect(results.into_iter().map(|result| result.expect("each task has run")))
 }
 
 /// Calls `body` with the index and the elements of each row of `out`. The last may be short.
