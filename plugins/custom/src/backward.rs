@@ -108,6 +108,8 @@ impl Operator for CustomBackward {
         let arrays = self.arrays().map(|(tag, port)| Ok((tag, array(port)?)));
         let arrays = arrays.collect::<Result<_>>()?;
         let wanted: Vec<bool> = (0..call.output_count()).map(|index| call.wants(index)).collect();
+        // Python wraps the arrays by the dependencies that were declared last, for any operator.
+        self.properties.backward_dependencies().map_err(blame)?;
         session.instance.compute(Pass::Backward, arrays, &wanted, call.is_training()).map_err(blame)
     }
 }

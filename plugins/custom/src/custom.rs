@@ -167,7 +167,7 @@ impl Operator for Custom {
             .ports()
             .map(|port| Ok((tag(port), cleared(call, port)?)))
             .collect::<Result<_>>()?;
-        let specs = (0..arguments)
+        let specs = (0..arguments + self.properties.states.len())
             .map(|index| Spec::new(call.shape(In(index)), call.dtype(In(index))))
             .collect();
         let session =

@@ -61,6 +61,7 @@ class ScaledPairProp(mx.operator.CustomOpProp):
         return [*out_grad, in_data[0]]
 
     def create_operator(self, ctx, shapes, dtypes):
+        assert (shapes[2:], dtypes[2:]) == ([[1]], [0]), "the auxiliary state follows the arguments"
         return ScaledPair(self.scale)
 
 
