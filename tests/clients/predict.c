@@ -33,11 +33,18 @@ static bool predicts(PredictorHandle predictor, uint32_t index, const float expe
 static void float32(void) {
   PredictorHandle first, second;
   char seen[64] = "";
-  uint32_t *dims, rank;
+  uint32_t *dims, *other, rank;
   OK(MXPredCreate(json, bytes, size, CPU, 0, 1, &DATA, OFFSETS, (uint32_t[]){7, 2}, &first));
   OK(MXPredReshape(1, &DATA, OFFSETS, ONE_ROW, first, &second));
-  OK(MXPredGetOutputShape(first, 0, &dims, &rank) || MXPredFree(first));
-  CHECK(rank == 2 && dims[0] == 7 && dims[1] == 2);
+  OK(MXPredGetOutputShape(first, 0, &dims, &rank) || MXPredGetOutputShape(second, 0, &other, &rank));
+  CHECK(rank == 2 && dims[0] == 7 && dims[1] == 2 && other[0] == 1);
+  OK(MXPredFree(first));
+
+  /* A name that the symbol lacks is passed over, and an input that was saved starts with its value. */
+  const char *inputs[] = {"data", "softmax_label", "fc_bias"};
+  OK(MXPredCreate(json, bytes, size, CPU, 0, 3, inputs, (uint32_t[]){0, 2, 3, 4},
+                  (uint32_t[]){1, 2, 1, 2}, &first));
+  CHECK(predicts(first, 0, (float[]){0, 3}));
   OK(MXPredSetMonitorCallback(second, note_name, seen, false));
   CHECK(predicts(second, 0, (float[]){0, 3}) && SAME(seen, "fc_output act_output "));
 

@@ -6,7 +6,7 @@ use remx_abi::{Result, error};
 use remx_runtime::handle::NdArray;
 use remx_runtime::iterator::{self, DataIterator, Source};
 
-use crate::ffi::{Handle, List, New, Out, Text, pairs, slot, status};
+use crate::ffi::{Handle, List, New, Out, Text, lasting, pairs, status};
 use crate::library::with_plugins;
 use crate::operators::Description;
 
@@ -26,7 +26,7 @@ extern "C" fn MXListDataIters(count: Out<c_uint>, out: Out<*const Creator>) -> c
     with_plugins(|| {
         let sources = iterator::sources();
         count.set_count(sources.len())?;
-        out.set(slot!().list(sources.into_iter().map(|source| Creator(source))))
+        out.set(lasting::pointers(sources.into_iter().map(std::ptr::from_ref)).cast())
     })
 }
 
@@ -42,11 +42,8 @@ extern "C" fn MXDataIterGetIterInfo(
 ) -> c_int {
     status(|| {
         let source = creator.get()?;
-        Description { name, doc, count, columns: [names, types, docs] }.set(
-            slot!(),
-            source.name(),
-            &source.schema()?,
-        )
+        Description { name, doc, count, columns: [names, types, docs] }
+            .set(source.name(), &source.schema()?)
     })
 }
 
@@ -86,6 +83,7 @@ extern "C" fn MXDataIterGetLabel(iterator: Handle<DataIterator>, out: New<NdArra
     status(|| out.hand(NdArray::from(iterator.get()?.batch()?.label)))
 }
 
+/// The list lasts until this iterator's next batch.
 #[unsafe(no_mangle)]
 extern "C" fn MXDataIterGetIndex(
     iterator: Handle<DataIterator>,
@@ -95,7 +93,7 @@ extern "C" fn MXDataIterGetIndex(
     status(|| {
         let indices = iterator.get()?.batch()?.indices;
         count.set_count(indices.len())?;
-        out.set(slot!().list(indices))
+        out.set(indices.as_ptr())
     })
 }
 

@@ -7,7 +7,7 @@ use remx_runtime::array::Array;
 use remx_runtime::handle::NdArray;
 use remx_runtime::{eager, mode, views};
 
-use crate::ffi::{Handle, List, Out, Text, slot, status};
+use crate::ffi::{Handle, List, Out, Text, lasting, status};
 use crate::library::with_plugins;
 
 /// The bits of a type mask.
@@ -133,7 +133,7 @@ impl FunctionHandle {
 extern "C" fn MXListFunctions(count: Out<u32>, out: Out<*const FunctionHandle>) -> c_int {
     status(|| {
         count.set_count(FUNCTIONS.len())?;
-        out.set(slot!().list(FUNCTIONS.iter().map(|function| FunctionHandle(function))))
+        out.set(lasting::pointers(FUNCTIONS.iter().map(std::ptr::from_ref)).cast())
     })
 }
 
@@ -159,16 +159,16 @@ extern "C" fn MXFuncGetInfo(
     return_type: Out<*const c_char>,
 ) -> c_int {
     status(|| {
-        let (function, slot) = (function.get()?, slot!());
+        let function = function.get()?;
         let groups = [function.arrays, function.scalars].into_iter().zip(function.types);
         let arguments: Vec<[&str; 3]> = groups
             .flat_map(|(group, kind)| group.iter().map(move |&(name, doc)| [name, kind, doc]))
             .collect();
-        name.set(slot.text(function.name))?;
-        doc.set(slot.text(function.doc))?;
-        return_type.set_if_wanted(slot.text(""));
+        name.set(lasting::text(function.name))?;
+        doc.set(lasting::text(function.doc))?;
+        return_type.set_if_wanted(lasting::text(""));
         for (column, out) in [names, types, docs].into_iter().enumerate() {
-            out.set(slot.texts(arguments.iter().map(|argument| argument[column])))?;
+            out.set(lasting::texts(arguments.iter().map(|argument| argument[column])))?;
         }
         count.set_count(arguments.len())
     })

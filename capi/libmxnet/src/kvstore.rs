@@ -11,7 +11,7 @@ use remx_runtime::handle::{Boxed, NdArray};
 use remx_runtime::key_numbers::KeyNumbers;
 use remx_runtime::kvstore::{KvStore, Transfer};
 
-use crate::ffi::{Handle, List, New, Out, Text, pairs, slot, status};
+use crate::ffi::{Handle, List, New, Out, Text, lasting, pairs, status};
 use crate::library::with_plugins;
 
 pub trait Key {
@@ -224,7 +224,7 @@ extern "C" fn MXKVStoreFree(store: Handle<KvStore>) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn MXKVStoreGetType(store: Handle<KvStore>, out: Out<*const c_char>) -> c_int {
-    status(|| out.set(slot!().text(store.get()?.kind())))
+    status(|| out.set(lasting::text(store.get()?.kind())))
 }
 
 #[unsafe(no_mangle)]

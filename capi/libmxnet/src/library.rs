@@ -3,8 +3,8 @@
 use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
 use remx_abi::{Device, DeviceKind, Result, ensure, error};
 use remx_runtime::array::{check_device, release_idle_memory};
@@ -12,9 +12,21 @@ use remx_runtime::engine::{random, threads};
 use remx_runtime::symbol::MXNET_VERSION;
 use remx_runtime::{gpu, host, profiler};
 
-use crate::ffi::{Out, Text, slot, status};
+use crate::ffi::{Out, Text, c_string, lasting, status};
 
 /// This library's file, with links resolved.
+static OWN_PATH: LazyLock<Result<PathBuf>> = LazyLock::new(own_path);
+
+/// Runs when the library is loaded. Its path may be relative, and the program may change its folder.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn find_own_path() {
+        LazyLock::force(&OWN_PATH);
+    }
+    find_own_path
+};
+
 fn own_path() -> Result<PathBuf> {
     // SAFETY: zeros are a valid `Dl_info`, and `dladdr` fills in a name that lives as long as we do.
     let name = unsafe {
@@ -29,7 +41,7 @@ fn own_path() -> Result<PathBuf> {
 }
 
 fn start() -> Result<()> {
-    host::load_installed_plugins(&own_path()?)?;
+    host::load_installed_plugins(&OWN_PATH.clone()?)?;
     profiler::autostart()
 }
 
@@ -72,10 +84,10 @@ extern "C" fn RemxLoadPlugin(
     names: Out<*const *const c_char>,
 ) -> c_int {
     with_plugins(|| {
-        let (offers, slot) = (host::load_plugin(path.path()?)?, slot!());
+        let offers = host::load_plugin(path.path()?)?;
         count.set_count(offers.len())?;
-        kinds.set(slot.texts(offers.iter().map(|offer| offer.table.name())))?;
-        names.set(slot.texts(offers.iter().map(|offer| offer.name.as_str())))
+        kinds.set(lasting::texts(offers.iter().map(|offer| offer.table.name())))?;
+        names.set(lasting::texts(offers.iter().map(|offer| offer.name.as_str())))
     })
 }
 
@@ -178,8 +190,9 @@ extern "C" fn MXStorageEmptyCache(kind: c_int, id: c_int) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn MXGetEnv(name: Text, out: Out<*const c_char>) -> c_int {
     status(|| {
-        let value = std::env::var_os(name.get()?);
-        out.set(value.map_or(std::ptr::null(), |value| slot!().text(value.to_string_lossy())))
+        let name = c_string(name.get()?);
+        // SAFETY: it is a C string. As with C's `getenv`, no other thread may set a variable meanwhile.
+        out.set(unsafe { libc::getenv(name.as_ptr()) })
     })
 }
 

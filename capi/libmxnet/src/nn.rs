@@ -61,7 +61,7 @@ extern "C" fn NNGetOpInfo(
         return_type.set_if_wanted(std::ptr::null());
         let description =
             operators::Description { name, doc, count, columns: [names, types, docs] };
-        description.set(slot!(), operator.name, &operator.schema)
+        description.set(operator.name, &operator.schema)
     })
 }
 

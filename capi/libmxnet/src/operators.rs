@@ -6,7 +6,7 @@ use remx_abi::{Argument, CustomOp, Result, Schema, ensure, error};
 use remx_runtime::eager;
 use remx_runtime::handle::NdArray;
 
-use crate::ffi::{Handle, List, NewList, Out, Slot, Text, pairs, slot, status};
+use crate::ffi::{Handle, List, NewList, Out, Text, lasting, pairs, slot, status};
 use crate::library::with_plugins;
 use crate::ndarray::storage_code;
 
@@ -23,6 +23,12 @@ impl OpHandle {
     }
 }
 
+/// Callers compare handles, so an operator has one for all its names.
+fn without_alias(named: &'static remx_registry::Slot) -> &'static remx_registry::Slot {
+    let own = remx_registry::slot(named.operator().name);
+    own.filter(|own| std::ptr::eq(own.operator(), named.operator())).unwrap_or(named)
+}
+
 fn public_slots() -> Vec<&'static remx_registry::Slot> {
     remx_registry::slots().into_iter().filter(|slot| !slot.operator().schema.internal).collect()
 }
@@ -32,7 +38,7 @@ pub extern "C" fn MXListAllOpNames(count: Out<c_uint>, names: Out<*const *const 
     with_plugins(|| {
         let slots = public_slots();
         count.set_count(slots.len())?;
-        names.set(slot!().texts(slots.iter().map(|slot| slot.name())))
+        names.set(lasting::texts(slots.iter().map(|slot| slot.name())))
     })
 }
 
@@ -45,18 +51,18 @@ pub extern "C" fn MXSymbolListAtomicSymbolCreators(
         let mut slots = public_slots();
         slots.retain(|slot| slot.name() == slot.operator().name);
         count.set_count(slots.len())?;
-        out.set(slot!().list(slots.into_iter().map(|slot| OpHandle(slot))))
+        out.set(lasting::pointers(slots.into_iter().map(std::ptr::from_ref)).cast())
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn NNGetOpHandle(name: Text, out: Out<OpHandle>) -> c_int {
-    with_plugins(|| out.set(OpHandle(eager::operator(name.get()?)?)))
+    with_plugins(|| out.set(OpHandle(without_alias(eager::operator(name.get()?)?))))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn MXSymbolGetAtomicSymbolName(op: OpHandle, name: Out<*const c_char>) -> c_int {
-    status(|| name.set(slot!().text(op.get()?.operator().name)))
+    status(|| name.set(lasting::text(op.get()?.operator().name)))
 }
 
 /// Where an operator's or an iterator's description goes.
@@ -75,14 +81,14 @@ fn inert(doc: &str) -> String {
 }
 
 impl Description {
-    pub fn set(&self, slot: Slot, name: &str, schema: &Schema) -> Result<()> {
-        self.name.set(slot.text(name))?;
-        self.doc.set(slot.text(inert(&schema.doc)))?;
+    pub fn set(&self, name: &str, schema: &Schema) -> Result<()> {
+        self.name.set(lasting::text(name))?;
+        self.doc.set(lasting::text(inert(&schema.doc)))?;
         self.count.set_count(schema.arguments.len())?;
         let columns: [fn(&Argument) -> &str; 3] = [|a| &a.name, |a| &a.type_info, |a| &a.doc];
         let mut columns = self.columns.iter().zip(columns);
         columns.try_for_each(|(out, column)| {
-            out.set(slot.texts(schema.arguments.iter().map(column).map(inert)))
+            out.set(lasting::texts(schema.arguments.iter().map(column).map(inert)))
         })
     }
 }
@@ -100,14 +106,11 @@ extern "C" fn MXSymbolGetAtomicSymbolInfo(
     return_type: Out<*const c_char>,
 ) -> c_int {
     status(|| {
-        let (operator, slot) = (op.get()?.operator(), slot!());
-        Description { name, doc, count, columns: [names, types, docs] }.set(
-            slot,
-            operator.name,
-            &operator.schema,
-        )?;
+        let operator = op.get()?.operator();
+        Description { name, doc, count, columns: [names, types, docs] }
+            .set(operator.name, &operator.schema)?;
         return_type.set_if_wanted(std::ptr::null());
-        count_parameter.set(slot.text(&operator.schema.count_parameter))
+        count_parameter.set(lasting::text(&operator.schema.count_parameter))
     })
 }
 

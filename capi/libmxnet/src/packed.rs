@@ -6,7 +6,7 @@ use remx_abi::{Packed, Result, TypeCode, bail, ensure};
 use remx_runtime::function::{self, PluginFunction};
 use remx_runtime::handle::Boxed;
 
-use crate::ffi::{Handle, List, New, Out, Slot, Text, slot, status};
+use crate::ffi::{Handle, List, New, Out, Slot, Text, lasting, slot, status};
 use crate::library::with_plugins;
 
 /// How deep tuples may be nested.
@@ -152,7 +152,7 @@ extern "C" fn MXNetFuncListGlobalNames(count: Out<c_int>, out: Out<*const *const
     with_plugins(|| {
         let names = [BUILTINS.map(|(name, _)| name).into(), function::names()].concat();
         count.set_count(names.len())?;
-        out.set(slot!().texts(names))
+        out.set(lasting::texts(names))
     })
 }
 

@@ -8,7 +8,7 @@ use remx_runtime::predictor::{self, Model, Predictor};
 use remx_runtime::symbol::Symbol;
 
 use crate::contents::{copy_in, copy_out, narrow_shape};
-use crate::ffi::{Handle, List, New, Out, Text, slot, status};
+use crate::ffi::{Handle, List, New, Out, Text, status};
 use crate::infer::{read_dtypes, read_shapes};
 use crate::library::{device, with_plugins};
 use crate::monitor::{ExecutorMonitorCallback, watch_executor};
@@ -42,7 +42,7 @@ macro_rules! create {
                 let parameters = parameters.map_err(|error| error.within("the parameters"))?;
                 let inputs = Inputs(input_count, input_names, offsets, dims);
                 let model = Model::new(symbol, parameters, device(kind, id))?;
-                hand_out(&model.with_inputs(inputs.read()?, $dtypes)?, $copies, &out)
+                hand_out(&model.with_inputs(inputs.read()?, $dtypes), $copies, &out)
             })
         }
     )*};
@@ -106,7 +106,7 @@ extern "C" fn MXPredGetOutputShape(
     status(|| {
         let shape: Vec<u32> = narrow_shape(predictor.get()?.output(index as usize)?.shape())?;
         rank.set_count(shape.len())?;
-        dims.set(slot!().list(shape).cast_mut())
+        dims.set(predictor.get()?.keep_dims(index as usize, shape))
     })
 }
 

@@ -1,6 +1,7 @@
 //! A data iterator that a plugin provides.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use remx_abi::{Attr, IteratorRef, NamedTable, Object, Result, Schema, error};
@@ -51,7 +52,7 @@ impl Source {
 pub struct Batch {
     pub data: Option<Array>,
     pub label: Option<Array>,
-    pub indices: Vec<u64>,
+    pub indices: Arc<[u64]>,
     pub padding: u32,
 }
 
@@ -85,7 +86,7 @@ impl DataIterator {
         let (data, label) =
             unsafe { (take_array(next.data)?.get(), take_array(next.label)?.get()) };
         *self.batch.lock() =
-            Some(Batch { data, label, indices: next.indices.into(), padding: next.padding });
+            Some(Batch { data, label, indices: next.indices[..].into(), padding: next.padding });
         Ok(true)
     }
 

@@ -1,9 +1,11 @@
 //! A trained model that is ready to predict: an executor, made from a checkpoint's two files.
 
-use remx_abi::{DType, Device, PartialShape, Result, ensure, error};
+use parking_lot::Mutex;
+use remx_abi::{DType, Device, PartialShape, Result, Spec, ensure, error};
 use rustc_hash::FxHashMap;
 
 use crate::array::Array;
+use crate::eager;
 use crate::executor::Executor;
 use crate::files::ArrayList;
 use crate::handle::Boxed;
@@ -17,6 +19,8 @@ pub struct Model {
     symbol: Symbol,
     device: Device,
     parameters: FxHashMap<String, Array>,
+    /// What the file holds for inputs, such as a first recurrent state. They start as copies of it.
+    saved_inputs: FxHashMap<String, Array>,
     shapes: FxHashMap<String, PartialShape>,
     dtypes: FxHashMap<String, DType>,
 }
@@ -24,6 +28,8 @@ pub struct Model {
 pub struct Predictor {
     model: Model,
     executor: Executor,
+    /// The shape that each output had when a C caller last asked.
+    output_dims: Mutex<FxHashMap<usize, Vec<u32>>>,
 }
 
 impl Boxed for Predictor {
@@ -54,27 +60,35 @@ impl Model {
             Some((name.to_owned(), array?))
         };
         let parameters = parameters.names.into_iter().zip(parameters.arrays).filter_map(named);
-        let (shapes, dtypes) = Default::default();
-        Ok(Self { symbol, device, parameters: parameters.collect(), shapes, dtypes })
+        let (saved_inputs, shapes, dtypes) = Default::default();
+        Ok(Self { symbol, device, parameters: parameters.collect(), saved_inputs, shapes, dtypes })
     }
 
-    /// Gives inputs their shapes. One whose type is never given is float32.
+    /// Gives inputs their shapes. One whose type is neither given nor saved is float32. As in MXNet,
+    /// other names are passed over: callers list a label, or all the inputs of a larger model.
     pub fn with_inputs(
         mut self,
         shapes: Vec<(&str, PartialShape)>,
         dtypes: Vec<(&str, DType)>,
-    ) -> Result<Self> {
-        let names: Vec<String> =
-            self.symbol.listing().variables().into_iter().map(|variable| variable.name).collect();
+    ) -> Self {
+        let variables = self.symbol.listing().variables();
+        let is_known = |name: &str| variables.iter().any(|variable| variable.name == name);
         for (name, shape) in shapes {
-            let is_known = names.iter().any(|known| known == name);
-            ensure!(is_known, "the symbol has no input '{name}'; it has {}", names.join(", "));
-            self.shapes.insert(name.into(), shape);
-            self.dtypes.entry(name.into()).or_insert(DType::F32);
-            self.parameters.remove(name);
+            if is_known(name) {
+                let saved = self.parameters.remove(name);
+                let dtype = saved.as_ref().map_or(DType::F32, Array::dtype);
+                self.shapes.insert(name.into(), shape);
+                self.dtypes.entry(name.into()).or_insert(dtype);
+                self.saved_inputs.extend(saved.map(|array| (name.into(), array)));
+            } else if !name.ends_with("label") {
+                remx_registry::warn(format_args!(
+                    "the predictor has no input '{name}', and ignores it"
+                ));
+            }
         }
-        self.dtypes.extend(dtypes.into_iter().map(|(name, dtype)| (name.into(), dtype)));
-        Ok(self)
+        let dtypes = dtypes.into_iter().filter(|(name, _)| is_known(name));
+        self.dtypes.extend(dtypes.map(|(name, dtype)| (name.into(), dtype)));
+        self
     }
 
     /// The variables that are neither inputs nor parameters, and are not named like labels.
@@ -106,22 +120,43 @@ impl Model {
         for (Variable { name, is_auxiliary, .. }, spec) in listing.variables().iter().zip(&specs) {
             let fits = |array: &Array| array.has_spec(spec);
             let array = self.parameters.get(name).cloned().or_else(|| former(name).filter(fits));
-            let array = array.map_or_else(|| Array::zeros(spec, self.device), Ok)?;
+            let array = array.map_or_else(|| self.new_input(name, spec), Ok)?;
             if *is_auxiliary { states.push(array) } else { arguments.push((array, None)) }
         }
         let executor = Executor::bind(&self.symbol, self.device, arguments, states)?;
-        Ok(Predictor { model: self.clone(), executor })
+        Ok(Predictor { model: self.clone(), executor, output_dims: Mutex::default() })
+    }
+
+    fn new_input(&self, name: &str, spec: &Spec) -> Result<Array> {
+        let input = Array::zeros(spec, self.device)?;
+        if let Some(saved) = self.saved_inputs.get(name).filter(|saved| saved.has_spec(spec)) {
+            eager::copy(saved, &input)?;
+        }
+        Ok(input)
     }
 }
 
 impl Predictor {
     /// Another predictor of the same model. Inputs whose shapes stay are shared with this one.
     pub fn reshaped(&self, shapes: Vec<(&str, PartialShape)>) -> Result<Self> {
-        self.model.clone().with_inputs(shapes, Vec::new())?.bind(|name| self.input(name).ok())
+        if shapes.iter().all(|(name, _)| self.input(name).is_err()) {
+            shapes.iter().try_for_each(|(name, _)| self.input(name).map(drop))?;
+        }
+        self.model.clone().with_inputs(shapes, Vec::new()).bind(|name| self.input(name).ok())
     }
 
     pub fn executor(&self) -> &Executor {
         &self.executor
+    }
+
+    /// Keeps the `dims` of an output for a C caller, until the predictor is freed or they change.
+    pub fn keep_dims(&self, index: usize, dims: Vec<u32>) -> *mut u32 {
+        let mut all = self.output_dims.lock();
+        let kept = all.entry(index).or_default();
+        if *kept != dims {
+            *kept = dims;
+        }
+        kept.as_mut_ptr()
     }
 
     pub fn input(&self, name: &str) -> Result<Array> {

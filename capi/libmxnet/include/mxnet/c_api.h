@@ -508,6 +508,9 @@ MXNET_DLL int MXDataIterGetData(DataIterHandle iterator, NDArrayHandle *out);
 
 MXNET_DLL int MXDataIterGetLabel(DataIterHandle iterator, NDArrayHandle *out);
 
+/**
+ * The list lasts until this iterator's next batch.
+ */
 MXNET_DLL int MXDataIterGetIndex(DataIterHandle iterator, uint64_t **out, uint64_t *count);
 
 MXNET_DLL int MXDataIterGetPadNum(DataIterHandle iterator, int *out);
@@ -1479,7 +1482,7 @@ int MXRtcCudaKernelCall(CudaKernelHandle kernel,
                         uint32_t block_z,
                         uint32_t shared_bytes);
 
-/* ---- Arrays in files and buffers. ---- */
+/* ---- Arrays in files and buffers, and the files of checkpoints. ---- */
 
 MXNET_DLL
 int MXNDArraySave(const char *path,

@@ -4,6 +4,7 @@
 //! So their methods are safe, and refuse the one thing that can be seen: a null pointer.
 
 mod arguments;
+pub mod lasting;
 mod slot;
 mod status;
 
