@@ -19,14 +19,17 @@ mod text;
 #[path = "../../plugins/io/src/workers.rs"]
 mod workers;
 
-use libsvm::{FORMAT, Matrix};
+use libsvm::{Columns, Matrix};
 use params::Shard;
+use text::format::Format;
 
 const WIDTH: usize = 1000;
 
 fn read(path: &str, shard: Shard) -> remx_sdk::Result<()> {
-    for row in text::Table::open(path, FORMAT, shard)?.rows() {
-        let entries = Matrix::read(vec![&row?], WIDTH, "data_shape")?.entries;
+    let files = files::Files::find(path)?;
+    let columns = Columns::of(&files, WIDTH, "data_shape")?;
+    for row in text::Table::open(&files, Format::LibSvm, shard)?.rows() {
+        let entries = Matrix::read(vec![&row?], columns)?.entries;
         assert!(entries.is_sorted_by(|a, b| a.0 < b.0));
         assert!(entries.iter().all(|entry| (0..WIDTH as i64).contains(&entry.0)));
     }

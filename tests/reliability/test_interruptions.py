@@ -27,7 +27,7 @@ BUSY_THREADS = """
 
 def test_200_kills_during_saves_lose_no_checkpoint(tmp_path):
     script = """
-        import glob, itertools, os, random, signal, time
+        import itertools, os, random, signal, time
         os.chdir(os.environ["FOLDER"])
         saved = mx.nd.zeros((8, 30_000))
         arrays, rng, epoch, kills, attempts = list(saved), random.Random(0), 0, 0, 0
@@ -49,11 +49,11 @@ def test_200_kills_during_saves_lose_no_checkpoint(tmp_path):
             loaded = mx.nd.stack(*mx.nd.load("params")).asnumpy()
             epoch = int(loaded[0, 0])
             assert loaded.shape == saved.shape and (loaded == epoch).all() and epoch >= finished
-            # Only a kill that leaves an unfinished file counts.
-            for unfinished in glob.glob(".remx-*"):
-                os.remove(unfinished)
-                kills += 1
+            # Only a kill between the start of a save and its effect counts.
+            kills += epoch == finished
             attempts += 1
+        mx.nd.save("params", arrays)
+        assert os.listdir() == ["params"]
         print(f"{kills} of {attempts} kills were inside a save")
     """
     print(run_script(script, FOLDER=str(tmp_path), OMP_NUM_THREADS="1").stdout)

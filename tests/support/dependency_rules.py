@@ -13,6 +13,7 @@ CORE_FOLDERS = {
     "core/macros": "macros",
     "core/sdk": "sdk",
     "core/passes": "passes",
+    "core/files": "files",
     "core/recordio": "recordio",
     "capi/runtime": "runtime",
     "capi/libmxnet": "libmxnet",
@@ -20,14 +21,15 @@ CORE_FOLDERS = {
 MAY_DEPEND_ON = {
     "abi": set(),
     "registry": {"abi"},
-    "runtime": {"abi", "registry"},
+    "runtime": {"abi", "files", "registry"},
     "libmxnet": {"abi", "recordio", "registry", "runtime"},
-    "recordio": {"abi"},
+    "files": {"abi"},
+    "recordio": {"abi", "files"},
     "macros": set(),
     "sdk": {"abi", "macros"},
     "passes": {"sdk"},
     "spec": {"abi", "macros", "sdk", "spec"},
-    "plugin": {"abi", "macros", "passes", "recordio", "sdk", "spec"},
+    "plugin": {"abi", "files", "macros", "passes", "recordio", "sdk", "spec"},
 }
 THREAD_POOL_CRATES = {"rayon", "rayon-core"}
 

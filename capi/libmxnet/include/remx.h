@@ -33,6 +33,23 @@ int RemxLoadPlugin(const char *path,
                    const char ***kinds,
                    const char ***names);
 
+/* ---- Arrays in files and buffers, and the files of checkpoints. ---- */
+
+/**
+ * Saves any bytes as safely as `MXNDArraySave` saves arrays.
+ */
+MXNET_DLL int RemxSaveBytes(const char *path, const char *bytes, size_t size);
+
+/**
+ * Holds back this thread's saves of arrays, symbols and bytes until `RemxEndCheckpoint`.
+ */
+MXNET_DLL int RemxBeginCheckpoint(void);
+
+/**
+ * Puts all the files that were held back in their places, or none. If `keep` is 0 they are dropped.
+ */
+MXNET_DLL int RemxEndCheckpoint(int keep);
+
 /* End of the generated part. */
 
 #ifdef __cplusplus

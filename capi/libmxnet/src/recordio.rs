@@ -1,11 +1,9 @@
 //! RecordIO files.
 
 use std::ffi::{c_int, c_void};
-use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use remx_abi::Result;
-use remx_recordio::{Reader, RecordFile, Writer};
+use remx_recordio::{Reader, Writer};
 use remx_runtime::handle::Boxed;
 
 use crate::ffi::{Handle, List, Out, Text, status};
@@ -27,13 +25,9 @@ fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn local_path(uri: &Text) -> Result<&Path> {
-    Ok(uri.get().ok().and_then(|uri| uri.strip_prefix("file://")).map_or(uri.path()?, Path::new))
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn MXRecordIOWriterCreate(uri: Text, out: Out<*mut c_void>) -> c_int {
-    status(|| out.hand(RecordWriter(Writer::create(local_path(&uri)?)?.into())))
+    status(|| out.hand(RecordWriter(Writer::create(uri.path()?)?.into())))
 }
 
 #[unsafe(no_mangle)]
@@ -58,7 +52,7 @@ extern "C" fn MXRecordIOWriterTell(writer: Handle<RecordWriter>, position: Out<u
 #[unsafe(no_mangle)]
 extern "C" fn MXRecordIOReaderCreate(uri: Text, out: Out<*mut c_void>) -> c_int {
     status(|| {
-        let reader = Reader::at(RecordFile::open(local_path(&uri)?)?, 0);
+        let reader = Reader::open(uri.path()?)?;
         out.hand(RecordReader((reader, Vec::new()).into()))
     })
 }

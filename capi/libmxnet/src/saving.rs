@@ -1,4 +1,4 @@
-//! Arrays in files and buffers.
+//! Arrays in files and buffers, and the files of checkpoints.
 
 use std::ffi::{c_char, c_int};
 
@@ -24,6 +24,25 @@ extern "C" fn MXNDArraySave(
             .collect();
         files::save_arrays(path.path()?, &ArrayList { arrays, names })
     })
+}
+
+/// Saves any bytes as safely as `MXNDArraySave` saves arrays.
+#[unsafe(no_mangle)]
+extern "C" fn RemxSaveBytes(path: Text, bytes: List<u8>, size: usize) -> c_int {
+    status(|| files::save_bytes(path.path()?, bytes.get(size)?))
+}
+
+/// Holds back this thread's saves of arrays, symbols and bytes until `RemxEndCheckpoint`.
+#[unsafe(no_mangle)]
+extern "C" fn RemxBeginCheckpoint() -> c_int {
+    files::begin_checkpoint();
+    0
+}
+
+/// Puts all the files that were held back in their places, or none. If `keep` is 0 they are dropped.
+#[unsafe(no_mangle)]
+extern "C" fn RemxEndCheckpoint(keep: c_int) -> c_int {
+    status(|| files::end_checkpoint(keep != 0))
 }
 
 fn return_list(

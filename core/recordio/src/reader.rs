@@ -1,10 +1,11 @@
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use remx_abi::{Error, Result, ensure, error};
+use remx_files::{Input, path_to_read, refuse_foreign};
 
 use crate::frame::{self, ALIGNMENT, Frame, MAGIC};
 
@@ -15,17 +16,25 @@ pub struct RecordFile {
     file: File,
     path: PathBuf,
     length: u64,
+    /// Then it has one reader, which goes only forward.
+    is_pipe: bool,
+}
+
+fn cannot_open(path: &Path, cause: Error) -> Error {
+    error!("cannot open {}: {cause}", path.display())
 }
 
 impl RecordFile {
-    pub fn open(path: &Path) -> Result<Arc<Self>> {
+    pub fn open(input: &Input) -> Result<Arc<Self>> {
         let open = || {
-            let file = File::open(path)?;
-            let metadata = file.metadata()?;
-            ensure!(metadata.is_file(), "it is not a regular file");
-            Ok(Arc::new(Self { file, path: path.into(), length: metadata.len() }))
+            let signature = input.signature()?;
+            if !signature.starts_with(&MAGIC) {
+                refuse_foreign(&signature)?;
+            }
+            let (path, length) = (input.path.clone(), input.length);
+            Ok(Arc::new(Self { file: input.open()?, path, length, is_pipe: false }))
         };
-        open().map_err(|cause: Error| error!("cannot open {}: {cause}", path.display()))
+        open().map_err(|cause| cannot_open(&input.path, cause))
     }
 
     /// In bytes, when it was opened.
@@ -71,7 +80,8 @@ struct Cursor {
 
 impl Read for Cursor {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.file.read_at(out, self.position)?;
+        let RecordFile { file, is_pipe, .. } = &*self.file;
+        let count = if *is_pipe { (&*file).read(out)? } else { file.read_at(out, self.position)? };
         self.position += count as u64;
         Ok(count)
     }
@@ -79,12 +89,20 @@ impl Read for Cursor {
 
 impl Seek for Cursor {
     fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
-        self.position = match target {
+        let position = match target {
             SeekFrom::Start(position) => position,
             SeekFrom::Current(step) => self.position.saturating_add_signed(step),
             SeekFrom::End(step) => self.file.length.saturating_add_signed(step),
         };
-        Ok(self.position)
+        if self.file.is_pipe {
+            let back = || io::Error::other("a pipe cannot go back");
+            let gap = position.checked_sub(self.position).ok_or_else(back)?;
+            if io::copy(&mut self.take(gap), &mut io::sink())? < gap {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        self.position = position;
+        Ok(position)
     }
 }
 
@@ -95,6 +113,19 @@ pub struct Reader {
 }
 
 impl Reader {
+    /// A pipe is read as its records arrive.
+    pub fn open(location: &Path) -> Result<Self> {
+        let blame = |cause| cannot_open(location, cause);
+        let path = path_to_read(location).map_err(blame)?;
+        let file = if path.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo()) {
+            let file = File::open(path).map_err(|cause| blame(cause.into()))?;
+            Arc::new(RecordFile { file, path: path.into(), length: u64::MAX, is_pipe: true })
+        } else {
+            RecordFile::open(&Input::new(path).map_err(blame)?)?
+        };
+        Ok(Self::at(file, 0))
+    }
+
     pub fn at(file: Arc<RecordFile>, position: u64) -> Self {
         Self { source: BufReader::with_capacity(BUFFER, Cursor { file, position }), position }
     }
@@ -110,7 +141,18 @@ impl Reader {
     pub fn seek(&mut self, position: u64) -> Result<()> {
         let is_inside = self.file().available(0, position)? == position;
         ensure!(is_inside, "{}", self.file().blame(position, error!("the file ends before it")));
-        self.position = self.source.seek(SeekFrom::Start(position))?;
+        self.move_to(position).map_err(|cause| self.file().blame(position, cause.into()))
+    }
+
+    fn move_to(&mut self, position: u64) -> io::Result<()> {
+        if self.file().is_pipe {
+            // The buffer may hold what the pipe cannot give again.
+            let now = self.source.get_ref().position - self.source.buffer().len() as u64;
+            self.source.seek_relative(position.wrapping_sub(now) as i64)?;
+        } else {
+            self.source.seek(SeekFrom::Start(position))?;
+        }
+        self.position = position;
         Ok(())
     }
 
@@ -127,15 +169,16 @@ impl Reader {
 
     fn advance(&mut self, record: Option<&mut Vec<u8>>) -> Result<bool> {
         let start = self.position;
-        self.parts(record).or_else(|error| {
-            self.position = self.source.seek(SeekFrom::Start(start))?;
-            Err(self.file().blame(start, error))
+        self.parts(record).map_err(|error| {
+            // Only a pipe can fail to go back.
+            let _ = self.move_to(start);
+            self.file().blame(start, error)
         })
     }
 
     fn parts(&mut self, mut record: Option<&mut Vec<u8>>) -> Result<bool> {
         let start = self.position;
-        if self.file().available(start, 1)? == 0 {
+        if self.file().available(start, 1)? == 0 || self.source.fill_buf()?.is_empty() {
             return Ok(false);
         }
         loop {

@@ -11,14 +11,17 @@ use crate::frame::{Frame, MAGIC, MAX_LENGTH};
 pub struct Writer {
     file: File,
     path: PathBuf,
+    /// The standard output may hold something else before the records.
+    start: u64,
     position: u64,
 }
 
 impl Writer {
     pub fn create(path: &Path) -> Result<Self> {
-        let file = File::create(path)
+        let mut file = remx_files::create(path)
             .map_err(|cause| error!("cannot create {}: {cause}", path.display()))?;
-        Ok(Self { file, path: path.into(), position: 0 })
+        let start = file.stream_position().unwrap_or(0);
+        Ok(Self { file, path: path.into(), start, position: 0 })
     }
 
     /// Where the next record will start.
@@ -36,8 +39,8 @@ impl Writer {
         let bytes = framed(record);
         if let Err(cause) = self.file.write_all(&bytes) {
             // A device or a pipe cannot take anything back.
-            let _ = self.file.set_len(self.position);
-            let _ = self.file.seek(SeekFrom::Start(self.position));
+            let _ = self.file.set_len(self.start + self.position);
+            let _ = self.file.seek(SeekFrom::Start(self.start + self.position));
             bail!("cannot write {path} at byte {}: {cause}", self.position);
         }
         self.position += bytes.len() as u64;

@@ -1,5 +1,6 @@
 //! `_cvimdecode` and `_cvimread`.
 
+use remx_files::{Input, path_to_read};
 use remx_pixels::{Channels, Encoded};
 use remx_sdk::arrays::Array;
 use remx_sdk::prelude::*;
@@ -41,11 +42,11 @@ impl Decode {
         shapes.set(Out(0), [UNKNOWN, UNKNOWN, self.channels() as i64])
     }
 
-    fn decode(&self, bytes: &[u8]) -> Result<Value> {
+    fn decode(&self, bytes: &[u8], name: &str) -> Result<Value> {
         // MXNet ignores the EXIF orientation of a JPEG that has a JFIF header (src/io/image_io.cc).
         let is_jfif = bytes.starts_with(b"\xFF\xD8\xFF\xE0") && bytes.get(6..11) == Some(b"JFIF\0");
         let upright = !is_jfif && self.flag & AS_STORED == 0;
-        let image = Encoded::open(bytes, self.channels(), upright)?.decode()?;
+        let image = Encoded::open(bytes, self.channels(), upright)?.decode(name)?;
         let shape = [image.size.height, image.size.width, image.channels];
         let array = Array::allocate(&Spec::new(&shape, DType::U8), Device::CPU)?;
         // SAFETY: the array has as many initialised bytes as the image, and nothing else knows it.
@@ -72,7 +73,10 @@ impl Operator for Decode {
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let bytes = forward.input(0).to_vec::<i32>()?.into_iter().map(|byte| byte as u8);
-        Ok(vec![self.decode(&bytes.collect::<Vec<_>>()).map_err(|error| error.within("buf"))?])
+        Ok(vec![
+            self.decode(&bytes.collect::<Vec<_>>(), "imdecode")
+                .map_err(|error| error.within("buf"))?,
+        ])
     }
 }
 
@@ -97,8 +101,8 @@ impl Operator for Read {
 
     fn compose(&self, _: &Forward) -> Result<Vec<Value>> {
         let read = || {
-            ensure!(std::fs::metadata(&self.filename)?.is_file(), "it is not a regular file");
-            self.decode.decode(&std::fs::read(&self.filename)?)
+            let input = Input::new(path_to_read(self.filename.as_ref())?)?;
+            self.decode.decode(&input.read_all()?, &self.filename)
         };
         Ok(vec![read().map_err(|cause| error!("cannot read {}: {cause}", self.filename))?])
     }

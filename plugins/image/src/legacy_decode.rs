@@ -85,7 +85,8 @@ impl Operator for LegacyDecode {
             4 => (Channels::Rgba, &[2, 1, 0, 3]),
             count => bail!("c must be 1, 3 or 4, not {count}"),
         };
-        let image = Encoded::open(&self.file.0, channels, false).and_then(Encoded::decode);
+        let image = Encoded::open(&self.file.0, channels, false)
+            .and_then(|image| image.decode("_imdecode"));
         let image = image.map_err(|error| error.within("str_img"))?;
         let part = image.view().crop(self.part(image.size)?).to_image()?;
         let planes = order.iter().flat_map(|&first| part.samples[first..].iter().step_by(self.c));

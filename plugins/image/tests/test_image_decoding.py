@@ -16,6 +16,8 @@ NOISE = np.random.default_rng(0).integers(0, 256, (6, 8, 4), dtype="uint8")
 RGBA = Image.merge("RGBA", [Image.fromarray(NOISE[..., i]).resize((53, 37)) for i in range(4)])
 RGB = RGBA.convert("RGB")
 WIDE = np.asarray(RGBA).astype("uint16") * 251
+PHOTOMETRIC, FILL_ORDER, ORIENTATION, ROWS_PER_STRIP = 262, 266, 274, 278
+T4_OPTIONS = 292
 
 
 def saved(picture, format, **options):
@@ -87,6 +89,19 @@ FILES = {
     **{f"png 16 bits x{n}": wide_png(n, kind) for n, kind in [(1, 0), (2, 4), (3, 2), (4, 6)]},
     **{f"bmp {mode}": saved(RGB.convert(mode), "BMP") for mode in ("1", "L", "P", "RGB", "RGBA")},
     **{f"tiff {mode}": saved(RGB.convert(mode), "TIFF") for mode in ("1", "L", "RGB", "CMYK")},
+    **{
+        f"tiff {compression} {tags}": saved(
+            RGB.convert("1"), "TIFF", compression=compression, tiffinfo=tags
+        )
+        for compression in ("tiff_ccitt", "group3", "group4", "packbits", "tiff_lzw")
+        for tags in ({}, {FILL_ORDER: 2, ROWS_PER_STRIP: 8}, {PHOTOMETRIC: 0})
+    },
+    "tiff group 3 in two dimensions": saved(
+        RGB.convert("1"), "TIFF", compression="group3", tiffinfo={T4_OPTIONS: 5}
+    ),
+    **{f"tiff orientation {n}": saved(RGB, "TIFF", tiffinfo={ORIENTATION: n}) for n in (2, 3, 4)},
+    "tiff palette": saved(RGB.convert("P"), "TIFF"),
+    "tiff white is zero": saved(RGB.convert("L"), "TIFF", tiffinfo={PHOTOMETRIC: 0}),
     "tiff alpha": saved(RGBA, "TIFF"),
     "tiff lzw": saved(RGB, "TIFF", compression="tiff_lzw"),
     "tiff 16 bits": saved(Image.fromarray(WIDE[..., 0]), "TIFF"),
@@ -125,16 +140,44 @@ def test_formats_that_stock_lacks(picture, format):
     np.testing.assert_array_equal(mx.image.imdecode(data).asnumpy(), picture.convert("RGB"))
 
 
+@pytest.mark.parametrize("orientation", [5, 6, 7, 8])
+def test_a_sideways_tiff_is_turned_upright(orientation):
+    """Stock only mirrors it."""
+    turns = {5: Image.TRANSPOSE, 6: Image.ROTATE_270, 7: Image.TRANSVERSE, 8: Image.ROTATE_90}
+    data = saved(RGB, "TIFF", tiffinfo={ORIENTATION: orientation})
+    np.testing.assert_array_equal(decoded(data)[0], RGB.transpose(turns[orientation]))
+
+
+@pytest.mark.parametrize(
+    "mode, compression",
+    [("RGB", "tiff_adobe_deflate"), ("RGB", "jpeg"), ("YCbCr", "jpeg"), ("YCbCr", "tiff_lzw")],
+)
+def test_other_tiffs_are_within_rounding_of_pillows(mode, compression):
+    data = saved(RGB.convert(mode), "TIFF", compression=compression)
+    expected = Image.open(io.BytesIO(data)).convert("RGB")
+    np.testing.assert_allclose(decoded(data)[0].astype(int), expected, atol=2)
+
+
+@pytest.mark.parametrize("name", ["jpeg 4:2:0", "jpeg progressive", "jpeg restarts", "jpeg CMYK"])
+@pytest.mark.parametrize("missing", [1, 2, 10])
+def test_a_jpeg_without_its_last_bytes_decodes_with_a_warning(capfd, name, missing):
+    whole, cut = (mx.image.imdecode(FILES[name][:end]).asnumpy() for end in (None, -missing))
+    assert capfd.readouterr().err.count("JPEG image is cut short") == 1
+    np.testing.assert_array_equal(cut[:16], whole[:16])
+
+
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP"])
 def test_a_file_that_is_cut_short_is_refused(format):
     data = saved(RGB, format)
-    for length in (3, 20, len(data) * 9 // 10):
+    for length in (3, 20, len(data) * (6 if format == "JPEG" else 9) // 10):
         with pytest.raises(mx.MXNetError) as caught:
             mx.image.imdecode(data[:length]).asnumpy()
         assert "panic" not in str(caught.value)
 
 
-@pytest.mark.parametrize("name", ["jpeg 4:2:0", "jpeg progressive", "png P", "bmp P", "tiff lzw"])
+@pytest.mark.parametrize(
+    "name", ["jpeg 4:2:0", "jpeg progressive", "png P", "bmp P", "tiff lzw", "tiff group3 {}"]
+)
 def test_damage_gives_an_image_or_an_error(name):
     rng, refusals = np.random.default_rng(1), []
     for _ in range(100):

@@ -1,14 +1,17 @@
 //! `CSVIter`.
 
-use remx_sdk::Device;
 use remx_sdk::iterator::{Batch, DataIterator, DataSource};
 use remx_sdk::prelude::*;
+use remx_sdk::{Device, warn};
 
 use crate::batches::{Dataset, Examples};
 use crate::buffer::{Buffer, Slot};
+use crate::files::Files;
 use crate::params::{BatchParams, IgnoredKeys, PrefetchParams, Shard};
-use crate::text::numbers::{Parsed, bare, leading, number};
-use crate::text::{self, Format, LabelRows, Labelled, Row, Table};
+use crate::text::dialect::{CsvOptions, field_end, skip_padding};
+use crate::text::format::Format;
+use crate::text::numbers::{DecimalMark, Parsed, bare, leading, marked_number};
+use crate::text::{self, LabelRows, Labelled, Layout, Row, Table};
 use crate::{prefetch, workers};
 
 register!(|offers| offers.iterator::<CsvParams>(
@@ -45,25 +48,33 @@ fn element_count(shape: &[usize]) -> usize {
     shape.iter().fold(1, |count, &length| count.saturating_mul(length))
 }
 
-fn open_table(paths: &str, shape: &[usize]) -> Result<Table> {
-    let is_separator = |c| matches!(c, ',' | ';' | '\t');
-    let format = Format { fields: element_count(shape), is_separator, has_comments: false };
-    Table::open(paths, format, Shard::WHOLE)
+fn open_table(paths: &str, shape: &[usize]) -> Result<(Table, CsvOptions)> {
+    let files = Files::find(paths)?;
+    let options = CsvOptions::of(&files)?;
+    Ok((Table::open(&files, Format::Csv(element_count(shape), options), Shard::WHOLE)?, options))
 }
 
 impl DataSource for CsvParams {
     fn open(self) -> Result<Box<dyn DataIterator>> {
-        let data = open_table(&self.data_csv, &self.data_shape)?;
-        let labels = match self.label_csv.as_str() {
+        let (data, data_options) = open_table(&self.data_csv, &self.data_shape)?;
+        let (labels, label_options) = match self.label_csv.as_str() {
             "NULL" => None,
             paths => Some(open_table(paths, &self.label_shape)?),
-        };
+        }
+        .unzip();
+        if data_options.label_column.is_some() && labels.is_none() {
+            warn(
+                "label_column only leaves its column out, as in MXNet; without label_csv each label is 0",
+            );
+        }
         let batching = self.batch.batching();
         let shares =
             batching.size.saturating_mul(element_count(&self.data_shape)) / NUMBERS_PER_THREAD;
         let csv = Csv {
             data,
             data_shape: self.data_shape,
+            data_options,
+            label_options: label_options.unwrap_or_default(),
             label_shape: if labels.is_some() { self.label_shape } else { Vec::new() },
             labels: labels.map(|table| LabelRows { table, skipped: 0, is_last: true }),
             dtype: self.prefetch.dtype.unwrap_or(DType::F32),
@@ -76,7 +87,9 @@ impl DataSource for CsvParams {
 struct Csv {
     data: Table,
     data_shape: Vec<usize>,
+    data_options: CsvOptions,
     labels: Option<LabelRows>,
+    label_options: CsvOptions,
     label_shape: Vec<usize>,
     dtype: DType,
     threads: usize,
@@ -99,9 +112,9 @@ impl Dataset for Csv {
         let mut label = Buffer::for_labels(count, &self.label_shape, dtype, Device::CPU)?;
         let tasks = examples.iter().zip(data.slots()).zip(label.slots());
         workers::try_each(self.threads, tasks, |((example, data), label)| {
-            read_row(&example.data, data, "data_shape")?;
+            read_row(&example.data, &self.data_options, data, "data_shape")?;
             match &example.label {
-                Some(row) => read_row(row, label, "label_shape")?,
+                Some(row) => read_row(row, &self.label_options, label, "label_shape")?,
                 None => label.fill(&[0]),
             }
             Ok(())
@@ -111,39 +124,47 @@ impl Dataset for Csv {
     }
 }
 
-fn read_row(row: &Row, out: Slot, shape_name: &str) -> Result<()> {
+fn read_row(row: &Row, options: &CsvOptions, out: Slot, shape_name: &str) -> Result<()> {
     let read = match out.dtype {
         DType::F64 => read_fields::<f64>,
         dtype if dtype.is_float() => read_fields::<f32>,
         _ => read_fields::<i64>,
     };
-    read(&row.text, row.separator(), out, shape_name).map_err(|error| row.blame(error))
+    read(&row.text, row.layout(), options, out, shape_name).map_err(|error| row.blame(error))
 }
 
-/// A separator between quotes belongs to the field.
-fn field_end(rest: &str, separator: u8) -> usize {
-    let quoted =
-        rest.trim_start_matches(' ').strip_prefix('"').and_then(|text| text.split_once('"'));
-    let start = quoted.map_or(0, |(_, after)| rest.len() - after.len());
-    memchr::memchr(separator, &rest.as_bytes()[start..]).map_or(rest.len(), |end| start + end)
-}
-
-fn read_fields<T: Parsed>(row: &str, separator: u8, out: Slot, shape_name: &str) -> Result<()> {
+fn read_fields<T: Parsed>(
+    row: &str,
+    Layout { separator, decimal_mark, .. }: Layout,
+    options: &CsvOptions,
+    out: Slot,
+    shape_name: &str,
+) -> Result<()> {
     let wanted = out.bytes.len() / out.dtype.size();
+    // Whole numbers with commas need a closer look, and so do commas between commas.
+    let mark = match decimal_mark {
+        DecimalMark::Comma if out.dtype.is_float() && separator != b',' => b',',
+        DecimalMark::Comma => b'\n',
+        _ => b'.',
+    };
     // Spreadsheets write empty columns after the last.
     let row = row.trim_end_matches(|c: char| c.is_whitespace() || c == char::from(separator));
     let (mut values, mut rest) = (Vec::with_capacity(wanted.min(row.len())), row);
-    loop {
-        let (value, after) = match leading(rest.as_bytes(), out.dtype) {
+    for column in 0.. {
+        rest = skip_padding(rest, separator);
+        let is_read = !options.leaves_out(column);
+        let (value, after) = match leading(rest.as_bytes(), out.dtype, mark) {
             Some((value, after)) if after.first().is_none_or(|&next| next == separator) => {
-                (Some(value), after.len())
+                (is_read.then_some(value), after.len())
             }
             _ => {
                 let end = field_end(rest, separator);
-                let (field, column) = (&rest[..end], values.len() + 1);
-                let is_spare = column > wanted && bare(field).is_empty();
-                let value = (!is_spare).then(|| number::<T>(field, out.dtype)).transpose();
-                (value.map_err(|e| e.within(format_args!("column {column}")))?, rest.len() - end)
+                let field = &rest[..end];
+                let is_spare = values.len() >= wanted && bare(field).is_empty();
+                let read = || marked_number::<T>(field, out.dtype, decimal_mark);
+                let value = (is_read && !is_spare).then(read).transpose();
+                let blame = |error: Error| error.within(format_args!("column {}", column + 1));
+                (value.map_err(blame)?, rest.len() - end)
             }
         };
         values.extend(value);
@@ -153,7 +174,11 @@ fn read_fields<T: Parsed>(row: &str, separator: u8, out: Slot, shape_name: &str)
         rest = &rest[rest.len() - after + 1..];
     }
     let count = values.len();
-    ensure!(count == wanted, "the row has {count} numbers, but {shape_name} needs {wanted}");
+    let hint = match separator == b',' && (wanted, count) == (1, 2) {
+        true => "; if the comma is a decimal one, end the path with ?decimal=,",
+        false => "",
+    };
+    ensure!(count == wanted, "the row has {count} numbers, but {shape_name} needs {wanted}{hint}");
     out.fill(&values);
     Ok(())
 }

@@ -4,23 +4,22 @@ use remx_sdk::arrays::Array;
 use remx_sdk::iterator::{Batch, DataIterator, DataSource};
 use remx_sdk::prelude::*;
 use remx_sdk::sparse::Parts;
-use remx_sdk::{Device, Spec, StorageKind};
+use remx_sdk::{Device, Spec, StorageKind, warn};
 
 use crate::batches::{Dataset, Examples};
+use crate::files::Files;
 use crate::params::{BatchParams, IgnoredKeys, PrefetchParams, Shard};
 use crate::prefetch;
+use crate::text::format::Format;
 use crate::text::numbers::{leading, natural, number, quoted};
-use crate::text::{self, Format, LabelRows, Labelled, Row, Table};
+use crate::text::{self, LabelRows, Labelled, Row, Table};
 
 register!(|offers| {
     offers.iterator::<LibSvmParams>(
     "LibSVMIter",
-    "Reads CSR batches from files with a label and `index:value` pairs on each line. Indices count from 0."
+    "Reads CSR batches from files with a label and `index:value` pairs on each line. Indices count from 0, or from 1 if the path ends with `?indexing_mode=1`."
 )
 });
-
-pub const FORMAT: Format =
-    Format { fields: 1, is_separator: char::is_whitespace, has_comments: true };
 
 #[derive(Params)]
 struct LibSvmParams {
@@ -57,25 +56,80 @@ impl DataSource for LibSvmParams {
             has_labels == (label_width > 1),
             "label_shape must be (1,) without label_libsvm, and longer with it"
         );
-        let data = Table::open(&self.data_libsvm, FORMAT, shard)?;
+        let files = Files::find(&self.data_libsvm)?;
+        let columns = Columns::of(&files, width, "data_shape")?;
+        let data = Table::open(&files, Format::LibSvm, shard)?;
         let open_labels = || -> Result<_> {
-            Ok(LabelRows {
-                table: Table::open(&self.label_libsvm, FORMAT, Shard::WHOLE)?,
-                skipped: Table::rows_before(&self.data_libsvm, FORMAT, shard)?,
+            let label_files = Files::find(&self.label_libsvm)?;
+            let rows = LabelRows {
+                table: Table::open(&label_files, Format::LibSvm, Shard::WHOLE)?,
+                skipped: Table::rows_before(&files, Format::LibSvm, shard)?,
                 is_last: shard.part_index + 1 == shard.num_parts,
-            })
+            };
+            Ok((rows, Columns::of(&label_files, label_width, "label_shape")?))
         };
         let labels = has_labels.then(open_labels).transpose()?;
-        let rows = LibSvm { data, width, labels, label_width };
+        // A file without labels looks the same, and would lose the first pair of each row.
+        if let Some(Ok(row)) = data.rows().next()
+            && row.text.split_ascii_whitespace().next().is_some_and(|label| label.contains(':'))
+        {
+            warn(
+                &row.blame(error!("reading the first field as label:weight; weights are not used"))
+                    .to_string(),
+            );
+        }
+        let rows = LibSvm { data, columns, labels };
         Ok(prefetch::iterate(rows, self.batch.batching(), self.prefetch.depth()))
     }
 }
 
+/// The indices that a file may have.
+#[derive(Clone, Copy)]
+pub struct Columns {
+    first: u64,
+    width: usize,
+    shape_name: &'static str,
+}
+
+impl Columns {
+    pub fn of(files: &Files, width: usize, shape_name: &'static str) -> Result<Self> {
+        files.check_options("libsvm", &["indexing_mode"])?;
+        let counts_from_one = match files.option::<i32>("indexing_mode")?.unwrap_or(0) {
+            ..0 => !has_index_zero(files)?,
+            mode => mode > 0,
+        };
+        Ok(Self { first: counts_from_one.into(), width, shape_name })
+    }
+
+    fn position(self, index: u64) -> Result<i64> {
+        let Self { first, width, shape_name } = self;
+        ensure!(index >= first, "there is no index 0, since indexing_mode counts from 1");
+        let hint =
+            if first == 0 { ", or from 1 if the path ends with ?indexing_mode=1" } else { "" };
+        ensure!(
+            index - first < width as u64,
+            "index {index} is past the {shape_name} of ({width},); indices count from {first}{hint}"
+        );
+        Ok((index - first) as i64)
+    }
+}
+
+/// In any shard, since they must all count alike.
+fn has_index_zero(files: &Files) -> Result<bool> {
+    for row in Table::survey(files, Format::LibSvm)? {
+        let row = row?;
+        let fields = row.text.split_ascii_whitespace().skip(1);
+        if fields.flat_map(pair).any(|(index, _)| index == 0) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 struct LibSvm {
     data: Table,
-    width: usize,
-    labels: Option<LabelRows>,
-    label_width: usize,
+    columns: Columns,
+    labels: Option<(LabelRows, Columns)>,
 }
 
 impl Dataset for LibSvm {
@@ -86,15 +140,15 @@ impl Dataset for LibSvm {
     }
 
     fn examples(&self, _: u64) -> Result<Examples<Labelled>> {
-        Ok(text::labelled(&self.data, self.labels.as_ref()))
+        Ok(text::labelled(&self.data, self.labels.as_ref().map(|(rows, _)| rows)))
     }
 
     fn batch(&self, examples: &[Labelled]) -> Result<Batch> {
         let rows = examples.iter().map(|example| &example.data);
-        let data = Matrix::read(rows.collect(), self.width, "data_shape")?;
-        let label = if self.labels.is_some() {
+        let data = Matrix::read(rows.collect(), self.columns)?;
+        let label = if let Some((_, columns)) = self.labels {
             let rows = examples.iter().flat_map(|example| &example.label);
-            Matrix::read(rows.collect(), self.label_width, "label_shape")?.to_array()?
+            Matrix::read(rows.collect(), columns)?.to_array()?
         } else {
             Array::from_slice(&[examples.len()], &data.labels)?
         };
@@ -104,8 +158,8 @@ impl Dataset for LibSvm {
 }
 
 fn plain_pair(field: &str) -> Option<(u64, f32)> {
-    let (index, rest) = leading::<i64>(field.as_bytes(), DType::I64)?;
-    let (value, rest) = leading(rest.strip_prefix(b":")?, DType::F32)?;
+    let (index, rest) = leading::<i64>(field.as_bytes(), DType::I64, b'.')?;
+    let (value, rest) = leading(rest.strip_prefix(b":")?, DType::F32, b'.')?;
     rest.is_empty().then_some((index.try_into().ok()?, value))
 }
 
@@ -117,9 +171,15 @@ fn pair(field: &str) -> Result<(u64, f32)> {
     read().map_err(|error: Error| error.within(quoted(field)))
 }
 
+/// A weight may follow it, as in `1:0.5`. A batch has no place for that.
+fn label(field: &str) -> Result<f32> {
+    let (label, weight) = field.split_once(':').unwrap_or((field, "1"));
+    number::<f32>(weight, DType::F32).map_err(|error| error.within("the weight"))?;
+    number(label, DType::F32).map_err(|error| error.within("the label"))
+}
+
 pub struct Matrix {
-    width: usize,
-    shape_name: &'static str,
+    columns: Columns,
     /// The number in front of each row.
     labels: Vec<f32>,
     starts: Vec<i64>,
@@ -127,9 +187,8 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    pub fn read(rows: Vec<&Row>, width: usize, shape_name: &'static str) -> Result<Self> {
-        let mut matrix =
-            Self { width, shape_name, labels: vec![], starts: vec![0], entries: vec![] };
+    pub fn read(rows: Vec<&Row>, columns: Columns) -> Result<Self> {
+        let mut matrix = Self { columns, labels: vec![], starts: vec![0], entries: vec![] };
         for row in rows {
             matrix.add_row(&row.text).map_err(|error| row.blame(error))?;
         }
@@ -138,22 +197,15 @@ impl Matrix {
 
     fn add_row(&mut self, row: &str) -> Result<()> {
         let (mut fields, start) = (row.split_ascii_whitespace(), self.entries.len());
-        let label = number(fields.next().unwrap_or(row), DType::F32);
-        self.labels.push(label.map_err(|error| error.within("the label"))?);
+        self.labels.push(label(fields.next().unwrap_or(row))?);
         for field in fields.skip_while(|field| field.starts_with("qid:")) {
             let (index, value) = plain_pair(field).map_or_else(|| pair(field), Ok)?;
-            ensure!(
-                index < self.width as u64,
-                "index {index} is past the {} of ({},); indices count from 0",
-                self.shape_name,
-                self.width
-            );
-            self.entries.push((index as i64, value));
+            self.entries.push((self.columns.position(index)?, value));
         }
         let entries = &mut self.entries[start..];
         entries.sort_unstable_by_key(|&(index, _)| index);
         if let Some(pair) = entries.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            bail!("index {} occurs twice", pair[0].0);
+            bail!("index {} occurs twice", pair[0].0 as u64 + self.columns.first);
         }
         self.starts.push(self.entries.len() as i64);
         Ok(())
@@ -161,7 +213,7 @@ impl Matrix {
 
     fn to_array(&self) -> Result<Array> {
         let (columns, values): (Vec<i64>, Vec<f32>) = self.entries.iter().copied().unzip();
-        let spec = Spec::new(&[self.labels.len(), self.width], DType::F32);
+        let spec = Spec::new(&[self.labels.len(), self.columns.width], DType::F32);
         let array = Array::allocate_sparse(&spec, StorageKind::CSR, Device::CPU)?;
         array.set_parts(Parts::Csr {
             values: Array::from_slice(&[values.len()], &values)?,

@@ -79,11 +79,10 @@ fn share(shard: Shard, count: usize) -> Range<usize> {
 /// The shape and the elements of an IDX file of bytes.
 fn read_idx<const RANK: usize>(path: &str) -> Result<([usize; RANK], Vec<u8>)> {
     const OF_BYTES: u8 = 8;
-    let path = files::local(path);
+    let input = files::single(path.as_ref())?;
     let read = || {
-        ensure!(path.metadata()?.is_file(), "it is not a regular file");
-        let mut bytes = std::fs::read(path)?;
-        ensure!(!bytes.starts_with(b"\x1f\x8b"), "it is compressed; unpack it with gunzip");
+        let mut bytes = input.read_all()?;
+        remx_files::refuse_foreign(&bytes)?;
         let words = bytes.as_chunks::<4>().0;
         ensure!(
             words.len() > RANK && words[0] == [0, 0, OF_BYTES, RANK as u8],
@@ -100,7 +99,7 @@ fn read_idx<const RANK: usize>(path: &str) -> Result<([usize; RANK], Vec<u8>)> {
         );
         Ok((shape, bytes))
     };
-    read().map_err(|cause: Error| cannot_read(path, cause))
+    read().map_err(|cause: Error| cannot_read(&input.path, cause))
 }
 
 struct Mnist {

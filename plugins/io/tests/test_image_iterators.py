@@ -311,7 +311,7 @@ def test_detection_augmentations_are_distributed_as_on_stock(copies, options):
     "label, image, cause",
     [
         (0, b"words", "not a JPEG"),
-        (0, encoded(0, (40, 40))[:-99], "cannot decode"),
+        (0, encoded(0, (40, 40))[:300], "JPEG"),
         ([1, 2], encoded(0, (4, 4)), "label_width"),
     ],
     ids=["no image", "cut short", "labels"],

@@ -97,6 +97,14 @@ def read_csv(path, width=2, **options):
         "# 1,2\n1.5,-2\n3,4\n",
         "höhe,breite\n1.5,-2\n3,4\n".encode("cp1252"),
         "1.5\t-2\r\n3\t4\r\n".encode("utf-16"),
+        "sep=;\n1,5;-2\n3;4,0e0\n",
+        "1,500;-2,000\n3,000;4,000\n",
+        "1,500\t-2\n3\t4,0\n",
+        '"1,5",-2\n3,4\n',
+        "2024 results\n2024-01-31\nid,2019\nkg,m\n1.5,-2\n3,4\n",
+        *(f"{header}\n1.5,-2\n3,4\n" for header in ["0,label", ",0", "1st,2nd", "%,#", "inf,sup"]),
+        "Длины;Ширины\n".encode("cp1251") + b"1,5;-2\n3;4\n",
+        "幅,高さ\n1.5,-2\n3,4\n".encode("shift_jis"),
     ],
     ids=repr,
 )
@@ -118,6 +126,29 @@ def test_csv_warns_once_of_a_header(tmp_path, capfd):
     assert capfd.readouterr().err.count("x.csv, line 1: skipping 'a,b'") == 1
 
 
+def test_pandas_header_of_numbers_is_read_with_a_warning(tmp_path, capfd):
+    assert read_csv(written(tmp_path / "x.csv", "0,1,2\n5,6,7\n"), 3) == [[0, 1, 2], [5, 6, 7]]
+    assert "x.csv, line 1: '0,1,2' is read as data, but looks like" in capfd.readouterr().err
+    assert read_csv(written(tmp_path / "x.csv", "a,b,c\n0,1,2\n"), 3) == [[0, 1, 2]]
+    assert "looks like" not in capfd.readouterr().err
+
+
+def test_a_decimal_mark_that_the_file_does_not_tell_can_be_given(tmp_path):
+    assert read_csv(written(tmp_path / "x.csv", "1,125\t2\n") + "?decimal=,") == [[1.125, 2]]
+    assert read_csv(written(tmp_path / "x.csv", "1,5\n2\n") + "?decimal=,", 1) == [[1.5], [2]]
+
+
+@pytest.mark.parametrize("separator, mark", [",.", ";.", ";,", "\t.", "\t,"])
+def test_random_tables_read_alike_in_every_dialect(tmp_path, separator, mark):
+    rng = np.random.default_rng(1)
+    for places in range(7):
+        texts = [[f"{x:.{places}f}" for x in row] for row in rng.normal(0, 2, (6, 3))]
+        header = rng.choice(["x", "id", "höhe", "2019", "400nm"], 2).tolist()
+        rows = [["label", *header], *([text.replace(".", mark) for text in row] for row in texts)]
+        read = read_csv(table(tmp_path / "x.csv", rows, separator), 3, dtype="float64")
+        assert read == np.array(texts, "float64").tolist()
+
+
 @pytest.mark.parametrize(
     "content, dtype, message",
     [
@@ -129,7 +160,14 @@ def test_csv_warns_once_of_a_header(tmp_path, capfd):
         ("a,b\nc,d\n", "float32", "line 1"),
         ("1,2\n,2\n", "float32", "line 2: column 1: a number is missing"),
         ("1,2\n1,2,3\n", "float32", "line 2: the row has 3 numbers"),
-        ("1,5;2,5\n", "float32", "line 1: .*decimal point"),
+        ("1,5;2\n1.234;5\n", "float32", "line 2: .*has decimal commas"),
+        ("1.234;5\n1,5;2\n", "float32", "line 1: .*has decimal commas"),
+        ("1.234,5;2\n", "float32", "line 1: .*between thousands"),
+        ("0.5;2\n1,234;5\n", "float32", "line 2: .*between thousands"),
+        ("1,234\t5\n", "float32", "line 1: .*decimal=,"),
+        ("1,000;2\n", "int32", "line 1: .*between thousands"),
+        ("a,b\nx,2\n3,4\n", "float32", "line 2: column 1"),
+        (",2\n3,4\n", "float32", "line 1: column 1: a number is missing"),
         ('1,2\n"3,000",4\n', "float32", "line 2: column 1: '3,000' .*between thousands"),
         ("1;2\n3,4\n", "float32", "line 2"),
         ("1 2\n", "float32", "line 1"),
@@ -210,7 +248,7 @@ def test_libsvm_as_people_save_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "row", ["1 3:1", "1 -1:1", "1 1:1 1:2", "1 1:", "1 1", "0:1 1:1", "1 1:1,5"]
+    "row", ["1 3:1", "1 -1:1", "1 1:1 1:2", "1 1:", "1 1", "0:x 1:1", "1 1:1,5"]
 )
 def test_a_bad_libsvm_row_is_named_in_any_part(tmp_path, row):
     path = written(tmp_path / "x.svm", "1 0:1\n" * 30 + row)

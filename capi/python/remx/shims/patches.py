@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from . import distributed, dlpack
+from . import custom_ops, distributed, dlpack, saving
 
 # NumPy 2 prints (2, True) as (np.int64(2), np.True_) when the items are its own scalars.
 _SCALAR = re.compile(r"\bnp\.(?:(?:u?int|float)\d+\(([^()]*)\)|(True|False)_)")
@@ -74,6 +74,7 @@ _FOR_ALL: dict[str, Callable[[Any], None]] = {
     "mxnet.ndarray.ndarray": dlpack.add_protocol,
     "mxnet.ndarray.sparse": _scipy_csr_namespace,
     "mxnet.ndarray.utils": _scipy_csr_namespace,
+    "mxnet.operator": custom_ops.dependencies_by_thread,
     "mxnet.recordio": _tobytes_for_tostring,
 }
 _FOR_NUMPY_2: dict[str, Callable[[Any], None]] = {
@@ -90,3 +91,4 @@ def patch(module: Any) -> None:
     patches = _FOR_ALL | _FOR_NUMPY_2 if IS_NUMPY_2 else _FOR_ALL
     if apply := patches.get(module.__name__):
         apply(module)
+    saving.protect(module)

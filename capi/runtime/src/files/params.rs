@@ -159,6 +159,11 @@ impl<R: Read> Reader<R> {
     }
 }
 
+pub(super) fn refuse_other_formats(start: &[u8]) -> Result<()> {
+    let is_ours = start.starts_with(&LIST_MAGIC.to_le_bytes());
+    if is_ours { Ok(()) } else { remx_files::refuse_foreign(start) }
+}
+
 pub(super) fn read_list(source: impl Read, length: u64) -> Result<ArrayList> {
     let mut reader = Reader::new(source, length);
     ensure!(reader.u64()? == LIST_MAGIC, "it is not a file of MXNet arrays");
@@ -175,7 +180,8 @@ pub(super) fn read_list(source: impl Read, length: u64) -> Result<ArrayList> {
 }
 
 pub fn arrays_from_bytes(bytes: &[u8]) -> Result<ArrayList> {
-    read_list(bytes, bytes.len() as u64)
+    refuse_other_formats(bytes)
+        .and_then(|()| read_list(bytes, bytes.len() as u64))
         .map_err(|error| error.within("cannot load arrays from the buffer"))
 }
 

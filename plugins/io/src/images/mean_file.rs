@@ -1,7 +1,5 @@
 //! The file of a mean image: one float32 array, as `mx.nd.save` writes it.
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use remx_pixels::Size;
@@ -39,8 +37,7 @@ impl Fields<'_> {
 /// A larger image than an example is used from its top left corner, as MXNet does.
 pub fn read(path: &Path, channels: usize, size: Size) -> Result<Mean> {
     let read = || {
-        ensure!(path.is_file(), "it is not a regular file");
-        let ([planes, height, width], values) = parse(&std::fs::read(path)?)?;
+        let ([planes, height, width], values) = parse(&remx_files::Input::new(path)?.read_all()?)?;
         ensure!(
             planes >= channels && Size::new(width, height).covers(size),
             "its shape is {}, but data_shape is {}",
@@ -54,7 +51,10 @@ pub fn read(path: &Path, channels: usize, size: Size) -> Result<Mean> {
 
 fn parse(bytes: &[u8]) -> Result<([usize; 3], Vec<f32>)> {
     let mut fields = Fields(bytes);
-    ensure!(fields.long()? == LIST_MAGIC, "it is not a file of MXNet arrays");
+    if fields.long()? != LIST_MAGIC {
+        remx_files::refuse_foreign(bytes)?;
+        bail!("it is not a file of MXNet arrays");
+    }
     let (_reserved, count, version) = (fields.long()?, fields.long()?, fields.word()?);
     ensure!(count == 1, "it must hold one array, not {count}");
     ensure!(!matches!(version, V2 | V3) || fields.word()? == DENSE, "its array must be dense");
@@ -82,13 +82,5 @@ pub fn write(path: &Path, shape: [usize; 3], values: &[f32]) -> Result<()> {
     bytes.extend(values.iter().flat_map(|value| value.to_le_bytes()));
     bytes.extend([1, NAME.len() as u64].map(u64::to_le_bytes).concat());
     bytes.extend(NAME.as_bytes());
-    let save = || {
-        let mut file = tempfile::Builder::new()
-            .permissions(std::fs::Permissions::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(path))?;
-        file.write_all(&bytes)?;
-        file.as_file().sync_all()?;
-        Ok(file.persist(path).map(drop)?)
-    };
-    save().map_err(|cause: Error| error!("{NAME}: cannot write {}: {cause}", path.display()))
+    remx_files::save(path, |out| Ok(out.write_all(&bytes)?)).map_err(|error| error.within(NAME))
 }

@@ -99,7 +99,9 @@ impl Images {
         record.read(|contents| {
             let listed = self.list.as_ref().map(|list| list.get(contents.id));
             let mut labels = listed.unwrap_or(Ok(contents.labels))?;
-            let mut canvas = Encoded::open(contents.image, self.shape.0, true)?.decode()?.into();
+            let image = Encoded::open(contents.image, self.shape.0, true)?;
+            let mut canvas =
+                image.decode(format_args!("{}, image {}", self.records.name, contents.id))?.into();
             self.task.prepare(&mut canvas, &mut labels, self.shape, stream)?;
             let (size, wanted) = (canvas.view()?.size, self.shape.1);
             ensure!(size == wanted, "it has {size} pixels, but data_shape needs {wanted}");
@@ -109,7 +111,9 @@ impl Images {
 
     /// Reads the mean image, after making it if there is none.
     fn mean_image(&self, path: &str) -> Result<Mean> {
-        let path = files::local(path);
+        let path = path.as_ref();
+        let path =
+            remx_files::path_to_read(path).map_err(|cause| files::cannot_read(path, cause))?;
         if !path.exists() {
             warn(&format!("{} does not exist: computing the mean image", path.display()));
             mean_file::write(path, self.dims(), &self.average()?)?;

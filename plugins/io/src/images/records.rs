@@ -88,8 +88,9 @@ impl Records {
         order: &ShuffleParams,
     ) -> Result<Self> {
         ensure!(!paths.is_empty(), "path_imgrec must name a RecordIO file");
-        let files = files::list(paths)?;
-        let files = files.iter().map(|path| RecordFile::open(path)).collect::<Result<Vec<_>>>()?;
+        let inputs = files::Files::find(paths)?.inputs;
+        let files =
+            inputs.iter().map(|input| RecordFile::open(input)).collect::<Result<Vec<_>>>()?;
         let total = files.iter().map(|file| file.length()).sum();
         let source = if index.is_empty() {
             let asked = chunks.shuffle_chunk_size.saturating_mul(1 << 20);

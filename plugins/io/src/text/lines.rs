@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
 use std::ops::Range;
-use std::path::Path;
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use remx_files::Input;
 
 const BUFFER: usize = 64 << 10;
 
@@ -15,15 +15,15 @@ pub struct Lines {
     is_after_return: bool,
 }
 
-fn open_at(path: &Path, position: u64) -> io::Result<File> {
-    let mut file = File::open(path)?;
+fn open_at(input: &Input, position: u64) -> io::Result<File> {
+    let mut file = input.open()?;
     file.seek(SeekFrom::Start(position))?;
     Ok(file)
 }
 
 impl Lines {
-    pub fn open(path: &Path, range: Range<u64>) -> io::Result<Self> {
-        let bytes = open_at(path, range.start)?.take(range.end - range.start);
+    pub fn open(input: &Input, range: Range<u64>) -> io::Result<Self> {
+        let bytes = open_at(input, range.start)?.take(range.end - range.start);
         let text = DecodeReaderBytesBuilder::new()
             .encoding(Some(encoding_rs::UTF_8))
             .bom_override(true)
@@ -65,9 +65,9 @@ impl Iterator for Lines {
 }
 
 /// Where a shard that would start at `position` does start: after the line that holds that byte.
-pub fn next_start(path: &Path, position: u64) -> io::Result<u64> {
+pub fn next_start(input: &Input, position: u64) -> io::Result<u64> {
     let (mut start, mut has_ended) = (position, false);
-    for byte in BufReader::new(open_at(path, position)?).bytes() {
+    for byte in BufReader::new(open_at(input, position)?).bytes() {
         let is_end = matches!(byte?, b'\n' | b'\r');
         if position == 0 || has_ended && !is_end {
             break;

@@ -1,95 +1,65 @@
 //! What the text formats share: rows that know their file and line, titles, and shards.
 
+pub mod dialect;
+pub mod format;
 mod lines;
 pub mod numbers;
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use format::Format;
 use lines::Lines;
-use numbers::{bare, is_number, quoted};
+use numbers::{DecimalMark, quoted};
+use remx_files::{Input, refuse_foreign};
 use remx_sdk::{Error, Result, ensure, error, warn};
 
 use crate::batches::Examples;
-use crate::files::{self, cannot_read};
+use crate::files::{self, Files, cannot_read};
 use crate::params::Shard;
 
 /// A file with more lines than this above its first row is taken to be of another format.
 const MAX_TITLE_LINES: usize = 32;
 
-/// What tells a format's rows from its other lines.
+/// What the start of a file tells about all of it.
 #[derive(Clone, Copy)]
-pub struct Format {
-    /// The fewest fields that a row has.
-    pub fields: usize,
-    pub is_separator: fn(char) -> bool,
-    /// Whether `#` starts a comment.
-    pub has_comments: bool,
-}
-
-impl Format {
-    /// The line without its margins and comment. Empty if it is no row.
-    fn content(self, line: &str) -> &str {
-        let is_margin = |c: char| c.is_whitespace() || matches!(c, '\u{FEFF}' | '\u{1A}');
-        let line = if self.has_comments { line.split('#').next().unwrap_or(line) } else { line };
-        let is_blank = line.chars().all(|c| is_margin(c) || (self.is_separator)(c));
-        if is_blank { "" } else { line.trim_matches(|c| is_margin(c) && c != '\t') }
-    }
-
-    /// Whether a line above the first row is words, and not a row that has gone wrong.
-    fn is_title(self, line: &str) -> bool {
-        let fields = line.split(self.is_separator).map(bare).filter(|field| !field.is_empty());
-        let fields: Vec<&str> = fields.collect();
-        let is_short = fields.len() < self.fields;
-        match fields.iter().find(|field| field.contains(char::is_alphanumeric)) {
-            _ if line.starts_with("# ") => true,
-            None => is_short,
-            Some(first) => {
-                let has_numbers = fields.iter().any(|field| field.split(':').all(is_number));
-                is_word(first) && (is_short || !has_numbers)
-            }
-        }
-    }
-}
-
-fn is_word(field: &str) -> bool {
-    const VALUES: [&str; 7] = ["na", "n/a", "#n/a", "null", "none", "true", "false"];
-    let is_value = VALUES.iter().any(|value| value.eq_ignore_ascii_case(field));
-    let is_spreadsheet_error = field.starts_with('#') && field.ends_with(['!', '?']);
-    let first = field.chars().find(|c| c.is_alphanumeric());
-    first.is_some_and(char::is_alphabetic)
-        && !(is_number(field) || is_value || is_spreadsheet_error)
-}
-
-/// A comma beside semicolons or tabs is a part of a number, but a tab that touches one is only space.
-fn separator(row: &str) -> u8 {
-    match row {
-        _ if row.contains(';') => b';',
-        _ if row.split(',').any(|field| field.trim().contains('\t')) => b'\t',
-        _ => b',',
-    }
-}
-
-/// The part of one file that belongs to a shard.
-struct Span {
-    path: PathBuf,
-    bytes: Range<u64>,
-    /// The lines above the file's first row.
+pub struct Layout {
+    /// The lines above the first row.
     title_lines: usize,
-    separator: u8,
-    /// Counted only when a message needs them, since they may be many.
-    lines_before: OnceLock<usize>,
+    /// These two concern only CSV.
+    pub separator: u8,
+    pub decimal_mark: DecimalMark,
 }
 
-impl Span {
-    fn open(path: PathBuf, bytes: Range<u64>, format: Format) -> Result<Self> {
-        let (mut titles, mut title_lines, mut first_row) = (Vec::new(), 0, String::new());
-        for line in Lines::open(&path, 0..u64::MAX).map_err(|cause| cannot_read(&path, cause))? {
-            let line = line.map_err(|cause| cannot_read(&path, cause))?;
-            match format.content(&line) {
+fn require_text(start: &[u8]) -> Result<()> {
+    refuse_foreign(start)?;
+    let is_utf32 = start.starts_with(b"\xFF\xFE\0\0");
+    let is_marked = encoding_rs::Encoding::for_bom(start).is_some() && !is_utf32;
+    ensure!(
+        is_marked || !start.contains(&0),
+        "it is binary, or UTF-32, or UTF-16 without a byte order mark; save it as UTF-8 text"
+    );
+    Ok(())
+}
+
+impl Layout {
+    /// Gives a remark for each line that it skips or doubts.
+    fn find(input: &Input, format: Format, remark: impl Fn(&str)) -> Result<Self> {
+        let blame = |cause: Error| cannot_read(&input.path, cause);
+        let open = || -> Result<Lines> {
+            require_text(&input.signature()?)?;
+            Ok(Lines::open(input, 0..u64::MAX)?)
+        };
+        let place = |index: usize| format!("{}, line {}", input.path.display(), index + 1);
+        let (mut lines, mut titles, mut indices) = (open().map_err(blame)?, Vec::new(), Vec::new());
+        let (mut title_lines, mut first_row) = (0, String::new());
+        for line in lines.by_ref() {
+            match format.content(&line.map_err(|cause| blame(cause.into()))?) {
                 "" => {}
-                title if format.is_title(title) => titles.push((title_lines + 1, quoted(title))),
+                title if format.is_title(title, &titles) => {
+                    titles.push(title.into());
+                    indices.push(title_lines);
+                }
                 row => first_row = row.into(),
             }
             if !first_row.is_empty() || titles.len() > MAX_TITLE_LINES {
@@ -97,41 +67,69 @@ impl Span {
             }
             title_lines += 1;
         }
-        for (number, title) in titles {
-            let place = format!("{}, line {number}", path.display());
-            ensure!(!first_row.is_empty(), "{place}: {title} is not a row of numbers");
-            warn(&format!("{place}: skipping {title} as a title or header"));
+        for (title, index) in titles.iter().map(|title| quoted(title)).zip(indices) {
+            ensure!(!first_row.is_empty(), "{}: {title} is not a row of numbers", place(index));
+            remark(&format!("{}: skipping {title} as a title or header", place(index)));
         }
-        let align = |at| lines::next_start(&path, at).map_err(|cause| cannot_read(&path, cause));
+        if format.counts_columns(&first_row) && !titles.iter().any(|title| format.is_header(title))
+        {
+            remark(&format!(
+                "{}: {} is read as data, but looks like the header that pandas writes; if it is, \
+                 save the file with header=False",
+                place(title_lines),
+                quoted(&first_row)
+            ));
+        }
+        let Format::Csv(_, options) = format else {
+            return Ok(Self { title_lines, separator: b' ', decimal_mark: DecimalMark::Unknown });
+        };
+        let separator = options.separator(&first_row);
+        let rows = std::iter::once(first_row).chain(lines.map_while(|line| line.ok()));
+        Ok(Self { title_lines, separator, decimal_mark: options.decimal_mark(separator, rows) })
+    }
+}
+
+/// The part of one file that belongs to a shard.
+struct Span {
+    input: Arc<Input>,
+    bytes: Range<u64>,
+    layout: Layout,
+    /// Counted only when a message needs them, since they may be many.
+    lines_before: OnceLock<usize>,
+}
+
+impl Span {
+    fn open(
+        input: Arc<Input>,
+        bytes: Range<u64>,
+        format: Format,
+        remark: fn(&str),
+    ) -> Result<Self> {
+        let layout = Layout::find(&input, format, remark)?;
+        let align = |at| lines::next_start(&input, at).map_err(|e| cannot_read(&input.path, e));
         let bytes = align(bytes.start)?..align(bytes.end)?;
-        Ok(Self {
-            path,
-            bytes,
-            title_lines,
-            separator: separator(&first_row),
-            lines_before: OnceLock::new(),
-        })
+        Ok(Self { input, bytes, layout, lines_before: OnceLock::new() })
     }
 
     fn lines_before(&self) -> usize {
-        let count = || Lines::open(&self.path, 0..self.bytes.start).map_or(0, Iterator::count);
+        let count = || Lines::open(&self.input, 0..self.bytes.start).map_or(0, Iterator::count);
         *self.lines_before.get_or_init(count)
     }
 
     fn rows(self: Arc<Self>, format: Format) -> Examples<Row> {
-        let lines = match Lines::open(&self.path, self.bytes.clone()) {
+        let lines = match Lines::open(&self.input, self.bytes.clone()) {
             Ok(lines) => lines,
-            Err(cause) => return Box::new([Err(cannot_read(&self.path, cause))].into_iter()),
+            Err(cause) => return Box::new([Err(cannot_read(&self.input.path, cause))].into_iter()),
         };
-        let titles = if self.title_lines == 0 { 0 } else { self.lines_before() };
-        let titles = self.title_lines.saturating_sub(titles);
+        let titles = if self.layout.title_lines == 0 { 0 } else { self.lines_before() };
+        let titles = self.layout.title_lines.saturating_sub(titles);
         Box::new(lines.enumerate().skip(titles).filter_map(move |(index, line)| match line {
             Ok(line) => {
                 let content = format.content(&line);
                 let text = if content.len() == line.len() { line } else { content.into() };
                 (!text.is_empty()).then(|| Ok(Row { text, span: self.clone(), index }))
             }
-            Err(cause) => Some(Err(cannot_read(&self.path, cause))),
+            Err(cause) => Some(Err(cannot_read(&self.input.path, cause))),
         }))
     }
 }
@@ -148,12 +146,11 @@ impl Row {
     /// Puts the file and the line, from 1, in front of an error.
     pub fn blame(&self, error: Error) -> Error {
         let number = self.span.lines_before() + self.index + 1;
-        error.within(format_args!("{}, line {number}", self.span.path.display()))
+        error.within(format_args!("{}, line {number}", self.span.input.path.display()))
     }
 
-    /// What separates the columns of its file, if that is CSV.
-    pub fn separator(&self) -> u8 {
-        self.span.separator
+    pub fn layout(&self) -> Layout {
+        self.span.layout
     }
 }
 
@@ -165,32 +162,34 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn open(paths: &str, format: Format, shard: Shard) -> Result<Self> {
-        Self::open_bytes(paths, format, |total| shard.share(total, 1))
-            .map(|table| Self { name: shard.name(paths), ..table })
+    pub fn open(files: &Files, format: Format, shard: Shard) -> Result<Self> {
+        Self::open_bytes(files, format, warn, |total| shard.share(total, 1))
+            .map(|table| Self { name: shard.name(&files.name), ..table })
+    }
+
+    /// The rows of all shards, for a survey that repeats no warning.
+    pub fn survey(files: &Files, format: Format) -> Result<Examples<Row>> {
+        Ok(Self::open_bytes(files, format, |_| (), |total| Ok(0..total))?.rows())
     }
 
     /// How many rows the shards before this one have.
-    pub fn rows_before(paths: &str, format: Format, shard: Shard) -> Result<usize> {
-        let before = Self::open_bytes(paths, format, |total| Ok(0..shard.share(total, 1)?.start))?;
+    pub fn rows_before(files: &Files, format: Format, shard: Shard) -> Result<usize> {
+        let bytes = |total| Ok(0..shard.share(total, 1)?.start);
+        let before = Self::open_bytes(files, format, |_| (), bytes)?;
         before.rows().try_fold(0, |count, row| row.map(|_| count + 1))
     }
 
     fn open_bytes(
-        paths: &str,
+        Files { name, inputs, .. }: &Files,
         format: Format,
+        remark: fn(&str),
         choose: impl Fn(u64) -> Result<Range<u64>>,
     ) -> Result<Self> {
-        let files = files::list(paths)?;
-        let length = |path: &PathBuf| match path.metadata() {
-            Ok(metadata) if metadata.is_file() => Ok(metadata.len()),
-            Ok(_) => Err(cannot_read(path, "it is not a regular file")),
-            Err(cause) => Err(cannot_read(path, cause)),
-        };
-        let lengths = files.iter().map(length).collect::<Result<Vec<_>>>()?;
-        let spans = files::overlaps(lengths.iter().copied(), choose(lengths.iter().sum())?)
-            .map(|(file, bytes)| Span::open(files[file].clone(), bytes, format).map(Arc::new));
-        Ok(Self { name: paths.into(), spans: spans.collect::<Result<_>>()?, format })
+        let lengths = || inputs.iter().map(|input| input.length);
+        let spans = files::overlaps(lengths(), choose(lengths().sum())?).map(|(file, bytes)| {
+            Span::open(inputs[file].clone(), bytes, format, remark).map(Arc::new)
+        });
+        Ok(Self { name: name.clone(), spans: spans.collect::<Result<_>>()?, format })
     }
 
     pub fn rows(&self) -> Examples<Row> {

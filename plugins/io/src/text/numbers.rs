@@ -2,6 +2,8 @@
 
 use remx_sdk::{DType, Error, Number, Result, ensure, error};
 
+const MINUS_SIGN: char = '\u{2212}';
+
 /// A type that the numbers of some stored types are parsed as.
 pub trait Parsed: Number {
     /// None unless `text` is a number that `dtype` holds.
@@ -12,9 +14,9 @@ pub trait Parsed: Number {
 }
 
 /// The plain decimal at the start of `text`, and what follows it. This is the quick way, for most
-/// numbers of most files. After None, [`number`] decides.
+/// numbers of most files. `mark` comes before a fraction. After None, [`number`] decides.
 #[inline(always)]
-pub fn leading<T: Parsed>(text: &[u8], dtype: DType) -> Option<(T, &[u8])> {
+pub fn leading<T: Parsed>(text: &[u8], dtype: DType, mark: u8) -> Option<(T, &[u8])> {
     /// With no more digits than these, both sides of the division are exact.
     const POWERS: [f64; 16] =
         [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
@@ -28,7 +30,7 @@ pub fn leading<T: Parsed>(text: &[u8], dtype: DType) -> Option<(T, &[u8])> {
         before - rest.len()
     };
     let (wholes, mut places) = (take_digits(&mut rest), 0);
-    if let [b'.', tail @ ..] = rest {
+    if let Some(tail) = rest.strip_prefix(&[mark]) {
         rest = tail;
         places = take_digits(&mut rest);
     }
@@ -106,25 +108,60 @@ pub fn bare(field: &str) -> &str {
     field.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(field, str::trim)
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum DecimalMark {
+    Point,
+    Comma,
+    /// A point, or a comma that cannot stand between thousands.
+    Unknown,
+}
+
+/// Whether its marks could all stand between thousands, as in `1,234` and `-12.345.678`.
+pub fn may_be_grouped(field: &str) -> bool {
+    let digits = field.trim_start_matches(['+', '-', MINUS_SIGN]);
+    let Some(at) = digits.find(['.', ',']) else { return false };
+    let is_digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
+    let mut later = digits[at + 1..].split(&digits[at..=at]);
+    (1..=3).contains(&at)
+        && !digits.starts_with('0')
+        && is_digits(&digits[..at])
+        && later.all(|group| group.len() == 3 && is_digits(group))
+}
+
 #[inline]
 pub fn number<T: Parsed>(field: &str, dtype: DType) -> Result<T> {
-    T::from_text(field, dtype).map_or_else(|| untidy_number(field, dtype), Ok)
+    T::from_text(field, dtype).map_or_else(|| marked_number(field, dtype, DecimalMark::Point), Ok)
+}
+
+/// As [`number`], where the mark may be a comma.
+pub fn marked_number<T: Parsed>(field: &str, dtype: DType, mark: DecimalMark) -> Result<T> {
+    let field = bare(field);
+    let is_in_doubt =
+        || (mark == DecimalMark::Unknown || !dtype.is_float()) && may_be_grouped(field);
+    let value = match mark {
+        DecimalMark::Comma if field.contains('.') => None,
+        _ if !field.contains([',', MINUS_SIGN]) => T::from_text(field, dtype),
+        _ if field.contains(',') && (mark == DecimalMark::Point || is_in_doubt()) => None,
+        _ => T::from_text(&field.replace(',', ".").replace(MINUS_SIGN, "-"), dtype),
+    };
+    value.ok_or_else(|| refusal(field, dtype, mark))
 }
 
 #[cold]
-fn untidy_number<T: Parsed>(field: &str, dtype: DType) -> Result<T> {
-    const MINUS_SIGN: char = '\u{2212}';
-    let field = bare(field);
-    T::from_text(&field.replace(MINUS_SIGN, "-"), dtype).ok_or_else(|| refusal(field, dtype))
-}
-
-fn refusal(field: &str, dtype: DType) -> Error {
-    let hint = match field {
-        "" => return error!("a number is missing"),
-        _ if is_number(&field.replace(',', "")) && field.contains(',') => {
-            "; write a decimal point, and no mark between thousands"
+fn refusal(field: &str, dtype: DType, mark: DecimalMark) -> Error {
+    let has_other_mark = field.contains(if mark == DecimalMark::Comma { '.' } else { ',' });
+    let hint = match mark {
+        _ if field.is_empty() => return error!("a number is missing"),
+        _ if !dtype.is_float() && may_be_grouped(field) => "; write no mark between thousands",
+        _ if !has_other_mark || !is_number(&field.replace(['.', ','], "")) => "",
+        DecimalMark::Comma => {
+            "; the file has decimal commas, so write those, and no mark between thousands"
         }
-        _ => "",
+        DecimalMark::Unknown if may_be_grouped(field) => {
+            "; write a decimal point, and no mark between thousands, or if the comma is a decimal \
+             one, end a CSV file's path with ?decimal=,"
+        }
+        _ => "; write a decimal point, and no mark between thousands",
     };
     error!("{} is not a number of type {dtype}{hint}", quoted(field))
 }

@@ -1,12 +1,32 @@
 //! JPEG, through a port of the library that stock MXNet uses, which gives the same pixels.
 
-use libjpeg_turbo_rs::{ColorSpace, Decoder, PixelFormat};
-use remx_sdk::{Result, ensure};
+use libjpeg_turbo_rs::{ColorSpace, DecodeWarning, Decoder, PixelFormat};
+use remx_sdk::{Result, bail, ensure};
 
+use super::orientation::{turn_upright, upright_size};
 use super::{Channels, Opened, map_pixels};
 use crate::{Image, Interpolation, Resampling, Size, View};
 
+const START_OF_SCAN: [u8; 2] = [0xFF, 0xDA];
+const END_OF_IMAGE: [u8; 2] = [0xFF, 0xD9];
+
+/// Whether its last scan has no end. The data of a scan can hold neither marker.
+pub fn is_cut_short(bytes: &[u8]) -> bool {
+    let last = bytes.windows(2).rfind(|pair| *pair == START_OF_SCAN || *pair == END_OF_IMAGE);
+    last.is_some_and(|marker| marker == START_OF_SCAN)
+}
+
 pub fn open(bytes: &[u8], wanted: Channels, upright: bool) -> Result<Opened<'_>> {
+    if !is_cut_short(bytes) {
+        return open_ended(bytes, wanted, upright, false);
+    }
+    let ended = [bytes, &END_OF_IMAGE].concat();
+    let size = open_ended(&ended, wanted, upright, true)?.size;
+    let decode = move || (open_ended(&ended, wanted, upright, true)?.decode)();
+    Ok(Opened { size, decode: Box::new(decode) })
+}
+
+fn open_ended(bytes: &[u8], wanted: Channels, upright: bool, was_cut: bool) -> Result<Opened<'_>> {
     let mut decoder = Decoder::new(bytes)?;
     let header = decoder.header();
     let (width, height) = (header.width(), header.height());
@@ -16,14 +36,15 @@ pub fn open(bytes: &[u8], wanted: Channels, upright: bool) -> Result<Opened<'_>>
         _ => PixelFormat::Rgb,
     };
     decoder.set_output_format(format);
+    decoder.set_lenient(was_cut);
     let orientation = decoder.exif_orientation().filter(|_| upright).unwrap_or(1);
-    let is_sideways = (5..=8).contains(&orientation);
-    let size = if is_sideways { Size::new(height, width) } else { Size::new(width, height) };
+    let size = upright_size(Size::new(width, height), orientation);
     let decode = move || {
         let decoded = match format {
             PixelFormat::Cmyk if !has_usual_sampling(&decoder) => decode_ink_by_ink(decoder)?,
             _ => {
                 let decoded = decoder.decode_image()?;
+                check_damage(&decoded.warnings)?;
                 let channels = decoded.pixel_format.bytes_per_pixel();
                 Image { size: Size::new(width, height), channels, samples: decoded.data }
             }
@@ -32,6 +53,21 @@ pub fn open(bytes: &[u8], wanted: Channels, upright: bool) -> Result<Opened<'_>>
         if format == PixelFormat::Cmyk { map_pixels(&image, from_inks) } else { Ok(image) }
     };
     Ok(Opened { size, decode: Box::new(decode) })
+}
+
+/// The blocks that a file lacks at its end are grey. It must not be mostly those.
+fn check_damage(warnings: &[DecodeWarning]) -> Result<()> {
+    for warning in warnings {
+        match *warning {
+            DecodeWarning::ExtraneousData { .. } => {}
+            DecodeWarning::TruncatedData { decoded_mcus, total_mcus } => ensure!(
+                decoded_mcus >= total_mcus / 2,
+                "it is cut short after {decoded_mcus} of its {total_mcus} blocks"
+            ),
+            _ => bail!("{warning}"),
+        }
+    }
+    Ok(())
 }
 
 /// How densely each component is sampled.
@@ -50,7 +86,8 @@ fn has_usual_sampling(decoder: &Decoder) -> bool {
 fn decode_ink_by_ink(decoder: Decoder) -> Result<Image> {
     let is_inks = decoder.jpeg_color_space() == ColorSpace::Cmyk;
     ensure!(is_inks, "this subsampling of YCCK is not supported");
-    let (samplings, raw) = (samplings(&decoder), decoder.decode_raw()?);
+    let (samplings, (raw, warnings)) = (samplings(&decoder), decoder.decode_raw_with_warnings()?);
+    check_damage(&warnings)?;
     let mut image = Image::black(Size::new(raw.width, raw.height), samplings.len())?;
     let widest = samplings.iter().fold(1, |most, sampling| sampling.width.max(most));
     let tallest = samplings.iter().fold(1, |most, sampling| sampling.height.max(most));
@@ -67,26 +104,6 @@ fn decode_ink_by_ink(decoder: Decoder) -> Result<Image> {
         samples.zip(plane.samples).for_each(|(to, from)| *to = from);
     }
     Ok(image)
-}
-
-/// `orientation` is EXIF's, from 1 to 8.
-fn turn_upright(image: Image, orientation: u8) -> Result<Image> {
-    if !(2..=8).contains(&orientation) {
-        return Ok(image);
-    }
-    let (Size { width, height }, channels) = (image.size, image.channels);
-    let is_sideways = orientation >= 5;
-    let size = if is_sideways { Size::new(height, width) } else { image.size };
-    let mut upright = Image::black(size, channels)?;
-    for (row, out) in upright.rows_mut().enumerate() {
-        for (column, out) in out.chunks_exact_mut(channels).enumerate() {
-            let (x, y) = if is_sideways { (row, column) } else { (column, row) };
-            let x = if matches!(orientation, 2 | 3 | 7 | 8) { width - 1 - x } else { x };
-            let y = if matches!(orientation, 3 | 4 | 6 | 7) { height - 1 - y } else { y };
-            out.copy_from_slice(&image.samples[(y * width + x) * channels..][..channels]);
-        }
-    }
-    Ok(upright)
 }
 
 /// Adobe stores each ink inverted.

@@ -2,9 +2,10 @@
 
 mod formats;
 mod jpeg;
+mod orientation;
 mod tiff;
 
-use remx_sdk::{Result, bail, ensure};
+use remx_sdk::{Result, bail, ensure, warn};
 
 use crate::{Image, Size};
 
@@ -29,10 +30,11 @@ pub struct Encoded<'a> {
     format: &'static str,
     opened: Opened<'a>,
     channels: Channels,
+    is_cut_short: bool,
 }
 
 impl<'a> Encoded<'a> {
-    /// `upright` applies a JPEG's EXIF orientation.
+    /// `upright` applies a JPEG's EXIF orientation. A TIFF's is always applied, as in MXNet.
     pub fn open(bytes: &'a [u8], channels: Channels, upright: bool) -> Result<Self> {
         let (format, opened) = match bytes {
             [] => bail!("the image is empty"),
@@ -44,18 +46,23 @@ impl<'a> Encoded<'a> {
                 ("TIFF", tiff::open(bytes))
             }
             [b'R', b'I', b'F', b'F', ..] => ("WebP", formats::open_webp(bytes)),
-            _ => bail!("it is not a JPEG, PNG, BMP, PNM, TIFF or WebP image"),
+            _ => {
+                remx_files::refuse_foreign(bytes)?;
+                bail!("it is not a JPEG, PNG, BMP, PNM, TIFF or WebP image")
+            }
         };
         let opened = opened.map_err(|error| error.within(format_args!("bad {format} header")))?;
         opened.size.checked()?;
-        Ok(Self { format, opened, channels })
+        let is_cut_short = format == "JPEG" && jpeg::is_cut_short(bytes);
+        Ok(Self { format, opened, channels, is_cut_short })
     }
 
     pub fn size(&self) -> Size {
         self.opened.size
     }
 
-    pub fn decode(self) -> Result<Image> {
+    /// `name` is for a warning.
+    pub fn decode(self, name: impl std::fmt::Display) -> Result<Image> {
         let (format, size) = (self.format, self.size());
         let image = (self.opened.decode)()
             .map_err(|error| error.within(format_args!("cannot decode the {format} image")))?;
@@ -63,6 +70,9 @@ impl<'a> Encoded<'a> {
             image.size == size && image.samples.len() == size.area() * image.channels,
             "the {format} image does not have the size that its header states"
         );
+        if self.is_cut_short {
+            warn(&format!("{name}: the JPEG image is cut short, so its last pixels may be wrong"));
+        }
         convert(image, self.channels)
     }
 }

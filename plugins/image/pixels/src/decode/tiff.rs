@@ -2,57 +2,59 @@
 
 use std::io::Cursor;
 
+use oxiarc_tiff::{
+    Decoder, ExtraSamples, ImageInfo, Limits, PhotometricInterpretation as Photometric, Samples,
+    colour,
+};
 use remx_sdk::{Result, bail};
-use tiff::ColorType;
-use tiff::decoder::{Decoder, DecodingResult, Limits};
-use tiff::tags::Tag;
 
+use super::orientation::{turn_upright, upright_size};
 use super::{Opened, map_pixels};
 use crate::{Image, MAX_PIXELS, Size};
 
-const STRAIGHT_ALPHA: u16 = 2;
-
 pub fn open(bytes: &[u8]) -> Result<Opened<'_>> {
-    let mut limits = Limits::default();
-    limits.decoding_buffer_size = 8 * MAX_PIXELS;
+    let limits = Limits::default()
+        .with_max_image_bytes(8 * MAX_PIXELS)
+        .with_decoding_buffer_size(8 * MAX_PIXELS)
+        .with_intermediate_buffer_size(8 * MAX_PIXELS)
+        .with_ifd_value_size(bytes.len());
     let mut decoder = Decoder::new(Cursor::new(bytes))?.with_limits(limits);
-    let (width, height) = decoder.dimensions()?;
-    let (size, colours) = (Size::new(width as usize, height as usize), decoder.colortype()?);
-    let channels = match colours {
-        ColorType::Gray(1 | 8 | 16) => 1,
-        ColorType::Multiband { bit_depth: 8 | 16, num_samples: 2 } => 2,
-        ColorType::RGB(8 | 16) => 3,
-        ColorType::RGBA(8 | 16) | ColorType::CMYK(8 | 16) => 4,
-        _ => bail!("the colour type {colours:?} is not supported"),
-    };
-    let extra_samples = decoder.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples)?;
-    let has_straight_alpha = extra_samples.is_some_and(|kinds| kinds == [STRAIGHT_ALPHA]);
-    let decode = move || {
-        let mut decoded = DecodingResult::U8(Vec::new());
-        let layout = decoder.read_image_to_buffer(&mut decoded)?;
-        let mut samples = match decoded {
-            DecodingResult::U8(bits) if colours == ColorType::Gray(1) => unpack(&bits, size.width),
-            DecodingResult::U8(samples) => samples,
-            DecodingResult::U16(wide) => wide.iter().map(|sample| (sample >> 8) as u8).collect(),
-            _ => bail!("its samples are not unsigned integers"),
-        };
-        if layout.planes > 1 && samples.len() == size.area() * channels {
-            let interleaved = |at: usize| samples[at % channels * size.area() + at / channels];
-            samples = (0..samples.len()).map(interleaved).collect();
-        }
-        let image = Image { size, channels, samples };
-        match colours {
-            ColorType::CMYK(_) => map_pixels(&image, from_inks),
-            ColorType::RGBA(8) if has_straight_alpha => map_pixels(&image, over_black),
-            _ => Ok(image),
-        }
-    };
-    Ok(Opened { size, decode: Box::new(decode) })
+    let info = decoder.info()?.clone();
+    let stored = Size::new(info.width as usize, info.height as usize);
+    let orientation = info.orientation.to_u16().try_into().unwrap_or(1);
+    let decode = move || turn_upright(to_image(&info, stored, decoder.read_image()?)?, orientation);
+    Ok(Opened { size: upright_size(stored, orientation), decode: Box::new(decode) })
 }
 
-fn unpack(bits: &[u8], width: usize) -> Vec<u8> {
-    let rows = bits.chunks_exact(width.div_ceil(8));
-    rows.flat_map(|row| (0..width).map(|x| (row[x / 8] >> (7 - x % 8) & 1) * 255)).collect()
+fn to_image(info: &ImageInfo, size: Size, samples: Samples) -> Result<Image> {
+    let (channels, bits) = (usize::from(info.samples_per_pixel), info.uniform_bit_depth());
+    let is_plain = matches!(
+        (info.photometric, channels),
+        (Photometric::BlackIsZero, 1 | 2) | (Photometric::Rgb, 3 | 4) | (Photometric::Separated, 4)
+    );
+    let samples = match samples {
+        Samples::U8(samples) if is_plain && bits == Some(8) => samples,
+        Samples::U16(wide) if is_plain && bits == Some(16) => {
+            wide.iter().map(|sample| (sample >> 8) as u8).collect()
+        }
+        Samples::U8(_) | Samples::U16(_) => {
+            let image = Image { size, channels: 4, samples: colour::to_rgba8(info, &samples)? };
+            let has_alpha = !info.extra_samples.is_empty();
+            return if has_alpha {
+                Ok(image)
+            } else {
+                map_pixels(&image, |[r, g, b, _]| [r, g, b])
+            };
+        }
+        _ => bail!("its samples are not unsigned integers of up to 16 bits"),
+    };
+    let image = Image { size, channels, samples };
+    let has_straight_alpha = info.extra_samples == [ExtraSamples::UnassociatedAlpha];
+    match (info.photometric, channels, bits) {
+        (Photometric::Separated, ..) => map_pixels(&image, from_inks),
+        (_, 4, Some(8)) if has_straight_alpha => map_pixels(&image, over_black),
+        _ => Ok(image),
+    }
 }
 
 /// libtiff multiplies the colours by the alpha.

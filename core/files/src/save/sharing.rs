@@ -1,0 +1,44 @@
+//! Whether anything but its name leads to a file. A new file under that name would not be reached.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, Mode, StatxAttributes, StatxFlags};
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// The file's own name, which need not exist yet. None for a descriptor's path, such as `/dev/fd/3`.
+pub fn follow_links(path: &Path) -> Option<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = path.read_link() else { break };
+        if path.parent()?.canonicalize().ok()?.starts_with("/proc") {
+            return None;
+        }
+        path.set_file_name(target);
+    }
+    Some(path)
+}
+
+pub fn is_shared(path: &Path, metadata: &Metadata) -> bool {
+    // An empty file has nothing to lose, and was made to be filled by whoever holds it.
+    metadata.len() == 0 || metadata.nlink() > 1 || is_mount_point(path) || is_held_open(path)
+}
+
+fn is_mount_point(path: &Path) -> bool {
+    rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::empty())
+        .is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+/// For writing, by this process or its parent. A mere reader is better off with the former file.
+fn is_held_open(path: &Path) -> bool {
+    let Ok(path) = path.canonicalize() else { return false };
+    let parent = format!("/proc/{}/fd", std::os::unix::process::parent_id());
+    let folders = ["/proc/self/fd", &parent].into_iter().flat_map(std::fs::read_dir);
+    folders.flatten().flatten().any(|descriptor| {
+        descriptor.path().read_link().is_ok_and(|target| target == path)
+            && descriptor.metadata().is_ok_and(|link| link.mode() & Mode::WUSR.bits() != 0)
+    })
+}
