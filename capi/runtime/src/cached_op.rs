@@ -104,8 +104,9 @@ impl CachedOp {
             let results = interpreter.run(inputs, caller, monitor.as_ref(), |_, _, _| ())?;
             return caller.deliver(inputs, std::iter::empty(), results, destinations);
         }
-        let wants =
-            |(input, is_auxiliary): (&Tracked, &bool)| input.needs_gradient() && !is_auxiliary;
+        let wants = |(input, is_auxiliary): (&Tracked, &bool)| {
+            caller.recording && input.needs_gradient() && !is_auxiliary
+        };
         let wanted: Vec<bool> = inputs.iter().zip(&self.is_auxiliary).map(wants).collect();
         let make = |specs| Program::compile(&self.symbol, specs, &wanted, caller.mode);
         let program = cached(&self.programs, inputs, &wanted, caller.mode, make)?;
@@ -124,17 +125,12 @@ impl CachedOp {
             false => None,
         };
         let run = || program.forward.run(arrays, destinations, visible, caller.device);
-        let made = replayed.map_or_else(run, Ok)?;
-        let mut results = match caller.recording {
-            true => autograd::record(
-                Origin::Cached { symbol: self.symbol.clone(), is_inlined: self.is_inlined },
-                program.gradient.clone(),
-                inputs,
-                made,
-                visible,
-            ),
-            false => made.into_iter().map(Tracked::from).collect(),
-        };
+        let is_recorded = program.gradient.is_some();
+        let kept = autograd::out_of_the_way(inputs, destinations, |_| is_recorded)?;
+        let made = (replayed.map_or_else(run, Ok)?, visible);
+        let origin = Origin::Cached { symbol: self.symbol.clone(), is_inlined: self.is_inlined };
+        let mut results =
+            autograd::record(origin, program.gradient.clone(), &kept, made, caller.labels);
         results.truncate(visible);
         Ok(results)
     }

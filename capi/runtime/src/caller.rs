@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use crate::array::Array;
 use crate::autograd::{self, Entry, Tracked};
+use crate::graph::Labels;
 use crate::op::{Prepared, by_role};
 use crate::{eager, graph};
 
@@ -15,6 +16,7 @@ pub(crate) struct Caller {
     /// Where new outputs go.
     pub device: Device,
     pub recording: bool,
+    pub labels: Labels,
 }
 
 impl Caller {
@@ -32,8 +34,8 @@ impl Caller {
                 .and_then(|results| self.deliver(inputs, inputs.iter(), results, destinations));
             return results.map_err(|error| op.config.blame(error));
         }
-        if self.recording {
-            return autograd::apply(op, inputs, destinations, self.device);
+        if self.recording && inputs.iter().any(Tracked::needs_gradient) {
+            return autograd::apply(op, inputs, destinations, self);
         }
         let shown = op.config.visible.max(destinations.len());
         let unused: SmallVec<[bool; 8]> =

@@ -8,9 +8,10 @@ use remx_registry::Slot;
 use smallvec::SmallVec;
 
 use crate::array::{Array, check_device};
-use crate::autograd::Tracked;
+use crate::autograd::{Reach, Tracked};
 use crate::cache::{Cache, Key};
 use crate::caller::Caller;
+use crate::graph::Labels;
 use crate::handle::NdArray;
 use crate::op::{Config, Prepared, by_role};
 use crate::{engine, gpu, mode, sparse};
@@ -65,17 +66,33 @@ impl<'a> Invocation<'a> {
     #[inline(always)]
     pub fn read_handles(&mut self) -> Result<()> {
         let (recording, [inputs, outputs]) = (self.recording, self.handles);
-        let is_input = |output: &NdArray| inputs.iter().any(|&input| std::ptr::eq(input, output));
-        // Programs match on the words of this message, so they are MXNet's.
-        ensure!(
-            !recording || !outputs.iter().any(|output| is_input(output) || output.is_on_tape()),
-            "Inplace operations (+=, -=, x[:]=, etc) are not supported when recording with autograd."
-        );
         for (index, input) in inputs.iter().enumerate() {
             let operand = input.operand(recording);
             self.inputs.push(operand.map_err(|error| error.within(format_args!("input {index}")))?);
         }
         outputs.iter().for_each(|output| self.destinations.push(output.get()));
+        if recording && !outputs.is_empty() { self.check_recorded_write() } else { Ok(()) }
+    }
+
+    fn is_in_place(&self) -> bool {
+        let [inputs, outputs] = self.handles;
+        outputs.iter().any(|&output| inputs.iter().any(|&input| std::ptr::eq(input, output)))
+    }
+
+    /// Under `record()` any array may be written, unless a gradient flows through its old contents.
+    /// One that is updated from itself keeps no history, so that a counter does not grow.
+    fn check_recorded_write(&mut self) -> Result<()> {
+        let loses_history = self.handles[1].iter().any(|output| output.reach() == Reach::Gradient);
+        let is_in_place = self.is_in_place();
+        let flows = self.inputs.iter().any(|input| input.reach() == Reach::Gradient);
+        // Programs match on the words of this message, so they are MXNet's.
+        ensure!(
+            !(loses_history || is_in_place && flows),
+            "Inplace operations (+=, -=, x[:]=, etc) are not supported when recording with autograd."
+        );
+        if is_in_place {
+            self.inputs.iter_mut().for_each(|input| input.entry = None);
+        }
         Ok(())
     }
 
@@ -88,19 +105,26 @@ impl<'a> Invocation<'a> {
     }
 
     pub fn caller(&self, device: Device) -> Caller {
-        Caller { mode: mode::on(device), device, recording: self.recording }
+        let mode = mode::on(device);
+        let mode = mode.with(Mode::LEARNING, self.recording && mode.has(Mode::TRAINING));
+        Caller { mode, device, recording: self.recording, labels: Labels::AtForward }
     }
 
     /// Hands the results to the given outputs, or returns them if there are none.
     pub fn finish(&self, results: Vec<Tracked>) -> Vec<NdArray> {
-        let [inputs, outputs] = self.handles;
-        if let Some(entry) = results.first().and_then(|result| result.entry.as_ref()) {
-            inputs.iter().for_each(|input| input.note_reader(Arc::downgrade(&entry.node)));
-        }
+        let results = results.into_iter();
+        let results = results.map(|it| if self.recording { it.or_constant() } else { it });
+        let outputs = self.handles[1];
         if outputs.is_empty() {
-            return results.into_iter().map(NdArray::from).collect();
+            return results.map(NdArray::from).collect();
         }
-        outputs.iter().zip(results).for_each(|(output, result)| output.receive(result));
+        let is_in_place = self.is_in_place();
+        for (output, result) in outputs.iter().zip(results) {
+            if !is_in_place {
+                output.note_overwritten(result.reach() == Reach::Gradient);
+            }
+            output.receive(result);
+        }
         Vec::new()
     }
 }

@@ -1,12 +1,11 @@
 //! What the C API's handles point to.
 
 use std::ffi::c_void;
-use std::sync::Weak;
 
 use remx_abi::{Result, ensure, error};
 
 use crate::array::Array;
-use crate::autograd::{Entry, TapeNode, Tracked};
+use crate::autograd::{Aliases, Entry, Reach, Tracked};
 use crate::engine::Mutex;
 
 /// A type that is handed to frontends in a box.
@@ -69,8 +68,8 @@ pub struct NdArray(Mutex<State>);
 struct State {
     array: Option<Array>,
     entry: Option<Entry>,
-    /// The last recorded operation that read it.
-    reader: Weak<TapeNode>,
+    /// None until it has a view.
+    aliases: Option<Aliases>,
 }
 
 impl Boxed for NdArray {
@@ -91,7 +90,7 @@ impl From<Option<Array>> for NdArray {
 
 impl From<Tracked> for NdArray {
     fn from(Tracked { array, entry }: Tracked) -> Self {
-        Self(State { array: Some(array), entry, reader: Weak::new() }.into())
+        Self(State { array: Some(array), entry, aliases: None }.into())
     }
 }
 
@@ -116,8 +115,20 @@ impl NdArray {
         entry.filter(|entry| entry.node.is_live())
     }
 
+    pub(crate) fn reach(&self) -> Reach {
+        self.entry().map_or(Reach::Nothing, |entry| entry.node.reach)
+    }
+
     pub(crate) fn tracked(&self) -> Result<Tracked> {
-        Ok(Tracked { array: self.array()?, entry: self.entry() })
+        let array = self.array()?;
+        let unknown = self.0.lock().aliases.as_ref().and_then(|it| it.unknown_history(&array));
+        Ok(Tracked { array, entry: unknown.or_else(|| self.entry()) })
+    }
+
+    /// The handle for one of its views.
+    pub(crate) fn with_view(&self, Tracked { array, entry }: Tracked) -> Self {
+        let aliases = Some(self.0.lock().aliases.get_or_insert_default().clone());
+        Self(State { array: Some(array), entry, aliases }.into())
     }
 
     /// The array, with its history only if that is needed.
@@ -125,23 +136,24 @@ impl NdArray {
         if recording { self.tracked() } else { self.array().map(Tracked::from) }
     }
 
-    /// Takes the result of a call. An unrecorded one leaves the history as it is.
+    /// Takes the result of a call. An unrecorded one leaves the history as it is, and a constant
+    /// leaves a variable its gradient array.
     pub(crate) fn receive(&self, result: Tracked) {
-        let mut state = self.0.lock();
+        let (reach, mut state) = (result.reach(), self.0.lock());
         state.array.get_or_insert(result.array);
-        let former = result.entry.and_then(|entry| state.entry.replace(entry));
+        let is_variable = |entry: &Entry| entry.node.variable().is_some();
+        let stays = reach == Reach::Nothing && state.entry.as_ref().is_some_and(is_variable);
+        let entry = result.entry.filter(|entry| is_variable(entry) || !stays);
+        let former = entry.and_then(|entry| state.entry.replace(entry));
         // Dropping a tape can call a frontend.
         drop(state);
         drop(former);
     }
 
-    pub(crate) fn note_reader(&self, node: Weak<TapeNode>) {
-        self.0.lock().reader = node;
-    }
-
-    /// Whether a backward pass that is still to come may depend on it.
-    pub(crate) fn is_on_tape(&self) -> bool {
-        let reader = self.0.lock().reader.clone();
-        self.entry().is_some() || reader.upgrade().is_some_and(|node| node.is_live())
+    /// Tells its views that all of its elements are new, and whether those have a history.
+    pub(crate) fn note_overwritten(&self, has_history: bool) {
+        if let State { array, aliases: Some(aliases), .. } = &mut *self.0.lock() {
+            aliases.note_write(array.as_ref().filter(|_| has_history));
+        }
     }
 }

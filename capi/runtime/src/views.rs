@@ -9,9 +9,18 @@ use crate::handle::NdArray;
 use crate::mode;
 use crate::op::by_role;
 
+/// The array, and its own history if that is needed.
+fn source_of(array: &NdArray) -> Result<Tracked> {
+    Ok(Tracked {
+        array: array.array()?,
+        entry: mode::is_recording().then(|| array.entry()).flatten(),
+    })
+}
+
 fn recorded(role: &str, attrs: &[(&str, &str)], source: &Tracked, view: Array) -> Result<Tracked> {
-    if !mode::is_recording() {
-        return Ok(view.into());
+    if !source.needs_gradient() {
+        let view = Tracked::from(view);
+        return Ok(if mode::is_recording() { view.or_constant() } else { view });
     }
     let source = std::slice::from_ref(source);
     let op = prepare(by_role(role)?, attrs, mode::current(), source, &[Some(view.clone())])?;
@@ -36,45 +45,42 @@ fn rows(source: &Tracked, begin: i64, end: i64) -> Result<Tracked> {
     )
 }
 
-fn reinterpret(source: &Tracked, shape: &[usize]) -> Result<NdArray> {
-    recorded(role::REINTERPRET, &[], source, source.array.view(0, shape)?).map(NdArray::from)
+fn reinterpret(source: &Tracked, shape: &[usize]) -> Result<Tracked> {
+    recorded(role::REINTERPRET, &[], source, source.array.view(0, shape)?)
 }
 
 /// The rows from `begin` up to `end`.
 pub fn slice(array: &NdArray, begin: i64, end: i64) -> Result<NdArray> {
-    rows(&array.operand(mode::is_recording())?, begin, end).map(NdArray::from)
+    Ok(array.with_view(rows(&source_of(array)?, begin, end)?))
 }
 
 /// One row, without the first axis.
 pub fn at(array: &NdArray, index: i64) -> Result<NdArray> {
-    let row = rows(&array.operand(mode::is_recording())?, index, index.saturating_add(1))?;
-    match &row.array.shape()[1..] {
-        [] if !mode::is_numpy() => Ok(row.into()),
-        shape => reinterpret(&row, shape),
-    }
+    let row = rows(&source_of(array)?, index, index.saturating_add(1))?;
+    Ok(array.with_view(match &row.array.shape()[1..] {
+        [] if !mode::is_numpy() => row,
+        shape => reinterpret(&row, shape)?,
+    }))
 }
 
 /// `dims` may hold MXNet's codes 0 to -4. A smaller shape views the first elements.
 pub fn reshape(array: &NdArray, dims: &[i64], reverse: bool) -> Result<NdArray> {
-    let source = array.operand(mode::is_recording())?;
+    let source = source_of(array)?;
     let is_literal =
         |&dim: &i64| dim > 0 || dim == 0 && mode::is_numpy() && source.array.size() == 0;
     if !dims.iter().all(is_literal) {
         let attrs =
             [("shape", &*Tuple(dims).to_string()), ("reverse", if reverse { "1" } else { "0" })];
         let op = prepare(by_role(role::RESHAPE)?, &attrs, mode::current(), &[&source.array], &[])?;
-        return reinterpret(&source, op.outputs[0].shape());
+        return Ok(array.with_view(reinterpret(&source, op.outputs[0].shape())?));
     }
     let shape: Vec<usize> = dims.iter().map(|&dim| dim as usize).collect();
     let size = source.array.view(0, &shape)?.size();
-    if size == source.array.size() {
-        return reinterpret(&source, &shape);
-    }
     ensure!(
-        !mode::is_recording(),
+        size == source.array.size() || !mode::is_recording(),
         "while recording, shape {} cannot become the smaller {}",
         Tuple(source.array.shape()),
         Tuple(&shape)
     );
-    reinterpret(&source, &shape)
+    Ok(array.with_view(reinterpret(&source, &shape)?))
 }

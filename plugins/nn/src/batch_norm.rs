@@ -13,7 +13,7 @@ impl BatchNorm {
 
 /// Normalises each channel, then scales it by `gamma` and shifts it by `beta`.
 ///
-/// Training uses the batch's mean and variance, and its backward pass moves `moving_mean` and
+/// Training uses the batch's mean and variance, and each recorded pass moves `moving_mean` and
 /// `moving_var` towards them. Prediction uses those two.
 #[operator(
     name = "BatchNorm",
@@ -33,6 +33,9 @@ impl Operator for BatchNorm {
         signature.add_output("var", !self.0.output_mean_var);
         signature.variable_attr("moving_mean", "__init__", r#"["zero", {}]"#);
         signature.variable_attr("moving_var", "__init__", r#"["one", {}]"#);
+        if !self.0.use_global_stats {
+            signature.keeps_statistics();
+        }
         Ok(())
     }
 
@@ -80,14 +83,31 @@ impl Operator for BatchNorm {
         Ok(())
     }
 
-    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        let (mean, inverse) = (g.output(1), g.output(2));
-        if self.0.uses_batch_statistics(g.is_training()) && g.input(0).size() > 0 {
+    fn update_statistics(&self, inputs: &[Value], outputs: &[Value]) -> Result<()> {
+        if inputs[0].size() > 0 {
             let update = op("_update_moving_statistics").attr("momentum", self.0.momentum);
-            update.attr("eps", self.0.eps).call_all([mean, inverse, g.input(3), g.input(4)]);
+            update.attr("eps", self.0.eps).call_all([outputs[1], outputs[2], inputs[3], inputs[4]]);
         }
-        let mut gradients = g.kernel([g.output_grad(0), g.input(0), g.input(1), mean, inverse]);
+        Ok(())
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let (data, mean, inverse) = (g.input(0), g.output(1), g.output(2));
+        let mut gradients = g.kernel([g.output_grad(0), data, g.input(1), mean, inverse]);
         gradients.truncate(3);
+        if self.0.output_mean_var && self.0.uses_batch_statistics(g.is_training()) {
+            let [outer, channels, inner] = self.0.geometry(&data.shape())?;
+            let [part, x] = [gradients[0], data].map(|all| all.reshape(&[outer, channels, inner]));
+            let [mean, inverse, to_mean, to_inverse] =
+                [mean, inverse, g.output_grad(1), g.output_grad(2)]
+                    .map(|each| each.reshape(&[channels, 1]));
+            let count = (outer * inner) as f64;
+            let total = map([part, x, mean, inverse, to_mean, to_inverse], |operands| {
+                let [part, x, mean, inverse, to_mean, to_inverse] = operands;
+                part + (to_mean - to_inverse * inverse * inverse.square() * (x - mean)) / count
+            });
+            gradients[0] = total.reshape(&data.shape());
+        }
         Ok(gradients)
     }
 
@@ -160,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn training_uses_the_batch_and_leaves_the_moving_statistics_to_backward() {
+    fn training_uses_the_batch_and_its_kernel_leaves_the_moving_statistics() {
         let results: Vec<f64> = case().training().run().unwrap().into_iter().flatten().collect();
         assert_eq!(results, [7.0, 13.0, 3.0, 0.5, 1.0, 16.0]);
     }

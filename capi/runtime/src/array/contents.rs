@@ -59,6 +59,29 @@ impl Array {
         self.overwrite(|bytes| bytes.fill(0), || unsafe { gpu::zero(self) })
     }
 
+    /// Makes it zeros, without taking it or ending its error.
+    ///
+    /// # Safety
+    /// The caller must hold it for writing.
+    pub(crate) unsafe fn erase(&self) {
+        if self.is_sparse() {
+            self.drop_parts();
+        } else if self.is_on_gpu() {
+            // A GPU that has failed says so at each later use.
+            // SAFETY: the caller's promise.
+            let _ = (self.bytes() > 0).then(|| unsafe { gpu::zero(self) });
+        } else if !self.is_untouched() {
+            // SAFETY: the caller's promise, and the view lies in the storage.
+            unsafe { self.data().write_bytes(0, self.bytes()) };
+        }
+    }
+
+    /// Says that it is only a buffer for what is written next. Should that fail, it has nothing good
+    /// to go on from.
+    pub(crate) fn discard_contents(&self) {
+        self.storage.failure.discard_contents();
+    }
+
     fn overwrite(
         &self,
         on_host: impl FnOnce(&mut [u8]),

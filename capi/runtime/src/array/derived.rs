@@ -23,18 +23,12 @@ struct Entry {
 pub(crate) struct Derived {
     /// Counts the times that the storage has been taken for writing.
     version: AtomicU64,
-    /// Whether something outside the engine has its address, and can write unseen.
-    is_exposed: AtomicBool,
     has_entries: AtomicBool,
     /// Locked only while `fork` is held off.
     entries: Mutex<Vec<Entry>>,
 }
 
 impl Derived {
-    pub fn new(is_exposed: bool) -> Self {
-        Self { is_exposed: is_exposed.into(), ..Self::default() }
-    }
-
     /// The caller has taken the storage for writing.
     #[inline]
     pub fn outdate(&self) {
@@ -44,7 +38,7 @@ impl Derived {
         }
     }
 
-    fn clear(&self) {
+    pub(super) fn clear(&self) {
         let _running = crate::engine::fork::hold_off();
         self.has_entries.store(false, Relaxed);
         let entries = std::mem::take(&mut *self.entries.lock());
@@ -53,17 +47,9 @@ impl Derived {
 }
 
 impl Array {
-    /// As [`Array::data`], for somebody who may keep the address and write through it.
-    pub fn expose(&self) -> *mut u8 {
-        self.storage.derived.is_exposed.store(true, Release);
-        self.storage.derived.clear();
-        self.data()
-    }
-
     /// It changes whenever the contents may have. None if they can change unseen.
     pub(crate) fn version(&self) -> Option<u64> {
-        let Derived { version, is_exposed, .. } = &self.storage.derived;
-        (!is_exposed.load(Acquire)).then(|| version.load(Acquire))
+        (!self.is_exposed()).then(|| self.storage.derived.version.load(Acquire))
     }
 
     /// For an array that is held for writing: whether it is still as the system mapped it.

@@ -4,15 +4,19 @@ mod contents;
 mod derived;
 pub mod foreign;
 mod memory;
+mod ownership;
+mod snapshot;
 mod sparse;
 mod sparse_format;
 mod storage;
 
 use std::sync::{Arc, Weak};
 
+pub(crate) use memory::forget_parents_pool;
 pub use memory::release_idle_memory;
 use remx_abi::{DType, Device, DeviceKind, Result, Spec, Tuple, bail, ensure, error};
 use smallvec::SmallVec;
+pub(crate) use snapshot::Snapshot;
 pub(crate) use storage::Storage;
 
 use crate::{engine, gpu};
@@ -155,20 +159,8 @@ impl Array {
         Arc::as_ptr(&self.storage).addr()
     }
 
-    /// Whether nothing else can reach its memory.
-    pub(crate) fn is_unique(&self) -> bool {
-        Arc::strong_count(&self.storage) == 1
-    }
-
     pub(crate) fn fills_storage(&self) -> bool {
         self.bytes() == self.storage.bytes
-    }
-
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        self.storage_id() == other.storage_id()
-            && (self.is_sparse()
-                || self.offset.max(other.offset)
-                    < (self.offset + self.bytes()).min(other.offset + other.bytes()))
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {

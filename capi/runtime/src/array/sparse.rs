@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::memory::Memory;
 use super::sparse_format::{check_indices, check_sizes, merged, sorted};
 use super::{Array, Storage, check_device, checked_bytes};
-use crate::engine::{self, Failure};
+use crate::engine::{Claims, Failure};
 
 pub(crate) struct Sparse {
     kind: StorageKind,
@@ -141,7 +141,7 @@ impl Array {
         if part.is_on_gpu() {
             return part.duplicate_on(Device::CPU);
         }
-        if part.is_unique() && part.fills_storage() { Ok(part) } else { part.duplicate() }
+        if part.is_sole_owner() && part.fills_storage() { Ok(part) } else { part.duplicate() }
     }
 
     /// Replaces the parts from number `first` on. A deferred error of theirs becomes its own.
@@ -157,9 +157,14 @@ impl Array {
             let places = places.ok_or_else(|| {
                 error!("a {} array has no part {}", self.storage_kind(), first + parts.len() - 1)
             })?;
-            parts.iter().filter_map(Failure::of).for_each(|failure| failure.spoil(self));
             places.clone_from_slice(&parts);
             contents.ordered = None;
+            drop(contents);
+            if let Some(failure) = parts.iter().find_map(Failure::of) {
+                self.discard_contents();
+                // SAFETY: `write` holds it.
+                unsafe { failure.spoil(self) };
+            }
             Ok(())
         })
     }
@@ -173,12 +178,28 @@ impl Array {
         self.zero_bytes()
     }
 
-    /// Copies the parts, and any deferred error, into an array of the same storage kind.
+    /// Makes it store nothing, or keeps its parts if there is no memory for that.
+    pub(super) fn drop_parts(&self) {
+        let empty = empty_parts(&self.spec(), self.storage_kind(), self.device());
+        if let (Ok(contents), Ok(parts)) = (self.contents(), empty) {
+            *contents.lock() = Contents { parts, ordered: None };
+        }
+    }
+
+    /// Copies the parts, or a deferred error, into an array of the same storage kind.
     pub(super) fn copy_parts(&self, to: &Self) -> Result<()> {
-        let _held = engine::Claims::new([(self, false)]).hold();
+        let _held = Claims::new([(self, false)]).hold();
+        self.copy_parts_unheld(to)
+    }
+
+    pub(super) fn copy_parts_unheld(&self, to: &Self) -> Result<()> {
+        if let Some(failure) = Failure::of(self) {
+            let _held = Claims::new([(to, true)]).hold();
+            // SAFETY: it is held.
+            unsafe { failure.spoil(to) };
+            return Ok(());
+        }
         let parts = self.contents()?.lock().parts.clone();
-        to.set_parts(0, parts)?;
-        Failure::of(self).inspect(|failure| failure.spoil(to));
-        Ok(())
+        to.set_parts(0, parts)
     }
 }

@@ -1,10 +1,12 @@
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::{Mutex, RwLock};
 use remx_abi::{Device, Object};
 
 use super::derived::Derived;
 use super::memory::Memory;
+use super::snapshot::Snapshots;
 use super::sparse::Sparse;
 use crate::engine::Spoilage;
 
@@ -20,14 +22,28 @@ pub(crate) struct Storage {
     /// State that a kernel hands to its backward pass.
     pub attachment: Mutex<Option<Arc<Object>>>,
     pub derived: Derived,
+    pub snapshots: Snapshots,
+    /// Whether something outside the engine has its address, and can write unseen.
+    pub is_exposed: AtomicBool,
     /// Where a sparse array has its elements. Its memory is then empty.
     pub sparse: Option<Box<Sparse>>,
 }
 
 impl Storage {
     pub fn new(memory: Memory, bytes: usize, device: Device) -> Self {
-        let (access, failure, attachment) = Default::default();
-        let derived = Derived::new(memory.is_shared());
-        Self { memory, bytes, device, access, failure, attachment, derived, sparse: None }
+        let (access, attachment, derived, snapshots) = Default::default();
+        let (failure, is_exposed) = (Spoilage::new(memory.is_filled()), memory.is_shared().into());
+        Self {
+            memory,
+            bytes,
+            device,
+            access,
+            failure,
+            attachment,
+            derived,
+            snapshots,
+            is_exposed,
+            sparse: None,
+        }
     }
 }

@@ -1,18 +1,18 @@
 //! The backward pass over the tape.
 
 use std::collections::{BTreeMap, btree_map};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Once};
 
-use remx_abi::{Result, Spec, Tuple, ensure, error, role};
+use remx_abi::{Device, Result, Spec, Tuple, bail, ensure, error, role};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::record::{link, replay};
-use super::tape::{Constant, Origin, Rule};
+use super::tape::{Kind, Origin, Rule};
 use super::{Entry, Operation, Request, TapeNode, Tracked};
 use crate::array::Array;
 use crate::caller::Caller;
-use crate::graph::Source;
+use crate::graph::{Labels, Source};
 use crate::handle::NdArray;
 use crate::{eager, mode};
 
@@ -22,8 +22,9 @@ pub type Head<'a> = (&'a NdArray, Option<&'a NdArray>);
 /// Stores the gradient of every variable that the heads depend on, as that variable requests.
 pub fn backward(heads: &[Head], retain: bool, create_graph: bool) -> Result<()> {
     let mut pass = Pass::start(heads, retain, create_graph, None)?;
+    pass.copy_heads_that_are_buffers()?;
     if !create_graph {
-        pass.find_direct_buffers();
+        pass.find_direct_buffers()?;
     }
     pass.run()?;
     for node in pass.nodes.values() {
@@ -46,7 +47,7 @@ pub fn gradients(
     let number = |(index, variable): (usize, &&NdArray)| {
         let entry = variable
             .entry()
-            .filter(|entry| entry.node.variable().is_some() && entry.node.needs_gradient);
+            .filter(|entry| entry.node.variable().is_some() && entry.node.needs_gradient());
         Ok(entry
             .ok_or_else(|| error!("variable {index} has no gradient; call attach_grad on it"))?
             .node
@@ -63,16 +64,18 @@ pub fn gradients(
     let result = |(variable, &number): (&&NdArray, &u64)| {
         let variable = variable.array()?;
         let Some(total) = pass.totals.get(&(number, 0)) else {
-            return Array::zeros(&variable.spec(), variable.device()).map(NdArray::from);
+            return Array::zeros(&variable.spec(), variable.device()).map(Tracked::from);
         };
-        if total.array.is_unique() && total.array.device() == variable.device() {
-            return Ok(total.clone().into());
+        if total.array.is_spare() && total.array.device() == variable.device() {
+            return Ok(total.clone());
         }
         let copy =
             Array::with_storage(&variable.spec(), total.array.storage_kind(), variable.device())?;
-        pass.apply(role::COPY, std::slice::from_ref(total), Some(copy)).map(NdArray::from)
+        pass.apply(role::COPY, std::slice::from_ref(total), Some(copy))
     };
-    variables.iter().zip(&numbers).map(result).collect()
+    let finish =
+        |result: Tracked| NdArray::from(if create_graph { result.or_constant() } else { result });
+    variables.iter().zip(&numbers).map(|pair| result(pair).map(finish)).collect()
 }
 
 /// The gradient of each of some variables, or none for zero. The tape stays as it is.
@@ -89,15 +92,10 @@ pub(crate) fn gradients_or_zero(
 /// A gradient that a user gave for an output, in that output's shape and type.
 pub(crate) fn fit_head(head: Array, output: &Spec) -> Result<Array> {
     let (has, needs) = (Tuple(head.shape()), Tuple(output.shape()));
-    let mismatch =
-        || format!("the head gradient has shape {has}, but its output has shape {needs}");
-    // MXNet reads as many rows as it needs, and its own tests of `foreach` rely on that.
-    if head.size() > output.size() && head.shape().get(1..) == output.shape().get(1..) {
-        static WARNING: Once = Once::new();
-        WARNING.call_once(|| remx_registry::warn(mismatch() + ", so its last rows are ignored"));
-    } else {
-        ensure!(head.size() == output.size(), "{}", mismatch());
-    }
+    ensure!(
+        head.size() == output.size(),
+        "the head gradient has shape {has}, but its output has shape {needs}"
+    );
     let head = head.view(0, output.shape())?;
     if head.dtype() == output.dtype() {
         return Ok(head);
@@ -128,7 +126,7 @@ impl Pass {
         only: Option<&[u64]>,
     ) -> Result<Self> {
         let entry = |(output, _): &Head| {
-            output.entry().ok_or_else(|| error!("cannot differentiate an array that is not in a computational graph. Compute it under autograd.record(). {RELEASED}"))
+            output.tracked()?.entry.ok_or_else(|| error!("cannot differentiate an array that is not in a computational graph. Compute it under autograd.record(). {RELEASED}"))
         };
         let entries = heads.iter().map(entry).collect::<Result<Vec<_>>>()?;
         let nodes = reachable(&entries, only)?;
@@ -157,44 +155,72 @@ impl Pass {
         Ok(pass)
     }
 
+    /// Storing one gradient must not change a head gradient that another still needs.
+    fn copy_heads_that_are_buffers(&mut self) -> Result<()> {
+        let variables = self.nodes.values().filter_map(|node| node.variable());
+        let buffers: FxHashSet<usize> = variables.map(|it| it.gradient.alias_class()).collect();
+        for head in self.totals.values_mut().filter(|it| buffers.contains(&it.array.alias_class()))
+        {
+            head.array = head.array.duplicate()?;
+        }
+        Ok(())
+    }
+
     /// A buffer is written early only if it gets one part, and nothing in the pass reads it.
-    fn find_direct_buffers(&mut self) {
+    fn find_direct_buffers(&mut self) -> Result<()> {
         let mut parts: FxHashMap<u64, usize> =
             self.totals.keys().map(|&(number, _)| (number, 1)).collect();
-        let mut read: FxHashSet<usize> =
-            self.totals.values().map(|head| head.array.storage_id()).collect();
+        let mut read = FxHashSet::default();
         for operation in self.nodes.values().filter_map(|node| node.operation()) {
             operation
                 .inputs
                 .iter()
                 .flatten()
                 .for_each(|input| *parts.entry(input.node.number).or_default() += 1);
-            read.extend(operation.saved().map(Array::storage_id));
+            if let Rule::Recipe { saved, .. } = &operation.rule {
+                read.extend(saved.arrays()?.iter().flatten().map(Array::alias_class));
+            }
         }
         let is_direct = |node: &&Arc<TapeNode>| {
             node.variable().is_some_and(|variable| {
-                variable.request == Request::Write && read.insert(variable.gradient.storage_id())
+                variable.request == Request::Write && read.insert(variable.gradient.alias_class())
             }) && parts.get(&node.number) == Some(&1)
         };
         self.direct = self.nodes.values().filter(is_direct).map(|node| node.number).collect();
+        Ok(())
     }
 
     /// Runs the operator of a role, recorded if the pass is.
     fn apply(&self, role: &str, inputs: &[Tracked], output: Option<Array>) -> Result<Tracked> {
-        let device = inputs[0].array.result_device();
-        Caller { mode: mode::on(device), device, recording: self.create_graph }
-            .call_role(role, inputs, output)
+        self.caller(inputs[0].array.result_device()).call_role(role, inputs, output)
+    }
+
+    fn caller(&self, device: Device) -> Caller {
+        Caller {
+            mode: mode::on(device),
+            device,
+            recording: self.create_graph,
+            labels: Labels::default(),
+        }
     }
 
     fn add(&mut self, to: &Entry, mut part: Tracked) -> Result<()> {
         if !self.nodes.contains_key(&to.node.number) {
             return Ok(());
         }
+        if let Kind::Unknown(error) = &to.node.kind {
+            return Err(error.clone());
+        }
+        if to.index == Entry::HIDDEN
+            && let Some(Origin::Operator(config)) =
+                to.node.operation().as_ref().map(|it| &it.origin)
+        {
+            bail!("the gradient of the gradient of {} is not implemented", config.name());
+        }
         let key = (to.node.number, to.index);
         if let Some(total) = self.totals.remove(&key) {
-            let is_spare =
-                total.array.is_unique() && !total.array.is_sparse() && !self.create_graph;
-            let output = is_spare.then(|| total.array.clone());
+            let may_reuse = !total.array.is_sparse() && !self.create_graph;
+            let output = may_reuse.then(|| total.array.reuse()).flatten();
             part = self.apply(role::SUM, &[total, part], output)?;
         }
         self.totals.insert(key, part);
@@ -202,8 +228,9 @@ impl Pass {
     }
 
     fn run(&mut self) -> Result<()> {
-        let operations: Vec<_> =
-            self.nodes.values().filter(|node| node.variable().is_none()).cloned().collect();
+        super::aliases::end_step();
+        let is_operation = |node: &&Arc<TapeNode>| matches!(node.kind, Kind::Operation(_));
+        let operations: Vec<_> = self.nodes.values().filter(is_operation).cloned().collect();
         for node in operations.into_iter().rev() {
             let operation = if self.retain { node.operation() } else { node.release() };
             let operation = operation
@@ -215,26 +242,19 @@ impl Pass {
     }
 
     fn step(&mut self, node: &Arc<TapeNode>, operation: Operation) -> Result<()> {
-        let Operation { inputs, constants, origin, outputs, device, rule } = operation;
-        if !self.retain {
-            // A state that is carried from step to step would otherwise keep all of its history.
-            constants
-                .into_iter()
-                .filter_map(Constant::into_entry)
-                .for_each(|entry| drop(entry.node.release()));
-        }
+        let Operation { inputs, origin, outputs, device, rule, .. } = operation;
         let mut heads: Vec<_> =
             (0..outputs.len()).map(|index| self.totals.remove(&(node.number, index))).collect();
-        let Some(rule) = rule.filter(|_| heads.iter().any(Option::is_some)) else { return Ok(()) };
-        let mut head = |index: usize| {
-            heads[index]
-                .take()
-                .map_or_else(|| Array::zeros(&outputs[index], device).map(Tracked::from), Ok)
+        if heads.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let or_zeros = |head: Option<Tracked>, index: usize| {
+            head.map_or_else(|| Array::zeros(&outputs[index], device).map(Tracked::from), Ok)
         };
         let (gradient, saved) = match rule {
             Rule::Recipe { gradient, saved } => (gradient?, saved),
             Rule::Tap(tap) => {
-                let gradient = head(0)?;
+                let gradient = or_zeros(heads[0].take(), 0)?;
                 tap.keep(&gradient.array);
                 return self.add_all(inputs.iter().map(Option::as_ref).zip([gradient]));
             }
@@ -243,26 +263,37 @@ impl Pass {
                     !self.create_graph,
                     "higher-order gradients of a Function are not implemented"
                 );
-                let heads = (0..outputs.len())
-                    .map(|index| Ok(head(index)?.array))
-                    .collect::<Result<_>>()?;
+                let heads = heads.into_iter().zip(0..).map(|(head, index)| or_zeros(head, index));
+                let heads = heads.map(|head| Ok(head?.array)).collect::<Result<_>>()?;
                 let parts = callback.run(heads, device)?.into_iter().map(Tracked::from);
                 return self.add_all(inputs.iter().map(Option::as_ref).zip(parts));
             }
         };
-        let operand = |(&source, saved): (&Source, Option<Array>)| {
-            let entry = match source {
-                Source::Head(index) => return head(index),
-                Source::Input(index) => inputs[index].clone(),
-                Source::Output(index) => {
-                    (index < outputs.len()).then(|| Entry { node: node.clone(), index })
-                }
-            };
-            Ok(Tracked { array: saved.expect("every source but a head is saved"), entry })
-        };
-        let operands =
-            gradient.sources.iter().zip(saved).map(operand).collect::<Result<Vec<_>>>()?;
         let targets = || gradient.targets.iter().map(|&input| inputs[input].as_ref());
+        if let Some(lost) = gradient.lost_results(&saved, |index| heads[index].is_some(), device) {
+            return self.add_all(targets().zip(lost?.into_iter().map(Tracked::from)));
+        }
+        let operand = |(&source, array): (&Source, Option<Array>)| {
+            let index = match source {
+                Source::Head(index) => {
+                    let head = heads[index].take().map(|head| saved.head(index, head));
+                    return or_zeros(head.transpose()?, index);
+                }
+                Source::Input(index) | Source::Output(index) => index,
+            };
+            let array = array.expect("every source but a head is saved");
+            let own = |index| Entry { node: node.clone(), index };
+            let entry = match source {
+                Source::Input(_) => inputs[index].clone(),
+                _ if index < outputs.len() => Some(own(index)),
+                // Integers have no derivative, but any other hidden output may depend on the inputs.
+                _ => array.dtype().is_float().then(|| own(Entry::HIDDEN)),
+            };
+            Ok(Tracked { array, entry })
+        };
+        let operands = gradient.sources.iter().zip(saved.arrays()?).map(operand);
+        let operands = operands.collect::<Result<Vec<_>>>()?;
+        drop(saved);
 
         let parts: Vec<Tracked> = if self.create_graph {
             ensure!(
@@ -279,7 +310,7 @@ impl Pass {
                 .filter(is_unread)
                 .filter_map(|(_, input)| input.clone())
                 .collect();
-            let parts = replay(&gradient.recipe.graph, operands, device)?.into_iter();
+            let parts = replay(&gradient.recipe.graph, operands, self.caller(device))?.into_iter();
             parts.map(|part| link(part, &unread, mode::current())).collect::<Result<_>>()?
         } else {
             let buffer = |target: Option<&Entry>| {
@@ -287,6 +318,7 @@ impl Pass {
                     .filter(|target| self.direct.contains(&target.node.number))?
                     .node
                     .variable()?;
+                variable.gradient.discard_contents();
                 Some(variable.gradient.clone())
             };
             let buffers: Vec<_> = targets().map(buffer).collect();
@@ -314,7 +346,7 @@ impl Pass {
 fn reachable(heads: &[Entry], only: Option<&[u64]>) -> Result<BTreeMap<u64, Arc<TapeNode>>> {
     let mut nodes = BTreeMap::new();
     let mut pending: Vec<_> =
-        heads.iter().map(|head| head.node.clone()).filter(|node| node.needs_gradient).collect();
+        heads.iter().map(|head| head.node.clone()).filter(|node| node.needs_gradient()).collect();
     let inputs_of = |node: &TapeNode| -> Vec<Arc<TapeNode>> {
         node.operation()
             .iter()
@@ -336,7 +368,8 @@ fn reachable(heads: &[Entry], only: Option<&[u64]>) -> Result<BTreeMap<u64, Arc<
         // Inputs come before the nodes that read them.
         let mut leads: FxHashSet<u64> = only.iter().copied().collect();
         nodes.retain(|&number, node| {
-            if inputs_of(node).iter().any(|input| leads.contains(&input.number)) {
+            let may_lead = matches!(node.kind, Kind::Unknown(_));
+            if may_lead || inputs_of(node).iter().any(|input| leads.contains(&input.number)) {
                 leads.insert(number);
             }
             leads.contains(&number)

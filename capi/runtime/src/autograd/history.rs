@@ -5,16 +5,22 @@ use std::collections::BTreeMap;
 use remx_abi::{Result, Tuple, bail, error, role};
 use rustc_hash::FxHashMap;
 
-use super::tape::{Constant, Origin};
+use super::tape::{Kind, Origin};
 use super::{Entry, Operation};
+use crate::array::Identity;
 use crate::handle::NdArray;
 use crate::op::{Config, by_role};
 use crate::symbol::Symbol;
 
-fn arguments(operation: &Operation) -> Vec<Constant> {
-    let mut constants = operation.constants.iter().cloned();
+enum Argument {
+    Recorded(Entry),
+    Constant(Identity),
+}
+
+fn arguments(operation: &Operation) -> Vec<Argument> {
+    let mut constants = operation.constants.iter().cloned().map(Argument::Constant);
     let argument =
-        |input: &Option<Entry>| input.clone().map(Constant::Recorded).or_else(|| constants.next());
+        |input: &Option<Entry>| input.clone().map(Argument::Recorded).or_else(|| constants.next());
     operation.inputs.iter().filter_map(argument).collect()
 }
 
@@ -33,24 +39,24 @@ fn atomic(config: &Config, operation: &Operation) -> Result<Symbol> {
 pub fn symbol_of(array: &NdArray) -> Result<Symbol> {
     let last = array
         .entry()
-        .ok_or_else(|| error!("the array has no history; compute it under autograd.record()"))?;
+        .filter(|entry| !matches!(entry.node.kind, Kind::Constant))
+        .ok_or_else(|| error!("the array has no history; compute it under autograd.record(), from an array that has a gradient"))?;
     let (mut operations, mut pending) = (BTreeMap::new(), vec![last.node.clone()]);
     while let Some(node) = pending.pop() {
         if let Some(operation) = node.operation()
             && operations.insert(node.number, operation.clone()).is_none()
         {
-            let entries = arguments(&operation).into_iter().filter_map(Constant::into_entry);
-            pending.extend(entries.map(|entry| entry.node));
+            pending.extend(operation.inputs.iter().flatten().map(|entry| entry.node.clone()));
         }
     }
     let (mut made, mut variables) = (FxHashMap::<u64, Symbol>::default(), FxHashMap::default());
-    let mut find = |made: &FxHashMap<u64, Symbol>, argument: Constant| {
+    let mut find = |made: &FxHashMap<u64, Symbol>, argument: Argument| {
         let key = match argument {
-            Constant::Recorded(Entry { node, index }) => match made.get(&node.number) {
-                Some(outputs) => return outputs.output(index),
-                None => [0, node.number as usize, index],
+            Argument::Recorded(Entry { node, index }) => match made.get(&node.number) {
+                Some(outputs) if index != Entry::HIDDEN => return outputs.output(index),
+                _ => [0, node.number as usize, index],
             },
-            Constant::Unrecorded(identity) => identity.key(),
+            Argument::Constant(identity) => identity.key(),
         };
         let name = format!("var{}", variables.len());
         Ok(variables.entry(key).or_insert_with(|| Symbol::variable(&name)).clone())
@@ -73,5 +79,5 @@ pub fn symbol_of(array: &NdArray) -> Result<Symbol> {
         };
         made.insert(number, outputs);
     }
-    find(&made, Constant::Recorded(last))
+    find(&made, Argument::Recorded(last))
 }

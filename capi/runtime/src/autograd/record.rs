@@ -1,32 +1,30 @@
 //! Runs operators and puts them on the tape.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use remx_abi::{Device, Mode, Result, role};
+use remx_abi::{Mode, Result, role};
 
 use super::tape::{Origin, Rule};
 use super::{Entry, Operation, Tracked};
 use crate::array::Array;
 use crate::caller::Caller;
 use crate::eager;
-use crate::graph::{Gradient, Graph, Source};
+use crate::graph::{Gradient, Graph, Labels, Source};
 use crate::op::{Prepared, by_role};
 
-/// Records a call that has run. `outputs` are the visible ones and then any others that it made.
+/// Records a call that has run, if an input wants a gradient. `outputs` are the visible ones and
+/// then any others that it made.
 pub(crate) fn record(
     origin: Origin,
     gradient: Option<Result<Arc<Gradient>>>,
     inputs: &[Tracked],
-    outputs: Vec<Array>,
-    visible: usize,
+    (outputs, visible): (Vec<Array>, usize),
+    labels: Labels,
 ) -> Vec<Tracked> {
-    let save = |&source| match source {
-        Source::Input(index) => Some(inputs[index].array.clone()),
-        Source::Output(index) => Some(outputs[index].clone()),
-        Source::Head(_) => None,
-    };
-    let saved = sources(&gradient).iter().map(save).collect();
-    let rule = gradient.map(|gradient| Rule::Recipe { gradient, saved });
+    let Some(gradient) = gradient else { return outputs.into_iter().map(Tracked::from).collect() };
+    let saved = gradient.as_ref().map(|gradient| gradient.save(inputs, &outputs, visible, labels));
+    let rule = Rule::Recipe { saved: saved.unwrap_or_default(), gradient };
     Operation::new(origin, rule, inputs, &outputs[..visible]).record(outputs)
 }
 
@@ -42,7 +40,8 @@ pub(crate) fn link(result: Tracked, others: &[Entry], mode: Mode) -> Result<Trac
     let linked =
         others.iter().map(|entry| Tracked { array: array.clone(), entry: Some(entry.clone()) });
     let inputs: Vec<Tracked> = std::iter::once(result).chain(linked).collect();
-    Ok(record(Origin::Link, Some(identity.gradient(&[true])), &inputs, vec![array], 1).remove(0))
+    let gradient = Some(identity.gradient(&[true]));
+    Ok(record(Origin::Link, gradient, &inputs, (vec![array], 1), Labels::default()).remove(0))
 }
 
 fn sources(gradient: &Option<Result<Arc<Gradient>>>) -> &[Source] {
@@ -61,8 +60,8 @@ fn gradient_for(op: &Prepared, inputs: &[Tracked]) -> Option<Result<Arc<Gradient
 
 /// Records `view` as the result of `op`, which does not run.
 pub(crate) fn record_view(op: &Prepared, source: &[Tracked], view: Array) -> Tracked {
-    record(Origin::Operator(op.config.clone()), gradient_for(op, source), source, vec![view], 1)
-        .remove(0)
+    let origin = Origin::Operator(op.config.clone());
+    record(origin, gradient_for(op, source), source, (vec![view], 1), Labels::default()).remove(0)
 }
 
 /// Runs and records `op`, and returns all of its outputs.
@@ -70,51 +69,46 @@ pub(crate) fn apply(
     op: &Prepared,
     inputs: &[Tracked],
     destinations: &[Option<Array>],
-    device: Device,
+    caller: Caller,
 ) -> Result<Vec<Tracked>> {
-    let overwritten =
-        |input: &Tracked| destinations.iter().flatten().any(|to| to.overlaps(&input.array));
     if let Some(body) = op.differentiable_expansion() {
-        let keep = |input: &Tracked| {
-            if overwritten(input) { detached_copy(input) } else { Ok(input.clone()) }
-        };
-        let results = replay(&body.graph, inputs.iter().map(keep).collect::<Result<_>>()?, device)?;
+        let kept = out_of_the_way(inputs, destinations, |_| true)?;
+        let results = replay(&body.graph, kept.into_owned(), caller)?;
         let is_read = body.graph.read_values();
         let unread =
             inputs.iter().zip(is_read).filter(|(_, is_read)| !is_read).map(|(input, _)| input);
-        return Caller { mode: op.mode, device, recording: true }.deliver(
-            inputs,
-            unread,
-            results,
-            destinations,
-        );
+        return caller.deliver(inputs, unread, results, destinations);
     }
     let gradient = gradient_for(op, inputs);
     let is_saved = |source| sources(&gradient).contains(&source);
-    // An output that is a view of an input must not overwrite what the gradient needs.
-    let keep = |(index, input): (usize, &Tracked)| match overwritten(input)
-        && is_saved(Source::Input(index))
-    {
-        true => detached_copy(input),
-        false => Ok(input.clone()),
-    };
-    let kept = inputs.iter().enumerate().map(keep).collect::<Result<Vec<_>>>()?;
+    let kept = out_of_the_way(inputs, destinations, |index| is_saved(Source::Input(index)))?;
     let shown = op.config.visible.max(destinations.len());
     let unused: Vec<bool> = (0..op.outputs.len())
         .map(|index| index >= shown && !is_saved(Source::Output(index)))
         .collect();
+    let arrays = inputs.iter().map(|input| &input.array);
     let outputs =
-        eager::run(op, inputs.iter().map(|input| &input.array), destinations, &unused, device)?;
-    Ok(record(Origin::Operator(op.config.clone()), gradient, &kept, outputs, op.config.visible))
+        (eager::run(op, arrays, destinations, &unused, caller.device)?, op.config.visible);
+    Ok(record(Origin::Operator(op.config.clone()), gradient, &kept, outputs, caller.labels))
 }
 
-/// The same place on the tape, in memory of its own.
-fn detached_copy(input: &Tracked) -> Result<Tracked> {
-    Ok(Tracked { array: input.array.duplicate()?, entry: input.entry.clone() })
+/// The inputs, with copies of those that are needed later although the call overwrites them.
+pub(crate) fn out_of_the_way<'a>(
+    inputs: &'a [Tracked],
+    destinations: &[Option<Array>],
+    is_needed: impl Fn(usize) -> bool,
+) -> Result<Cow<'a, [Tracked]>> {
+    let mut kept = Cow::Borrowed(inputs);
+    for (index, Tracked { array, .. }) in inputs.iter().enumerate() {
+        if destinations.iter().flatten().any(|to| to.overlaps(array)) && is_needed(index) {
+            kept.to_mut()[index].array = array.duplicate()?;
+        }
+    }
+    Ok(kept)
 }
 
 /// Runs and records each node of a graph.
-pub(super) fn replay(graph: &Graph, inputs: Vec<Tracked>, device: Device) -> Result<Vec<Tracked>> {
+pub(super) fn replay(graph: &Graph, inputs: Vec<Tracked>, caller: Caller) -> Result<Vec<Tracked>> {
     let mut values: Vec<Option<Tracked>> = inputs.into_iter().map(Some).collect();
     values.resize(graph.specs.len(), None);
     let read = |values: &[Option<Tracked>], list: &[usize]| -> Vec<Tracked> {
@@ -125,7 +119,7 @@ pub(super) fn replay(graph: &Graph, inputs: Vec<Tracked>, device: Device) -> Res
     for node in &graph.nodes {
         // A recipe may read hidden outputs.
         let places = vec![None; node.outputs.len()];
-        let results = apply(&node.op, &read(&values, &node.inputs), &places, device)?;
+        let results = caller.call(&node.op, &read(&values, &node.inputs), &places)?;
         node.outputs.iter().zip(results).for_each(|(&value, result)| values[value] = Some(result));
     }
     Ok(read(&values, &graph.outputs))

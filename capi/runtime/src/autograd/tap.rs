@@ -17,8 +17,7 @@ impl Tap {
         let tap = Self::default();
         if value.needs_gradient() {
             let (rule, outputs) = (Rule::Tap(tap.clone()), vec![value.array.clone()]);
-            let step =
-                Operation::new(Origin::Link, Some(rule), std::slice::from_ref(value), &outputs);
+            let step = Operation::new(Origin::Link, rule, std::slice::from_ref(value), &outputs);
             *value = step.record(outputs).remove(0);
         }
         tap

@@ -1,15 +1,15 @@
 //! The nodes of the tape.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
-use remx_abi::{Device, Result, Spec, bail, ensure, role};
+use remx_abi::{Device, Error, Result, Spec, bail, ensure, role};
 
 use super::Tap;
 use super::function::Callback;
 use crate::array::{Array, Identity};
-use crate::graph::Gradient;
+use crate::graph::{Gradient, Saved};
 use crate::handle::NdArray;
 use crate::op::Config;
 use crate::symbol::Listing;
@@ -50,6 +50,7 @@ impl Request {
                 self.store(Some(&super::fit_head(gradient.clone(), &buffer.spec())?), buffer)?;
             }
             (Self::Write, Some(gradient)) if !gradient.is_same(buffer) => {
+                buffer.discard_contents();
                 sparse::assign(gradient, buffer)?
             }
             (Self::Add, Some(gradient)) => {
@@ -83,12 +84,24 @@ impl AsRef<Array> for Tracked {
 impl Tracked {
     pub(crate) fn variable(array: Array, gradient: Array, request: Request) -> Self {
         let kind = Kind::Variable(Variable { gradient, request, is_fresh: false.into() });
-        let entry = Entry { node: TapeNode::new(request != Request::Null, kind), index: 0 };
-        Self { array, entry: Some(entry) }
+        let reach = if request == Request::Null { Reach::Nothing } else { Reach::Gradient };
+        Self { array, entry: Some(Entry { node: TapeNode::new(reach, kind), index: 0 }) }
+    }
+
+    /// For the result of a call under `record()`: one without a history is known to be a constant.
+    pub(crate) fn or_constant(self) -> Self {
+        static CONSTANT: LazyLock<Arc<TapeNode>> =
+            LazyLock::new(|| TapeNode::new(Reach::Nothing, Kind::Constant));
+        let constant = || Entry { node: CONSTANT.clone(), index: 0 };
+        Self { entry: Some(self.entry.unwrap_or_else(constant)), ..self }
+    }
+
+    pub(crate) fn reach(&self) -> Reach {
+        self.entry.as_ref().map_or(Reach::Nothing, |entry| entry.node.reach)
     }
 
     pub(crate) fn needs_gradient(&self) -> bool {
-        self.entry.as_ref().is_some_and(|entry| entry.node.needs_gradient)
+        self.reach() > Reach::Nothing
     }
 }
 
@@ -99,16 +112,34 @@ pub(crate) struct Entry {
     pub index: usize,
 }
 
+impl Entry {
+    /// The index of every hidden output.
+    pub const HIDDEN: usize = usize::MAX;
+}
+
+/// What a backward pass from a value does to the variables.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    /// It comes from none that wants a gradient, and so has no history.
+    Nothing,
+    /// It gives them zeros: each way to them is blocked, as by `argmax` or `stop_gradient`.
+    Zeros,
+    Gradient,
+}
+
 pub(crate) struct TapeNode {
     /// A node's inputs have lower numbers.
     pub number: u64,
-    /// Whether it is, or was computed from, a variable that wants a gradient.
-    pub needs_gradient: bool,
+    pub reach: Reach,
     pub kind: Kind,
 }
 
 pub(crate) enum Kind {
     Variable(Variable),
+    /// Computed under `record()`, from nothing that wants a gradient.
+    Constant,
+    /// It depends on recorded values in a way that is not known, so a gradient for it is this error.
+    Unknown(Error),
     /// None once a backward pass has released it.
     Operation(Mutex<Option<Arc<Operation>>>),
 }
@@ -126,20 +157,12 @@ pub(crate) struct Operation {
     /// Those that need a gradient.
     pub inputs: Vec<Option<Entry>>,
     /// The other inputs, in their order.
-    pub constants: Vec<Constant>,
+    pub constants: Vec<Identity>,
     pub origin: Origin,
     /// The visible ones.
     pub outputs: Vec<Spec>,
     pub device: Device,
-    /// None if no input needs a gradient.
-    pub rule: Option<Rule>,
-}
-
-/// An input that needs no gradient.
-#[derive(Clone)]
-pub(crate) enum Constant {
-    Recorded(Entry),
-    Unrecorded(Identity),
+    pub rule: Rule,
 }
 
 /// What was called.
@@ -162,37 +185,18 @@ pub(crate) enum Rule {
     Recipe {
         /// An error waits until a gradient arrives.
         gradient: Result<Arc<Gradient>>,
-        /// For each of the gradient's sources that comes from the forward pass.
-        saved: Vec<Option<Array>>,
+        saved: Saved,
     },
     Callback(Arc<Callback>),
     Tap(Tap),
 }
 
-impl Constant {
-    pub fn into_entry(self) -> Option<Entry> {
-        match self {
-            Self::Recorded(entry) => Some(entry),
-            Self::Unrecorded(_) => None,
-        }
-    }
-}
-
 impl Operation {
-    pub fn new(origin: Origin, rule: Option<Rule>, inputs: &[Tracked], visible: &[Array]) -> Self {
-        let constant = |input: &Tracked| {
-            input
-                .entry
-                .clone()
-                .map_or_else(|| Constant::Unrecorded(input.array.identity()), Constant::Recorded)
-        };
+    pub fn new(origin: Origin, rule: Rule, inputs: &[Tracked], visible: &[Array]) -> Self {
+        let constants = inputs.iter().filter(|input| !input.needs_gradient());
         Self {
             origin,
-            constants: inputs
-                .iter()
-                .filter(|input| !input.needs_gradient())
-                .map(constant)
-                .collect(),
+            constants: constants.map(|input| input.array.identity()).collect(),
             inputs: inputs
                 .iter()
                 .map(|input| input.entry.clone().filter(|_| input.needs_gradient()))
@@ -203,10 +207,23 @@ impl Operation {
         }
     }
 
+    fn reach(&self) -> Reach {
+        let flows = |input: &Option<Entry>| {
+            input.as_ref().is_some_and(|entry| entry.node.reach == Reach::Gradient)
+        };
+        let flows = match &self.rule {
+            Rule::Recipe { gradient: Ok(gradient), .. } => {
+                gradient.targets.iter().any(|&target| flows(&self.inputs[target]))
+            }
+            _ => self.inputs.iter().any(flows),
+        };
+        if flows { Reach::Gradient } else { Reach::Zeros }
+    }
+
     /// Puts it on the tape. `outputs` are the visible ones and then any others that it made.
     pub fn record(self, outputs: Vec<Array>) -> Vec<Tracked> {
         let visible = self.outputs.len();
-        let node = TapeNode::new(self.rule.is_some(), Kind::Operation(Some(Arc::new(self)).into()));
+        let node = TapeNode::new(self.reach(), Kind::Operation(Some(Arc::new(self)).into()));
         let entry = |index| (index < visible).then(|| Entry { node: node.clone(), index });
         outputs
             .into_iter()
@@ -214,39 +231,29 @@ impl Operation {
             .map(|(index, array)| Tracked { array, entry: entry(index) })
             .collect()
     }
-
-    /// The nodes that its inputs come from.
-    fn into_sources(self) -> impl Iterator<Item = Arc<TapeNode>> {
-        let constants = self.constants.into_iter().filter_map(Constant::into_entry);
-        self.inputs.into_iter().flatten().chain(constants).map(|entry| entry.node)
-    }
-
-    pub fn saved(&self) -> impl Iterator<Item = &Array> {
-        let saved = match &self.rule {
-            Some(Rule::Recipe { saved, .. }) => &saved[..],
-            _ => &[],
-        };
-        saved.iter().flatten()
-    }
 }
 
 impl TapeNode {
-    pub fn new(needs_gradient: bool, kind: Kind) -> Arc<Self> {
+    pub fn new(reach: Reach, kind: Kind) -> Arc<Self> {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { number: NUMBERS.fetch_add(1, Relaxed), needs_gradient, kind })
+        Arc::new(Self { number: NUMBERS.fetch_add(1, Relaxed), reach, kind })
+    }
+
+    pub fn needs_gradient(&self) -> bool {
+        self.reach > Reach::Nothing
     }
 
     pub fn is_live(&self) -> bool {
         match &self.kind {
-            Kind::Variable(_) => true,
             Kind::Operation(operation) => operation.lock().is_some(),
+            _ => true,
         }
     }
 
     pub fn variable(&self) -> Option<&Variable> {
         match &self.kind {
             Kind::Variable(variable) => Some(variable),
-            Kind::Operation(_) => None,
+            _ => None,
         }
     }
 
@@ -267,8 +274,9 @@ impl Drop for TapeNode {
     fn drop(&mut self) {
         let mut pending: Vec<Arc<Operation>> = self.release().into_iter().collect();
         while let Some(operation) = pending.pop() {
-            let sources = Arc::into_inner(operation).into_iter().flat_map(Operation::into_sources);
-            let orphans = sources.filter_map(Arc::into_inner);
+            let sources =
+                Arc::into_inner(operation).into_iter().flat_map(|operation| operation.inputs);
+            let orphans = sources.flatten().filter_map(|entry| Arc::into_inner(entry.node));
             pending.extend(orphans.filter_map(|node| node.release()));
         }
     }
@@ -291,9 +299,7 @@ fn with_variable<R>(array: &NdArray, action: impl FnOnce(&Variable) -> R) -> Opt
 }
 
 pub fn gradient_of(array: &NdArray) -> Option<Array> {
-    with_variable(array, |variable| {
-        (variable.request != Request::Null).then(|| variable.gradient.clone())
-    })?
+    with_variable(array, |variable| variable.gradient.clone())
 }
 
 pub fn is_gradient_fresh(array: &NdArray) -> bool {

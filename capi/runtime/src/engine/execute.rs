@@ -172,16 +172,21 @@ fn generator(outputs: &[&Array]) -> Device {
 ///
 /// # Safety
 /// The caller must hold both arrays.
-unsafe fn transfer(from: &Array, to: &Array) {
+pub(crate) unsafe fn transfer(from: &Array, to: &Array) {
     assert_eq!(from.bytes(), to.bytes());
     if let Some(failure) = Failure::of(from) {
-        return failure.spoil(to);
+        // SAFETY: the caller's promise.
+        return unsafe { failure.spoil(to) };
     }
     mark_written(to);
     if from.is_on_gpu() || to.is_on_gpu() {
         // SAFETY: the caller's promise.
-        let copied = unsafe { gpu::copy(from, to) };
-        return copied.unwrap_or_else(|error| Failure::new(error).spoil(to));
+        return unsafe {
+            gpu::copy(from, to).unwrap_or_else(|error| {
+                to.discard_contents();
+                Failure::new(error).spoil(to);
+            })
+        };
     }
     // SAFETY: both have that many bytes, and the caller keeps others away.
     unsafe { std::ptr::copy(from.data(), to.data(), to.bytes()) };
@@ -201,13 +206,26 @@ fn run(
     unused: &[bool],
     generator: Device,
 ) {
-    let inherited = inputs.iter().find_map(|input| Failure::of(input));
-    let failure = inherited.or_else(|| {
-        outputs.iter().for_each(|output| mark_written(output));
-        call_kernel(op, handler, [inputs, outputs], unused, generator).err().map(Failure::new)
-    });
-    if let Some(failure) = failure {
-        outputs.iter().copied().chain(mutated(op, inputs)).for_each(|array| failure.spoil(array));
+    // SAFETY: the operands are held, or belong to a callback.
+    let spoil = |failure: &Arc<Failure>, array| unsafe { failure.spoil(array) };
+    let written = outputs.iter().copied().chain(mutated(op, inputs));
+    if let Some(failure) = inputs.iter().find_map(|input| Failure::of(input)) {
+        return written.for_each(|array| spoil(&failure, array));
+    }
+    // A kernel checks its operands before it writes, but a callback can stop anywhere.
+    let is_callback = op.config.has(Traits::REENTRANT);
+    let stays_good: SmallVec<[bool; 8]> =
+        outputs.iter().map(|output| mark_written(output) && !is_callback).collect();
+    if let Err(error) = call_kernel(op, handler, [inputs, outputs], unused, generator) {
+        let lost = outputs.iter().zip(stays_good).filter(|(_, stays_good)| !stays_good);
+        lost.for_each(|(output, _)| output.discard_contents());
+        let failure = Failure::new(error);
+        written.for_each(|array| spoil(&failure, array));
+    } else if is_callback {
+        for (output, failure) in outputs.iter().filter_map(|&out| Some((out, Failure::of(out)?))) {
+            output.discard_contents();
+            spoil(&failure, output);
+        }
     }
 }
 

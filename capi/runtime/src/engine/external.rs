@@ -2,13 +2,14 @@
 //! what plugins do in the background.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Condvar, Mutex};
-use remx_abi::{Error, Result};
+use remx_abi::{Error, Result, error};
 
 use super::locks::{self, Claims};
-use super::{Failure, mark_written, raise};
+use super::{Failure, fork, mark_written, raise};
 use crate::array::Array;
 
 #[derive(Default)]
@@ -31,15 +32,55 @@ thread_local! {
     static PUSHED: RefCell<Vec<(u32, Arc<Progress>)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Holds some arrays until it is completed, on any thread.
-pub struct Pending {
+/// The arrays of all work that has not been completed.
+static UNFINISHED: LazyLock<super::Mutex<BTreeMap<usize, Operands>>> =
+    LazyLock::new(Default::default);
+
+struct Operands {
     /// One for each storage, and whether it is written.
     held: Vec<(Array, bool)>,
     written: Vec<Array>,
+}
+
+impl Operands {
+    /// Call once.
+    fn release(&self, failure: Option<&Arc<Failure>>) {
+        let _running = fork::hold_off();
+        // SAFETY: `push` took these locks and forgot their guards.
+        unsafe {
+            for array in &self.written {
+                failure.map_or_else(|| _ = mark_written(array), |failure| failure.spoil(array));
+            }
+            self.held.iter().for_each(|(array, written)| locks::release(array, *written));
+        }
+    }
+}
+
+/// A forked child has none of the threads that would complete its parent's work.
+pub(super) fn abandon_unfinished() {
+    let unfinished = std::mem::take(&mut *UNFINISHED.lock());
+    for operands in unfinished.values() {
+        operands.release(None);
+        for array in &operands.written {
+            let error = error!("the process was forked while pushed work was writing the array");
+            // SAFETY: this is the only thread. It is marked as written, so shared memory stays.
+            unsafe { Failure::new(error).spoil(array) };
+        }
+    }
+    // Freeing an array can call a frontend, which is not ready for that.
+    std::mem::forget(unfinished);
+}
+
+/// Holds some arrays until it is completed, on any thread.
+pub struct Pending {
     progress: Arc<Progress>,
 }
 
 impl Pending {
+    fn key(&self) -> usize {
+        Arc::as_ptr(&self.progress).addr()
+    }
+
     pub fn complete(self, error: Option<Error>) {
         self.complete_with_cleanup(error, || ());
     }
@@ -50,11 +91,10 @@ impl Pending {
     }
 
     fn finish(self, failure: Option<Arc<Failure>>, clean_up: impl FnOnce()) {
-        for array in &self.written {
-            failure.as_ref().map_or_else(|| mark_written(array), |failure| failure.spoil(array));
-        }
-        // SAFETY: `push` took these and forgot their guards, and `self` is used up.
-        self.held.iter().for_each(|(array, written)| unsafe { locks::release(array, *written) });
+        let release = |operands: &Operands| operands.release(failure.as_ref());
+        // `fork` waits for the list, so a child finds the work either listed or over.
+        let operands = UNFINISHED.lock().remove(&self.key()).inspect(release);
+        drop(operands);
         clean_up();
         *self.progress.outcome.lock() = Some(failure);
         self.progress.over.notify_all();
@@ -68,11 +108,10 @@ pub fn push(read: &[Array], written: &[Array], wait: bool, start: impl FnOnce(Pe
         read.iter().map(|array| (array, false)).chain(written.iter().map(|array| (array, true)));
     let claims = Claims::new(operands);
     let progress = Arc::<Progress>::default();
-    let pending = Pending {
-        held: claims.hold_until_released(),
-        written: written.to_vec(),
-        progress: progress.clone(),
-    };
+    let (pending, mut held) = (Pending { progress: progress.clone() }, claims.hold());
+    let operands = Operands { held: held.keep_locks(), written: written.to_vec() };
+    UNFINISHED.lock().insert(pending.key(), operands);
+    drop(held);
     match read.iter().find_map(Failure::of) {
         Some(failure) => pending.finish(Some(failure), || ()),
         None => claims.lend_to_this_thread(|| start(pending)),

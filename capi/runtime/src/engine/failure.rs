@@ -1,4 +1,8 @@
-//! Errors of kernels. Each array that one has spoiled raises it once, when it is first read.
+//! Deferred errors of kernels.
+//!
+//! An array that a failed call should have made is *lost*: it holds zeros, and raises the error when
+//! it is first read. One that had good contents keeps them, and works again once any array has
+//! raised the error. So weights and optimizer states outlive a bad batch.
 
 use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;
@@ -6,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use remx_abi::{Error, Result};
+use remx_abi::{Device, Error, Result, Spec};
 
 use crate::array::{Array, Storage};
 
@@ -19,16 +23,47 @@ pub(crate) struct Failure {
 }
 
 /// A storage's failure. Most never have one, and then it takes no lock.
-#[derive(Default)]
 pub(crate) struct Spoilage {
     is_used: AtomicBool,
-    failure: Mutex<Option<Arc<Failure>>>,
+    /// Whether it holds something to go on from.
+    has_contents: AtomicBool,
+    slot: Mutex<Option<Spoiled>>,
+}
+
+struct Spoiled {
+    failure: Arc<Failure>,
+    is_lost: bool,
+}
+
+impl Spoiled {
+    fn counts(&self) -> bool {
+        !self.failure.cleared.load(Relaxed) && (self.is_lost || !self.failure.seen.load(Relaxed))
+    }
 }
 
 impl Spoilage {
+    pub fn new(has_contents: bool) -> Self {
+        Self { is_used: false.into(), has_contents: has_contents.into(), slot: None.into() }
+    }
+
+    pub fn note_contents(&self) {
+        self.has_contents.store(true, Relaxed);
+    }
+
+    pub fn discard_contents(&self) {
+        self.has_contents.store(false, Relaxed);
+    }
+
     #[inline]
-    fn used(&self) -> Option<&Mutex<Option<Arc<Failure>>>> {
-        self.is_used.load(Acquire).then_some(&self.failure)
+    fn used(&self) -> Option<&Mutex<Option<Spoiled>>> {
+        self.is_used.load(Acquire).then_some(&self.slot)
+    }
+
+    #[inline]
+    fn has_good_contents(&self) -> bool {
+        let is_lost = |spoiled: &Spoiled| spoiled.is_lost && spoiled.counts();
+        self.has_contents.load(Relaxed)
+            && !self.used().is_some_and(|slot| slot.lock().as_ref().is_some_and(is_lost))
     }
 }
 
@@ -52,32 +87,58 @@ impl Failure {
     /// The failure that has spoiled an array, if it still counts.
     pub fn of(array: &Array) -> Option<Arc<Self>> {
         let slot = array.storage().failure.used()?.lock();
-        slot.as_ref().filter(|failure| !failure.cleared.load(Relaxed)).cloned()
+        slot.as_ref().filter(|spoiled| spoiled.counts()).map(|spoiled| spoiled.failure.clone())
     }
 
-    pub fn spoil(self: &Arc<Self>, array: &Array) {
-        let Spoilage { is_used, failure } = &array.storage().failure;
-        *failure.lock() = Some(self.clone());
-        is_used.store(true, Release);
+    /// Marks an array that a failed call should have written.
+    ///
+    /// # Safety
+    /// The caller must hold it for writing, or have it as the output of a callback.
+    pub unsafe fn spoil(self: &Arc<Self>, array: &Array) {
+        let spoilage = &array.storage().failure;
+        let is_lost = !spoilage.has_good_contents();
+        if is_lost {
+            // SAFETY: the caller's promise. The bytes may be those of an array that is gone.
+            unsafe { array.erase() };
+        }
+        *spoilage.slot.lock() = Some(Spoiled { failure: self.clone(), is_lost });
+        spoilage.is_used.store(true, Release);
+    }
+
+    /// A new array that is lost to this failure, even if `wait_all` has cleared it since.
+    pub fn lost_array(self: &Arc<Self>, spec: &Spec, device: Device) -> Result<Array> {
+        let renewed =
+            || Self { error: self.error.clone(), seen: true.into(), cleared: false.into() };
+        let failure = if self.cleared.load(Relaxed) { &Arc::new(renewed()) } else { self };
+        let array = Array::for_spec(spec, device)?;
+        // SAFETY: nothing else knows the array.
+        unsafe { failure.spoil(&array) };
+        Ok(array)
     }
 }
 
 /// Returns a storage's error, once.
 pub(crate) fn raise(storage: &Storage) -> Result<()> {
     match storage.failure.used().and_then(|slot| slot.lock().take()) {
-        Some(failure) if !failure.cleared.load(Relaxed) => {
-            failure.seen.store(true, Relaxed);
-            Err(failure.error.clone())
+        Some(spoiled) if spoiled.counts() => {
+            spoiled.failure.seen.store(true, Relaxed);
+            Err(spoiled.failure.error.clone())
         }
         _ => Ok(()),
     }
 }
 
-/// New contents end an error, unless other parts of the storage keep the old ones.
-pub(crate) fn mark_written(array: &Array) {
-    if let Some(slot) = array.storage().failure.used().filter(|_| array.fills_storage()) {
+/// New contents end an error, unless other parts of the storage keep the old ones. Returns whether
+/// the old ones were good.
+#[inline]
+pub(crate) fn mark_written(array: &Array) -> bool {
+    let spoilage = &array.storage().failure;
+    let was_good = spoilage.has_good_contents();
+    spoilage.note_contents();
+    if let Some(slot) = spoilage.used().filter(|_| array.fills_storage()) {
         *slot.lock() = None;
     }
+    was_good
 }
 
 /// Raises the first of the calling thread's unseen errors, and clears them all. Only GPUs, and

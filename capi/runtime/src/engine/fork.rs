@@ -32,6 +32,11 @@ pub(crate) fn hold_off() -> Running {
     Running(())
 }
 
+/// Whether a `fork` would go ahead if this thread let go of its one [`Running`].
+pub(super) fn waits_for_this_call() -> bool {
+    DEPTH.get() == 1 && FORKING.load(SeqCst) > 0
+}
+
 /// For a worker of the pool. Its tasks must never wait for a `fork`, which waits for their caller.
 pub(super) fn exempt_this_thread() {
     DEPTH.set(1);
@@ -48,6 +53,7 @@ impl Drop for Running {
 /// Call once.
 pub(crate) fn install_handlers() {
     extern "C" fn before() {
+        super::random::count_fork();
         FORKING.fetch_add(1, SeqCst);
         let own = usize::from(DEPTH.get() > 0);
         wait_while(|| RUNNING.load(SeqCst) > own);
@@ -58,9 +64,13 @@ pub(crate) fn install_handlers() {
     extern "C" fn in_child() {
         RUNNING.store(usize::from(DEPTH.get() > 0), SeqCst);
         FORKING.store(0, SeqCst);
-        super::threads::abandon_pool();
+        super::threads::use_one_thread();
+        super::random::branch_off();
+        crate::array::forget_parents_pool();
         crate::gpu::forget_parents_work();
+        super::external::abandon_unfinished();
     }
-    // SAFETY: the handlers touch only atomics, and the C library drops them if we are unloaded.
+    // SAFETY: the child's handler takes only locks that `before` has waited for, and the C library
+    // drops the handlers if we are unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::mem::forget;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
@@ -17,7 +18,7 @@ thread_local! {
 pub(crate) struct Claims<'a> {
     /// One for each storage, by address, and whether it is written.
     claims: SmallVec<[(&'a Array, bool); 4]>,
-    /// Whether a storage that is written is used twice.
+    /// Whether memory that is written may be used twice.
     pub may_overlap: bool,
 }
 
@@ -27,6 +28,13 @@ pub(crate) struct Held<'a> {
     _running: fork::Running,
 }
 
+impl Held<'_> {
+    /// Gives up the duty to release the locks, and returns what must be given to [`release`].
+    pub(super) fn keep_locks(&mut self) -> Vec<(Array, bool)> {
+        self.taken.drain(..).map(|(array, written)| (array.clone(), written)).collect()
+    }
+}
+
 impl Drop for Held<'_> {
     fn drop(&mut self) {
         // SAFETY: `hold` took these locks.
@@ -34,19 +42,40 @@ impl Drop for Held<'_> {
     }
 }
 
-/// Takes a lock, unless this thread would be waiting for itself. Returns whether it did.
+/// How often a thread that waits for a storage looks whether a `fork` is waiting for it in turn.
+const PATIENCE: Duration = Duration::from_millis(2);
+
+enum Attempt {
+    Taken,
+    /// This thread would be waiting for itself.
+    Lent,
+    /// Pushed work may hold the storage, and be unable to finish before the `fork` is over.
+    YieldsToFork,
+}
+
 #[inline]
-fn acquire(array: &Array, written: bool) -> bool {
+fn acquire(array: &Array, written: bool) -> Attempt {
     let lock = &array.storage().access;
-    let is_taken =
-        if written { lock.try_write().map(forget) } else { lock.try_read().map(forget) }.is_some();
-    if !is_taken {
-        if LENT.with_borrow(|lent| lent.contains(&array.storage_id())) {
-            return false;
-        }
-        if written { forget(lock.write()) } else { forget(lock.read()) }
+    let taken = if written { lock.try_write().map(forget) } else { lock.try_read().map(forget) };
+    taken.map_or_else(|| wait_for(array, written), |()| Attempt::Taken)
+}
+
+#[cold]
+fn wait_for(array: &Array, written: bool) -> Attempt {
+    if LENT.with_borrow(|lent| lent.contains(&array.storage_id())) {
+        return Attempt::Lent;
     }
-    true
+    let lock = &array.storage().access;
+    let take = || match written {
+        true => lock.try_write_for(PATIENCE).map(forget),
+        false => lock.try_read_for(PATIENCE).map(forget),
+    };
+    while take().is_none() {
+        if fork::waits_for_this_call() {
+            return Attempt::YieldsToFork;
+        }
+    }
+    Attempt::Taken
 }
 
 impl<'a> Claims<'a> {
@@ -60,27 +89,36 @@ impl<'a> Claims<'a> {
             may_overlap |= is_same && *written;
             is_same
         });
+        let mut exposed = claims.iter().filter(|(array, _)| array.is_exposed());
+        may_overlap |= exposed.clone().any(|&(_, written)| written) && exposed.nth(1).is_some();
         Self { claims, may_overlap }
     }
 
     pub fn hold(&self) -> Held<'a> {
-        let mut held = Held { _running: fork::hold_off(), taken: SmallVec::new() };
-        for &(array, written) in &self.claims {
-            if acquire(array, written) {
-                held.taken.push((array, written));
+        let held = loop {
+            if let Some(held) = self.take_locks() {
+                break held;
             }
-            if written {
-                array.storage().derived.outdate();
-                array.storage().memory.wait_for_gpus();
-            }
+        };
+        for (array, _) in self.claims.iter().filter(|(_, written)| *written) {
+            array.preserve_snapshots();
+            array.storage().derived.outdate();
+            array.storage().memory.wait_for_gpus();
         }
         held
     }
 
-    /// Takes the storages, and returns what must be given to [`release`].
-    pub(super) fn hold_until_released(&self) -> Vec<(Array, bool)> {
-        let mut held = self.hold();
-        held.taken.drain(..).map(|(array, written)| (array.clone(), written)).collect()
+    #[inline(always)]
+    fn take_locks(&self) -> Option<Held<'a>> {
+        let mut held = Held { _running: fork::hold_off(), taken: SmallVec::new() };
+        for &(array, written) in &self.claims {
+            match acquire(array, written) {
+                Attempt::Taken => held.taken.push((array, written)),
+                Attempt::Lent => {}
+                Attempt::YieldsToFork => return None,
+            }
+        }
+        Some(held)
     }
 
     /// Lets `body` use the storages although they are held.

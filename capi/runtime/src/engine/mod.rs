@@ -10,7 +10,7 @@ mod placement;
 pub mod random;
 pub mod threads;
 
-pub(crate) use execute::{Operands, copy, execute, execute_sparse};
+pub(crate) use execute::{Operands, copy, execute, execute_sparse, transfer};
 pub use failure::wait_all;
 pub(crate) use failure::{Failure, Spoilage, mark_written, raise};
 pub(crate) use locks::Claims;

@@ -15,23 +15,31 @@ use remx_abi::{Error, Result, Task};
 const LINGER: Duration = Duration::from_micros(300);
 const MAX_THREADS: usize = 1024;
 
-/// At first `OMP_NUM_THREADS`, or as many as the CPU affinity, the container's quota and
+/// `OMP_NUM_THREADS`, or as many as the CPU affinity, the container's quota and
 /// `MXNET_OMP_MAX_THREADS` allow.
-static THREAD_COUNT: LazyLock<AtomicUsize> = LazyLock::new(|| {
+static DEFAULT_COUNT: LazyLock<usize> = LazyLock::new(|| {
     let setting = |name| std::env::var(name).ok()?.split(',').next()?.trim().parse().ok();
     let limits = [std::thread::available_parallelism().ok(), setting("MXNET_OMP_MAX_THREADS")];
     let allowed = limits.into_iter().flatten().min();
-    setting("OMP_NUM_THREADS").or(allowed).map_or(1, NonZero::get).min(MAX_THREADS).into()
+    setting("OMP_NUM_THREADS").or(allowed).map_or(1, NonZero::get).min(MAX_THREADS)
 });
+/// Zero until something overrides the default.
+static CHOSEN_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// How many threads a loop uses, with its caller.
 pub fn thread_count() -> usize {
-    THREAD_COUNT.load(Relaxed)
+    NonZero::new(CHOSEN_COUNT.load(Relaxed)).map_or_else(|| *DEFAULT_COUNT, NonZero::get)
+}
+
+/// For a forked child, which has no workers, and is usually one of several that share the cores.
+pub(super) fn use_one_thread() {
+    CHOSEN_COUNT.store(1, Relaxed);
+    abandon_pool();
 }
 
 pub fn set_thread_count(count: NonZero<usize>) {
     let count = count.get().min(MAX_THREADS);
-    THREAD_COUNT.store(count, Relaxed);
+    CHOSEN_COUNT.store(count, Relaxed);
     // SAFETY: a pool that has been shared is never freed.
     let pool = unsafe { POOL.load(Acquire).as_ref() };
     if pool.is_some_and(|pool| pool.workers.current_num_threads() < count - 1) {
@@ -107,8 +115,8 @@ struct Pool {
 
 static POOL: AtomicPtr<Pool> = AtomicPtr::new(std::ptr::null_mut());
 
-/// The next loop starts a new pool: in a forked child, which has no workers, or to have more.
-pub(super) fn abandon_pool() {
+/// The next loop on several threads starts a new pool.
+fn abandon_pool() {
     POOL.store(std::ptr::null_mut(), Release);
 }
 

@@ -1,11 +1,9 @@
 //! The ways in which an executor gets its arrays: given, inferred, or taken from another.
 
-use remx_abi::{
-    DType, Device, Mode, PartialShape, Result, Spec, StorageKind, Tuple, ensure, error,
-};
+use remx_abi::{DType, Device, PartialShape, Result, Spec, StorageKind, Tuple, ensure, error};
 use rustc_hash::FxHashMap;
 
-use super::{Binding, Executor, fits, zeros};
+use super::{Binding, Executor, fits, pass_mode, zeros};
 use crate::array::Array;
 use crate::autograd::Request;
 use crate::graph::Program;
@@ -184,7 +182,7 @@ fn gradient_storage(
     if symbol.reads_data() || !wanted.contains(&true) {
         return Ok((None, vec![StorageKind::DENSE; kinds.len()]));
     }
-    let mode = mode::on(device).with(Mode::TRAINING, true);
+    let mode = pass_mode(mode::on(device), true);
     let program = Program::compile(symbol, specs.to_vec(), wanted, mode)?;
     let [_, gradients] = program.infer_storage(kinds)?;
     Ok((Some(program), gradients))

@@ -16,7 +16,7 @@ use self::gradient_monitor::GradientMonitor;
 use crate::array::{Array, check_device};
 use crate::autograd::{Request, Tracked, fit_head};
 use crate::engine::Mutex;
-use crate::graph::{Interpreter, Monitor, Program, Source};
+use crate::graph::{Interpreter, Labels, Monitor, Program, Saved, Source};
 use crate::handle::Boxed;
 use crate::symbol::{Listing, Symbol, Variable};
 use crate::{eager, mode, profiler};
@@ -72,7 +72,7 @@ impl<T> Compiled<T> {
 enum ForwardPass {
     Planned {
         program: Arc<Program>,
-        values: Vec<Array>,
+        saved: Mutex<Saved>,
     },
     /// It has been recorded on a tape of its own.
     Unplanned {
@@ -202,7 +202,7 @@ impl Executor {
                 &self.symbol,
                 self.input_specs(),
                 &wanted,
-                self.mode.with(Mode::TRAINING, training),
+                pass_mode(self.mode, training),
             )?;
             let is_unchanged = self
                 .outputs()
@@ -224,14 +224,22 @@ impl Executor {
         // The last pass's memory is freed first, and outside the lock.
         let former = self.last_forward.lock().take();
         drop(former);
-        let monitor = self.monitor.lock().clone();
+        let (monitor, outputs) = (self.monitor.lock().clone(), self.outputs());
+        outputs.iter().flatten().for_each(Array::discard_contents);
         let pass = Arc::new(if self.reads_data || monitor.is_some() {
             self.forward_unplanned(training, monitor.as_ref())?
         } else {
             let program = self.program(training)?;
-            let inputs = self.bindings.iter().map(|binding| binding.array.clone()).collect();
-            let values = program.forward.run(inputs, &self.outputs(), 0, self.device)?;
-            ForwardPass::Planned { program, values }
+            let inputs: Vec<_> =
+                self.bindings.iter().map(|binding| binding.array.clone()).collect();
+            let values = program.forward.run(inputs.clone(), &outputs, 0, self.device)?;
+            let saved = match &program.gradient {
+                Some(Ok(gradient)) => {
+                    gradient.save(&inputs, &values, outputs.len(), Labels::AtBackward)
+                }
+                _ => Saved::default(),
+            };
+            ForwardPass::Planned { program, saved: saved.into() }
         });
         let former = self.last_forward.lock().replace(pass.clone());
         drop(former);
@@ -261,9 +269,20 @@ impl Executor {
         let _symbolic = profiler::in_executor();
         let last = self.last_forward.lock().clone();
         let pass = last.map_or_else(|| self.run_forward(true), Ok)?;
+        let buffers = || self.bindings.iter().filter_map(|binding| binding.gradient.as_ref());
+        // Storing one gradient must not change a head gradient that another still needs.
+        let apart = |head: &Array| match buffers().any(|(buffer, _)| buffer.overlaps(head)) {
+            true => head.duplicate(),
+            false => Ok(head.clone()),
+        };
+        let heads = heads.iter().map(|head| head.as_ref().map(apart).transpose());
+        let heads = &heads.collect::<Result<Vec<_>>>()?;
         let parts = match &*pass {
-            ForwardPass::Planned { program, values } => {
-                self.backward_planned(program, values, heads)?
+            ForwardPass::Planned { program, saved } => {
+                let kept = saved.lock().clone();
+                // The pass is kept for another call, but the optimizer must not have to copy weights.
+                saved.lock().follow_writes();
+                self.backward_planned(program, &kept, heads)?
             }
             ForwardPass::Unplanned { inputs, outputs, gradients } => {
                 let parts = unplanned::backward(inputs, outputs, heads)?;
@@ -284,30 +303,43 @@ impl Executor {
     fn backward_planned(
         &self,
         program: &Program,
-        values: &[Array],
+        saved: &Saved,
         heads: &[Option<Array>],
     ) -> Result<FxHashMap<usize, Array>> {
         let Some(gradient) = program.gradient.clone().transpose()? else {
             return Ok(FxHashMap::default());
         };
-        let operand = |&source| match source {
-            Source::Input(index) => Ok(self.bindings[index].array.clone()),
-            Source::Output(index) => Ok(values[index].clone()),
-            Source::Head(index) => match heads.get(index).cloned().flatten() {
-                Some(head) => fit_head(head, &program.outputs[index]),
-                None => eager::filled(&program.outputs[index], 1.0, self.device),
-            },
+        let fit = |(head, output): (&Option<Array>, &Spec)| {
+            head.clone().map(|head| fit_head(head, output)).transpose()
         };
-        let operands = gradient.sources.iter().map(operand).collect::<Result<_>>()?;
+        let heads = heads.iter().zip(&program.outputs).map(fit).collect::<Result<Vec<_>>>()?;
+        if let Some(lost) = gradient.lost_results(saved, |_| true, self.device) {
+            return Ok(gradient.targets.iter().copied().zip(lost?).collect());
+        }
+        let operand = |(&source, array): (&Source, Option<Array>)| match source {
+            Source::Head(index) => {
+                let ones = || eager::filled(&program.outputs[index], 1.0, self.device);
+                saved.head(index, heads.get(index).cloned().flatten().map_or_else(ones, Ok)?)
+            }
+            _ => Ok(array.expect("every source but a head is saved")),
+        };
+        let operands = gradient.sources.iter().zip(saved.arrays()?).map(operand);
+        let operands = operands.collect::<Result<_>>()?;
         let written = |&input: &usize| {
             let Binding { array, gradient, .. } = &self.bindings[input];
             let (buffer, request) = gradient.as_ref()?;
             (*request == Request::Write && buffer.dtype() == array.dtype()).then(|| buffer.clone())
         };
         let destinations: Vec<_> = gradient.targets.iter().map(written).collect();
+        destinations.iter().flatten().for_each(Array::discard_contents);
         let parts = gradient.recipe.plan().run(operands, &destinations, 0, self.device)?;
         Ok(gradient.targets.iter().copied().zip(parts).collect())
     }
+}
+
+/// A training pass moves statistics, whether or not a backward pass follows.
+fn pass_mode(mode: Mode, training: bool) -> Mode {
+    mode.with(Mode::TRAINING, training).with(Mode::LEARNING, training)
 }
 
 /// Whether an array can be viewed as another.

@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use remx_abi::{Mode, Result};
+use remx_abi::Result;
 use rustc_hash::FxHashMap;
 
 use super::gradient_monitor::GradientMonitor;
-use super::{Binding, Executor, ForwardPass};
+use super::{Binding, Executor, ForwardPass, pass_mode};
 use crate::array::Array;
 use crate::autograd::{self, Tracked};
 use crate::caller::Caller;
-use crate::graph::{Interpreter, Monitor};
+use crate::graph::{Interpreter, Labels, Monitor};
 use crate::handle::NdArray;
 use crate::sparse;
 
 impl Executor {
     pub(super) fn interpreter(&self, training: bool) -> Result<Arc<Interpreter>> {
-        let mode = self.mode.with(Mode::TRAINING, training);
+        let mode = pass_mode(self.mode, training);
         self.interpreters[usize::from(training)].get(|| {
             Ok(Interpreter::new(&self.symbol, &self.input_specs(), mode)?.reusing_shown_values())
         })
@@ -33,7 +33,8 @@ impl Executor {
         };
         let inputs: Vec<Tracked> = self.bindings.iter().map(track).collect();
         let caller = Caller {
-            mode: self.mode.with(Mode::TRAINING, training),
+            mode: pass_mode(self.mode, training),
+            labels: Labels::AtBackward,
             device: self.device,
             recording: self.is_differentiated(),
         };

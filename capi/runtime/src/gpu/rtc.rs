@@ -82,10 +82,11 @@ impl Kernel {
         let written = operands.iter().filter(|(_, is_written)| *is_written);
         let read = operands.iter().filter(|(_, is_written)| !is_written);
         if let Some(failure) = read.clone().find_map(|(array, _)| Failure::of(array)) {
-            written.for_each(|(array, _)| failure.spoil(array));
+            // SAFETY: they are held.
+            written.for_each(|(array, _)| unsafe { failure.spoil(array) });
             return Ok(());
         }
-        written.for_each(|(array, _)| mark_written(array));
+        written.for_each(|(array, _)| _ = mark_written(array));
 
         let value = |argument: &Argument| match argument {
             Argument::Array(array) => array.data().cast_const().cast(),

@@ -1,9 +1,8 @@
 //! The backward pass of a graph.
 
-use remx_abi::{Attr, Mode, Result, Spec, role};
+use remx_abi::{Mode, Result, role};
 
-use super::{Gradient, Graph, Recipe, Source, Value};
-use crate::op::{Config, Prepared, by_role};
+use super::{Gradient, Graph, Source, Value};
 
 struct Backward {
     /// Its inputs are every forward value under the same index, and then the heads.
@@ -14,27 +13,11 @@ struct Backward {
 }
 
 impl Backward {
-    fn call(
-        &mut self,
-        role: &str,
-        attrs: Vec<Attr>,
-        inputs: Vec<Value>,
-        output: Spec,
-    ) -> Result<Value> {
-        let config = Config::new(by_role(role)?, attrs, Some(inputs.len()))?;
-        let op = Prepared::new(config, self.mode, self.graph.specs_of(&inputs), &[Some(output)])?;
-        Ok(self.graph.push(op, inputs)[0])
-    }
-
     /// Summing at once lets the parts be freed early.
     fn add(&mut self, value: Value, part: Value) -> Result<()> {
+        let (sum, spec) = ((role::SUM, Vec::new()), self.graph.specs[value].clone());
         self.totals[value] = Some(match self.totals[value] {
-            Some(total) => self.call(
-                role::SUM,
-                Vec::new(),
-                vec![total, part],
-                self.graph.specs[value].clone(),
-            )?,
+            Some(total) => self.graph.push_role(sum, vec![total, part], spec, self.mode)?,
             None => part,
         });
         Ok(())
@@ -45,7 +28,8 @@ impl Backward {
             return Ok(total);
         }
         let spec = self.graph.specs[value].clone();
-        self.call(role::FILL, crate::eager::fill_attrs(&spec, 0.0), Vec::new(), spec)
+        let fill = (role::FILL, crate::eager::fill_attrs(&spec, 0.0));
+        self.graph.push_role(fill, Vec::new(), spec, self.mode)
     }
 }
 
@@ -65,6 +49,7 @@ pub(super) fn differentiate(forward: &mut Graph, wanted: &[bool], mode: Mode) ->
     for (head, &value) in forward.outputs.iter().enumerate().filter(|(_, value)| depends[**value]) {
         backward.add(value, value_count + head)?;
     }
+    let mut labels = Vec::new();
     for node in forward.nodes.iter().rev() {
         if node.outputs.iter().all(|&value| backward.totals[value].is_none()) {
             continue;
@@ -73,6 +58,8 @@ pub(super) fn differentiate(forward: &mut Graph, wanted: &[bool], mode: Mode) ->
             |(index, &value): (usize, &Value)| depends[value] && !node.op.config.mutates(index);
         let gradient =
             node.op.gradient(&node.inputs.iter().enumerate().map(wants).collect::<Vec<_>>())?;
+        let own_labels = gradient.labels.iter().map(|&input| node.inputs[input]);
+        labels.extend(own_labels.filter(|&value| value < forward.input_count));
         let operand = |&source| match source {
             Source::Input(index) => Ok(node.inputs[index]),
             Source::Output(index) => Ok(node.outputs[index]),
@@ -98,5 +85,5 @@ pub(super) fn differentiate(forward: &mut Graph, wanted: &[bool], mode: Mode) ->
         }
     };
     let sources = graph.drop_unused_inputs().into_iter().map(source).collect();
-    Ok(Gradient { recipe: Recipe::new(graph), sources, targets })
+    Ok(Gradient::new(graph, sources, targets, labels))
 }

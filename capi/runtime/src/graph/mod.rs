@@ -3,6 +3,7 @@
 
 mod constants;
 mod differentiate;
+mod gradient;
 mod interpreter;
 mod optimize;
 mod plan;
@@ -13,17 +14,18 @@ mod trace;
 
 use std::sync::{Arc, OnceLock};
 
+pub(crate) use gradient::{Gradient, Labels, Saved, Source};
 pub(crate) use interpreter::Interpreter;
 pub use interpreter::{Monitor, Sight};
 pub(crate) use plan::Plan;
 pub(crate) use program::Program;
-use remx_abi::{Result, Spec, StorageKind};
+use remx_abi::{Attr, Mode, Result, Spec, StorageKind};
 pub(crate) use trace::{
-    Gradient, Source, call_symbol, differentiate_symbol, run_body, trace_body, trace_gradient,
-    trace_lowering,
+    call_symbol, differentiate_symbol, run_body, trace_body, trace_gradient, trace_lowering,
+    trace_with_update,
 };
 
-use crate::op::Prepared;
+use crate::op::{Config, Prepared, by_role};
 
 /// The index of a tensor in a graph.
 pub(crate) type Value = usize;
@@ -129,6 +131,28 @@ impl Graph {
             .chain(&self.outputs)
             .for_each(|&value| is_read[value] = true);
         is_read
+    }
+
+    /// For each value, whether a node may change it.
+    fn mutated_values(&self) -> Vec<bool> {
+        let mut is_mutated = vec![false; self.specs.len()];
+        for node in &self.nodes {
+            node.op.config.mutated.iter().for_each(|&input| is_mutated[node.inputs[input]] = true);
+        }
+        is_mutated
+    }
+
+    /// Appends a call of the operator of a role, and returns its output.
+    fn push_role(
+        &mut self,
+        (role, attrs): (&str, Vec<Attr>),
+        inputs: Vec<Value>,
+        output: Spec,
+        mode: Mode,
+    ) -> Result<Value> {
+        let config = Config::new(by_role(role)?, attrs, Some(inputs.len()))?;
+        let op = Prepared::new(config, mode, self.specs_of(&inputs), &[Some(output)])?;
+        Ok(self.push(op, inputs)[0])
     }
 
     /// Prunes it, drops the inputs that it does not read, and returns the indices of the others.

@@ -66,10 +66,7 @@ impl Plan {
     pub(super) fn of_flat(mut graph: Graph) -> Self {
         let used = graph.prune();
         let value_count = graph.specs.len();
-        let mut is_mutated = vec![false; value_count];
-        for node in &graph.nodes {
-            node.op.config.mutated.iter().for_each(|&input| is_mutated[node.inputs[input]] = true);
-        }
+        let is_mutated = graph.mutated_values();
         let mut owners: Vec<Value> = (0..value_count).collect();
         let mut steps = Vec::new();
         for node in graph.nodes {
@@ -160,8 +157,8 @@ impl Plan {
     }
 
     /// Computes the outputs. The first `private` share memory with no input and with none of the
-    /// others, and those with a destination are written there. An input that the caller holds no
-    /// other reference to may be overwritten.
+    /// others, and those with a destination are written there. An input that is spare may be
+    /// overwritten.
     pub fn run(
         &self,
         mut inputs: Vec<Array>,
@@ -182,7 +179,9 @@ impl Plan {
         values.resize(self.value_count, None);
         for (destination, owner) in destinations.iter().zip(&self.own_memory) {
             if let (Some(destination), Some(owner)) = (destination, *owner)
-                && needed_until[&destination.storage_id()] <= self.times[owner]
+                && needed_until
+                    .get(&destination.alias_class())
+                    .is_some_and(|&time| time <= self.times[owner])
             {
                 values[owner] = Some(destination.clone());
             }
@@ -197,7 +196,7 @@ impl Plan {
             let output = computed(&values, value);
             let must_be_private = match destination(index) {
                 // Copying another output to its destination could overwrite this one.
-                Some(_) => needed_until.contains_key(&output.storage_id()),
+                Some(_) => needed_until.contains_key(&output.alias_class()),
                 None => index < private,
             };
             if must_be_private && self.own_memory[index].is_none() {
@@ -219,7 +218,7 @@ impl Plan {
         Ok(outputs)
     }
 
-    /// For the storage of each destination, the last step that needs what it holds now.
+    /// For the memory of each destination, the last step that needs what it holds now.
     fn needed_until(
         &self,
         inputs: &[Array],
@@ -227,14 +226,14 @@ impl Plan {
     ) -> FxHashMap<usize, usize> {
         let mut until = FxHashMap::default();
         for destination in destinations.iter().flatten() {
-            // Destinations that share a storage are written at the end, in order.
+            // Destinations that may overlap are written at the end, in order.
             until
-                .entry(destination.storage_id())
+                .entry(destination.alias_class())
                 .and_modify(|time| *time = usize::MAX)
                 .or_insert(0);
         }
         for (input, &last_read) in inputs.iter().zip(&self.times) {
-            until.entry(input.storage_id()).and_modify(|time| *time = last_read.max(*time));
+            until.entry(input.alias_class()).and_modify(|time| *time = last_read.max(*time));
         }
         until
     }
@@ -252,21 +251,15 @@ impl Step {
             return Ok(());
         }
         for (&output, spec) in outputs.iter().zip(&op.outputs) {
-            let is_spare = |&(index, &input): &(usize, &Value)| {
-                let array = computed(values, input);
-                array.is_unique()
-                    && array.has_spec(spec)
+            let reuse = |(index, input): (usize, &Value)| {
+                let array = computed(values, *input);
+                let suits = array.has_spec(spec)
                     && array.device() == device
                     && !op.config.mutates(index)
-                    && self.releases.contains(&input)
+                    && self.releases.contains(input);
+                suits.then(|| array.reuse())?
             };
-            let spare = || {
-                inputs
-                    .iter()
-                    .enumerate()
-                    .find(is_spare)
-                    .map(|(_, &input)| computed(values, input).clone())
-            };
+            let spare = || inputs.iter().enumerate().find_map(reuse);
             values[output] = Some(match &values[output] {
                 Some(destination) => destination.view(0, spec.shape())?,
                 None => match op.works_in_place().then(spare).flatten() {

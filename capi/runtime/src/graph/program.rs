@@ -32,7 +32,7 @@ impl Program {
         let outputs = graph.specs_of(&graph.outputs);
         let gradient = wanted.contains(&true).then(|| {
             graph = graph.expanded(Prepared::differentiable_expansion);
-            differentiate(&mut graph, wanted, mode).map(Arc::new)
+            differentiate(&mut graph, wanted, mode.with(Mode::LEARNING, false)).map(Arc::new)
         });
         Ok(Self { forward: Plan::new(&graph), replays: Replays::default(), outputs, gradient })
     }

@@ -31,9 +31,10 @@ impl Graph {
         let mut places: Vec<Option<Array>> = vec![None; self.specs.len()];
         let mut uses = FxHashMap::<usize, usize>::default();
         let arrays = inputs.iter().chain(destinations.iter().flatten());
-        arrays.for_each(|array| *uses.entry(array.storage_id()).or_default() += 1);
+        arrays.for_each(|array| *uses.entry(array.alias_class()).or_default() += 1);
         for (&value, destination) in self.outputs.iter().zip(destinations) {
-            let is_free = |to: &Array| readers[value] == 1 && uses[&to.storage_id()] == 1;
+            let is_free =
+                |to: &Array| readers[value] == 1 && uses.get(&to.alias_class()) == Some(&1);
             places[value] = destination.clone().filter(is_free);
         }
         for node in &self.nodes {

@@ -2,16 +2,16 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
     ArrayHandle, Attr, Builder, BuilderRef, BuilderTable, ComposeCall, Error, GradientCall, Mode,
-    Outcome, RSlice, RStr, RVec, Result, Spec, Traits, ValueId, ensure, error, guard,
+    Outcome, RSlice, RStr, RVec, Result, Spec, Traits, ValueId, ensure, error, guard, role,
 };
 
 use super::differentiate::differentiate;
-use super::{Graph, Recipe, Value};
+use super::{Gradient, Graph, Recipe, Source, Value};
 use crate::autograd::Tracked;
 use crate::cached_op::CachedOp;
 use crate::caller::Caller;
@@ -276,6 +276,19 @@ pub(crate) fn trace_lowering(op: &Prepared) -> Result<Option<Recipe>> {
     Ok(Some(Recipe::new(tracer.graph)))
 }
 
+/// An operator that keeps statistics, and then the calls that move them.
+pub(crate) fn trace_with_update(op: Arc<Prepared>) -> Result<Recipe> {
+    let mut tracer = Tracer::new(op.inputs.clone(), op.mode);
+    tracer.graph.outputs = tracer.graph.push(op.clone(), (0..op.inputs.len()).collect());
+    let update = op.config.operator.table.update_statistics();
+    let update = update.ok_or_else(|| error!("it keeps statistics, but cannot update them"))?;
+    let (tracer, _) = tracer.run(|builder, values| {
+        // SAFETY: the state belongs to the table.
+        unsafe { update(&op.config.instance.state, builder, values.into()) }.map(|()| RVec::new())
+    })?;
+    Ok(Recipe::new(tracer.graph))
+}
+
 /// Runs a composition that reads data.
 pub(crate) fn run_body(op: &Prepared, inputs: &[Tracked], caller: Caller) -> Result<Vec<Tracked>> {
     let mut tracer =
@@ -285,28 +298,12 @@ pub(crate) fn run_body(op: &Prepared, inputs: &[Tracked], caller: Caller) -> Res
     Ok(tracer.operands(&values).map(|(_, arrays)| arrays).unwrap_or_default())
 }
 
-/// What an input of a backward graph is, in terms of the forward pass.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Source {
-    Input(usize),
-    Output(usize),
-    /// The gradient of a visible output.
-    Head(usize),
-}
-
-/// The backward pass of an operator or of a whole graph.
-pub(crate) struct Gradient {
-    pub recipe: Recipe,
-    /// For each input of the recipe. Nothing else has to be kept from the forward pass.
-    pub sources: Vec<Source>,
-    /// For each output of the recipe, the forward input whose gradient it is. The rest are zero.
-    pub targets: Vec<usize>,
-}
-
 pub(crate) fn trace_gradient(op: &Prepared, wanted: &[bool]) -> Result<Gradient> {
     let (config, input_count, output_count) = (&op.config, op.inputs.len(), op.outputs.len());
     let specs = [&op.inputs[..], &op.outputs, &op.outputs[..config.visible]].concat();
-    let (mut tracer, results) = Tracer::new(specs, op.mode).run(|builder, values| {
+    // What a gradient computes again must not move statistics again.
+    let mode = op.mode.with(Mode::LEARNING, false);
+    let (mut tracer, results) = Tracer::new(specs, mode).run(|builder, values| {
         let (inputs, rest) = values.split_at(input_count);
         let (outputs, heads) = rest.split_at(output_count);
         let [inputs, outputs, output_gradients] = [inputs, outputs, heads].map(RSlice::from);
@@ -334,6 +331,25 @@ pub(crate) fn trace_gradient(op: &Prepared, wanted: &[bool]) -> Result<Gradient>
         Some(output) if output < output_count => Source::Output(output),
         Some(later) => Source::Head(later - output_count),
     };
-    let sources = tracer.graph.drop_unused_inputs().into_iter().map(source).collect();
-    Ok(Gradient { recipe: Recipe::new(tracer.graph), sources, targets })
+    let mut graph = with_private_heads(tracer.graph, input_count + output_count, mode)?;
+    let sources: Vec<_> = graph.drop_unused_inputs().into_iter().map(source).collect();
+    let is_loss = !sources.iter().any(|source| matches!(source, Source::Head(_)));
+    let is_label = |&input: &usize| is_loss && input > 0 && sources.contains(&Source::Input(input));
+    let labels = (0..input_count).filter(is_label).collect();
+    Ok(Gradient::new(graph, sources, targets, labels))
+}
+
+/// A callback may write its head gradients, which other branches may share. So it gets copies.
+fn with_private_heads(recipe: Graph, first_head: Value, mode: Mode) -> Result<Graph> {
+    if !recipe.nodes.iter().any(|node| node.op.calls_back()) {
+        return Ok(recipe);
+    }
+    let mut graph = Graph::new(recipe.specs[..recipe.input_count].to_vec());
+    let mut operands: Vec<Value> = (0..recipe.input_count).collect();
+    for head in &mut operands[first_head..] {
+        let spec = graph.specs[*head].clone();
+        *head = graph.push_role((role::COPY, Vec::new()), vec![*head], spec, mode)?;
+    }
+    graph.outputs = graph.inline(&recipe, &operands, |_| None);
+    Ok(graph)
 }

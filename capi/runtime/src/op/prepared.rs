@@ -19,7 +19,8 @@ pub(crate) struct Prepared {
     pub inputs: Vec<Spec>,
     /// The hidden ones too. Empty if a shape depends on data.
     pub outputs: Vec<Spec>,
-    /// The body of a composition, or the calls that stand for a kernel on a GPU.
+    /// The body of a composition, the calls that stand for a kernel on a GPU, or the operator itself
+    /// and the update of its statistics.
     pub body: Option<Recipe>,
     /// A backend's kernel, which overrides the operator's own body.
     kernel: Option<(KernelRef, PreparedKernel)>,
@@ -129,6 +130,11 @@ impl Prepared {
         if config.has(Traits::READS_DATA) {
             return Ok(());
         }
+        if config.has(Traits::KEEPS_STATISTICS) && self.mode.has(Mode::LEARNING) {
+            let alone = self.in_mode(self.mode.with(Mode::LEARNING, false))?;
+            self.body = Some(graph::trace_with_update(alone)?);
+            return Ok(());
+        }
         if config.has(Traits::COMPOSITION) && self.body.is_none() {
             self.body = Some(graph::trace_body(config, self.mode, &self.inputs, &self.outputs)?);
         }
@@ -154,11 +160,14 @@ impl Prepared {
         self.choose_kernel(DeviceKind::CPU)
     }
 
+    fn in_mode(&self, mode: Mode) -> Result<Arc<Self>> {
+        let outputs: Vec<_> = self.outputs.iter().cloned().map(Some).collect();
+        Self::new(self.config.clone(), mode, self.inputs.clone(), &outputs)
+    }
+
     /// The same case, with the CPU's kernels.
     pub fn on_cpu(&self) -> Result<Arc<Self>> {
-        let outputs: Vec<_> = self.outputs.iter().cloned().map(Some).collect();
-        let mode = self.mode.with(Mode::GPU, false);
-        let prepare = || Self::new(self.config.clone(), mode, self.inputs.clone(), &outputs);
+        let prepare = || self.in_mode(self.mode.with(Mode::GPU, false));
         let made = self.on_cpu.get().cloned().map_or_else(prepare, Ok)?;
         Ok(self.on_cpu.get_or_init(|| made).clone())
     }
@@ -211,7 +220,8 @@ impl Prepared {
 
     /// The body to differentiate in its place, if it is lowered or has no gradient of its own.
     pub fn differentiable_expansion(&self) -> Option<&Recipe> {
-        let is_lowered = !self.config.has(Traits::COMPOSITION);
+        let updates = self.config.has(Traits::KEEPS_STATISTICS) && self.mode.has(Mode::LEARNING);
+        let is_lowered = updates || !self.config.has(Traits::COMPOSITION);
         self.body.as_ref().filter(|_| is_lowered || !self.config.has(Traits::GRADIENT))
     }
 
@@ -219,6 +229,12 @@ impl Prepared {
     pub fn is_stateful(&self) -> bool {
         self.config.has(Traits::STATEFUL)
             || self.body.iter().flat_map(|body| &body.graph.nodes).any(|node| node.op.is_stateful())
+    }
+
+    /// Whether it, or anything in its body, calls a frontend.
+    pub fn calls_back(&self) -> bool {
+        self.config.has(Traits::REENTRANT)
+            || self.body.iter().flat_map(|body| &body.graph.nodes).any(|node| node.op.calls_back())
     }
 
     pub fn works_in_place(&self) -> bool {

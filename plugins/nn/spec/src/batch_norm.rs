@@ -7,7 +7,7 @@ use remx_sdk::prelude::*;
 ///
 /// `_backward_BatchNorm` takes the head gradient, data, gamma and those two outputs. It has five
 /// outputs, of which only the first three can be wanted; with `fix_gamma`, gamma's is zero. Neither
-/// kernel changes the moving statistics: another node of the gradient does.
+/// kernel changes the moving statistics: a node that follows the forward one does.
 #[derive(Params, Clone, Debug)]
 pub struct BatchNorm {
     /// Added to the variance.

@@ -1,15 +1,16 @@
 //! Memory that other processes can map. It has no name, so it ends with its last descriptor.
 
 use std::collections::BTreeSet;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::fs::MetadataExt;
 
 use parking_lot::Mutex;
 use remx_abi::{Result, ensure, error};
 
-use super::Pages;
+use super::pages::Pages;
 use crate::engine::fork;
 
 /// The descriptors that segments own. One of them that comes back must not get a second owner.
@@ -23,6 +24,9 @@ fn with_owned<R>(action: impl FnOnce(&mut BTreeSet<RawFd>) -> R) -> R {
 pub(crate) struct Segment {
     pub(super) pages: Pages,
     file: File,
+    /// The file's device and inode.
+    pub(super) id: [u64; 2],
+    pub(super) is_adopted: bool,
 }
 
 /// Nothing can be mapped for no bytes, so an empty array has one.
@@ -32,9 +36,9 @@ fn map(file: &File, bytes: usize) -> io::Result<Pages> {
 }
 
 impl Segment {
-    fn new(pages: Pages, file: File) -> Self {
+    fn new(pages: Pages, file: File, status: &Metadata, is_adopted: bool) -> Self {
         with_owned(|owned| owned.insert(file.as_raw_fd()));
-        Self { pages, file }
+        Self { pages, file, id: [status.dev(), status.ino()], is_adopted }
     }
 
     pub fn create(bytes: usize) -> Result<Self> {
@@ -46,7 +50,8 @@ impl Segment {
                 descriptor => unsafe { File::from_raw_fd(descriptor) },
             };
             file.set_len(bytes.max(1) as u64)?;
-            Ok(Self::new(map(&file, bytes)?, file))
+            let status = file.metadata()?;
+            Ok(Self::new(map(&file, bytes)?, file, &status, false))
         };
         create().map_err(|cause| error!("cannot allocate {bytes} bytes of shared memory: {cause}"))
     }
@@ -58,12 +63,13 @@ impl Segment {
             ensure!(descriptor >= 0, "it is not a file descriptor");
             // SAFETY: the caller's promise; it is closed only once it has become ours.
             let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
-            let length = file.metadata()?.len();
+            let status = file.metadata()?;
+            let length = status.len();
             ensure!(length >= bytes.max(1) as u64, "it has {length} bytes, not {bytes}");
             let pages = map(&file, bytes)?;
             Ok(match with_owned(|owned| owned.contains(&descriptor)) {
-                true => Self::new(pages, file.try_clone()?),
-                false => Self::new(pages, ManuallyDrop::into_inner(file)),
+                true => Self::new(pages, file.try_clone()?, &status, true),
+                false => Self::new(pages, ManuallyDrop::into_inner(file), &status, true),
             })
         };
         adopt().map_err(|error: remx_abi::Error| {
