@@ -21,6 +21,7 @@ from support.programs import run_script
     [
         "sweep_operators.py --trials 25",
         "sweep_functions.py",
+        "random_programs.py 0 150",
         "large_graphs.py --nodes 20000",
         "soak.py --steps 1000 --predictions 8000",
     ],

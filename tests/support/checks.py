@@ -41,13 +41,16 @@ def check(case, reference=STOCK, on=None):
     else:
         expected = reference.call(observe.run, call)
 
+    moved = _moved_statistics(call, reference)
     ways = ["eager"]
     if case.graph:
         # A CachedOp takes its device from its inputs.
         ways += ["executor", "CachedOp"] if call.arrays else ["executor"]
     for way in ways:
         for req in ("null", "write", "add") if call.wanted else ("null",):
-            _compare_run(case, call, ours(observe.run, call, way, req), expected, way, req)
+            is_recorded = way == "executor" or req != "null"
+            own = {"inputs after forward": moved if is_recorded else call.arrays} if moved else {}
+            _compare_run(case, call, ours(observe.run, call, way, req), expected | own, way, req)
     if case.graph:
         _check_inference(case, call, ours, call.arrays + expected["outputs"])
     if case.graph and not case.expect:
@@ -84,6 +87,14 @@ def _here(function, *args):
 def _call_of(case):
     attrs = dict(case.attrs)
     return observe.Call(case.op, case.arrays(), attrs, case.train, case.np_shape, case.seed)
+
+
+def _moved_statistics(call, reference):
+    """A batch norm's inputs after a training step. Stock moves them in its backward pass."""
+    if "BatchNorm" not in call.op or not call.train:
+        return None
+    with_gradient = dataclasses.replace(call, wanted=(0,))
+    return reference.call(observe.run, with_gradient)["inputs after backward"]
 
 
 def _wanted(case, call, ours):

@@ -6,6 +6,13 @@ use crate::sums::{channel_runs, moments, sum, sum_pairs};
 pub struct BatchNorm(pub remx_nn_spec::BatchNorm);
 
 impl BatchNorm {
+    pub fn add_ports(&self, signature: &mut Signature) {
+        signature.add_output("mean", !self.0.output_mean_var);
+        signature.add_output("var", !self.0.output_mean_var);
+        signature.variable_attr("moving_mean", "__init__", r#"["zero", {}]"#);
+        signature.variable_attr("moving_var", "__init__", r#"["one", {}]"#);
+    }
+
     fn gamma<T: Float>(&self, gamma: &[T], channel: usize) -> T {
         if self.0.fix_gamma { T::one() } else { gamma[channel] }
     }
@@ -29,10 +36,7 @@ impl BatchNorm {
 )]
 impl Operator for BatchNorm {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        signature.add_output("mean", !self.0.output_mean_var);
-        signature.add_output("var", !self.0.output_mean_var);
-        signature.variable_attr("moving_mean", "__init__", r#"["zero", {}]"#);
-        signature.variable_attr("moving_var", "__init__", r#"["one", {}]"#);
+        self.add_ports(signature);
         if !self.0.use_global_stats {
             signature.keeps_statistics();
         }

@@ -53,7 +53,8 @@ impl Operator for BatchNormV1 {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         signature.add_mutated_input("moving_mean");
         signature.add_mutated_input("moving_var");
-        self.modern().signature(signature)
+        self.modern().add_ports(signature);
+        Ok(())
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
@@ -95,7 +96,8 @@ struct Synchronised {
 )]
 impl Operator for Synchronised {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        self.local.modern().signature(signature)
+        self.local.modern().add_ports(signature);
+        Ok(())
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
@@ -128,7 +130,8 @@ struct Rectified(BatchNorm);
 )]
 impl Operator for Rectified {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        self.0.signature(signature)
+        self.0.add_ports(signature);
+        Ok(())
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
