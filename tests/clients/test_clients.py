@@ -8,7 +8,7 @@ import pytest
 from support import REMX_LIBRARY, ROOT
 
 HERE = Path(__file__).parent
-COMPILERS = {".c": ["cc", "-std=gnu11"], ".cc": ["c++", "-std=c++11", "-pthread"]}
+COMPILERS = {".c": ["cc", "-std=gnu11", "-pthread"], ".cc": ["c++", "-std=c++11", "-pthread"]}
 SOURCES = sorted(path for path in HERE.iterdir() if path.suffix in COMPILERS)
 
 

@@ -1,7 +1,7 @@
 """What imperative programs must compute, in plain NumPy: views, writes, the tape and errors.
 
-A `Model` offers the names that `random_programs.py` uses. Views are NumPy's own, and each step of the
-tape keeps copies of what its gradient reads. A statement that raises changes nothing.
+A `Model` offers the names that `random_programs.py` uses. Views are NumPy's own, and each step of
+the tape keeps copies of what its gradient reads. A statement that raises changes nothing.
 """
 
 import contextlib

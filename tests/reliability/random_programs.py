@@ -3,9 +3,9 @@
     python random_programs.py 0 3000
 
 A program mixes views, writes in place, `record`, `pause`, `detach`, `from_numpy`, hybridized calls,
-callbacks, a failing operator, backward passes and optimizer steps. `program_model.py` says what each
-statement must give or refuse. Programs of even seeds keep to what stock runs rightly, and run there
-too, which checks the model. A finding is printed as source, and the exit status is then 1.
+callbacks, a failing operator, backward passes and optimizer steps. `program_model.py` says what
+each statement must give or refuse. Programs of even seeds keep to what stock runs rightly, and run
+there too, which checks the model. A finding is printed as source, and the exit status is then 1.
 """
 
 import argparse
@@ -20,8 +20,9 @@ from program_model import Array, Model, Refused, Unspecified
 STATEMENTS = 60
 SHAPE = (3, 3)
 REFUSED = "refused"
-NAMES = """array buffer from_numpy write_unseen record pause copy tanh sin square stop_gradient flip dot
-halve_head halve_head_function fail batch_norm sgd_step backward waitall""".split()
+NAMES = ["array", "buffer", "from_numpy", "write_unseen", "record", "pause", "backward", "waitall"]
+NAMES += ["copy", "tanh", "sin", "square", "stop_gradient", "flip", "dot", "fail", "batch_norm"]
+NAMES += ["halve_head", "halve_head_function", "sgd_step"]
 BLOCKS = {
     "gated": lambda F, a, b: F.tanh(a) * b + a,
     "reshaped": lambda F, a, b: F.reshape_like(F.flatten(a) * F.flatten(b), a),
@@ -205,6 +206,7 @@ class Writer:
     def statement(self):
         rng = self.rng
         request = rng.choice(["write", "write", "write", "add", "null"])
+        rows = rng.choice(["", "[1:]", "[:2]"])
         kinds = {
             self.computation: 30,
             self.backward: 5,
@@ -213,9 +215,7 @@ class Writer:
             lambda: f"seen = {self.variable()}.grad.asnumpy()": 4,
             lambda: f"{self.new()} = {self.variable()}.grad": 0.5,
             lambda: f"{self.new()} = array({self.values(SHAPE)})": 1,
-            lambda: (
-                f"{self.new()} = from_numpy({self.pick(prefix='b')}{rng.choice(['', '[1:]', '[:2]'])})"
-            ): 2,
+            lambda: f"{self.new()} = from_numpy({self.pick(prefix='b')}{rows})": 2,
             lambda: f"write_unseen({self.pick(prefix='b')}, 0.75)": 0.7,
             lambda: f"{self.pick()}.attach_grad({request!r})": 1.5,
             lambda: "waitall(arrays())": 0.3,

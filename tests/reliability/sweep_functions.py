@@ -92,6 +92,7 @@ HANDLES = {
     "PredictorHandle": predictor,
     "NDListHandle": lambda: made_by("MXNDListCreate", *params(), after=[room()]),
     "RecordIOHandle": reader,
+    "SnapshotHandle": lambda: made_by("RemxSnapshotCreate", kept(mx.nd.ones(1)).handle),
     "writer": lambda: made_by("MXRecordIOWriterCreate", b"written"),
 }
 ALIASES = {"AtomicSymbolCreator": "OpHandle", "EngineVarHandle": "NDArrayHandle*"}

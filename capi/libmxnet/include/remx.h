@@ -8,6 +8,8 @@
 extern "C" {
 #endif
 
+typedef void *SnapshotHandle;
+
 /* Generated with cbindgen from here. See capi/libmxnet/headers. */
 
 /* ---- The roles and the servers of distributed key-value stores. ---- */

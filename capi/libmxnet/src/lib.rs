@@ -35,6 +35,7 @@ mod recordio;
 mod rtc;
 mod saving;
 mod shared_memory;
+mod snapshot;
 mod sparse;
 mod subgraph;
 mod symbol;

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use remx_abi::{Result, ensure, error};
 
-use crate::array::Array;
+use crate::array::{Array, Snapshot};
 use crate::autograd::{Aliases, Entry, Reach, Tracked};
 use crate::engine::Mutex;
 
@@ -58,6 +58,10 @@ struct Tagged<T> {
 
 fn tag<T: Boxed>() -> u64 {
     const { u64::from_ne_bytes(*T::KIND.as_bytes().first_chunk().expect("a kind has eight letters")) }
+}
+
+impl Boxed for Snapshot {
+    const KIND: &'static str = "SnapshotHandle";
 }
 
 /// An array with its place on the tape. It may hold no array yet.

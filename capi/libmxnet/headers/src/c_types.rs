@@ -30,6 +30,7 @@ const NAMED: [(&str, &str); 25] = [
     ("Profiled", "ProfileHandle"),
     ("RecordReader", "RecordIOHandle"),
     ("RecordWriter", "RecordIOHandle"),
+    ("Snapshot", "SnapshotHandle"),
     ("SymbolCell", "SymbolHandle"),
     ("SyncFunction", "EngineSyncFunc"),
     ("TypeCode", "c_int"),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from . import custom_ops, distributed, dlpack, saving
+from . import custom_ops, distributed, dlpack, saved_tensors, saving, workers
 
 # NumPy 2 prints (2, True) as (np.int64(2), np.True_) when the items are its own scalars.
 _SCALAR = re.compile(r"\bnp\.(?:(?:u?int|float)\d+\(([^()]*)\)|(True|False)_)")
@@ -70,6 +70,8 @@ def _text_results(module: Any) -> None:
 
 _FOR_ALL: dict[str, Callable[[Any], None]] = {
     "mxnet._ffi._ctypes.types": _text_results,
+    "mxnet.autograd": saved_tensors.keep_contents,
+    "mxnet.gluon.data.dataloader": workers.seed_each,
     "mxnet.kvstore.kvstore": distributed.optimize_in_workers,
     "mxnet.ndarray.ndarray": dlpack.add_protocol,
     "mxnet.ndarray.sparse": _scipy_csr_namespace,

@@ -16,7 +16,7 @@ pub(crate) use memory::forget_parents_pool;
 pub use memory::release_idle_memory;
 use remx_abi::{DType, Device, DeviceKind, Result, Spec, Tuple, bail, ensure, error};
 use smallvec::SmallVec;
-pub(crate) use snapshot::Snapshot;
+pub use snapshot::Snapshot;
 pub(crate) use storage::Storage;
 
 use crate::{engine, gpu};

@@ -13,7 +13,7 @@ use crate::engine::{self, Claims, Failure, Mutex};
 type Contents = Mutex<Result<Array>>;
 
 #[derive(Clone)]
-pub(crate) struct Snapshot(Arc<Contents>);
+pub struct Snapshot(Arc<Contents>);
 
 impl Snapshot {
     fn new(contents: Result<Array>) -> Self {
@@ -21,12 +21,17 @@ impl Snapshot {
     }
 
     /// One that does see later writes.
-    pub fn following(array: &Array) -> Self {
+    pub(crate) fn following(array: &Array) -> Self {
         Self::new(Ok(array.clone()))
     }
 
     pub fn array(&self) -> Result<Array> {
         self.0.lock().clone()
+    }
+
+    /// The copy, if the contents have had to leave `original`.
+    pub fn moved_from(&self, original: &Array) -> Result<Option<Array>> {
+        self.array().map(|kept| (!kept.is_same(original)).then_some(kept))
     }
 }
 
@@ -57,7 +62,7 @@ impl Snapshots {
 impl Array {
     /// Exposed memory can be written unseen, so it is copied at once. A weight that is used at each
     /// step of a sequence gets the same snapshot each time.
-    pub(crate) fn snapshot(&self) -> Snapshot {
+    pub fn snapshot(&self) -> Snapshot {
         let (snapshots, is_exposed) = (&self.storage.snapshots, self.is_exposed());
         let is_current =
             |kept: Array| if is_exposed { kept.is_copy_of(self) } else { kept.is_same(self) };
