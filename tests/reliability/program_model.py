@@ -49,6 +49,10 @@ class Node:
         self.reach, self.sources, self.pull, self.failure = reach, sources, pull, failure
         self.request, self.gradient = request, gradient
         self.number, self.is_released = next(self.numbers), False
+        # What no gradient flows through is a constant once the step that it came from is over.
+        steps = [x if x.reach == GRADIENT and x.pull else x.blocked for x in sources if x]
+        steps = filter(None, steps if reach == ZEROS else [])
+        self.blocked = min(steps, key=lambda node: node.number, default=None)
 
 
 class Array:
@@ -65,7 +69,8 @@ class Array:
 
     @property
     def node(self):
-        return None if self._node is None or self._node.is_released else self._node
+        node = self._node
+        return None if not node or any(x and x.is_released for x in (node, node.blocked)) else node
 
     @property
     def reach(self):

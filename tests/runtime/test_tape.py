@@ -195,3 +195,20 @@ def test_a_second_derivative_passes_hidden_indices_and_refuses_other_hidden_outp
         (slope,) = autograd.grad(loss, [scores], create_graph=True)
     with pytest.raises(mx.MXNetError, match="gradient of the gradient of CTCLoss"):
         slope.backward()
+
+
+def test_a_blocked_value_is_a_constant_of_the_next_step():
+    weight, state, hits = variable([2]), nd.ones(1), nd.zeros(1)
+    for expected in (1, 2, 4):
+        with autograd.record():
+            output = state * weight
+            state, hits = nd.stop_gradient(output), hits + (output > 0)
+        assert len(autograd.get_symbol(hits).list_inputs()) == 3
+        output.backward()
+        assert listed(weight.grad) == [expected]
+
+
+def test_an_array_is_set_from_a_view_of_its_own_memory():
+    values = np.arange(100_000, dtype="float32")
+    nd.from_numpy(values[1:])[:] = values[:-1]
+    assert np.array_equal(values[1:], np.arange(99_999))

@@ -128,7 +128,11 @@ impl CachedOp {
         let is_recorded = program.gradient.is_some();
         let kept = autograd::out_of_the_way(inputs, destinations, |_| is_recorded)?;
         let made = (replayed.map_or_else(run, Ok)?, visible);
-        let origin = Origin::Cached { symbol: self.symbol.clone(), is_inlined: self.is_inlined };
+        let origin = Origin::Cached {
+            symbol: self.symbol.clone(),
+            program: program.clone(),
+            is_inlined: self.is_inlined,
+        };
         let mut results =
             autograd::record(origin, program.gradient.clone(), &kept, made, caller.labels);
         results.truncate(visible);

@@ -8,7 +8,7 @@ use crate::array::Array;
 use crate::autograd::{self, Entry, Tracked};
 use crate::graph::Labels;
 use crate::op::{Prepared, by_role};
-use crate::{eager, graph};
+use crate::{eager, graph, mode};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Caller {
@@ -20,6 +20,11 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
+    /// For the calls of a backward pass.
+    pub fn for_gradients(device: Device, recording: bool) -> Self {
+        Self { mode: mode::on(device), device, recording, labels: Labels::default() }
+    }
+
     /// Returns all outputs of `op`. A hidden one is filled only if `destinations` has a place for it.
     pub fn call(
         self,

@@ -116,7 +116,7 @@ impl NdArray {
     /// Its place on the tape, unless a backward pass has released that.
     pub(crate) fn entry(&self) -> Option<Entry> {
         let entry = self.0.lock().entry.clone();
-        entry.filter(|entry| entry.node.is_live())
+        entry.filter(|entry| entry.node.is_current())
     }
 
     pub(crate) fn reach(&self) -> Reach {

@@ -1,6 +1,6 @@
 //! An array's bytes, wherever they are.
 
-use remx_abi::Result;
+use remx_abi::{Device, Result};
 
 use super::Array;
 use super::memory::Memory;
@@ -50,6 +50,12 @@ impl Array {
     /// Replaces all of its bytes.
     pub fn set_bytes(&self, bytes: &[u8]) -> Result<()> {
         assert_eq!(bytes.len(), self.bytes());
+        let own = self.data().cast_const()..self.data().wrapping_add(self.bytes()).cast_const();
+        // They may be those of another library's view of this memory.
+        if bytes.as_ptr() < own.end && own.start < bytes.as_ptr_range().end {
+            let copy = Self::allocate(self.shape(), self.dtype, Device::CPU)?;
+            return copy.set_bytes(bytes).map(|()| engine::copy(&copy, self));
+        }
         // SAFETY: it is held and on a GPU, and has as many bytes.
         self.overwrite(|to| to.copy_from_slice(bytes), || unsafe { gpu::upload(bytes, self) })
     }

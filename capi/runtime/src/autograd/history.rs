@@ -53,7 +53,9 @@ pub fn symbol_of(array: &NdArray) -> Result<Symbol> {
     let mut find = |made: &FxHashMap<u64, Symbol>, argument: Argument| {
         let key = match argument {
             Argument::Recorded(Entry { node, index }) => match made.get(&node.number) {
-                Some(outputs) if index != Entry::HIDDEN => return outputs.output(index),
+                Some(outputs) if index < operations[&node.number].outputs.len() => {
+                    return outputs.output(index);
+                }
                 _ => [0, node.number as usize, index],
             },
             Argument::Constant(identity) => identity.key(),
@@ -69,7 +71,7 @@ pub fn symbol_of(array: &NdArray) -> Result<Symbol> {
             Origin::Operator(config) => {
                 atomic(config, operation)?.compose(Some(&name), None, &inputs)?
             }
-            Origin::Cached { symbol, is_inlined: true } => symbol.apply(&inputs),
+            Origin::Cached { symbol, is_inlined: true, .. } => symbol.apply(&inputs),
             Origin::Cached { symbol, .. } => {
                 Symbol::atomic(by_role(role::SUBGRAPH)?, &[("subgraph", &symbol.to_json())])?
                     .compose(Some(&name), None, &inputs)?

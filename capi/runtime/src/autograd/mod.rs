@@ -4,6 +4,7 @@ mod aliases;
 mod backward;
 mod function;
 mod history;
+mod pass;
 mod record;
 mod tap;
 mod tape;

@@ -1,7 +1,7 @@
 //! The nodes of the tape.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Weak};
 
 use parking_lot::Mutex;
 use remx_abi::{Device, Error, Result, Spec, bail, ensure, role};
@@ -9,7 +9,7 @@ use remx_abi::{Device, Error, Result, Spec, bail, ensure, role};
 use super::Tap;
 use super::function::Callback;
 use crate::array::{Array, Identity};
-use crate::graph::{Gradient, Saved};
+use crate::graph::{Gradient, Program, Saved};
 use crate::handle::NdArray;
 use crate::op::Config;
 use crate::symbol::Listing;
@@ -115,7 +115,14 @@ pub(crate) struct Entry {
 impl Entry {
     /// The index of every hidden output.
     pub const HIDDEN: usize = usize::MAX;
+
+    pub fn key(&self) -> Key {
+        (self.node.number, self.index)
+    }
 }
+
+/// A node's number, and the index of an output.
+pub(crate) type Key = (u64, usize);
 
 /// What a backward pass from a value does to the variables.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -131,6 +138,8 @@ pub(crate) struct TapeNode {
     /// A node's inputs have lower numbers.
     pub number: u64,
     pub reach: Reach,
+    /// For [`Reach::Zeros`]: the oldest operation whose gradient is blocked on the way here.
+    blocked: Weak<TapeNode>,
     pub kind: Kind,
 }
 
@@ -169,9 +178,10 @@ pub(crate) struct Operation {
 #[derive(Clone)]
 pub(crate) enum Origin {
     Operator(Arc<Config>),
-    /// A cached operator. The values that it saves have no history.
+    /// A cached operator. The values that it saves are further outputs, for higher orders.
     Cached {
         symbol: Arc<Listing>,
+        program: Arc<Program>,
         is_inlined: bool,
     },
     Function,
@@ -220,10 +230,23 @@ impl Operation {
         if flows { Reach::Gradient } else { Reach::Zeros }
     }
 
+    fn oldest_blocked(&self) -> Weak<TapeNode> {
+        let blocked = |Entry { node, .. }: &Entry| match (node.reach, &node.kind) {
+            (Reach::Gradient, Kind::Operation(_)) => Some(node.clone()),
+            _ => node.blocked.upgrade(),
+        };
+        let oldest =
+            self.inputs.iter().flatten().filter_map(blocked).min_by_key(|node| node.number);
+        oldest.as_ref().map_or_else(Weak::new, Arc::downgrade)
+    }
+
     /// Puts it on the tape. `outputs` are the visible ones and then any others that it made.
     pub fn record(self, outputs: Vec<Array>) -> Vec<Tracked> {
         let visible = self.outputs.len();
-        let node = TapeNode::new(self.reach(), Kind::Operation(Some(Arc::new(self)).into()));
+        let reach = self.reach();
+        let blocked = if reach == Reach::Zeros { self.oldest_blocked() } else { Weak::new() };
+        let kind = Kind::Operation(Some(Arc::new(self)).into());
+        let node = Arc::new(TapeNode { number: next_number(), reach, blocked, kind });
         let entry = |index| (index < visible).then(|| Entry { node: node.clone(), index });
         outputs
             .into_iter()
@@ -233,10 +256,20 @@ impl Operation {
     }
 }
 
+fn next_number() -> u64 {
+    static NUMBERS: AtomicU64 = AtomicU64::new(0);
+    NUMBERS.fetch_add(1, Relaxed)
+}
+
 impl TapeNode {
     pub fn new(reach: Reach, kind: Kind) -> Arc<Self> {
-        static NUMBERS: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { number: NUMBERS.fetch_add(1, Relaxed), reach, kind })
+        Arc::new(Self { number: next_number(), reach, blocked: Weak::new(), kind })
+    }
+
+    /// Whether an array of it still has a history. One that no gradient flows through, such as a count
+    /// of right answers, becomes a constant once the step that it was computed from is over.
+    pub fn is_current(&self) -> bool {
+        self.is_live() && self.blocked.upgrade().is_none_or(|node| node.is_live())
     }
 
     pub fn needs_gradient(&self) -> bool {

@@ -43,7 +43,10 @@ pub fn seed_all(seed: u32) {
 
 /// Restarts one device. Devices given the same seed draw the same numbers.
 pub fn seed_device(seed: u32, device: Device) {
-    with_generators(|generators| generators.devices.insert(generator(device), [seed.into(), 0]));
+    with_generators(|generators| {
+        generators.devices.insert(generator(device), [seed.into(), 0]);
+        generators.forks = 0;
+    });
 }
 
 /// Call before each `fork`. The parent's own numbers stay as they are.

@@ -1,6 +1,7 @@
 //! The backward pass of a graph.
 
-use remx_abi::{Mode, Result, role};
+use remx_abi::{Error, Mode, Result, error, role};
+use rustc_hash::FxHashMap;
 
 use super::{Gradient, Graph, Source, Value};
 
@@ -33,21 +34,43 @@ impl Backward {
     }
 }
 
-/// Differentiates the outputs of `forward` with respect to the `wanted` inputs, and appends the
-/// values that this needs to those outputs. Its compositions must have gradients of their own.
-pub(super) fn differentiate(forward: &mut Graph, wanted: &[bool], mode: Mode) -> Result<Gradient> {
+/// For a gradient that reads a hidden output, whose own derivative nothing states.
+pub(crate) fn no_second_derivative(operator: &str) -> Error {
+    error!("the gradient of the gradient of {operator} is not implemented")
+}
+
+/// Differentiates those outputs of `forward` that have a head gradient with respect to the `wanted`
+/// inputs, and appends the values that this needs to its outputs. Only the first outputs are
+/// `visible`: the others are saved values. Its compositions must have gradients of their own.
+pub(super) fn differentiate(
+    forward: &mut Graph,
+    wanted: &[bool],
+    (has_head, visible): (&[bool], usize),
+    mode: Mode,
+) -> Result<Gradient> {
     let value_count = forward.specs.len();
     let mut depends = wanted.to_vec();
     depends.resize(value_count, false);
-    for node in &forward.nodes {
-        let any = node.inputs.iter().any(|&value| depends[value]);
-        node.outputs[..node.op.config.visible].iter().for_each(|&value| depends[value] = any);
+    let mut hidden_in = FxHashMap::default();
+    for node in forward.nodes.iter() {
+        if node.inputs.iter().any(|&value| depends[value]) {
+            let (shown, hidden) = node.outputs.split_at(node.op.config.visible);
+            shown.iter().for_each(|&value| depends[value] = true);
+            let is_real = |value: &&Value| forward.specs[**value].dtype().is_float();
+            hidden_in
+                .extend(hidden.iter().filter(is_real).map(|&value| (value, node.op.config.name())));
+        }
     }
 
     let graph = Graph::new([forward.specs.clone(), forward.specs_of(&forward.outputs)].concat());
     let mut backward = Backward { graph, mode, totals: vec![None; value_count] };
-    for (head, &value) in forward.outputs.iter().enumerate().filter(|(_, value)| depends[**value]) {
-        backward.add(value, value_count + head)?;
+    for (head, &value) in forward.outputs.iter().enumerate().filter(|(head, _)| has_head[*head]) {
+        if let Some(name) = hidden_in.get(&value).filter(|_| head >= visible) {
+            return Err(no_second_derivative(name));
+        }
+        if depends[value] {
+            backward.add(value, value_count + head)?;
+        }
     }
     let mut labels = Vec::new();
     for node in forward.nodes.iter().rev() {
@@ -76,13 +99,14 @@ pub(super) fn differentiate(forward: &mut Graph, wanted: &[bool], mode: Mode) ->
     let found = totals[..forward.input_count].iter().enumerate();
     let targets;
     (targets, graph.outputs) = found.filter_map(|(input, total)| Some((input, (*total)?))).unzip();
+    let mut places: FxHashMap<Value, usize> = forward.outputs.iter().copied().zip(0..).collect();
     let source = |value: Value| match value.checked_sub(value_count) {
         Some(head) => Source::Head(head),
         None if value < forward.input_count => Source::Input(value),
-        None => {
+        None => Source::Output(*places.entry(value).or_insert_with(|| {
             forward.outputs.push(value);
-            Source::Output(forward.outputs.len() - 1)
-        }
+            forward.outputs.len() - 1
+        })),
     };
     let sources = graph.drop_unused_inputs().into_iter().map(source).collect();
     Ok(Gradient::new(graph, sources, targets, labels))

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use remx_abi::{Device, Result};
+use remx_abi::{Device, Result, bail};
+use rustc_hash::FxHashMap;
 
 use super::{Graph, Recipe};
 use crate::array::{Array, Snapshot};
 use crate::engine::Failure;
 
 /// What an input of a backward graph is, in terms of the forward pass.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
     Input(usize),
     Output(usize),
@@ -81,6 +82,17 @@ impl Gradient {
             values: self.sources.iter().zip(&self.is_state).map(save).collect(),
             failures: outputs[..visible].iter().enumerate().filter_map(failure).collect(),
         }
+    }
+
+    /// What `other` needs, of what was saved for this gradient of the same forward pass.
+    pub fn select(&self, saved: Saved, other: &Self) -> Result<Saved> {
+        let values: FxHashMap<_, _> = self.sources.iter().zip(saved.values).collect();
+        let find = |source| match (source, values.get(source)) {
+            (&Source::Head(_), _) => Ok(None),
+            (_, Some(value)) => Ok(value.clone()),
+            _ => bail!("this gradient needs a value that the hybridized block has not saved"),
+        };
+        Ok(Saved { values: other.sources.iter().map(find).collect::<Result<_>>()?, ..saved })
     }
 
     /// Lost results, if an output that is differentiated has failed and no head gradient can carry its

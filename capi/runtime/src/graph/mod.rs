@@ -14,6 +14,7 @@ mod trace;
 
 use std::sync::{Arc, OnceLock};
 
+pub(crate) use differentiate::no_second_derivative;
 pub(crate) use gradient::{Gradient, Labels, Saved, Source};
 pub(crate) use interpreter::Interpreter;
 pub use interpreter::{Monitor, Sight};

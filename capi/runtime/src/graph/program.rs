@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use remx_abi::{Mode, Result, Spec, StorageKind};
+use rustc_hash::FxHashMap;
 
 use super::differentiate::differentiate;
 use super::replay::Replays;
 use super::{Gradient, Graph, Plan, Source, Value};
+use crate::engine::Mutex;
 use crate::op::Prepared;
 use crate::symbol::Listing;
 
@@ -18,6 +20,11 @@ pub(crate) struct Program {
     pub outputs: Vec<Spec>,
     /// None if no input wants a gradient. An error waits until somebody asks for one.
     pub gradient: Option<Result<Arc<Gradient>>>,
+    wanted: Vec<bool>,
+    /// Of the backward pass.
+    mode: Mode,
+    /// By which outputs of `forward` have a head gradient.
+    other_gradients: Mutex<FxHashMap<Vec<bool>, Arc<Gradient>>>,
 }
 
 impl Program {
@@ -30,11 +37,27 @@ impl Program {
     ) -> Result<Self> {
         let mut graph = build(&symbol.with_current_operators()?, inputs, mode)?;
         let outputs = graph.specs_of(&graph.outputs);
+        let (mode, count) = (mode.with(Mode::LEARNING, false), outputs.len());
         let gradient = wanted.contains(&true).then(|| {
             graph = graph.expanded(Prepared::differentiable_expansion);
-            differentiate(&mut graph, wanted, mode.with(Mode::LEARNING, false)).map(Arc::new)
+            differentiate(&mut graph, wanted, (&vec![true; count], count), mode).map(Arc::new)
         });
-        Ok(Self { forward: Plan::new(&graph), replays: Replays::default(), outputs, gradient })
+        let (replays, other_gradients) = Default::default();
+        let (forward, wanted) = (Plan::new(&graph), wanted.to_vec());
+        Ok(Self { forward, replays, outputs, gradient, wanted, mode, other_gradients })
+    }
+
+    /// The backward pass from some outputs of `forward`, which may be saved values. Zeros for the
+    /// others would do, but for an infinite derivative, which turns them into NaN.
+    pub fn gradient_from(&self, has_head: &[bool]) -> Result<Arc<Gradient>> {
+        if let Some(known) = self.other_gradients.lock().get(has_head) {
+            return Ok(known.clone());
+        }
+        let (mut forward, heads) = (self.forward.graph.clone(), (has_head, self.outputs.len()));
+        let gradient = Arc::new(differentiate(&mut forward, &self.wanted, heads, self.mode)?);
+        let former = self.other_gradients.lock().insert(has_head.to_vec(), gradient.clone());
+        drop(former);
+        Ok(gradient)
     }
 
     /// The storage of the outputs, and of each input's gradient.

@@ -229,7 +229,8 @@ pub(crate) unsafe fn differentiate_symbol(
     let fits = wanted.len() == inputs.len()
         && tracer.graph.specs_of(&heads) == forward.specs_of(&forward.outputs);
     ensure!(fits, "the head gradients do not match the outputs of the subgraph");
-    let gradient = differentiate(&mut forward, wanted, tracer.mode)?;
+    let gradient =
+        differentiate(&mut forward, wanted, (&vec![true; heads.len()], heads.len()), tracer.mode)?;
     let outputs = tracer.graph.inline(&forward, &inputs, |_| None);
     let operand = |&source| match source {
         Source::Input(index) => inputs[index],
