@@ -5,7 +5,7 @@
 # make bench-gpu            on a GPU: ResNet-50 and BERT beside PyTorch
 # make gpu-bundle           pack those two for a machine without Rust or a network
 # make soak                 train and predict for long, and check that nothing grows
-# make sweep [SEED=n]       spoiled calls of every operator, and graphs of a million nodes
+# make sweep [SEED=n]       spoiled calls, random graphs and programs, and graphs of a million nodes
 # make fuzz                 ten minutes of each parser under cargo-fuzz
 # make install PREFIX=dir   the library, its plugins and headers, and a pkg-config file
 # make docs                 write docs/operators.md from the registry
@@ -135,6 +135,7 @@ soak: .venv/tests.stamp libraries
 sweep: .venv/tests.stamp libraries
 	$(ON_REMX) tests/reliability/sweep_operators.py --seed $(SEED)
 	$(ON_REMX) tests/reliability/large_graphs.py
+	$(ON_REMX) tests/reliability/random_programs.py $$((($(SEED) - 1) * 3000)) 3000
 
 fuzz: .venv/tests.stamp libraries
 	@cargo fuzz --version >/dev/null 2>&1 || $(call fail,run 'cargo install --locked cargo-fuzz' first)

@@ -87,7 +87,9 @@ def _supervise(case, seconds):
         # Given a missing or relative path, the frontend would load its bundled library.
         if not os.path.isfile(library):
             return f"SETUP: MXNET_LIBRARY_PATH={library} is not a file"
-        env["MXNET_LIBRARY_PATH"] = os.path.abspath(library)
+        env["MXNET_LIBRARY_PATH"] = env["REMX_LIBRARY"] = os.path.abspath(library)
+        # Its `sitecustomize.py` imports the package's shims, as `remx run` has it do.
+        env["PYTHONPATH"] = str(Path(__file__).resolve().parents[2] / "capi/python/remx/startup")
 
     with tempfile.TemporaryDirectory(prefix="fault-") as name:
         root = Path(name)
