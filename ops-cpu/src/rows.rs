@@ -6,6 +6,25 @@ pub fn sum(level: Level, values: &[f32]) -> f32 {
     vectorized!(level, s => lane_sums(s, values).sum())
 }
 
+/// Adds in `f64`, so it neither overflows nor loses small terms beside large ones.
+pub fn wide_sum(level: Level, values: &[f32]) -> f64 {
+    vectorized!(level, _s => {
+        let (blocks, rest) = values.as_chunks::<16>();
+        let mut sums = [0.0; 16];
+        for block in blocks {
+            for (sum, &value) in sums.iter_mut().zip(block) {
+                *sum += f64::from(value);
+            }
+        }
+        for half in [8, 4, 2, 1] {
+            for i in 0..half {
+                sums[i] += sums[i + half];
+            }
+        }
+        rest.iter().fold(sums[0], |sum, &value| sum + f64::from(value))
+    })
+}
+
 #[inline(always)]
 pub fn lane_sums<S: Simd>(s: S, values: &[f32]) -> S::Vector {
     let mut sums = [s.splat(0.0); 4];

@@ -1,10 +1,10 @@
 //! Merges chains of formulas, and a sum that ends one, so that their elements stay in the cache.
 
-use remx_sdk::expr::{Formula, Primitive};
+use remx_sdk::expr::Formula;
 use remx_sdk::{DType, Expr};
 use remx_tensor_spec::axes::Axes;
 
-use crate::graph::{Graph, Layer, Node, Op, Value, attr};
+use crate::graph::{Graph, Layer, Node, Op, Value, attr, read_inputs};
 
 /// A group with more would not keep its tiles in the first-level cache.
 const MOST_TERMS: usize = 128;
@@ -42,8 +42,7 @@ impl<L: Layer> Group<L> {
     fn inputs(&self) -> Vec<Value> {
         let mut inputs = Vec::new();
         for (node, formula) in self.formulas() {
-            for term in formula.terms().iter().filter(|term| term.primitive == Primitive::INPUT) {
-                let value = node.inputs[term.operands[0] as usize];
+            for value in read_inputs(formula, &node.inputs) {
                 if !inputs.contains(&value) && self.made().all(|made| made != value) {
                     inputs.push(value);
                 }
@@ -62,7 +61,7 @@ impl<L: Layer> Group<L> {
 
     /// One formula for `outputs`, and its inputs.
     fn merged(&self, graph: &Graph<L>, outputs: &[Value]) -> (Formula, Vec<Value>) {
-        let inputs = self.inputs();
+        let mut inputs = self.inputs();
         let dtypes: Vec<DType> = inputs.iter().map(|&value| graph.specs[value].dtype()).collect();
         let formula = Formula::trace(&dtypes, |given| {
             let mut known: Vec<(Value, Expr)> =
@@ -75,12 +74,34 @@ impl<L: Layer> Group<L> {
                     .map_or_else(|| 0.into(), |(_, expr)| *expr)
             };
             for (node, formula) in self.formulas() {
-                let operands: Vec<Expr> = node.inputs.iter().map(|v| find(&known, v)).collect();
+                let operand = |value: &Value| match graph.specs[*value].dtype() {
+                    _ if inputs.contains(value) => find(&known, value),
+                    DType::F16 => find(&known, value).round_to_f16(),
+                    DType::BF16 => find(&known, value).round_to_bf16(),
+                    _ => find(&known, value),
+                };
+                let operands: Vec<Expr> = node.inputs.iter().map(operand).collect();
                 known.extend(node.outputs.iter().copied().zip(formula.apply(&operands)));
             }
             outputs.iter().map(|value| find(&known, value)).collect()
         });
+        inputs.truncate(formula.input_count());
         (formula, inputs)
+    }
+
+    /// As [`Group::merged`], but it computes in `f32` as each member does. The type follows from the
+    /// operands, so a chain from integers to integers also stores one of its floats.
+    fn merged_in_f32(&self, graph: &Graph<L>, outputs: &mut Vec<Value>) -> (Formula, Vec<Value>) {
+        let dtype = |value: &Value| graph.specs[*value].dtype();
+        let (formula, inputs) = self.merged(graph, outputs);
+        if formula.compute_type(inputs.iter().chain(&*outputs).map(dtype)) == DType::F32 {
+            return (formula, inputs);
+        }
+        match self.made().find(|value| dtype(value).is_float()) {
+            Some(float) => outputs.push(float),
+            None => *outputs = self.made().collect(),
+        }
+        self.merged(graph, outputs)
     }
 }
 
@@ -123,7 +144,7 @@ impl<L: Layer> Fusion<'_, '_, L> {
         for value in operands {
             let Some((place, earlier)) = self.movable(value, &group.members[0]) else { continue };
             let ([terms, inputs], [more_terms, more_inputs]) = (group.size(), earlier.size());
-            // A value that is not plain is rounded when it is stored, which merging would skip.
+            // A value that is not plain is converted when it is stored, which merging would skip.
             if graph.shape(value) == shape
                 && terms + more_terms <= MOST_TERMS
                 && inputs + more_inputs <= MOST_INPUTS
@@ -143,11 +164,10 @@ impl<L: Layer> Fusion<'_, '_, L> {
             self.reads[data] == 1 && group.outputs(&self.reads) == [data]
         };
         let place = self.movable(data, &node).filter(is_alone).map(|(place, _)| place);
-        let (formula, mut inputs) = match place.and_then(|place| self.groups[place].take()) {
+        let (formula, inputs) = match place.and_then(|place| self.groups[place].take()) {
             Some(group) => group.merged(self.graph, &[data]),
             None => (Formula::trace(&[DType::F32], |x| vec![x[0]]), vec![data]),
         };
-        inputs.truncate(formula.input_count());
         let shape = self.graph.shape(data);
         let attrs = vec![attr("formula", formula), attr("shape", shape), attr("divisor", divisor)];
         Node { op: Op::Call(operator, attrs), inputs, ..node }
@@ -175,9 +195,8 @@ impl<L: Layer> Fusion<'_, '_, L> {
         if let [Node { op: Op::Formula { is_origin: false, .. }, .. }] | [_, _, ..] =
             group.members[..]
         {
-            let outputs = Some(group.outputs(&self.reads)).filter(|outputs| !outputs.is_empty())?;
-            let (formula, mut inputs) = group.merged(self.graph, &outputs);
-            inputs.truncate(formula.input_count());
+            let mut outputs = Some(group.outputs(&self.reads)).filter(|read| !read.is_empty())?;
+            let (formula, inputs) = group.merged_in_f32(self.graph, &mut outputs);
             let op = Op::Formula { formula, is_origin: false };
             return Some(Node { op, inputs, outputs, ..group.members.pop()? });
         }

@@ -1,6 +1,6 @@
 //! The graph that the passes edit.
 
-use remx_sdk::expr::Formula;
+use remx_sdk::expr::{Formula, Primitive};
 use remx_sdk::optimizer::{self, Attr, FlatGraph, FlatNode, NewGraph, NewNode, Traits};
 use remx_sdk::params::ToAttr;
 use remx_sdk::{DType, Params, Spec, priority};
@@ -65,16 +65,10 @@ pub struct Graph<'a, L> {
 }
 
 impl<'a, L: Layer> Graph<'a, L> {
-    /// A value of one of the `plain_types` may be kept in `f32` where it is not stored.
+    /// A value of one of the `plain_types` may stay in a register, rounded to its type.
     pub fn new(flat: &'a FlatGraph<'a>, plain_types: &'static [DType]) -> Self {
-        // A cast is asked for in order to round.
-        let rounds = |formula: &Formula, flat: &FlatGraph, node: &FlatNode| {
-            let dtype = flat.specs[node.outputs[0]].dtype();
-            formula.terms().len() == 1 && dtype != DType::F32 && plain_types.contains(&dtype)
-        };
         let node = |(origin, node): (usize, &FlatNode)| {
             let op = single_precision_formula(flat, node)
-                .filter(|formula| !rounds(formula, flat, node))
                 .map_or(Op::Kept, |formula| Op::Formula { formula, is_origin: true });
             Node::new(origin, op, node.inputs.to_vec(), node.outputs.to_vec())
         };
@@ -167,14 +161,25 @@ impl<'a, L: Layer> Graph<'a, L> {
 /// The operator that gives the same bytes another shape.
 pub const VIEW: &str = "_reinterpret";
 
+/// Those of a node's `inputs` that its formula reads.
+pub fn read_inputs(formula: &Formula, inputs: &[Value]) -> impl Iterator<Item = Value> {
+    let terms = formula.terms().iter().filter(|term| term.primitive == Primitive::INPUT);
+    terms.map(|term| inputs[term.operands[0] as usize])
+}
+
 fn single_precision_formula(flat: &FlatGraph, node: &FlatNode) -> Option<Formula> {
     let (formula, first) = (optimizer::formula(node)?, &flat.specs[*node.outputs.first()?]);
-    let dtypes = node.inputs.iter().chain(&*node.outputs).map(|&value| flat.specs[value].dtype());
+    let is_single = |inputs: &[Value]| {
+        let dtypes = inputs.iter().chain(&*node.outputs).map(|&value| flat.specs[value].dtype());
+        formula.compute_type(dtypes) == DType::F32
+    };
     let suits = node.mutated.is_empty()
         && !node.traits.has(Traits::SAME_BYTES)
         && formula.results().len() == node.outputs.len()
         && formula.input_count() <= node.inputs.len()
-        && formula.compute_type(dtypes) == DType::F32
+        && is_single(&node.inputs)
+        // A node that is rewritten loses the inputs that it does not read.
+        && is_single(&read_inputs(&formula, &node.inputs).collect::<Vec<_>>())
         && first.size() > 0
         && node.outputs.iter().all(|&value| flat.specs[value].shape() == first.shape());
     suits.then_some(formula)

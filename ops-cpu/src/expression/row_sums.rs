@@ -12,7 +12,7 @@ use crate::tasks::{self, Blocks};
 /// Longer rows are summed in pieces, so that one row can keep many threads busy.
 const PIECE: usize = 1 << 15;
 
-/// The sum of each of `count` equal parts of the result, which is not empty. Tiles are added in `f64`.
+/// The sum of each of `count` equal parts of the result, which is not empty. It adds in `f64`, as `sum` does.
 ///
 /// # Safety
 /// The inputs must have the shapes of the layout.
@@ -37,7 +37,7 @@ pub unsafe fn row_sums(
             while !values.is_empty() {
                 let (end, run) = (start(first + done + 1), values);
                 let run = &run[..run.len().min(end - at)];
-                sums[done] += f64::from(rows::sum(level, run));
+                sums[done] += rows::wide_sum(level, run);
                 (at, values) = (at + run.len(), &values[run.len()..]);
                 done += usize::from(at == end);
             }

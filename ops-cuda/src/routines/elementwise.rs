@@ -48,6 +48,8 @@ fn operation(primitive: P, is_whole: bool, [a, b, c]: [String; 3]) -> String {
         P::LE => return format!("{a} <= {b}"),
         P::SELECT => return format!("{a} != 0 ? {b} : {c}"),
         P::FLOOR | P::CEIL | P::TRUNC | P::ROUND | P::ROUND_EVEN if is_whole => return a,
+        P::ROUND_TO_F16 => return format!("as<T>(as<f16>({a}))"),
+        P::ROUND_TO_BF16 => return format!("as<T>(as<bf16>({a}))"),
         P::SUB => "subtract",
         P::MUL => "multiply",
         P::DIV => "divide",

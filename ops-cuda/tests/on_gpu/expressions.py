@@ -83,6 +83,18 @@ def check_a_cast_in_a_chain_still_rounds():
     assert chain(nd.array([1.0001], mx.gpu())).asscalar() == 0
 
 
+def check_each_value_of_a_chain_keeps_its_type():
+    def in_type(dtype, function, values):
+        chain = fused(lambda F, x: F.cast(function(F, F.cast(x, dtype)), "float32"))
+        return chain(nd.array(values, mx.gpu())).asnumpy().tolist()
+
+    assert in_type("float16", lambda F, x: x * 1000 / 1000, [100, 1]) == [np.inf, 1]
+    assert in_type("float16", lambda F, x: x + 2048 - 2048, [0.5, 3]) == [0, 4]
+    assert in_type("uint8", lambda F, x: (x + 100) / 2, [200, 1]) == [22, 50]
+    dimmed = fused(lambda F, x: (x.astype("float32") / 255 * 200).astype("uint8"))
+    assert dimmed(nd.array([50, 255], mx.gpu(), "uint8")).asnumpy().tolist() == [39, 200]
+
+
 def check_optimizers():
     def updated(name, **options):
         def update(weight, gradient):
