@@ -13,7 +13,7 @@ mod patch;
 #[cfg(test)]
 mod tests;
 mod weight_gradient;
-mod winograd;
+pub mod winograd;
 
 pub use self::winograd::transforms;
 use crate::simd::Level;
@@ -96,9 +96,9 @@ impl Convolution {
             }
         } else if self.is_depthwise() {
             depthwise::forward(level, self, data, weight, bias, out);
-        } else if winograd::suits(self) {
-            winograd::forward(level, self, data, weight, bias, out);
-        } else {
+        } else if !(winograd::suits(self)
+            && winograd::forward(level, self, data, weight, bias, out))
+        {
             forward::run(level, self, data, weight, bias, out);
         }
     }
@@ -115,12 +115,12 @@ impl Convolution {
             data_grad.fill(0.0);
         } else if self.is_depthwise() {
             depthwise::data_gradient(level, self, out_grad, weight, data_grad);
-        } else if winograd::suits(self) {
-            winograd::data_gradient(level, self, out_grad, weight, data_grad);
-        } else if lowered::suits(self) {
-            lowered::data_gradient(level, self, out_grad, weight, data_grad);
-        } else {
-            data_gradient::run(level, self, out_grad, weight, data_grad);
+        } else if !(winograd::suits(self)
+            && winograd::data_gradient(level, self, out_grad, weight, data_grad))
+        {
+            let run =
+                if lowered::suits(self) { lowered::data_gradient } else { data_gradient::run };
+            run(level, self, out_grad, weight, data_grad);
         }
     }
 
@@ -131,15 +131,24 @@ impl Convolution {
         out_grad: &[f32],
         data: &[f32],
         weight_grad: &mut [f32],
-        bias_grad: Option<&mut [f32]>,
+        mut bias_grad: Option<&mut [f32]>,
     ) {
         self.check(data, weight_grad, out_grad);
         if data.is_empty() || out_grad.is_empty() {
             weight_grad.fill(0.0);
         } else if self.is_depthwise() {
             depthwise::weight_gradient(level, self, out_grad, data, weight_grad);
-        } else if winograd::suits(self) {
-            return winograd::weight_gradient(level, self, out_grad, data, weight_grad, bias_grad);
+        } else if winograd::suits(self)
+            && winograd::weight_gradient(
+                level,
+                self,
+                out_grad,
+                data,
+                weight_grad,
+                bias_grad.as_deref_mut(),
+            )
+        {
+            return;
         } else if lowered::suits(self) {
             lowered::weight_gradient(level, self, out_grad, data, weight_grad);
         } else {

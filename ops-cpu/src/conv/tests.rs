@@ -6,7 +6,7 @@ use rand::rngs::SmallRng;
 use super::{Axis, Convolution, winograd};
 use crate::simd::Level;
 use crate::tasks::unravel;
-use crate::testing::{pick, seeded, small_integers};
+use crate::testing::{add_hard_values, assert_within, pick, seeded, small_integers};
 
 /// Calls `visit` with the positions in data, weight and output of every multiplication.
 fn for_each_term(conv: &Convolution, mut visit: impl FnMut(usize, usize, usize)) {
@@ -155,5 +155,57 @@ fn random_winograd_convolutions_match_the_definition() {
         let conv = std::iter::repeat_with(|| draw(rng))
             .find(|conv| conv.is_valid() && winograd::suits(conv) && affordable(conv));
         check(rng, &conv.unwrap());
+    }
+}
+
+#[test]
+fn each_result_of_winograds_method_follows_its_own_terms_beside_hard_values() {
+    let rng = &mut seeded();
+    for trial in 0..60 {
+        let [height, width] = [(); 2].map(|()| {
+            let input = pick(rng, &[14, 19]);
+            Axis { input, kernel: 3, stride: 1, pad: pick(rng, &[0, 1, 2]), dilation: 1 }
+        });
+        let (channels, filters) = (pick(rng, &[16, 19]), pick(rng, &[16, 21]));
+        let conv = Convolution { batch: 3, channels, filters, groups: 1, height, width };
+        assert!(winograd::suits(&conv));
+        let lens = [
+            3 * channels * conv.input_plane(),
+            filters * channels * 9,
+            3 * filters * conv.output_plane(),
+        ];
+        let [mut data, weight, mut out_grad] = lens.map(|len| small_integers(rng, len));
+        // The lower rows of every image are masked, and the hard values are just past their reach.
+        if trial % 2 == 0 {
+            let (rows, columns) = (height.output(), width.output());
+            out_grad.chunks_mut(rows * columns).for_each(|plane| plane[5 * columns..].fill(0.0));
+            let row = &mut data[(7 - height.pad) * width.input..][..width.input];
+            add_hard_values(rng, row);
+        } else {
+            add_hard_values(rng, &mut data);
+        }
+        if trial % 3 == 0 {
+            // The direct sum would multiply padding by one that is not finite.
+            add_hard_values(rng, &mut out_grad);
+            out_grad.iter_mut().filter(|x| !x.is_finite()).for_each(|x| *x = 1e7);
+        }
+        let [mut expected, mut bounds] = [(); 2].map(|()| lens.map(|len| vec![0.0; len]));
+        for_each_term(&conv, |d, w, o| {
+            let terms = [out_grad[o] * weight[w], out_grad[o] * data[d], data[d] * weight[w]];
+            for (result, (at, term)) in [d, w, o].into_iter().zip(terms).enumerate() {
+                expected[result][at] += term;
+                bounds[result][at] += term.abs();
+            }
+        });
+        for level in Level::all() {
+            let mut actual = lens.map(|len| vec![f32::NAN; len]);
+            let [data_grad, weight_grad, out] = &mut actual;
+            conv.data_gradient(level, &out_grad, &weight, data_grad);
+            conv.weight_gradient(level, &out_grad, &data, weight_grad, None);
+            conv.forward(level, &data, &weight, None, out);
+            for i in 0..3 {
+                assert_within(&actual[i], &expected[i], &bounds[i], (trial, i, level, conv));
+            }
+        }
     }
 }

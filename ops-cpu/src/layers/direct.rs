@@ -45,13 +45,15 @@ pub fn pack(level: Level, conv: &Convolution, weight: &[f32]) -> Scratch {
     })
 }
 
-pub fn run(level: Level, Layer { conv, data, weights, finish }: &Layer, out: &mut [f32]) {
+/// The padding has the value `blank`.
+pub fn run(level: Level, layer: &Layer, blank: f32, out: &mut [f32]) {
+    let Layer { conv, data, weights, finish, .. } = layer;
     let sink = Floats { out: out.as_mut_ptr(), finish };
     // SAFETY: the caller has checked the sizes, and the output is borrowed.
-    unsafe { multiply(level, conv, (data, 0.0), weights, &sink) }
+    unsafe { multiply(level, conv, (data, blank), weights, &sink) }
 }
 
-/// The data comes with the value of its padding.
+/// The data comes with the value of its padding, which may be skipped if all its bits are 0.
 ///
 /// # Safety
 /// The data must have the convolution's size, and the sink room for all results. See also

@@ -12,13 +12,16 @@ pub mod pooling;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod weights;
 pub mod widened;
 mod windows;
 mod winograd;
 
 pub use self::finish::Finish;
+pub use self::weights::Weights;
 use self::winograd::Rounded;
 use crate::conv::Convolution;
+use crate::conv::winograd::Screen;
 use crate::scratch::Scratch;
 use crate::simd::Level;
 
@@ -26,6 +29,8 @@ use crate::simd::Level;
 #[derive(Clone, Copy, Debug, Hash, PartialEq)]
 pub enum Method {
     Direct,
+    /// As `Direct`, but it skips no padding: times a weight that is not finite, that is NaN.
+    Padded,
     Depthwise,
     /// Winograd's, for 2x2 outputs at a time.
     SmallTiles,
@@ -53,7 +58,7 @@ impl Method {
     pub fn pack(self, level: Level, conv: &Convolution, weight: &[f32]) -> Scratch {
         assert_eq!(weight.len(), conv.filters * conv.group_channels() * conv.taps());
         match self {
-            Self::Direct => direct::pack(level, conv, weight),
+            Self::Direct | Self::Padded => direct::pack(level, conv, weight),
             Self::Depthwise => depthwise::pack(level, conv, weight),
             Self::SmallTiles => winograd::pack::<Rounded, 4>(level, conv, weight),
             Self::LargeTiles => winograd::pack::<Rounded, 6>(level, conv, weight),
@@ -68,7 +73,8 @@ impl Method {
         assert_eq!(out.len(), conv.batch * conv.output_plane() * conv.filters);
         finish.check(conv.filters, out.len());
         match self {
-            Self::Direct => direct::run(level, layer, out),
+            Self::Direct => direct::run(level, layer, 0.0, out),
+            Self::Padded => direct::run(level, layer, -0.0, out),
             Self::Depthwise => depthwise::run(level, layer, out),
             Self::SmallTiles => winograd::run::<2, 4>(level, layer, out),
             Self::LargeTiles => winograd::run::<4, 6>(level, layer, out),
@@ -83,5 +89,7 @@ pub struct Layer<'a> {
     pub data: &'a [f32],
     /// From [`Method::pack`].
     pub weights: &'a [f32],
+    /// For Winograd's method: what finds the outputs that it spoils, and the weights as given.
+    pub screened: Option<(&'a Screen, &'a [f32])>,
     pub finish: Finish<'a>,
 }

@@ -4,7 +4,7 @@ use remx_sdk::DType;
 use super::bytes::{self, Bytes, Requantize, Weights};
 use super::*;
 use crate::conv::Axis;
-use crate::testing::{pick, seeded, small_integers};
+use crate::testing::{add_hard_values, assert_within, pick, seeded, small_integers};
 
 fn by_definition(conv: &Convolution, data: &[f32], weight: &[f32], finish: &Finish) -> Vec<f32> {
     let Convolution { batch, channels, filters, height, width, .. } = *conv;
@@ -31,6 +31,50 @@ fn by_definition(conv: &Convolution, data: &[f32], weight: &[f32], finish: &Fini
         total.clamp(finish.limits[0], finish.limits[1])
     };
     (0..extents.iter().product()).map(element).collect()
+}
+
+fn run(
+    level: Level,
+    method: Method,
+    conv: Convolution,
+    operands: [&[f32]; 2],
+    finish: Finish,
+) -> Vec<f32> {
+    let weights = super::Weights::new(level, method, &conv, operands[1]);
+    let mut out = vec![f32::NAN; conv.batch * conv.output_plane() * conv.filters];
+    weights.method.run(level, &weights.layer(conv, operands, finish), &mut out);
+    out
+}
+
+#[test]
+fn each_output_follows_its_own_window_beside_hard_values() {
+    let rng = &mut seeded();
+    for trial in 0..60 {
+        let is_depthwise = trial % 4 == 0;
+        let [height, width] = [(); 2].map(|()| Axis {
+            input: pick(rng, &[3, 7, 13, 38]),
+            kernel: 3,
+            stride: 1,
+            pad: if is_depthwise { 1 } else { pick(rng, &[0, 1, 1, 3]) },
+            dilation: 1,
+        });
+        let groups = if is_depthwise { 16 } else { 1 };
+        let conv = Convolution { batch: 2, channels: 16, filters: 16, groups, height, width };
+        let mut data = small_integers(rng, 2 * conv.input_plane() * 16);
+        add_hard_values(rng, &mut data);
+        let weight = small_integers(rng, 16 * conv.group_channels() * 9);
+        let sizes: Vec<f32> = data.iter().map(|x| x.abs()).collect();
+        let finish = Finish { limits: [-20.0, f32::INFINITY], ..Finish::NOTHING };
+        let expected = by_definition(&conv, &data, &weight, &finish);
+        let bounds = by_definition(&conv, &sizes, &vec![1.0; weight.len()], &Finish::NOTHING);
+        for level in Level::all() {
+            let tiles = [Method::SmallTiles, Method::LargeTiles];
+            for &method in if is_depthwise { &[Method::Depthwise][..] } else { &tiles } {
+                let out = run(level, method, conv, [&data, &weight], finish);
+                assert_within(&out, &expected, &bounds, (method, level, conv));
+            }
+        }
+    }
 }
 
 #[test]
@@ -78,9 +122,7 @@ fn every_method_matches_the_definition_on_random_layers() {
                 methods.extend([Method::SmallTiles, Method::LargeTiles]);
             }
             for method in methods {
-                let (weights, mut out) =
-                    (&method.pack(level, &conv, &weight), vec![f32::NAN; outputs]);
-                method.run(level, &Layer { conv, data: &data, weights, finish }, &mut out);
+                let out = run(level, method, conv, [&data, &weight], finish);
                 let slack = if method == Method::LargeTiles { 0.01 } else { 0.0 };
                 let is_close = out.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= slack);
                 assert!(is_close, "{method:?} at {level:?}: {conv:?}");

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::Mutex;
 
 use super::Layer;
 use super::direct::product_cost;
@@ -9,6 +10,7 @@ use super::finish::Floats;
 use super::panels::{Panel, Panels};
 use super::tile::{Place, Product, Sink};
 use crate::conv::transforms::{Input, Output, Transform, Weight, map_square};
+use crate::conv::winograd::{Region, Source, recompute, shapes};
 use crate::conv::{Axis, Convolution};
 use crate::matrix::Matrix;
 use crate::matrix::microkernel::TILE_ROWS;
@@ -125,11 +127,53 @@ where
     Input: Transform<SIDE, SIDE>,
     Output: Transform<SIDE, TILE>,
 {
-    let sink = Floats { out: out.as_mut_ptr(), finish: &layer.finish };
+    let Layer { conv, data, weights, .. } = layer;
+    let (screen, plain) = layer.screened.expect("the method needs weights that have been screened");
+    let source = Source { values: data, shape: shapes(conv).0, has_channels_last: true };
+    let (sink, found) =
+        (&Floats { out: out.as_mut_ptr(), finish: &layer.finish }, Mutex::default());
+    let search = |tiles| {
+        for region in regions(conv, TILE, tiles) {
+            screen.search(level, source, (&region, TILE), &found);
+        }
+    };
     // SAFETY: the caller has checked the sizes, and the output is borrowed.
-    unsafe { multiply::<Rounded, TILE, SIDE>(level, &layer.conv, layer.data, layer.weights, &sink) }
+    unsafe { multiply::<Rounded, TILE, SIDE>(level, conv, data, weights, sink, &search) };
+
+    let outliers = found.into_inner().expect("no search panics with the lock");
+    recompute(level, source, plain, outliers, |[image, row, column], sums| {
+        let pixel = (image * conv.height.output() + row) * conv.width.output() + column;
+        vectorized!(level, s => for filter in (0..conv.filters).step_by(s.lanes()) {
+            let (at, count) = (pixel * conv.filters + filter, s.lanes());
+            let place = Place { at, step: 0, filter, count, is_first: true, is_last: true };
+            // SAFETY: the pixel is inside the output, and one task stores it.
+            unsafe { sink.store(s, [s.load(&sums[filter..])], place) };
+        });
+    });
 }
 
+/// The outputs of a run of tiles of this `side`, as a few rectangles.
+fn regions(
+    conv: &Convolution,
+    side: usize,
+    mut tiles: Range<usize>,
+) -> impl Iterator<Item = Region> {
+    let grid @ [_, down, across] = grid(conv, side);
+    std::iter::from_fn(move || {
+        let [image, top, left] = unravel(tiles.clone().next()?, grid);
+        let rows = if left == 0 { (tiles.len() / across).clamp(1, down - top) } else { 1 };
+        let columns = tiles.len().min(across - left);
+        tiles.start += rows * columns;
+        Some(Region {
+            image,
+            rows: top * side..conv.height.output().min((top + rows) * side),
+            columns: left * side..conv.width.output().min((left + columns) * side),
+        })
+    })
+}
+
+/// Shows `inspect` each run of tiles once, while their pixels are in the cache.
+///
 /// # Safety
 /// As for [`direct::multiply`](super::direct::multiply).
 pub unsafe fn multiply<A: Arithmetic, const TILE: usize, const SIDE: usize>(
@@ -138,6 +182,7 @@ pub unsafe fn multiply<A: Arithmetic, const TILE: usize, const SIDE: usize>(
     data: &[f32],
     weights: &[f32],
     sink: &(impl Sink + Sync),
+    inspect: &(dyn Fn(Range<usize>) + Sync),
 ) where
     A::Input: Transform<SIDE, SIDE>,
     A::Output: Transform<SIDE, TILE>,
@@ -163,6 +208,9 @@ pub unsafe fn multiply<A: Arithmetic, const TILE: usize, const SIDE: usize>(
         let [mut inputs, mut sums] = steps.map(|step| Scratch::new(points * step));
         let to = (&mut inputs[..], [steps[0], row_step]);
         vectorized!(level, s => read::<_, A::Input, TILE, SIDE>(s, conv, data, band.clone(), to));
+        if strip == 0 {
+            inspect(band.clone());
+        }
         let rows: Vec<_> =
             (0..band.len()).map(|i| inputs.as_ptr().wrapping_add(i * row_step)).collect();
         for Panel { filters, width, place, .. } in strips.get(strip).map(|index| panels.get(index))

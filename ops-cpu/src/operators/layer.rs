@@ -3,8 +3,9 @@
 use remx_sdk::prelude::*;
 
 use super::geometry::{Geometry, Images, Rows};
+use crate::conv::Convolution;
 use crate::kernels::level;
-use crate::layers::{self, Finish, Method};
+use crate::layers::{Finish, Method, Weights};
 
 const INPUTS: [&str; 5] = ["data", "weight", "scale", "shift", "addend"];
 
@@ -50,11 +51,20 @@ impl<G: Geometry> Operator for Layer<G> {
         let [scale, shift, addend] =
             self.optional().map(|is_given| is_given.then(|| inputs.next())?);
         let finish = Finish { scale, shift, addend, limits: [self.low, self.high] };
-        let method = Method::best(level, &conv);
-        let key = (method, conv.groups, call.shape(In(1)));
-        let weights = call.derived(1, key, || method.pack(level, &conv, call.input_slice(1)))?;
-        let layer = layers::Layer { conv, data: call.input_slice(0), weights, finish };
-        method.run(level, &layer, call.output_slice(0));
+        let weights = weights(call, 1, Method::best(level, &conv), &conv)?;
+        let layer = weights.layer(conv, [0, 1].map(|input| call.input_slice(input)), finish);
+        weights.method.run(level, &layer, call.output_slice(0));
         Ok(())
     }
+}
+
+/// One `input`, as the host keeps it packed.
+pub fn weights<'a>(
+    call: &'a Call,
+    input: usize,
+    preferred: Method,
+    conv: &Convolution,
+) -> Result<&'a Weights> {
+    let (level, key) = (level()?, (preferred, conv.groups, call.shape(In(input))));
+    call.derived(input, key, || Weights::new(level, preferred, conv, call.input_slice(input)))
 }

@@ -2,9 +2,11 @@
 
 use remx_sdk::prelude::*;
 
+use super::layer::weights;
 use crate::conv::{Axis, Convolution};
 use crate::kernels::level;
 use crate::layers::{self, Finish, Layer, Method};
+use crate::scratch::Scratch;
 
 /// The inputs are the data, and for each layer the weight and those of a scale and a shift that it has.
 #[derive(Params)]
@@ -39,20 +41,25 @@ impl Operator for Widened {
                     Convolution { batch, channels, filters, groups, height, width },
                     inputs.next().unwrap_or_default(),
                 );
-                let key = (method, groups, call.shape(In(weight)));
-                let weights = call
-                    .derived(weight, key, || method.pack(level, &conv, call.input_slice(weight)))?;
+                let weights = weights(call, weight, method, &conv)?;
                 let [scale, shift] = [0, 1].map(|i| {
                     (given[i] == 1).then(|| inputs.next())?.map(|input| call.input_slice(input))
                 });
                 let finish = Finish { scale, shift, addend: None, limits };
-                Ok::<_, Error>(Layer { conv, data: call.input_slice(0), weights, finish })
+                let operands = [0, weight].map(|input| call.input_slice(input));
+                Ok::<_, Error>((weights.method, weights.layer(conv, operands, finish)))
             };
-        let first =
+        let (pointwise, first) =
             layer(Method::Direct, [1, 1, 0], &self.given[..2], [self.first_low, self.first_high])?;
-        let second =
+        let (depthwise, second) =
             layer(Method::Depthwise, [3, self.stride, 1], &self.given[2..], [self.low, self.high])?;
-        layers::widened::run(level, [&first, &second], call.output_slice(0));
+        if depthwise == Method::Depthwise {
+            layers::widened::run(level, [&first, &second], call.output_slice(0));
+        } else {
+            let mut between = Scratch::new(batch * rows * columns * filters);
+            pointwise.run(level, &first, &mut between);
+            depthwise.run(level, &Layer { data: &between, ..second }, call.output_slice(0));
+        }
         Ok(())
     }
 }

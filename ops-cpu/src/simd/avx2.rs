@@ -185,6 +185,8 @@ impl Vector for F32x8 {
             _mm256_add_epi32(_mm256_mullo_epi32(self.bits(), _mm256_set1_epi32(factor)), addend.bits()));
         fn shift_integers(self, bits: i32) -> Self =
             Self::from_bits(_mm256_sra_epi32(self.bits(), _mm_cvtsi32_si128(bits)));
+        fn max_integers(self, other: Self) -> Self =
+            Self::from_bits(_mm256_max_epi32(self.bits(), other.bits()));
         fn convert_integers(self) -> Self = Self(_mm256_cvtepi32_ps(self.bits()));
         fn sqrt(self) -> Self = Self(_mm256_sqrt_ps(self.0));
         fn min_or(self, other: Self) -> Self = Self(_mm256_min_ps(self.0, other.0));

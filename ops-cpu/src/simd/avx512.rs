@@ -161,6 +161,8 @@ impl Vector for F32x16 {
         };
         fn shift_integers(self, bits: i32) -> Self = Self(_mm512_castsi512_ps(
             _mm512_sra_epi32(_mm512_castps_si512(self.0), _mm_cvtsi32_si128(bits))));
+        fn max_integers(self, other: Self) -> Self = Self(_mm512_castsi512_ps(
+            _mm512_max_epi32(_mm512_castps_si512(self.0), _mm512_castps_si512(other.0))));
         fn convert_integers(self) -> Self = Self(_mm512_cvtepi32_ps(_mm512_castps_si512(self.0)));
         fn sqrt(self) -> Self = Self(_mm512_sqrt_ps(self.0));
         fn min_or(self, other: Self) -> Self = Self(_mm512_min_ps(self.0, other.0));

@@ -201,6 +201,8 @@ pub trait Vector:
     fn mul_add_integers(self, factor: i32, addend: Self) -> Self;
     /// Shifts the bits down, as `i32`.
     fn shift_integers(self, bits: i32) -> Self;
+    /// The greater bits, as `i32`. Among absolute values that is the greater one, or NaN.
+    fn max_integers(self, other: Self) -> Self;
     /// From bits that are an `i32`.
     fn convert_integers(self) -> Self;
 

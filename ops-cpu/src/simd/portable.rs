@@ -183,6 +183,8 @@ impl<const N: usize> Vector for Lanes<N> {
     }
 
     inlined! {
+        fn max_integers(self, other: Self) -> Self =
+            self.zip(other, |a, b| f32::from_bits((a.to_bits() as i32).max(b.to_bits() as i32) as u32));
         fn sqrt(self) -> Self = self.map(f32::sqrt);
         fn min_or(self, other: Self) -> Self = self.zip(other, |a, b| if a < b { a } else { b });
         fn max_or(self, other: Self) -> Self = self.zip(other, |a, b| if a > b { a } else { b });

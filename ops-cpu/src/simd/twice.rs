@@ -176,6 +176,7 @@ impl<V: Vector> Vector for Twice<V> {
     }
 
     on_both! {
+        fn max_integers(other) -> Self;
         fn convert_integers() -> Self;
         fn mul_add(factor, addend) -> Self;
         fn sqrt() -> Self;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::magnitudes::Region;
 use super::transforms::{self, Clipped, Spaced, Transform, apply};
 use crate::matrix::{Matrix, Prefetch};
 use crate::scratch::Scratch;
@@ -93,6 +94,17 @@ pub struct Staging<const N: usize> {
 impl Band {
     pub fn tiles(&self) -> usize {
         self.images.len() * self.rows.len() * self.across
+    }
+
+    /// Its outputs in each image.
+    pub fn regions(&self, output: &Images) -> impl Iterator<Item = Region> {
+        let [height, width] = output.size;
+        let rows = self.rows.start * TILE..height.min(self.rows.end * TILE);
+        self.images.clone().map(move |image| Region {
+            image,
+            rows: rows.clone(),
+            columns: 0..width,
+        })
     }
 
     /// Prepares to move squares of side `N`, one per tile, from or to images of this shape.

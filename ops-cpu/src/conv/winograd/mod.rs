@@ -1,19 +1,30 @@
 //! 3x3 convolutions with a quarter of the multiplications, by Winograd's F(4x4, 3x3).
 //!
 //! Tiles and kernels are transformed to 36 points, where the convolution is 36 matrix products.
-//! Rounding errors are several times those of a direct sum, and an infinity or NaN in the input
-//! spoils every 4x4 tile that it touches.
+//! Rounding errors are several times those of a direct sum. Where a tile would pass them, or an
+//! infinity or NaN, to a result that does not read their source, that result is computed directly.
 
 mod bands;
+mod magnitudes;
+mod outliers;
+mod screen;
+mod terms;
 pub mod transforms;
+mod weight_gradient;
 
-use self::bands::{Bands, Images, POINTS, Steps};
+use std::sync::Mutex;
+
+pub use self::bands::Images;
+use self::bands::{Bands, POINTS, Steps, TILE};
+pub use self::magnitudes::{Region, Source};
+pub use self::outliers::recompute;
+use self::screen::Outlier;
+pub use self::screen::Screen;
 use self::transforms::{Mirrored, Spaced, apply};
+pub use self::weight_gradient::weight_gradient;
 use super::Convolution;
-use super::patch::shifted;
 use crate::matrix::microkernel::{Offsets, PanelProduct};
 use crate::matrix::{Matrix, Prefetch};
-use crate::rows;
 use crate::scratch::{Scratch, spread};
 use crate::simd::{Level, vectorized};
 use crate::tasks::{self, Blocks, Shared, cells, unravel};
@@ -21,10 +32,6 @@ use crate::tasks::{self, Blocks, Shared, cells, unravel};
 const TAPS: usize = 9;
 /// The tiles that are multiplied together: enough to pay for streaming the weights past them.
 const BAND_TILES: usize = 48;
-/// A task of the weight gradient sums this many channels and filters.
-const TASK_CHANNELS: usize = 64;
-/// The weight gradient cuts the bands into shares, with sums of their own, to have this many tasks.
-const TASKS: usize = 8;
 
 /// Whether the convolution has the right form, and saves more than its transforms cost.
 pub fn suits(conv: &Convolution) -> bool {
@@ -42,13 +49,14 @@ pub fn suits(conv: &Convolution) -> bool {
         // A band is at least one row of tiles, so the width bounds the scratch.
         && conv.width.input <= 512
         // The transformed weights are four times the size, and large ones leave the cache.
-&& tiles(&out) >= 24 + conv.channels * conv.filters / 512
-&& conv.channels * conv.filters <= 512 * 512
+        && tiles(&out) >= 24 + conv.channels * conv.filters / 512
+        && conv.channels * conv.filters <= 512 * 512
         && fills_tiles(&data)
         && fills_tiles(&out)
 }
 
-fn shapes(conv: &Convolution) -> (Images, Images) {
+/// Of the data and of the output.
+pub fn shapes(conv: &Convolution) -> (Images, Images) {
     let (batch, axes) = (conv.batch, [conv.height, conv.width]);
     (
         Images {
@@ -61,6 +69,8 @@ fn shapes(conv: &Convolution) -> (Images, Images) {
     )
 }
 
+/// Returns false, and writes nothing, if the weights do not suit the method.
+#[must_use]
 pub fn forward(
     level: Level,
     conv: &Convolution,
@@ -68,25 +78,70 @@ pub fn forward(
     weight: &[f32],
     bias: Option<&[f32]>,
     out: &mut [f32],
-) {
+) -> bool {
+    let Some(screen) = Screen::new(level, conv, weight, false) else { return false };
     let (from, to) = shapes(conv);
+    let source = Source { values: data, shape: from, has_channels_last: false };
     let weights = transform_weights(level, weight, [from.channels, to.channels], false);
-    correlate(level, conv.threads(), (data, from), &weights, bias, (out, to));
+    let found = correlate(level, conv.threads(), source, (&weights, &screen), bias, (out, to));
+    repair(level, source, (weight, bias), found, (out, to));
+    true
 }
 
-/// The forward pass of the mirrored kernels, with the padding that undoes the shrinking.
+/// The forward pass of the mirrored kernels, with the padding that undoes the shrinking. It returns
+/// as [`forward`] does.
+#[must_use]
 pub fn data_gradient(
     level: Level,
     conv: &Convolution,
     out_grad: &[f32],
     weight: &[f32],
     data_grad: &mut [f32],
-) {
+) -> bool {
+    let Some(screen) = Screen::new(level, conv, weight, true) else { return false };
     let (data, out) = shapes(conv);
     let (from, to) =
         (Images { pad: data.pad.map(|pad| 2 - pad), ..out }, Images { pad: [0; 2], ..data });
+    let source = Source { values: out_grad, shape: from, has_channels_last: false };
     let weights = transform_weights(level, weight, [from.channels, to.channels], true);
-    correlate(level, conv.threads(), (out_grad, from), &weights, None, (data_grad, to));
+    let found =
+        correlate(level, conv.threads(), source, (&weights, &screen), None, (data_grad, to));
+    if !found.is_empty() {
+        repair(level, source, (&mirrored(conv, weight), None), found, (data_grad, to));
+    }
+    true
+}
+
+/// The weights as `[channel][filter][tap]`, with each kernel turned by half a turn.
+fn mirrored(conv: &Convolution, weight: &[f32]) -> Scratch {
+    let mut turned = Scratch::new(weight.len());
+    let threads = tasks::threads_for(weight.len());
+    tasks::for_each_chunk(threads, &mut turned, conv.filters * TAPS, |channel, kernels| {
+        let given = weight.as_chunks::<TAPS>().0[channel..].iter().step_by(conv.channels);
+        for (kernel, given) in kernels.as_chunks_mut().0.iter_mut().zip(given) {
+            *kernel = *given;
+            kernel.reverse();
+        }
+    });
+    turned
+}
+
+fn repair(
+    level: Level,
+    source: Source,
+    (weight, bias): (&[f32], Option<&[f32]>),
+    outliers: Vec<Outlier>,
+    (target, to): (&mut [f32], Images),
+) {
+    let (target, [height, width]) = (Shared::new(target), to.size);
+    recompute(level, source, weight, outliers, |[image, row, column], sums| {
+        let first = (image * to.channels * height + row) * width + column;
+        // SAFETY: each pixel is stored by one task.
+        let cells = unsafe { target.cells() }[first..].iter().step_by(height * width);
+        for (filter, (cell, sum)) in cells.zip(sums).enumerate() {
+            cell.set(sum + bias.map_or(0.0, |bias| bias[filter]));
+        }
+    });
 }
 
 /// The distance between the points of transformed weights, which are `[strip][point][channel][column]`.
@@ -138,14 +193,16 @@ fn steps(level: Level, tiles: usize, channels: usize) -> Steps {
     Steps { tile, point: spread(tiles * tile) }
 }
 
+/// Returns the outputs that it has spoiled.
 fn correlate(
     level: Level,
     threads: usize,
-    (source, from): (&[f32], Images),
-    weights: &[f32],
+    source: Source,
+    (weights, screen): (&[f32], &Screen),
     bias: Option<&[f32]>,
     (target, to): (&mut [f32], Images),
-) {
+) -> Vec<Outlier> {
+    let (from, found) = (source.shape, Mutex::default());
     let (width, weight_step) = (level.panel_width(), weight_step(level, from.channels));
     let bands = Bands::new(&to, if from.channels > 32 { BAND_TILES * 2 / 3 } else { BAND_TILES });
     let strips = Blocks::of(to.channels, width);
@@ -162,7 +219,10 @@ fn correlate(
         let mut windows = band.staging(level, &from);
         for channels in Blocks::of(from.channels, width).iter() {
             let points = (&mut inputs[channels.start..], input_steps);
-            windows.read::<transforms::Input>(source, channels, points, |_| ());
+            windows.read::<transforms::Input>(source.values, channels, points, |_| ());
+        }
+        for region in band.regions(&to).filter(|_| strip_block == 0) {
+            screen.search(level, source, (&region, TILE), &found);
         }
         let mut tiles = band.staging(level, &to);
         for strip in task_strips.get(strip_block) {
@@ -191,130 +251,5 @@ fn correlate(
             tiles.write((&results, result_steps), bias, channels, unsafe { target.cells() });
         }
     });
-}
-
-pub fn weight_gradient(
-    level: Level,
-    conv: &Convolution,
-    out_grad: &[f32],
-    data: &[f32],
-    weight_grad: &mut [f32],
-    bias_grad: Option<&mut [f32]>,
-) {
-    let ((from, to), width) = (shapes(conv), level.panel_width());
-    let bands = Bands::new(&to, BAND_TILES);
-    let channels =
-        Blocks::about(conv.channels, conv.channels.div_ceil(TASK_CHANNELS), level.lanes());
-    let strips = Blocks::of(conv.filters, width);
-    let task_strips = Blocks::up_to(strips.count(), TASK_CHANNELS / width);
-    let blocks = channels.count() * task_strips.count();
-    let shares = Blocks::about(bands.count(), (TASKS / blocks).min(bands.count() / 2), 1);
-    let (input_steps, grad_steps) =
-        (steps(level, bands.tiles(), channels.size), steps(level, bands.tiles(), width));
-
-    // The sums are `[strip][share][point][channel][filter]`, with the bias after the last point.
-    let sum_step = weight_step(level, conv.channels);
-    let share_len = POINTS * sum_step + width;
-    let strip_len = shares.count() * share_len;
-    let mut sums = Scratch::new(strips.count() * strip_len);
-    let sums = Shared::new(&mut sums);
-
-    let extents = [shares.count(), task_strips.count(), channels.count()];
-    tasks::run(conv.threads(), extents.iter().product(), |task| {
-        let [share, strip_block, block] = unravel(task, extents);
-        let (block, own_bands) = (channels.get(block), shares.get(share));
-        let mut inputs = Scratch::new(POINTS * input_steps.point);
-        let mut grads = Scratch::new(POINTS * grad_steps.point);
-        for index in own_bands.clone() {
-            let (band, is_first) = (bands.get(index), index == own_bands.start);
-            let mut windows = band.staging(level, &from);
-            for part in Blocks::of(block.len(), width).iter() {
-                let points = (&mut inputs[part.start..], input_steps);
-                windows.read::<transforms::Input>(
-                    data,
-                    shifted(&part, block.start),
-                    points,
-                    |_| (),
-                );
-            }
-            let mut tiles = band.staging(level, &to);
-            for strip in task_strips.get(strip_block) {
-                let (filters, start) = (strips.get(strip), strip * strip_len + share * share_len);
-                // SAFETY: the bias sums belong to the task that has the first channels.
-                let mut bias_sums = (block.start == 0)
-                    .then(|| unsafe { sums.part(start + POINTS * sum_step, width) });
-                if is_first && let Some(bias_sums) = &mut bias_sums {
-                    bias_sums.fill(0.0);
-                }
-                tiles.read::<transforms::OutputGradient>(
-                    out_grad,
-                    filters.clone(),
-                    (&mut grads, grad_steps),
-                    |staged| {
-                        if let Some(bias_sums) = &mut bias_sums {
-                            rows::add_panel_rows(level, staged, bias_sums);
-                        }
-                    },
-                );
-                for point in 0..POINTS {
-                    // SAFETY: these channels of this share and strip belong to this task alone.
-                    let own_sums = unsafe {
-                        sums.part(
-                            start + point * sum_step + block.start * width,
-                            block.len() * width,
-                        )
-                    };
-                    let next = own_sums.as_ptr().wrapping_add(sum_step);
-                    PanelProduct {
-                        left: &inputs[point * input_steps.point..],
-                        left_rows: Offsets::strided(block.len(), 1),
-                        left_columns: Offsets::strided(band.tiles(), input_steps.tile),
-                        panel: &grads[point * grad_steps.point..],
-                        panel_step: width,
-                        columns: filters.len().next_multiple_of(level.lanes()),
-                        out: cells(own_sums),
-                        out_rows: Offsets::strided(block.len(), width),
-                        alpha: 1.0,
-                        beta: if is_first { 0.0 } else { 1.0 },
-                        bias: None,
-                        upcoming: &Prefetch::new(
-                            next,
-                            [1, block.len() * width],
-                            [0, 1],
-                            block.len(),
-                        ),
-                    }
-                    .run(level);
-                }
-            }
-        }
-    });
-
-    let window = conv.channels * TAPS;
-    let (weight_grad, bias_grad) = (Shared::new(weight_grad), bias_grad.map(Shared::new));
-    tasks::run(tasks::threads_for(strips.count() * strip_len / 2), strips.count(), |strip| {
-        let filters = strips.get(strip);
-        // SAFETY: each task has one strip of the sums, and that strip's filters in both gradients.
-        let (sums, weight_grad, bias_grad) = unsafe {
-            (
-                sums.part(strip * strip_len, strip_len),
-                weight_grad.part(filters.start * window, filters.len() * window),
-                bias_grad.as_ref().map(|grad| grad.part(filters.start, filters.len())),
-            )
-        };
-        let total = rows::add_into_first(level, sums, share_len);
-        let mut kernels = Scratch::new(window * width);
-        vectorized!(level, s => for channel in 0..conv.channels {
-            for lane in (0..filters.len()).step_by(s.lanes()) {
-                let from = (&total[channel * width + lane..], Spaced(sum_step));
-                let to = (&mut kernels[channel * TAPS * width + lane..], Spaced(width));
-                apply::<_, transforms::WeightGradient, 6, 3>(s, from, to, None);
-            }
-        });
-        let by_filter = Matrix::row_major(&kernels, [window, filters.len()], width).transposed();
-        by_filter.copy_to(level, cells(weight_grad), window);
-        if let Some(bias_grad) = bias_grad {
-            bias_grad.copy_from_slice(&total[POINTS * sum_step..][..filters.len()]);
-        }
-    });
+    found.into_inner().expect("no search panics with the lock")
 }

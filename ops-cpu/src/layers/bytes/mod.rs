@@ -162,10 +162,10 @@ pub unsafe fn run(
     unsafe {
         match method {
             Method::LargeTiles => {
-                winograd::multiply::<Exact, 4, 6>(level, conv, values, panels, sink)
+                winograd::multiply::<Exact, 4, 6>(level, conv, values, panels, sink, &|_| ())
             }
             Method::SmallTiles => {
-                winograd::multiply::<Exact, 2, 4>(level, conv, values, panels, sink)
+                winograd::multiply::<Exact, 2, 4>(level, conv, values, panels, sink, &|_| ())
             }
             _ => direct::multiply(level, conv, (values, blank), panels, sink),
         }

@@ -34,17 +34,15 @@ pub unsafe fn row<S: Simd, const FETCHES: bool>(
     let Layer { conv: Convolution { channels, height, width, .. }, weights, finish, .. } = *layer;
     let (row_len, columns, zero) = (width.input * channels, width.output(), s.splat(0.0));
     let (first, middle) = ((image * height.output() + y) * columns * channels, y * height.stride);
-    // A row outside the image has weights of zero, and the middle one stands in for it.
     let is_inside = [middle > 0, true, middle + 1 < height.input];
-    let rows = [middle - usize::from(is_inside[0]), middle, middle + usize::from(is_inside[2])];
-    let rows = rows.map(source);
+    let padding = vec![0.0; if is_inside == [true; 3] { 0 } else { row_len }];
+    let row = |i: usize| if is_inside[i] { source(middle + i - 1) } else { padding.as_ptr() };
+    let rows = [row(0), row(1), row(2)];
     for lane in (0..channels).step_by(S::LANES) {
         let mut taps = [[zero; 3]; 3];
         for i in 0..3 {
             for j in 0..3 {
-                if is_inside[i] {
-                    taps[j][i] = s.load(&weights[(3 * i + j) * channels + lane..]);
-                }
+                taps[j][i] = s.load(&weights[(3 * i + j) * channels + lane..]);
             }
         }
         let finisher = finish.of(s, lane);
