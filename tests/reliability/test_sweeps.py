@@ -23,6 +23,9 @@ from support.programs import run_script
         "sweep_functions.py",
         "random_programs.py 0 150",
         "large_graphs.py --nodes 20000",
+        "random_graphs.py 0 30",
+        "random_graphs.py 30 40 --values nan",
+        "random_graphs.py 40 50 --values inf",
         "soak.py --steps 1000 --predictions 8000",
     ],
 )
