@@ -133,6 +133,24 @@ fn read_row(row: &Row, options: &CsvOptions, out: Slot, shape_name: &str) -> Res
     read(&row.text, row.layout(), options, out, shape_name).map_err(|error| row.blame(error))
 }
 
+/// Reads plain decimals for as long as a separator follows each, and returns the rest of the row.
+fn read_plain<'a, T: Parsed>(
+    row: &'a str,
+    separator: u8,
+    mark: u8,
+    dtype: DType,
+    values: &mut Vec<T>,
+) -> &'a str {
+    let mut rest = row.as_bytes();
+    while let Some((value, [next, after @ ..])) = leading(rest, dtype, mark)
+        && *next == separator
+    {
+        values.push(value);
+        rest = after;
+    }
+    &row[row.len() - rest.len()..]
+}
+
 fn read_fields<T: Parsed>(
     row: &str,
     Layout { separator, decimal_mark, .. }: Layout,
@@ -149,8 +167,13 @@ fn read_fields<T: Parsed>(
     };
     // Spreadsheets write empty columns after the last.
     let row = row.trim_end_matches(|c: char| c.is_whitespace() || c == char::from(separator));
-    let (mut values, mut rest) = (Vec::with_capacity(wanted.min(row.len())), row);
-    for column in 0.. {
+    let mut values = Vec::with_capacity(wanted.min(row.len()));
+    let mut rest = if options.leaves_any_out() {
+        row
+    } else {
+        read_plain(row, separator, mark, out.dtype, &mut values)
+    };
+    for column in values.len().. {
         rest = skip_padding(rest, separator);
         let is_read = !options.leaves_out(column);
         let (value, after) = match leading(rest.as_bytes(), out.dtype, mark) {

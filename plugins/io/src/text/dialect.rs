@@ -49,6 +49,10 @@ impl CsvOptions {
         Ok(Self { delimiter, decimal, label_column, weight_column })
     }
 
+    pub fn leaves_any_out(&self) -> bool {
+        self.label_column.or(self.weight_column).is_some()
+    }
+
     /// `column` counts from 0.
     #[inline]
     pub fn leaves_out(&self, column: usize) -> bool {

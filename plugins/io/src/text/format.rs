@@ -121,7 +121,7 @@ fn kind(field: &str) -> Kind {
     let unsigned = field.trim_start_matches(['+', '-', '\u{2212}']);
     let is_numeral = |c: char| c.is_ascii_digit() || c.is_whitespace() || ".,'eE+-".contains(c);
     let is_date = unsigned.contains('-') && !unsigned.contains(['e', 'E', ' ']);
-    match field.chars().find(|&c| c.is_ascii_digit() || is_letter(c)) {
+    match field.chars().find(|&c| c.is_numeric() || is_letter(c)) {
         _ if is_spreadsheet_error
             || MISSING.iter().any(|mark| mark.eq_ignore_ascii_case(field)) =>
         {
@@ -134,7 +134,7 @@ fn kind(field: &str) -> Kind {
         {
             Kind::Word
         }
-        Some('0'..='9') => Kind::Label,
+        Some(first) if !is_letter(first) => Kind::Label,
         _ if is_number(field) => Kind::Missing,
         _ => Kind::Word,
     }
@@ -164,8 +164,15 @@ impl<'a> Cells<'a> {
     fn numbers_are_names(&self) -> bool {
         match self.numbers[..] {
             [only] => only == 0.0 || only.fract() == 0.0 && (1900.0..2200.0).contains(&only),
+            // Any two numbers are in order.
+            [first, second] => first >= 0.0 && second >= 0.0 && first != second,
             _ => self.numbers.is_sorted_by(|a, b| a < b) || self.numbers.is_sorted_by(|a, b| a > b),
         }
+    }
+
+    /// Positions or years, with none left out.
+    fn numbers_count(&self) -> bool {
+        self.numbers_are_names() && self.numbers.is_sorted_by(|a, b| a + 1.0 == *b)
     }
 
     fn is_title(&self, width: usize, follows_header: bool) -> bool {
@@ -175,11 +182,11 @@ impl<'a> Cells<'a> {
             None => false,
             // Only such as a line of units comes between a header and the rows.
             _ if follows_header => has(Kind::Word) && !has(Kind::Number),
-            Some(Kind::Word) => true,
+            Some(Kind::Word) if self.numbers.iter().all(|number| number.fract() == 0.0) => true,
             _ if !has(Kind::Number) => true,
             _ if has(Kind::Word) => self.filled() < width || self.numbers_are_names(),
             // pandas leaves the name of its index empty.
-            _ => self.fields[0].is_empty() && !has(Kind::Label) && self.numbers_are_names(),
+            _ => self.fields[0].is_empty() && !has(Kind::Label) && self.numbers_count(),
         }
     }
 }

@@ -36,7 +36,7 @@ fn require_text(start: &[u8]) -> Result<()> {
     let is_utf32 = start.starts_with(b"\xFF\xFE\0\0");
     let is_marked = encoding_rs::Encoding::for_bom(start).is_some() && !is_utf32;
     ensure!(
-        is_marked || !start.contains(&0),
+        is_marked || !start.iter().take(8).any(|&byte| byte == 0),
         "it is binary, or UTF-32, or UTF-16 without a byte order mark; save it as UTF-8 text"
     );
     Ok(())

@@ -149,11 +149,17 @@ pub fn marked_number<T: Parsed>(field: &str, dtype: DType, mark: DecimalMark) ->
 
 #[cold]
 fn refusal(field: &str, dtype: DType, mark: DecimalMark) -> Error {
-    let has_other_mark = field.contains(if mark == DecimalMark::Comma { '.' } else { ',' });
+    let is_mark = |c: char| c.is_whitespace() || matches!(c, '.' | ',' | '\'');
+    let own_mark = if mark == DecimalMark::Comma { ',' } else { '.' };
+    let has_other_mark = field.contains(|c| is_mark(c) && c != own_mark);
     let hint = match mark {
         _ if field.is_empty() => return error!("a number is missing"),
         _ if !dtype.is_float() && may_be_grouped(field) => "; write no mark between thousands",
-        _ if !has_other_mark || !is_number(&field.replace(['.', ','], "")) => "",
+        _ if field.contains(' ') && field.split_ascii_whitespace().all(is_number) => {
+            "; write no space between thousands, or if spaces separate the columns, end a CSV \
+             file's path with '?delimiter= '"
+        }
+        _ if !has_other_mark || !is_number(&field.replace(is_mark, "")) => "",
         DecimalMark::Comma => {
             "; the file has decimal commas, so write those, and no mark between thousands"
         }
