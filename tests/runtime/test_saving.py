@@ -80,11 +80,38 @@ def test_hard_links_stay_one_file_and_a_failure_leaves_it_whole(former):
     save("a", 2000)
     save("fresh", 2000)
     assert Path("b").read_bytes() == Path("fresh").read_bytes()
+    assert os.path.samefile("a", "b") and sorted(os.listdir()) == ["a", "b", "fresh"]
+
+
+def test_killed_checkpoints_are_never_mixed_and_leave_no_litter():
+    script = """
+        import contextlib, itertools, os, random, signal, time
+        def save(number):
+            weights = {"w": mx.nd.full(50_000, number)}
+            mx.model.save_checkpoint("m", 0, mx.sym.var(str(number)), weights, {})
+        rng = random.Random(0)
+        for kill in range(40):
+            save(0)
+            if kill == 20:
+                os.link("m-0000.params", "link")
+            if (child := os.fork()) == 0:
+                for number in itertools.count(1):
+                    save(number)
+            time.sleep(rng.uniform(0.005, 0.02))
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+            [number] = set(mx.nd.load("m-0000.params")["arg:w"].asnumpy())
+            with contextlib.suppress(mx.MXNetError):
+                assert int(mx.sym.load("m-symbol.json").name) == number
+        save(0)
+        assert sorted(os.listdir()) == ["link", "m-0000.params", "m-symbol.json"]
+    """
+    run_script(script, with_remx=True)
 
 
 def test_a_writer_that_holds_the_file_sees_each_save_and_a_reader_keeps_the_former():
     with tempfile.NamedTemporaryFile(dir=".") as file:
-        for length in (9, 2):
+        for length in (9, 2, 5, 1):
             save(file.name, length)
             assert len(mx.nd.load_frombuffer(os.pread(file.fileno(), 999, 0))[0]) == length
     save("a", 3)

@@ -1,6 +1,7 @@
 """Image files of every kind that people have, against stock's pixels."""
 
 import io
+import itertools
 import struct
 import zlib
 
@@ -17,7 +18,7 @@ RGBA = Image.merge("RGBA", [Image.fromarray(NOISE[..., i]).resize((53, 37)) for 
 RGB = RGBA.convert("RGB")
 WIDE = np.asarray(RGBA).astype("uint16") * 251
 PHOTOMETRIC, FILL_ORDER, ORIENTATION, ROWS_PER_STRIP = 262, 266, 274, 278
-T4_OPTIONS = 292
+IMAGE_LENGTH, T4_OPTIONS = 257, 292
 
 
 def saved(picture, format, **options):
@@ -188,6 +189,15 @@ def test_damage_gives_an_image_or_an_error(name):
         except mx.MXNetError as error:
             refusals.append(str(error))
     assert not [message for message in refusals if "panic" in message]
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw", "group3"])
+def test_a_tiff_with_too_few_rows_is_refused(compression):
+    data = saved(RGB.convert("1"), "TIFF", compression=compression)
+    for tag, kind in itertools.product((IMAGE_LENGTH, ROWS_PER_STRIP), (3, 4)):
+        data = data.replace(*(struct.pack("<HHII", tag, kind, 1, rows) for rows in (37, 80)))
+    with pytest.raises(mx.MXNetError, match="cannot decode the TIFF"):
+        mx.image.imdecode(data)
 
 
 def test_an_image_over_the_limit_is_refused_by_its_header():

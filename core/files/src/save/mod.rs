@@ -5,6 +5,7 @@
 //! the former, they are staged in memory and then written over it.
 
 mod attributes;
+mod hidden;
 mod overwrite;
 mod replacement;
 mod sharing;
@@ -62,6 +63,17 @@ impl Staged {
         self.path.extension().is_some_and(|extension| extension == "json")
     }
 
+    fn prepare(&mut self) -> io::Result<()> {
+        if let Contents::Replacement(replacement) = &mut self.contents
+            && let Err(error) = replacement.prepare()
+        {
+            // Writing over the former file needs no new name, and less room.
+            let bytes = if self.path.is_file() { replacement.read()? } else { return Err(error) };
+            self.contents = Contents::InMemory(bytes);
+        }
+        Ok(())
+    }
+
     /// Makes the former file unloadable if it differs, and returns it with its first byte.
     fn withdraw_former(&self) -> Option<(File, u8)> {
         let later = match &self.contents {
@@ -85,7 +97,7 @@ impl Staged {
             Contents::InMemory(bytes) => std::mem::take(bytes),
             Contents::Sent => return Ok(None),
         };
-        Overwrite::new(&self.path, bytes).map(Some)
+        Overwrite::new(overwrite::open(&self.path)?, bytes).map(Some)
     }
 }
 
@@ -100,7 +112,9 @@ impl Contents {
             Ok(former) => {
                 // A file that may not be written is not replaced either.
                 rustix::fs::accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS)?;
-                let target = target.filter(|target| !sharing::is_shared(target, &former));
+                // An empty file has nothing to lose, and was made to be filled by whoever holds it.
+                let target =
+                    target.filter(|target| former.len() > 0 && !sharing::is_mount_point(target));
                 target.and_then(|target| Replacement::new(target, Some(&former)).ok())
             }
         };
@@ -129,10 +143,8 @@ pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Re
 /// No system call changes two files at once. So that a kill between them leaves no model that loads
 /// as a mixture, a graph (`.json`) that changes is unloadable until the other files are in place.
 pub fn commit(mut files: Vec<Staged>) -> Result<()> {
-    for Staged { name, contents, .. } in &mut files {
-        if let Contents::Replacement(replacement) = contents {
-            replacement.link().map_err(|error| cannot_save(name, error))?;
-        }
+    for file in &mut files {
+        file.prepare().map_err(|error| cannot_save(&file.name, error))?;
     }
     let graphs = files.iter().filter(|file| files.len() > 1 && file.is_graph());
     let withdrawn: Vec<_> = graphs.filter_map(Staged::withdraw_former).collect();
@@ -154,5 +166,11 @@ pub fn commit(mut files: Vec<Staged>) -> Result<()> {
     }
     overwrites.into_iter().try_for_each(|(name, overwrite)| {
         overwrite.finish().map_err(|error| cannot_save(name, error))
+    })?;
+    files.iter_mut().try_for_each(|Staged { name, contents, .. }| match contents {
+        Contents::Replacement(replacement) => replacement.finish().map_err(|error| {
+            cannot_save(name, Error::from(error).within("its other links keep the former contents"))
+        }),
+        _ => Ok(()),
     })
 }

@@ -35,7 +35,8 @@ pub struct Overwrite {
     kept: usize,
 }
 
-fn open(path: &Path) -> io::Result<File> {
+/// Opens and locks a file that is to be written over.
+pub fn open(path: &Path) -> io::Result<File> {
     let file = match File::options().read(true).write(true).open(path) {
         // What cannot be read cannot be kept.
         Err(error) if error.kind() == ErrorKind::PermissionDenied => File::create(path)?,
@@ -50,8 +51,7 @@ fn open(path: &Path) -> io::Result<File> {
 
 impl Overwrite {
     /// After a failure the file is as it was.
-    pub fn new(path: &Path, bytes: Vec<u8>) -> io::Result<Self> {
-        let file = open(path)?;
+    pub fn new(file: File, bytes: Vec<u8>) -> io::Result<Self> {
         let former_length = file.metadata()?.len() as usize;
         let mut overwrite = Self { file, former_length, bytes, kept: 0 };
         match overwrite.write() {
@@ -111,9 +111,9 @@ mod tests {
         for (before, after) in lengths.into_iter().flat_map(|a| lengths.map(|b| (a, b))) {
             let (former, later): (Vec<u8>, Vec<u8>) = (pattern(before, 3), pattern(after, 7));
             std::fs::write(&file, &former).unwrap();
-            Overwrite::new(file.path(), later.clone()).unwrap().undo();
+            Overwrite::new(open(file.path()).unwrap(), later.clone()).unwrap().undo();
             assert!(std::fs::read(&file).unwrap() == former);
-            Overwrite::new(file.path(), later.clone()).unwrap().finish().unwrap();
+            Overwrite::new(open(file.path()).unwrap(), later.clone()).unwrap().finish().unwrap();
             assert!(std::fs::read(&file).unwrap() == later);
         }
     }

@@ -22,23 +22,25 @@ pub fn follow_links(path: &Path) -> Option<PathBuf> {
     Some(path)
 }
 
-pub fn is_shared(path: &Path, metadata: &Metadata) -> bool {
-    // An empty file has nothing to lose, and was made to be filled by whoever holds it.
-    metadata.len() == 0 || metadata.nlink() > 1 || is_mount_point(path) || is_held_open(path)
-}
-
-fn is_mount_point(path: &Path) -> bool {
+pub fn is_mount_point(path: &Path) -> bool {
     rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::empty())
         .is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
+pub fn is_shared(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.nlink() > 1 || is_held_open(path, &metadata))
+}
+
 /// For writing, by this process or its parent. A mere reader is better off with the former file.
-fn is_held_open(path: &Path) -> bool {
+fn is_held_open(path: &Path, metadata: &Metadata) -> bool {
     let Ok(path) = path.canonicalize() else { return false };
     let parent = format!("/proc/{}/fd", std::os::unix::process::parent_id());
     let folders = ["/proc/self/fd", &parent].into_iter().flat_map(std::fs::read_dir);
+    let is_same = |other: Metadata| (other.dev(), other.ino()) == (metadata.dev(), metadata.ino());
+    // A file elsewhere may be on a server that does not answer, so it is not looked at.
     folders.flatten().flatten().any(|descriptor| {
-        descriptor.path().read_link().is_ok_and(|target| target == path)
+        descriptor.path().read_link().is_ok_and(|target| target.parent() == path.parent())
             && descriptor.metadata().is_ok_and(|link| link.mode() & Mode::WUSR.bits() != 0)
+            && descriptor.path().metadata().is_ok_and(is_same)
     })
 }

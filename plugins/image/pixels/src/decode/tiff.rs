@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use oxiarc_tiff::{
     Decoder, ExtraSamples, ImageInfo, Limits, PhotometricInterpretation as Photometric, Samples,
-    colour,
+    Warning, colour,
 };
 use remx_sdk::{Result, bail};
 
@@ -22,7 +22,14 @@ pub fn open(bytes: &[u8]) -> Result<Opened<'_>> {
     let info = decoder.info()?.clone();
     let stored = Size::new(info.width as usize, info.height as usize);
     let orientation = info.orientation.to_u16().try_into().unwrap_or(1);
-    let decode = move || turn_upright(to_image(&info, stored, decoder.read_image()?)?, orientation);
+    let decode = move || {
+        let (about_header, samples) = (decoder.warnings().len(), decoder.read_image()?);
+        // The library only warns of a last strip that is too short, and leaves its pixels black.
+        if let Some(Warning::SpecViolation { message }) = decoder.warnings().get(about_header) {
+            bail!("it is cut short: {message}");
+        }
+        turn_upright(to_image(&info, stored, samples)?, orientation)
+    };
     Ok(Opened { size: upright_size(stored, orientation), decode: Box::new(decode) })
 }
 
