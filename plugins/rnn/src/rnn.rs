@@ -187,6 +187,12 @@ impl Operator for Rnn {
         let weights: Vec<&[Value]> = weights.chunks(weights.len() / self.sweeps()).collect();
 
         let (mut data, mut results) = (input(0), Vec::new());
+        if self.use_sequence_length {
+            // The weights' gradient multiplies the padding by 0, so that must not be NaN.
+            // The sweep reports a length that is out of range.
+            let valid = map([lengths], |[length]| length.max(0).detach());
+            data = op("SequenceMask").attr("use_sequence_length", true).call([data, valid]);
+        }
         for first in (0..self.sweeps()).step_by(self.directions()) {
             if first > 0 {
                 data = op("Dropout").attr("p", self.p).call([data]);

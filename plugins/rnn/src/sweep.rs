@@ -40,7 +40,7 @@ impl Sweep {
             cell: self.cell,
             reverse: self.reverse,
             count,
-            lengths: call.input_slice(shift + LENGTHS).iter().map(check).collect::<Result<_>>()?,
+            lengths: scratch::try_collect(call.input_slice(shift + LENGTHS).iter().map(check))?,
             size: call.shape(In(shift + MEMORY))[2],
             width: call.shape(In(shift + STATE))[2],
             weight: call.input_slice(shift + WEIGHT),

@@ -182,3 +182,22 @@ def test_gluon_infers_the_input_weights_of_both_directions():
     layer.hybridize()
     assert layer(mx.nd.ones((2, 3, 7))).shape == (2, 3, 8)
     assert layer.l0_i2h_weight.shape == layer.r0_i2h_weight.shape == (12, 7)
+
+
+@pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM"])
+def test_a_hybridized_layer_takes_lengths_and_ignores_the_padding(kind):
+    layer = getattr(mx.gluon.rnn, kind)(3, 2, bidirectional=True, use_sequence_length=True)
+    layer.initialize()
+    data, lengths = mx.nd.random.normal(shape=(4, 2, 5)), mx.nd.array([4, 2], dtype="int32")
+
+    def step():
+        with mx.autograd.record():
+            out = layer(data, sequence_length=lengths)
+        out.backward()
+        return [x.asnumpy() for x in (out, layer.l0_i2h_weight.grad(), layer.r1_h2h_weight.grad())]
+
+    expected = step()
+    layer.hybridize()
+    data[2:, 1] = np.nan
+    for got, wanted in zip(step(), expected, strict=True):
+        assert_close(got, wanted)

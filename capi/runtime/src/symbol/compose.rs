@@ -42,6 +42,16 @@ pub(super) fn set_variable_attrs(config: &Config, inputs: &[Output]) {
     }
 }
 
+/// The input that a key stands for. The frontend names positional arguments after all the inputs that
+/// an operator can have, so a GRU's `sequence_length` arrives as the `state_cell` that it lacks.
+fn port_for<'a>(key: &'a str, keys: &[&str], config: &'a Config) -> &'a str {
+    let ports = config.inputs();
+    let place = config.operator.schema.arguments.iter().position(|listed| listed.name == key);
+    let port = place.and_then(|place| ports.get(place)).map(|port| port.name.as_str());
+    let is_absent = ports.iter().all(|port| port.name != key);
+    port.filter(|port| is_absent && !keys.contains(port)).unwrap_or(key)
+}
+
 /// Lines arguments up with `names`. Without keys they go by position.
 fn assign(
     names: &[&str],
@@ -104,6 +114,8 @@ impl Symbol {
         };
         label.name = name.map_or(label.name, str::to_owned);
         let names: Vec<&str> = config.inputs().iter().map(|port| port.name.as_str()).collect();
+        let keys = keys.map(|keys| keys.iter().map(|key| port_for(key, keys, &config)).collect());
+        let keys: Option<&[&str]> = keys.as_ref().map(Vec::as_slice);
         // Upstream's tests give `randn` an input, which MXNet ignores.
         let given = match names.is_empty() && keys.is_some() && config.has(Traits::RANDOM) {
             true => Vec::new(),
