@@ -3,9 +3,10 @@
 use std::f64::consts::TAU;
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Literal;
 use remx_tensor_spec::creation::{Constant, Placement, Range};
 
-use crate::listing::{NUMERIC_OR_FLOAT32, OPTIONAL_LONG};
+use crate::listing::{NUMERIC_OR_FLOAT32, OPTIONAL_LONG, Unlisted};
 use crate::types;
 use crate::values::arange;
 
@@ -15,7 +16,7 @@ define! {
     /// An array of ones.
     "_npi_ones" = Constant<1>, inputs([]);
     /// Evenly spaced numbers, by their distance.
-    "_npi_arange" = Created<Range>, inputs([]);
+    "_npi_arange" = Created<Arange>, inputs([]);
     /// Numbers that are evenly spaced on a logarithmic scale.
     "_npi_logspace" = Created<Logspace>, inputs([]);
     /// A matrix of zeros with ones on a diagonal.
@@ -61,15 +62,38 @@ struct Numbers {
     dtype: DType,
 }
 
-impl Creation for Range {
+#[derive(Params)]
+struct ExactBounds {
+    start: Literal,
+    stop: Option<Literal>,
+    #[param(default = 1)]
+    step: Literal,
+}
+
+#[derive(Params)]
+struct Arange(Range, Unlisted<ExactBounds>);
+
+impl Creation for Arange {
     fn dtype(&self) -> DType {
-        self.dtype
+        self.0.dtype
     }
 
     fn create(&self) -> Result<Value> {
-        let range = op("_arange").attr("start", self.start).attr("stop", self.stop);
-        let range = range.attr("step", self.step).attr("repeat", self.repeat);
-        Ok(range.attr("infer_range", self.infer_range).attr("dtype", self.dtype).call([]))
+        use Literal::Integer;
+        let Self(given, Unlisted(exact)) = self;
+        if let ExactBounds { start: Integer(start), stop: Some(Integer(stop)), step: Integer(step) } =
+            *exact
+            && given.dtype == DType::I64
+            && given.repeat == 1
+            && step != 0
+        {
+            let count = if (stop > start) == (step > 0) { stop.abs_diff(start) } else { 0 };
+            let steps = arange(count.div_ceil(step.unsigned_abs()) as usize, DType::I64);
+            return Ok(map([steps], |[steps]| steps * exact.step + exact.start));
+        }
+        let range = op("_arange").attr("start", given.start).attr("stop", given.stop);
+        let range = range.attr("step", given.step).attr("repeat", given.repeat);
+        Ok(range.attr("infer_range", given.infer_range).attr("dtype", given.dtype).call([]))
     }
 }
 
@@ -219,7 +243,7 @@ impl<const KIND: usize> Creation for Window<KIND> {
 #[derive(Params)]
 struct FullLike {
     /// The value of each element.
-    fill_value: f64,
+    fill_value: Literal,
     #[param(flatten)]
     _placement: Placement,
     /// The type of the result, if not that of the input.

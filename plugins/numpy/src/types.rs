@@ -1,18 +1,8 @@
-//! The types of results. They are MXNet's, which widens less than NumPy.
+//! The types of results. They are NumPy's, with float32 where it makes float64 of integers.
 
 use remx_sdk::prelude::*;
-
-/// The type in which two others meet. A float wins over any integer.
-pub fn promoted(a: DType, b: DType) -> DType {
-    use DType as T;
-    const ORDER: [DType; 9] =
-        [T::BOOL, T::I8, T::U8, T::I32, T::I64, T::BF16, T::F16, T::F32, T::F64];
-    match (a, b) {
-        (T::I8, T::U8) | (T::U8, T::I8) => T::I32,
-        (T::F16, T::BF16) | (T::BF16, T::F16) => T::F32,
-        _ => ORDER.into_iter().rfind(|&dtype| dtype == a || dtype == b).unwrap_or(a),
-    }
-}
+use remx_tensor_spec::Literal;
+pub use remx_tensor_spec::promotion::*;
 
 /// A float type stays, and any other becomes float32.
 pub fn as_float(dtype: DType) -> DType {
@@ -24,11 +14,10 @@ pub fn working_float(dtype: DType) -> DType {
     if matches!(dtype, DType::F64 | DType::I32 | DType::I64) { DType::F64 } else { DType::F32 }
 }
 
-/// The type in which an array meets a number. The frontend writes 2 as `2.0`, so only a number that
-/// no integer can hold makes the result a float.
-pub fn with_number(dtype: DType, number: f64) -> DType {
-    let is_whole = number.fract() == 0.0 && number.abs() <= i64::MAX as f64;
-    if dtype.is_float() || is_whole { dtype } else { DType::F64 }
+/// As [`with_number`], but booleans stay if the number is 0 or 1. The frontend writes `True` so.
+pub fn holding(dtype: DType, number: Literal) -> DType {
+    let is_boolean = dtype == DType::BOOL && matches!(number.whole(), Some(0 | 1));
+    if is_boolean { dtype } else { with_number(dtype, number) }
 }
 
 /// States that the output's type follows from that of input 0.
@@ -39,12 +28,12 @@ pub fn from_input(types: &mut Types, result: &dyn Fn(DType) -> DType) -> Result<
     types.set(Out(0), result(dtype))
 }
 
-/// The type in which all inputs meet. One that has no type yet gets that of another.
-pub fn of_inputs(types: &mut Types) -> Option<DType> {
-    let inputs = (0..types.input_count()).map(In);
-    let joint = inputs.clone().filter_map(|port| types.get(port)).reduce(promoted)?;
-    inputs.for_each(|port| types.default_to(port, joint));
-    Some(joint)
+/// As [`from_input`], for a body that gives whichever type the output has. See [`set_result`].
+pub fn at_least_from_input(types: &mut Types, result: &dyn Fn(DType) -> DType) -> Result<()> {
+    match types.get(In(0)) {
+        Some(dtype) => set_result(types, result(dtype)),
+        None => from_input(types, result),
+    }
 }
 
 pub fn boolean(types: &mut Types) -> Result<()> {
@@ -55,7 +44,7 @@ pub fn int64(types: &mut Types) -> Result<()> {
     types.set(Out(0), DType::I64)
 }
 
-/// Booleans are counted in int64.
+/// Integers and booleans are summed in int64.
 pub fn of_sum(dtype: DType) -> DType {
-    if dtype == DType::BOOL { DType::I64 } else { dtype }
+    if dtype.is_float() { dtype } else { DType::I64 }
 }

@@ -138,7 +138,13 @@ EDITS = [
     deleted((4, 2), 0, 2, None, -1),
     deleted((3,), 0, 5, 9, 2),
     Case("_npi_delete", [BLOCK], {"int_ind": -2, "axis": 1}, expect=lambda x: x[:, ::2]),
-    Case("_npi_delete", [(5, 2), np.array([3, -1, 0, 3, 9])], {"axis": 0}, grad=False, graph=False),
+    Case(
+        "_npi_delete",
+        [(5, 2), np.array([3, -1, 0, 3])],
+        {"axis": 0},
+        graph=False,
+        expect=lambda x, _: x[1:3],
+    ),
     Case("_npi_delete", [(5,), np.array([3, 0])], graph=False, expect=np.delete),
 ]
 

@@ -2,6 +2,7 @@
 
 use remx_sdk::prelude::*;
 use remx_sdk::role;
+use remx_tensor_spec::Literal;
 use remx_tensor_spec::creation::{Constant, Placement, Range, state_shape};
 
 use crate::dtypes;
@@ -37,7 +38,7 @@ struct Full {
     #[param(default = "float32")]
     dtype: DType,
     /// The value of each element.
-    value: f64,
+    value: Literal,
 }
 
 /// An array in which all elements are equal.
@@ -89,7 +90,7 @@ impl Operator for OpenZeros {
 struct SetValue {
     /// The value of each element.
     #[param(type_info = "real_t")]
-    src: f64,
+    src: Literal,
 }
 
 /// Fills the array that is given as the output.
@@ -160,8 +161,11 @@ impl Operator for Linspace {
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {
         let steps = self.num.saturating_sub(self.endpoint.into()).max(1);
         let step = (self.stop - self.start) / steps as f64;
+        // Integers are rounded down by NumPy, and towards zero by MXNet.
+        let rounds_down = call.is_numpy() && !T::DTYPE.is_float();
         generate(call, |i| {
-            T::of(if i == steps { self.stop } else { self.start + i as f64 * step })
+            let number = if i == steps { self.stop } else { self.start + i as f64 * step };
+            T::of(if rounds_down { number.floor() } else { number })
         });
         Ok(())
     }

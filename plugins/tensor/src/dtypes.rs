@@ -1,7 +1,10 @@
 //! Element types: which types can hold an index.
 
+use std::sync::atomic::{AtomicI64, Ordering};
+
 use remx_sdk::prelude::*;
 pub use remx_tensor_spec::dtypes::*;
+use remx_tensor_spec::elements::fill_output;
 
 /// Up to this number the type holds every whole number.
 fn exact_limit(dtype: DType) -> i64 {
@@ -18,11 +21,19 @@ fn exact_limit(dtype: DType) -> i64 {
     }
 }
 
-/// Fills an output with indices, unless its type could round one of them.
-pub fn store_indices(call: &Call, output: usize, indices: &[i64]) -> Result<()> {
-    let dtype = call.dtype(Out(output));
-    let largest = indices.iter().copied().max().unwrap_or(0);
+/// As [`fill_output`], and fails if the output's type could round one of the indices.
+pub fn fill_indices(
+    call: &Call,
+    output: usize,
+    runs: (usize, usize),
+    body: &(dyn Fn(usize, &mut [i64]) + Sync),
+) -> Result<()> {
+    let (dtype, largest) = (call.dtype(Out(output)), AtomicI64::new(0));
+    fill_output(call, output, runs, &|start, indices| {
+        body(start, indices);
+        largest.fetch_max(indices.iter().copied().max().unwrap_or(0), Ordering::Relaxed);
+    });
+    let largest = largest.into_inner();
     ensure!(largest <= exact_limit(dtype), "the index {largest} is too large for dtype {dtype}");
-    call.output_slice(output).copy_from_slice(indices);
     Ok(())
 }

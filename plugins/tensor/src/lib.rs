@@ -14,6 +14,7 @@ mod indexing;
 mod internal;
 mod layout;
 mod ordering;
+mod ranking;
 mod reduction;
 mod storage;
 

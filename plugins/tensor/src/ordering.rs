@@ -1,10 +1,12 @@
 //! Sorting. NaN ranks above all numbers, and equal elements keep their order.
 
 use remx_sdk::prelude::*;
-use remx_tensor_spec::{Lookup, Mode, sort_key};
+use remx_tensor_spec::elements::{Elements, PIECE, fill_output, mark_output};
+use remx_tensor_spec::{Lookup, Mode};
 
 use crate::dims::{Lanes, product};
-use crate::dtypes::{self, store_indices};
+use crate::dtypes::{self, fill_indices};
+use crate::ranking::Ranking;
 
 define! {
     /// The `k` largest or smallest elements along an axis, in order. NaN ranks above all numbers.
@@ -73,43 +75,9 @@ impl From<ArgSort> for TopK {
     }
 }
 
-/// Fills `first` with the indices of the lowest keys, in order.
-fn rank(mut keyed: Vec<(i64, i64)>, first: &mut [i64]) {
-    if first.len() < keyed.len() {
-        keyed.select_nth_unstable(first.len());
-        keyed.truncate(first.len());
-    }
-    keyed.sort_unstable();
-    first.iter_mut().zip(keyed).for_each(|(out, (_, index))| *out = index);
-}
-
 impl TopK {
     fn has_values(&self) -> bool {
         matches!(self.ret_typ, Returns::Value | Returns::Both)
-    }
-
-    /// The indices that are kept, in the layout of the result.
-    fn indices<T: Number>(
-        &self,
-        data: &[T],
-        Lanes { outer, length, inner }: Lanes,
-        k: usize,
-    ) -> Vec<i64> {
-        let flip = if self.is_ascend { 0 } else { !0 };
-        let mut by_lane = scratch::filled(0, outer * inner * k);
-        parallel::rows(&mut by_lane, k, 8 * length, |lane, first| {
-            let elements =
-                data[lane / inner * length * inner + lane % inner..].iter().step_by(inner);
-            rank(
-                scratch::collect(elements.take(length).map(|&x| sort_key(x) ^ flip).zip(0..)),
-                first,
-            );
-        });
-        if inner == 1 {
-            return by_lane;
-        }
-        let by_lane = ndarray::Array3::from_shape_vec((outer, inner, k), by_lane);
-        scratch::collect(by_lane.expect("it has k for each lane").permuted_axes([0, 2, 1]))
     }
 }
 
@@ -161,25 +129,40 @@ impl<P: Params + Copy + Into<TopK> + Send + Sync + 'static> Operator for Ranked<
     }
 
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {
-        let (top, data): (TopK, &[T]) = (self.0.into(), call.input_slice(0));
-        let lanes @ Lanes { length, inner, .. } = Lanes::along(call.shape(In(0)), top.axis)?;
+        let (top, data): (TopK, _) = (self.0.into(), Elements::<T>::of(call, 0));
+        let lanes @ Lanes { outer, length, inner } = Lanes::along(call.shape(In(0)), top.axis)?;
         let k = if top.k > 0 { top.k as usize } else { length };
-        let indices = top.indices(data, lanes, k);
-        let places = indices.chunks((k * inner).max(1)).enumerate().flat_map(|(block, indices)| {
-            let place = move |(&index, column)| (block * length + index as usize) * inner + column;
-            indices.iter().zip((0..inner).cycle()).map(place)
-        });
-        if top.ret_typ == Returns::Indices {
-            return store_indices(call, 0, &indices);
-        }
-        let out = call.output_slice::<T>(0);
+        let for_indices = match top.ret_typ {
+            Returns::Indices => Some(0),
+            Returns::Mask => None,
+            Returns::Value | Returns::Both => call.wants(1).then_some(1),
+        };
+        let in_place = for_indices.filter(|&i| inner == 1 && call.dtype(Out(i)) == DType::I64);
+        let mut own = scratch::filled(0, if in_place.is_some() { 0 } else { outer * inner * k });
+        let by_lane = in_place.map_or(&mut own[..], |output| call.output_slice(output));
+        Ranking { lanes, k, rising: top.is_ascend }.rank(data, by_lane);
+
+        // For a position in the result: the index in its lane, and the place in the input.
+        let by_lane = &*by_lane;
+        let find = |at: usize| match inner {
+            1 => (by_lane[at], at / k * length + by_lane[at] as usize),
+            _ => {
+                let (block, rank, column) = (at / inner / k, at / inner % k, at % inner);
+                let index = by_lane[(block * inner + column) * k + rank];
+                (index, (block * length + index as usize) * inner + column)
+            }
+        };
         if top.ret_typ == Returns::Mask {
-            out.fill(T::zero());
-            places.for_each(|place| out[place] = T::one());
-            return Ok(());
+            mark_output(call, 0, (0..by_lane.len()).map(|at| find(at).1));
+        } else if top.has_values() {
+            fill_output(call, 0, (PIECE, 4 * PIECE), &|start, values| {
+                (start..).zip(values).for_each(|(at, value)| *value = data.get(find(at).1));
+            });
         }
-        places.enumerate().for_each(|(i, place)| out[i] = data[place]);
-        if call.wants(1) { store_indices(call, 1, &indices) } else { Ok(()) }
+        let Some(output) = for_indices.filter(|_| in_place.is_none()) else { return Ok(()) };
+        fill_indices(call, output, (PIECE, 2 * PIECE), &|start, indices| {
+            (start..).zip(indices).for_each(|(at, index)| *index = find(at).0);
+        })
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from . import custom_ops, distributed, dlpack, saved_tensors, saving, workers
+from . import custom_ops, distributed, dlpack, np_values, saved_tensors, saving, workers
 
 # NumPy 2 prints (2, True) as (np.int64(2), np.True_) when the items are its own scalars.
 _SCALAR = re.compile(r"\bnp\.(?:(?:u?int|float)\d+\(([^()]*)\)|(True|False)_)")
@@ -74,10 +74,15 @@ _FOR_ALL: dict[str, Callable[[Any], None]] = {
     "mxnet.gluon.data.dataloader": workers.seed_each,
     "mxnet.kvstore.kvstore": distributed.optimize_in_workers,
     "mxnet.ndarray.ndarray": dlpack.add_protocol,
+    "mxnet.ndarray.numpy._op": np_values.eager_functions,
     "mxnet.ndarray.sparse": _scipy_csr_namespace,
     "mxnet.ndarray.utils": _scipy_csr_namespace,
+    "mxnet.numpy._register": np_values.generated_functions,
+    "mxnet.numpy.multiarray": np_values.arrays,
     "mxnet.operator": custom_ops.dependencies_by_thread,
     "mxnet.recordio": _tobytes_for_tostring,
+    "mxnet.symbol.numpy._register": np_values.generated_functions,
+    "mxnet.symbol.numpy._symbol": np_values.symbols,
 }
 _FOR_NUMPY_2: dict[str, Callable[[Any], None]] = {
     "mxnet._ctypes.ndarray": _plain_operator_attributes,

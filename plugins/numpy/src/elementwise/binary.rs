@@ -14,6 +14,8 @@ enum Gives {
     Joint,
     /// The same, but two booleans are refused.
     Number,
+    /// The same, but float64 for integers to a negative power, which NumPy refuses.
+    Power,
     /// The same if that is a float, else float32.
     Float,
     Boolean,
@@ -22,7 +24,7 @@ enum Gives {
 impl Gives {
     fn of(self, joint: DType) -> DType {
         match self {
-            Self::Joint | Self::Number => joint,
+            Self::Joint | Self::Number | Self::Power => joint,
             Self::Float => types::as_float(joint),
             Self::Boolean => DType::BOOL,
         }
@@ -37,19 +39,9 @@ impl Gives {
         }
         match (types::of_inputs(types), self) {
             (Some(DType::BOOL), Self::Number) => bail!("lhs and rhs cannot both be booleans"),
-            (Some(joint), _) => types.set(Out(0), self.of(joint)),
+            (Some(joint), _) => types::set_result(types, self.of(joint)),
             (None, Self::Boolean) => types::boolean(types),
             (None, _) => types.all_same(),
-        }
-    }
-
-    fn for_scalar(self, dtype: DType, operand: &Scalar) -> DType {
-        match self {
-            Self::Float | Self::Boolean => self.of(dtype),
-            _ if dtype.is_float() => dtype,
-            _ if !operand.is_int => DType::F64,
-            _ if dtype == DType::BOOL => types::with_number(DType::I64, operand.scalar),
-            _ => types::with_number(dtype, operand.scalar),
         }
     }
 }
@@ -80,10 +72,24 @@ impl<F: Function> Operator for Arrays<F> {
 #[derive(Params)]
 struct WithScalar<F, const FIRST: bool>(Scalar, #[param(skip)] PhantomData<F>);
 
+impl<F: Function, const FIRST: bool> WithScalar<F, FIRST> {
+    fn result(&self, dtype: DType, is_int: bool) -> DType {
+        match F::GIVES {
+            Gives::Float | Gives::Boolean => F::GIVES.of(dtype),
+            _ if dtype.is_float() => dtype,
+            Gives::Power if !FIRST && self.0.scalar.as_f64() < 0.0 => DType::F64,
+            _ if is_int => types::with_number(dtype, self.0.scalar),
+            _ => DType::F64,
+        }
+    }
+}
+
 #[operator]
 impl<F: Function, const FIRST: bool> Operator for WithScalar<F, FIRST> {
     fn types(&self, types: &mut Types) -> Result<()> {
-        types::from_input(types, &|dtype| F::GIVES.for_scalar(dtype, &self.0))
+        // As in MXNet, integers can be multiplied by 2.0 in place.
+        let is_int = self.0.is_int || types.get(Out(0)).is_some_and(|dtype| !dtype.is_float());
+        types::at_least_from_input(types, &|dtype| self.result(dtype, is_int))
     }
 
     fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
@@ -91,7 +97,7 @@ impl<F: Function, const FIRST: bool> Operator for WithScalar<F, FIRST> {
         let is_compared = F::GIVES == Gives::Boolean;
         let scalar = if is_compared { self.0.compared_with(dtype) } else { self.0.scalar }.into();
         let (a, b) = if FIRST { (scalar, data) } else { (data, scalar) };
-        vec![F::apply(a, b, F::GIVES.for_scalar(dtype, &self.0))]
+        vec![F::apply(a, b, self.result(dtype, self.0.is_int))]
     }
 }
 
@@ -145,20 +151,24 @@ functions! {
     Float |a, b| a / b =>
         Arrays "_npi_true_divide", Second "_npi_true_divide_scalar", First "_npi_rtrue_divide_scalar";
     /// The remainder of `a / b`, with the sign of `b`. Integers get no gradient.
-    Number |a, b, result| match result.is_float() {
+    Joint |a, b, result| match result.is_float() {
         true => b.eq(0).select(f64::NAN, a.modulo(b)),
         false => a.modulo(b).detach(),
     } => Arrays "_npi_mod", Second "_npi_mod_scalar", First "_npi_rmod_scalar";
     /// `a` to the power of `b`.
-    Joint |a, b| a.pow(b) =>
+    Power |a, b| a.pow(b) =>
         Arrays "_npi_power", Second "_npi_power_scalar", First "_npi_rpower_scalar";
     /// `a` with the sign of `b`.
-    Joint |a, b| {
+    Float |a, b| {
         // The reciprocal shows the sign of a zero.
         (b + b.recip()).lt(0).select(-a.abs(), a.abs())
     } => Arrays "_npi_copysign", Second "_npi_copysign_scalar", First "_npi_rcopysign_scalar";
     /// `a` times 2 to the power of `b`.
-    Joint |a, b| a * Expr::from(0.5).pow(-b) =>
+    Float |a, b| {
+        // In two steps, since the power alone may be out of range where the product is not.
+        let (half, power) = ((b * 0.5).trunc(), |exponent: Expr| Expr::from(0.5).pow(-exponent));
+        a.mul_no_nan(power(half)).mul_no_nan(power(b - half))
+    } =>
         Arrays "_npi_ldexp", Second "_npi_ldexp_scalar", First "_npi_rldexp_scalar";
     /// The angle of the point with the ordinate `a` and the abscissa `b`, in radians.
     Float |a, b| a.atan2(b) =>

@@ -29,13 +29,23 @@ const OR: usize = 1;
 const XOR: usize = 2;
 const LCM: usize = 3;
 
-fn integer_types(types: &mut Types) -> Result<()> {
+fn refuse_floats(types: &Types) -> Result<()> {
     for port in (0..types.input_count()).map(In) {
         if let Some(dtype) = types.get(port).filter(|dtype| dtype.is_float()) {
             bail!("{} must have an integer or boolean type, not {dtype}", types.name(port));
         }
     }
-    types::of_inputs(types).map_or(Ok(()), |joint| types.set(Out(0), joint))
+    Ok(())
+}
+
+fn integer_types(types: &mut Types) -> Result<()> {
+    refuse_floats(types)?;
+    types::of_inputs(types).map_or(Ok(()), |joint| set_integer_result(types, joint))
+}
+
+fn set_integer_result(types: &mut Types, dtype: DType) -> Result<()> {
+    let is_float = types.get(Out(0)).is_some_and(DType::is_float);
+    if is_float { types.set(Out(0), dtype) } else { types::set_result(types, dtype) }
 }
 
 /// Flips each bit, or negates a boolean.
@@ -79,8 +89,8 @@ struct WithScalar<const FUNCTION: usize>(Scalar);
 #[operator]
 impl<const FUNCTION: usize> Operator for WithScalar<FUNCTION> {
     fn signature(&self, _: &mut Signature) -> Result<()> {
-        let is_whole = types::with_number(DType::I64, self.0.scalar) == DType::I64;
-        ensure!(is_whole, "scalar must be an integer, not {}", self.0.scalar);
+        let is_whole = self.0.scalar.whole().is_some();
+        ensure!(is_whole, "scalar must be an integer, not {}", self.0.scalar.as_f64());
         Ok(())
     }
 
@@ -89,12 +99,13 @@ impl<const FUNCTION: usize> Operator for WithScalar<FUNCTION> {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        integer_types(types)
+        refuse_floats(types)?;
+        let Some(dtype) = types.get(In(0)) else { return Ok(()) };
+        set_integer_result(types, types::holding(dtype, self.0.scalar))
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        let data = forward.input(0);
-        apply(FUNCTION, [data, Value::full(&[], data.dtype(), self.0.scalar)], forward)
+        apply(FUNCTION, [forward.input(0), self.0.scalar.filled(&[], DType::I64)], forward)
     }
 }
 

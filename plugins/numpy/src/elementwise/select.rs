@@ -1,9 +1,9 @@
 //! `where`, with arrays or numbers to choose from.
 
 use remx_sdk::prelude::*;
-use remx_tensor_spec::select;
+use remx_tensor_spec::{Literal, select};
 
-use crate::types::with_number;
+use crate::types::{holding, promoted};
 
 define! {
     /// `scalar` where `condition` is not 0, and `x` elsewhere. The arrays are broadcast.
@@ -12,21 +12,28 @@ define! {
     "_npi_where_rscalar" = OneNumber<false>, inputs(["condition", "y"]);
 }
 
+fn choice_types(types: &mut Types) -> Result<()> {
+    match (types.get(In(1)), types.get(In(2))) {
+        (Some(x), Some(y)) => types.set(Out(0), promoted(x, y)),
+        _ => types.same([In(1), In(2), Out(0)]),
+    }
+}
+
 /// `x` where `condition` is not 0, and `y` elsewhere. All three are broadcast.
 #[operator(
     name = "_npi_where",
     shapes = Shapes::broadcast,
-    types = |types| types.same([In(1), In(2), Out(0)]),
+    types = choice_types,
 )]
 fn choose(condition: Value, x: Value, y: Value) -> Value {
-    select(condition, x, y)
+    select(condition, x.cast(promoted(x.dtype(), y.dtype())), y)
 }
 
 #[derive(Params)]
 struct OneNumber<const IF_TRUE: bool> {
     /// The other choice.
     #[param(default = 0)]
-    scalar: f64,
+    scalar: Literal,
 }
 
 #[operator]
@@ -36,12 +43,12 @@ impl<const IF_TRUE: bool> Operator for OneNumber<IF_TRUE> {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        types.get(In(1)).map_or(Ok(()), |dtype| types.set(Out(0), with_number(dtype, self.scalar)))
+        types.get(In(1)).map_or(Ok(()), |dtype| types.set(Out(0), holding(dtype, self.scalar)))
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let dtype = forward.output_spec(0)?.dtype();
-        let (array, number) = (forward.input(1).cast(dtype), Value::full(&[], dtype, self.scalar));
+        let (array, number) = (forward.input(1).cast(dtype), self.scalar.filled(&[], dtype));
         let (x, y) = if IF_TRUE { (number, array) } else { (array, number) };
         Ok(vec![select(forward.input(0), x, y)])
     }
@@ -51,14 +58,36 @@ impl<const IF_TRUE: bool> Operator for OneNumber<IF_TRUE> {
 struct TwoNumbers {
     /// The result where the condition is not 0.
     #[param(default = 0)]
-    x: f64,
+    x: Literal,
     /// The result elsewhere.
     #[param(default = 0)]
-    y: f64,
+    y: Literal,
 }
 
-/// One of two numbers, in float32.
-#[operator(name = "_npi_where_scalar2", types = |types| types.set(Out(0), DType::F32))]
-fn choose_number(numbers: &TwoNumbers, condition: Expr) -> Expr {
-    condition.select(numbers.x, numbers.y)
+impl TwoNumbers {
+    fn dtype(&self) -> DType {
+        let is_long = |number| matches!(number, Literal::Integer(n) if n.unsigned_abs() > 1 << 24);
+        match [self.x, self.y] {
+            numbers if !numbers.into_iter().any(is_long) => DType::F32,
+            [Literal::Integer(_), Literal::Integer(_)] => DType::I64,
+            _ => DType::F64,
+        }
+    }
+}
+
+/// One of two numbers, in float32 unless that would round an integer.
+#[operator(name = "_npi_where_scalar2", inputs = ["condition"])]
+impl Operator for TwoNumbers {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        shapes.all_same()
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        types.set(Out(0), self.dtype())
+    }
+
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let [x, y] = [self.x, self.y].map(|number| number.filled(&[], self.dtype()));
+        Ok(vec![select(forward.input(0), x, y)])
+    }
 }

@@ -53,6 +53,12 @@ fn is_finite(x: Expr) -> Expr {
     x.abs().lt(f64::INFINITY)
 }
 
+/// Rounds to the nearest whole number. Halves go to the even neighbour.
+#[operator(name = "_npi_rint")]
+fn rint(x: Expr) -> Expr {
+    x.round_even()
+}
+
 #[derive(Params)]
 struct Decimals {
     /// How many decimal places stay. With -1 the result is a multiple of 10.

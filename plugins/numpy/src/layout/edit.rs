@@ -1,7 +1,7 @@
 //! Inserting and deleting slices across an axis.
 
 use remx_sdk::prelude::*;
-use remx_tensor_spec::slice_range;
+use remx_tensor_spec::{Literal, slice_range};
 
 use crate::listing::OPTIONAL_INT;
 use crate::values::{along, arange, broadcast, concat, flat, narrowed, permuted, take, with_rank};
@@ -61,7 +61,7 @@ const AT_ARRAY: usize = 2;
 #[derive(Params)]
 struct Insert<const AT: usize> {
     /// A number to insert, in place of `values`.
-    val: Option<f64>,
+    val: Option<Literal>,
     #[param(flatten)]
     places: Places,
 }
@@ -97,8 +97,7 @@ impl<const AT: usize> Operator for Insert<AT> {
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let (data, axis) = along(forward.input(0), self.places.axis)?;
         let length = data.shape()[axis];
-        let values =
-            self.val.map_or_else(|| forward.input(1), |x| Value::full(&[], data.dtype(), x));
+        let values = self.val.map_or_else(|| forward.input(1), |x| x.filled(&[], data.dtype()));
         let positions = match AT {
             AT_INDEX => {
                 let index = self.places.int_ind.ok_or_else(|| error!("int_ind is missing"))?;
@@ -144,7 +143,8 @@ impl Operator for InsertionOrder {
         let length = self.length;
         let place = |(&index, number)| Ok((position("obj", index, length, length + 1)?, number));
         let new = call.input_slice::<i64>(0).iter().zip(length as i64..).map(place);
-        let mut new = new.collect::<Result<Vec<_>>>()?;
+        let mut new =
+            scratch::collect(new.map(|place| place.unwrap_or_else(|e: Error| e.unwind())));
         new.sort_unstable();
         let (mut new, mut old) = (new.into_iter().peekable(), 0);
         for out in call.output_slice::<i64>(0) {
@@ -163,17 +163,24 @@ impl Operator for InsertionOrder {
 #[derive(Params)]
 struct Delete(Places);
 
-/// The positions that are not in `obj`. As in MXNet, whose `test_np_delete` requires it, negative
-/// ones and those past the end remove nothing.
+/// The positions that are not in `obj`, or where it is false if it is a mask.
 fn remaining(obj: Value, length: usize) -> Result<Value> {
-    let mut stays = scratch::filled(true, length);
-    for index in obj.to_vec::<i64>()? {
-        if let Some(stays) = usize::try_from(index).ok().and_then(|index| stays.get_mut(index)) {
-            *stays = false;
+    let (mut stays, given) = (scratch::filled(true, length), obj.to_vec::<i64>()?);
+    if obj.dtype() == DType::BOOL {
+        let fits = obj.shape() == [length];
+        ensure!(
+            fits,
+            "obj of shape {} is no mask for an axis of length {length}",
+            Tuple(&obj.shape())
+        );
+        stays.iter_mut().zip(given).for_each(|(stays, flag)| *stays = flag == 0);
+    } else {
+        for index in given {
+            stays[position("obj", index, length, length)?] = false;
         }
     }
-    let positions: Vec<i64> =
-        (0..).zip(stays).filter_map(|(i, stays)| stays.then_some(i)).collect();
+    let mut positions = scratch::reserve::<i64>(length);
+    positions.extend((0..).zip(stays).filter_map(|(i, stays)| stays.then_some(i)));
     Ok(Value::from_slice(&[positions.len()], &positions))
 }
 

@@ -6,6 +6,7 @@ use remx_tensor_spec::rules;
 
 use super::reshape::at_least;
 use crate::listing::{OnlyListed, Unlisted};
+use crate::types;
 use crate::values::concat;
 
 const INPUTS: [&str; 1] = ["data[]: The arrays to join."];
@@ -23,6 +24,12 @@ define! {
     "_npi_column_stack" = Joined<Lines<true>>, inputs(INPUTS), count("num_args");
     /// Joins arrays of one shape along a new axis.
     "_npi_stack" = Stack, inputs(INPUTS), count("num_args");
+}
+
+/// The inputs, in the type of the output.
+fn converted(forward: &Forward) -> Result<Vec<Value>> {
+    let dtype = forward.output_spec(0)?.dtype();
+    Ok(forward.inputs().iter().map(|input| input.cast(dtype)).collect())
 }
 
 #[derive(Clone, Copy)]
@@ -88,7 +95,7 @@ impl Joint {
             let dims: Vec<i64> = input.shape().iter().map(|&dim| dim as i64).collect();
             input.reshape(&self.lifted(&dims).iter().map(|&dim| dim as usize).collect::<Vec<_>>())
         };
-        Ok(vec![concat(forward.inputs().iter().map(lifted), axis_index(self.axis(rank), rank)?)])
+        Ok(vec![concat(converted(forward)?.iter().map(lifted), axis_index(self.axis(rank), rank)?)])
     }
 }
 
@@ -126,6 +133,10 @@ impl<J: Join> Operator for Joined<J> {
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         self.join.joint().shapes(shapes)
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        types::joint(types)
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
@@ -198,7 +209,11 @@ impl Operator for Stack {
         rules::stacked(shapes, self.axis)
     }
 
+    fn types(&self, types: &mut Types) -> Result<()> {
+        types::joint(types)
+    }
+
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        Ok(vec![op("stack").attr("axis", self.axis).call(forward.inputs().iter().copied())])
+        Ok(vec![op("stack").attr("axis", self.axis).call(converted(forward)?)])
     }
 }

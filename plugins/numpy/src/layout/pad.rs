@@ -2,6 +2,7 @@
 
 use remx_sdk::params::{ParamValue, ToAttr};
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Literal;
 use remx_tensor_spec::pad::Border;
 
 /// A tuple of tuples. A plain tuple is its only row.
@@ -70,7 +71,7 @@ struct Pad {
     mode: Mode,
     /// The border's value in the mode `constant`.
     #[param(default = 0)]
-    constant_value: f64,
+    constant_value: Literal,
     /// Only `even`, a plain mirror image, is implemented.
     #[param(default = "even")]
     reflect_type: String,

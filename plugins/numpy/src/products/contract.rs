@@ -2,11 +2,12 @@
 
 use std::mem::swap;
 
+use remx_sdk::Spec;
 use remx_sdk::prelude::*;
 use remx_tensor_spec::Strided;
 
 use super::subscripts::{Label, Subscripts};
-use crate::types::working_float;
+use crate::types::{promoted, working_float};
 use crate::values::permuted;
 
 /// An operand whose labels are distinct. It has no axis of length 1, so nothing is left to broadcast.
@@ -130,9 +131,10 @@ fn best_pair(factors: &[Factor], output: &[Label]) -> Option<[usize; 2]> {
     (0..factors.len()).flat_map(|j| (0..j).map(move |i| [i, j])).min_by_key(cost)
 }
 
-/// The operands have one type, and shapes that fit the subscripts. The result has `shape`.
-pub fn contract(operands: &[Value], subscripts: &Subscripts, shape: &[usize]) -> Value {
-    let (dtype, output) = (operands[0].dtype(), &subscripts.output);
+/// The operands have shapes that fit the subscripts.
+pub fn contract(operands: &[Value], subscripts: &Subscripts, result: &Spec) -> Value {
+    let (shape, output) = (result.shape(), &subscripts.output);
+    let dtype = operands.iter().map(|operand| operand.dtype()).fold(operands[0].dtype(), promoted);
     let working = if dtype.is_float() { working_float(dtype) } else { dtype };
     let pairs = operands.iter().zip(&subscripts.inputs);
     let mut factors: Vec<Factor> =
@@ -145,5 +147,5 @@ pub fn contract(operands: &[Value], subscripts: &Subscripts, shape: &[usize]) ->
         let (b, a) = (factors.remove(places[1]), factors.remove(places[0]));
         factors.push(multiply(a, b, &kept));
     }
-    factors[0].arranged(output).cast(dtype).reshape(shape)
+    factors[0].arranged(output).cast(result.dtype()).reshape(shape)
 }

@@ -37,10 +37,13 @@ impl<C: Contraction> Operator for Contracted<C> {
         self.0.subscripts(&ranks)?.shapes(shapes)
     }
 
+    fn types(&self, types: &mut Types) -> Result<()> {
+        crate::types::joint(types)
+    }
+
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let ranks: Vec<usize> = forward.inputs().iter().map(|input| input.shape().len()).collect();
-        let shape = forward.output_spec(0)?.shape();
-        Ok(vec![contract(forward.inputs(), &self.0.subscripts(&ranks)?, shape)])
+        Ok(vec![contract(forward.inputs(), &self.0.subscripts(&ranks)?, forward.output_spec(0)?)])
     }
 }
 

@@ -45,6 +45,15 @@ impl Over {
         op(operator).attr("axis", &self.axes).attr("keepdims", true).call([data])
     }
 
+    /// Applies `sum`, `mean` or `prod` with a result of this type, and keeps the axes.
+    pub fn reduce_as(&self, operator: &str, data: Value, dtype: DType) -> Value {
+        if self.axes.is_empty() || dtype == data.dtype() {
+            return self.reduce(operator, data.cast(dtype));
+        }
+        let call = op(&format!("_{operator}_as")).attr("axis", &self.axes).attr("keepdims", true);
+        call.output(&self.result_shape(true), dtype).call([data])
+    }
+
     /// The only output, in its final shape and type.
     pub fn finish(&self, result: Value, keepdims: bool, dtype: DType) -> Result<Vec<Value>> {
         Ok(vec![result.cast(dtype).reshape(&self.result_shape(keepdims))])

@@ -1,6 +1,7 @@
 //! Differences between neighbours.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Literal;
 
 use crate::values::{concat, flat, narrowed};
 
@@ -41,9 +42,9 @@ struct Extended {
     #[param(default = false)]
     to_end_arr_given: bool,
     /// A number to put in front of the differences.
-    to_begin_scalar: Option<f64>,
+    to_begin_scalar: Option<Literal>,
     /// A number to put after the differences.
-    to_end_scalar: Option<f64>,
+    to_end_scalar: Option<Literal>,
 }
 
 /// The differences between neighbours in the flattened first input, with more elements at the ends.
@@ -55,11 +56,18 @@ impl Operator for Extended {
         Ok(())
     }
 
+    fn types(&self, types: &mut Types) -> Result<()> {
+        types.same([In(0), Out(0)])?;
+        let Some(dtype) = types.get(In(0)) else { return Ok(()) };
+        (1..types.input_count()).for_each(|index| types.default_to(In(index), dtype));
+        Ok(())
+    }
+
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let (data, last) = (flat(forward.input(0)), forward.inputs().len() - 1);
-        let end = |is_given: bool, input, number: Option<f64>| match is_given {
-            true => Some(flat(forward.input(input))),
-            false => number.map(|number| Value::full(&[1], data.dtype(), number)),
+        let end = |is_given: bool, input, number: Option<Literal>| match is_given {
+            true => Some(flat(forward.input(input)).cast(data.dtype())),
+            false => number.map(|number| number.filled(&[1], data.dtype())),
         };
         let before = end(self.to_begin_arr_given, 1, self.to_begin_scalar);
         let after = end(self.to_end_arr_given, last, self.to_end_scalar);

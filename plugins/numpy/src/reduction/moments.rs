@@ -41,10 +41,19 @@ impl<const ROOT: bool> Operator for Spread<ROOT> {
         let data = forward.input(0);
         let over = Over::new(data, self.axis.as_deref())?;
         let dtype = self.dtype.unwrap_or(types::as_float(data.dtype()));
-        let data = data.cast(types::promoted(types::working_float(data.dtype()), dtype));
-        let squares = map([data, over.reduce("mean", data)], |[x, mean]| (x - mean).square());
+        let working = types::promoted(types::working_float(data.dtype()), dtype);
+        let sum = if data.dtype() == working || over.axes.is_empty() {
+            let data = data.cast(working);
+            over.reduce(
+                "sum",
+                map([data, over.reduce("mean", data)], |[x, mean]| (x - mean).square()),
+            )
+        } else {
+            let call = op("_squared_deviations").attr("axis", &over.axes).attr("keepdims", true);
+            call.output(&over.result_shape(true), working).call([data])
+        };
         let divisor = (over.count() as f64 - f64::from(self.ddof)).max(0.0);
-        let spread = map([over.reduce("sum", squares)], |[sum]| {
+        let spread = map([sum], |[sum]| {
             let variance = sum / divisor;
             let root = variance.sqrt();
             // Where all elements are equal the gradient is 0, not 0 times infinity.
@@ -101,7 +110,8 @@ impl Operator for Average {
 
     fn types(&self, types: &mut Types) -> Result<()> {
         let Some(joint) = types::of_inputs(types) else { return Ok(()) };
-        (0..types.output_count()).try_for_each(|i| types.set(Out(i), types::as_float(joint)))
+        let dtype = types::promoted(types::as_float(types.get(In(0)).unwrap_or(joint)), joint);
+        (0..types.output_count()).try_for_each(|i| types.set(Out(i), dtype))
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
@@ -112,14 +122,11 @@ impl Operator for Average {
         let (mean, total) = if let Some(&weights) = inputs.get(1) {
             let weights = aligned(weights, &over)?.cast(working);
             let total = over.reduce("sum", weights);
-            (over.reduce("sum", data.cast(working) * weights) / total, total)
+            (over.reduce("sum", weights * data) / total, total)
         } else {
-            (
-                over.reduce("mean", data.cast(working)),
-                Value::full(&[], working, over.count() as f64),
-            )
+            (over.reduce_as("mean", data, working), Value::full(&[], working, over.count() as f64))
         };
-        let dtype = types::as_float(joint);
+        let dtype = types::promoted(types::as_float(data.dtype()), joint);
         let mut results = over.finish(mean, false, dtype)?;
         if self.returned {
             results.extend(over.finish(total.broadcast_to(&mean.shape()), false, dtype)?);

@@ -29,12 +29,14 @@ fn extreme(ord: f64) -> &'static str {
 }
 
 fn vector_norm(data: Value, over: &Over, ord: f64) -> Value {
-    let magnitudes = || map([data], |[x]| x.abs());
+    let working = types::working_float(data.dtype());
+    let magnitudes = || map([data.cast(working)], |[x]| x.abs());
     match ord {
-        0.0 => over.reduce("sum", map([data], |[x]| x.ne(0))),
+        0.0 => over.reduce_as("sum", map([data], |[x]| x.ne(0)), working),
         _ if over.axes.is_empty() => magnitudes(),
         1.0 | 2.0 => {
-            op("norm").attr("ord", ord).attr("axis", &over.axes).attr("keepdims", true).call([data])
+            let norm = op("norm").attr("ord", ord).attr("out_dtype", working);
+            norm.attr("axis", &over.axes).attr("keepdims", true).call([data])
         }
         _ if ord.is_infinite() => over.reduce(extreme(ord), magnitudes()),
         _ => {
@@ -55,6 +57,7 @@ impl Order {
             // The decomposition takes matrices that are at least as wide as they are high.
             let mut axes = axes;
             axes.sort_by_key(|&axis| over.shape[axis]);
+            let data = data.cast(types::working_float(data.dtype()));
             let matrices = permuted(data, &order_with_last(&axes, over.shape.len()));
             let values = op("_npi_svd").call_all([matrices])[1];
             op(operator).attr("axis", -1).attr("keepdims", true).call([values])
@@ -84,12 +87,11 @@ impl Operator for Norm {
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        let (order, input) = (&self.0.0, forward.input(0));
-        let mut over = Over::new(input, order.axis.as_deref())?;
+        let (order, data) = (&self.0.0, forward.input(0));
+        let mut over = Over::new(data, order.axis.as_deref())?;
         if order.axis.is_none() && order.flag != ALL_ELEMENTS {
             over.axes.drain(..over.axes.len().saturating_sub(2));
         }
-        let data = input.cast(types::working_float(input.dtype()));
         let norm = match (order.flag, &over.axes[..]) {
             (ALL_ELEMENTS, _) | (FROBENIUS, [_, _]) => vector_norm(data, &over, 2.0),
             (_, &[rows, columns]) => order.matrix_norm(data, &over, [rows, columns])?,
@@ -97,6 +99,6 @@ impl Operator for Norm {
             (_, [_]) => vector_norm(data, &over, order.ord),
             (_, axes) => bail!("axis must name one or two axes, not {}", axes.len()),
         };
-        over.finish(norm, order.keepdims, types::as_float(input.dtype()))
+        over.finish(norm, order.keepdims, types::as_float(data.dtype()))
     }
 }

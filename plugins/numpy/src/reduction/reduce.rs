@@ -1,10 +1,12 @@
 //! Sums, products, means and extremes.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Literal;
 
-use super::axes::Over;
+use super::axes::{Over, named_axes};
 use crate::listing::{OnlyListed, SUM_TYPES};
 use crate::types;
+use crate::values::set_output;
 
 define! {
     /// The largest element along the given axes.
@@ -32,24 +34,38 @@ struct Total {
     #[param(default = false)]
     keepdims: bool,
     /// A number that takes part in each result.
-    initial: Option<f64>,
+    initial: Option<Literal>,
 }
 
 impl Total {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        let Some(dims) = shapes.dims(In(0)) else { return Ok(()) };
+        let axes = named_axes(self.axis.as_deref(), dims.len())?;
+        let length =
+            |(axis, dim)| if axes.contains(&axis) { self.keepdims.then_some(1) } else { Some(dim) };
+        set_output(shapes, dims.into_iter().enumerate().filter_map(length).collect())
+    }
+
     fn types(&self, types: &mut Types, usual: fn(DType) -> DType) -> Result<()> {
         match self.dtype {
             Some(dtype) => types.set(Out(0), dtype),
-            None => types::from_input(types, &usual),
+            None => types::at_least_from_input(types, &usual),
         }
     }
 
-    fn accumulate(&self, operator: &str, data: Value) -> Result<Vec<Value>> {
+    fn accumulate(&self, operator: &str, forward: &Forward) -> Result<Vec<Value>> {
+        let (data, dtype) = (forward.input(0), forward.output_spec(0)?.dtype());
         let over = Over::new(data, self.axis.as_deref())?;
-        let dtype = self.dtype.unwrap_or(types::of_sum(data.dtype()));
-        let working = if dtype.is_float() { types::promoted(data.dtype(), dtype) } else { dtype };
-        let total = over.reduce(operator, data.cast(working));
-        let with_initial =
-            |initial| if operator == "sum" { total + initial } else { total * initial };
+        // As in NumPy, -1 and 1 do not cancel as booleans.
+        let data = if dtype == DType::BOOL { data.cast(dtype) } else { data };
+        let total = over.reduce_as(operator, data, dtype);
+        let with_initial = |initial: Literal| {
+            let initial = initial.stored_as(dtype);
+            map(
+                [total],
+                |[total]| if operator == "sum" { total + initial } else { total * initial },
+            )
+        };
         over.finish(self.initial.map_or(total, with_initial), self.keepdims, dtype)
     }
 }
@@ -57,15 +73,19 @@ impl Total {
 #[derive(Params)]
 struct Sum(Total);
 
-/// The sum along the given axes. Booleans are counted in int64.
+/// The sum along the given axes. For integers and booleans it is int64.
 #[operator(name = "_np_sum", inputs = ["a"])]
 impl Operator for Sum {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        self.0.shapes(shapes)
+    }
+
     fn types(&self, types: &mut Types) -> Result<()> {
         self.0.types(types, types::of_sum)
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        self.0.accumulate("sum", forward.input(0))
+        self.0.accumulate("sum", forward)
     }
 }
 
@@ -80,7 +100,7 @@ struct LateInput {
 #[derive(Params)]
 struct Product(Total, OnlyListed<LateInput>);
 
-/// The product along the given axes.
+/// The product along the given axes. For integers and booleans it is int64.
 #[operator(name = "_np_prod", aliases = ["_np_product"], inputs = [])]
 impl Operator for Product {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
@@ -88,12 +108,16 @@ impl Operator for Product {
         Ok(())
     }
 
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        self.0.shapes(shapes)
+    }
+
     fn types(&self, types: &mut Types) -> Result<()> {
         self.0.types(types, types::of_sum)
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        self.0.accumulate("prod", forward.input(0))
+        self.0.accumulate("prod", forward)
     }
 }
 
@@ -108,6 +132,10 @@ impl Operator for Mean {
         Ok(())
     }
 
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        self.0.shapes(shapes)
+    }
+
     fn types(&self, types: &mut Types) -> Result<()> {
         self.0.types(types, types::as_float)
     }
@@ -115,11 +143,12 @@ impl Operator for Mean {
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let (data, Self(total)) = (forward.input(0), self);
         let over = Over::new(data, total.axis.as_deref())?;
-        let dtype = total.dtype.unwrap_or(types::as_float(data.dtype()));
-        let mean = match types::promoted(data.dtype(), dtype) {
-            working if working.is_float() => over.reduce("mean", data.cast(working)),
+        let dtype = forward.output_spec(0)?.dtype();
+        let mean = match (data.dtype().is_float(), dtype.is_float()) {
+            (_, true) => over.reduce_as("mean", data, dtype),
+            (true, false) => over.reduce("mean", data),
             // As in NumPy, the sum is made in that type, where it may wrap around.
-            _ => over.reduce("sum", data.cast(dtype)) / over.count() as f64,
+            (false, false) => over.reduce_as("sum", data, dtype) / over.count() as f64,
         };
         over.finish(mean, total.keepdims, dtype)
     }
@@ -135,13 +164,13 @@ struct Axes {
 }
 
 impl Axes {
-    fn extreme(&self, is_max: bool, data: Value, initial: Option<f64>) -> Result<Vec<Value>> {
+    fn extreme(&self, is_max: bool, data: Value, initial: Option<Literal>) -> Result<Vec<Value>> {
         let over = Over::new(data, self.axis.as_deref())?;
         let extreme = || over.reduce(if is_max { "max" } else { "min" }, data);
-        let result = match initial {
+        let result = match initial.map(|initial| initial.stored_as(data.dtype())) {
             None => extreme(),
             Some(initial) if over.count() == 0 => {
-                Value::full(&over.result_shape(true), data.dtype(), initial)
+                initial.filled(&over.result_shape(true), data.dtype())
             }
             Some(initial) => {
                 map([extreme()], |[x]| if is_max { x.max(initial) } else { x.min(initial) })
@@ -156,7 +185,7 @@ struct Extreme<const MAX: bool> {
     #[param(flatten)]
     axes: Axes,
     /// A number that takes part in each result. Empty axes need it.
-    initial: Option<f64>,
+    initial: Option<Literal>,
 }
 
 #[operator]
@@ -177,7 +206,11 @@ impl<const ALL: bool> Operator for Truth<ALL> {
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let data = forward.input(0);
-        self.0.extreme(!ALL, data.cast(DType::BOOL), (data.size() == 0).then_some(ALL.into()))
+        self.0.extreme(
+            !ALL,
+            data.cast(DType::BOOL),
+            (data.size() == 0).then_some(Literal::Integer(ALL.into())),
+        )
     }
 }
 

@@ -3,6 +3,7 @@
 use remx_sdk::half::{bf16, f16};
 use remx_sdk::prelude::*;
 use remx_tensor_spec::dims::{Lanes, product};
+use remx_tensor_spec::elements::Elements;
 
 use crate::listing::SIGNED_TYPES;
 use crate::types;
@@ -17,30 +18,28 @@ struct RunningSum {
     dtype: Option<DType>,
 }
 
-fn scan<T: Number>(data: &[T], lanes: Lanes, out: &mut [T], add: impl Fn(T, T) -> T + Sync) {
+fn scan<T: Number>(data: Elements<T>, lanes: Lanes, out: &mut [T], add: impl Fn(T, T) -> T + Sync) {
     let (inner, size) = (lanes.inner, lanes.length * lanes.inner);
     parallel::rows(out, size, size, |block, out| {
-        let data = &data[block * size..][..size];
+        data.copy_to(block * size, out);
         if inner == 1 {
             let mut total = T::zero();
-            for (out, &x) in out.iter_mut().zip(data) {
-                total = add(total, x);
+            for out in out {
+                total = add(total, *out);
                 *out = total;
             }
             return;
         }
         let (mut previous, rest) = out.split_at_mut(inner);
-        previous.copy_from_slice(&data[..inner]);
-        for (row, data) in rest.chunks_exact_mut(inner).zip(data[inner..].chunks_exact(inner)) {
-            for ((out, &total), &x) in row.iter_mut().zip(&*previous).zip(data) {
-                *out = add(total, x);
-            }
+        for row in rest.chunks_exact_mut(inner) {
+            row.iter_mut().zip(&*previous).for_each(|(out, &total)| *out = add(total, *out));
             previous = row;
         }
     });
 }
 
-/// For each element, the sum of it and all before it along an axis. Booleans are counted in int64.
+/// For each element, the sum of it and all before it along an axis. For integers and booleans it is
+/// int64, but outside NumPy mode an int32 stays.
 #[operator(name = "_np_cumsum", aliases = ["cumsum"], inputs = ["a"], dispatch = Out(0))]
 impl Operator for RunningSum {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
@@ -55,13 +54,15 @@ impl Operator for RunningSum {
     fn types(&self, types: &mut Types) -> Result<()> {
         match self.dtype {
             Some(dtype) => types.set(Out(0), dtype),
-            None => types::from_input(types, &types::of_sum),
+            // `mx.nd.cumsum` is this operator too, and classic operators do not mix types.
+            None if types.get(In(0)) == Some(DType::I32) && !types.is_numpy() => types.all_same(),
+            None => types::at_least_from_input(types, &types::of_sum),
         }
     }
 
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {
         let lanes = Lanes::along(call.shape(In(0)), self.axis)?;
-        let (data, out) = (call.input_slice::<T>(0), call.output_slice(0));
+        let (data, out) = (Elements::<T>::of(call, 0), call.output_slice(0));
         // As in NumPy, each sum continues from the one before as that is stored.
         let round: Option<fn(f64) -> f64> = match call.dtype(Out(0)) {
             DType::F16 => Some(|sum| f16::from_f64(sum).into()),

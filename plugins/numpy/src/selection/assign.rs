@@ -1,8 +1,9 @@
 //! Writing where a mask is set.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::elements::Elements;
 use remx_tensor_spec::in_place::{InPlace, start_from_input};
-use remx_tensor_spec::{Kind, Lookup, Mode, select};
+use remx_tensor_spec::{Kind, Literal, Lookup, Mode, select};
 
 use super::mask::set_positions;
 use crate::values::{broadcast, with_rank};
@@ -49,7 +50,7 @@ impl Start {
 struct AssignScalar {
     /// The new value.
     #[param(type_info = "float")]
-    value: f64,
+    value: Literal,
     #[param(flatten)]
     start: Start,
 }
@@ -66,7 +67,7 @@ impl Operator for AssignScalar {
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        self.start.assign(forward, Value::full(&[], forward.input(0).dtype(), self.value))
+        self.start.assign(forward, self.value.filled(&[], forward.input(0).dtype()))
     }
 }
 
@@ -109,7 +110,7 @@ impl Operator for Assign {
     }
 
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
-        let positions = set_positions(call.input_slice(1));
+        let positions = set_positions(Elements::<i32>::of(call, 1));
         let (count, given) = (positions.len(), call.shape(In(2))[self.start_axis]);
         ensure!(given == count || given == 1, "mask selects {count} places, but value has {given}");
         let inner: usize = call.shape(In(2))[self.start_axis + 1..].iter().product();

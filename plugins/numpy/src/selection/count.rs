@@ -1,8 +1,10 @@
 //! Which values occur, and how often.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::elements::Elements;
 use remx_tensor_spec::{Kind, Lookup, Mode, sort_key};
 
+use crate::types;
 use crate::values::{along, permuted, take};
 
 #[derive(Params)]
@@ -27,14 +29,17 @@ fn runs(keys: &[i64], count: usize) -> (Vec<usize>, Vec<usize>) {
     // The first key stands beside the position, so that most comparisons look no further.
     let mut rows = scratch::collect((0..count).map(|i| (row(i).first().copied().unwrap_or(0), i)));
     if width > 1 {
-        rows.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| row(a.1).cmp(row(b.1))));
+        rows.sort_unstable_by(|a, b| {
+            a.0.cmp(&b.0).then_with(|| (row(a.1), a.1).cmp(&(row(b.1), b.1)))
+        });
     } else {
         rows.sort_unstable();
     }
     let differ =
         |a: (i64, usize), b: (i64, usize)| a.0 != b.0 || (width > 1 && row(a.1) != row(b.1));
-    let starts = (0..count).filter(|&i| i == 0 || differ(rows[i - 1], rows[i])).collect();
-    (rows.into_iter().map(|(_, position)| position).collect(), starts)
+    let mut starts = scratch::reserve(count);
+    starts.extend((0..count).filter(|&i| i == 0 || differ(rows[i - 1], rows[i])));
+    (scratch::collect(rows.iter().map(|&(_, position)| position)), starts)
 }
 
 impl Unique {
@@ -64,7 +69,7 @@ impl Operator for Unique {
         let rows = [axis].into_iter().chain(0..axis).chain(axis + 1..shape.len());
         let rows = permuted(data, &rows.collect::<Vec<_>>());
         let keys = match data.dtype().is_float() {
-            true => rows.to_vec::<f64>()?.into_iter().map(sort_key).collect(),
+            true => scratch::collect(rows.to_vec::<f64>()?.into_iter().map(sort_key)),
             false => rows.to_vec::<i64>()?,
         };
         let (order, starts) = runs(&keys, shape[axis]);
@@ -72,7 +77,7 @@ impl Operator for Unique {
         let runs = starts.iter().zip(ends).map(|(&start, end)| &order[start..end]);
         let vector = |numbers: Vec<i64>| Value::from_slice(&[numbers.len()], &numbers);
 
-        let firsts = vector(runs.clone().map(|run| run[0] as i64).collect());
+        let firsts = vector(scratch::collect(runs.clone().map(|run| run[0] as i64)));
         let mut results = vec![take(data, firsts, axis)];
         results.extend(self.return_index.then_some(firsts));
         if self.return_inverse {
@@ -82,7 +87,9 @@ impl Operator for Unique {
             }
             results.push(vector(inverse));
         }
-        results.extend(self.return_counts.then(|| vector(runs.map(|r| r.len() as i64).collect())));
+        results.extend(
+            self.return_counts.then(|| vector(scratch::collect(runs.map(|run| run.len() as i64)))),
+        );
         Ok(results)
     }
 }
@@ -102,6 +109,11 @@ fn count_type(dtype: DType) -> DType {
     if dtype.size() < 4 { DType::I64 } else { dtype }
 }
 
+/// The type in which weights are summed.
+fn weight_type(dtype: DType) -> DType {
+    if dtype.is_float() { types::promoted(dtype, DType::F32) } else { DType::I64 }
+}
+
 /// For each whole number from 0 on, how often it occurs, or the sum of its weights.
 #[operator(name = "_npi_bincount", inputs = ["data", "weights: One for each element."], reads_data)]
 impl Operator for Bincount {
@@ -119,7 +131,10 @@ impl Operator for Bincount {
     fn types(&self, types: &mut Types) -> Result<()> {
         match types.get(In(0)) {
             Some(dtype) if dtype.is_float() => bail!("data must have an integer type, not {dtype}"),
-            _ if self.has_weights => types.same([In(1), Out(0)]),
+            _ if self.has_weights => match types.get(In(1)) {
+                Some(dtype) => types.set(Out(0), weight_type(dtype)),
+                None => types.same([In(1), Out(0)]),
+            },
             dtype => dtype.map_or(Ok(()), |dtype| types.set(Out(0), count_type(dtype))),
         }
     }
@@ -135,10 +150,32 @@ impl Operator for Bincount {
         }
         let lookup = Lookup { kind: Kind::Slices, axis: Some(0), mode: Mode::Raise };
         Ok(vec![if self.has_weights {
-            lookup.spread(forward.input(1), data, &[bins])
+            let weights = forward.input(1);
+            lookup.spread(weights.cast(weight_type(weights.dtype())), data, &[bins])
         } else {
-            let ones = Value::full(&data.shape(), DType::I64, 1.0);
-            lookup.spread(ones, data, &[bins]).cast(count_type(data.dtype()))
+            op("_count_positions").output(&[bins], count_type(data.dtype())).call([data])
         }])
+    }
+}
+
+#[derive(Params)]
+struct Counts;
+
+/// How often the input holds each position of the output.
+#[operator(name = "_count_positions", internal, dispatch = Out(0), zero_gradient)]
+impl Operator for Counts {
+    fn shapes(&self, _: &mut Shapes) -> Result<()> {
+        Ok(())
+    }
+
+    fn types(&self, _: &mut Types) -> Result<()> {
+        Ok(())
+    }
+
+    fn compute<T: Number>(&self, call: &Call) -> Result<()> {
+        let counts = call.output_slice::<T>(0);
+        counts.fill(T::zero());
+        Elements::<i64>::of(call, 0).for_each(|position| counts[position as usize] += T::one());
+        Ok(())
     }
 }

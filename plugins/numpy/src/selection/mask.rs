@@ -1,26 +1,29 @@
 //! Reading where a mask is set.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::elements::Elements;
 
 use crate::types;
 use crate::values::take;
 
-/// For each element of a mask, whether it is set, as 1 or 0.
-fn flags(mask: Value) -> Result<Vec<i32>> {
-    mask.cast(DType::BOOL).to_vec()
-}
-
-/// The positions of the flags that are set.
-pub fn set_positions(flags: &[i32]) -> Vec<i64> {
-    let mut positions = scratch::filled(0, flags.iter().filter(|&&flag| flag != 0).count() + 1);
+/// The positions of the flags that are not 0.
+pub fn set_positions<T: Copy + Default + PartialEq>(flags: Elements<T>) -> Vec<i64> {
     let mut count = 0;
+    flags.for_each(|flag| count += usize::from(flag != T::default()));
+    let (mut positions, mut position, mut found) = (scratch::filled(0, count + 1), 0, 0);
     // Without a branch, which a mask would defeat.
-    for (position, &flag) in (0..).zip(flags) {
-        positions[count] = position;
-        count += usize::from(flag != 0);
-    }
+    flags.for_each(|flag| {
+        positions[found] = position;
+        (position, found) = (position + 1, found + usize::from(flag != T::default()));
+    });
     positions.pop();
     positions
+}
+
+fn positions_in(mask: Value) -> Result<Vec<i64>> {
+    let mut flags = scratch::filled(0, mask.size());
+    mask.cast(DType::BOOL).array()?.read_bytes(&mut flags)?;
+    Ok(set_positions(Elements::Native(&flags)))
 }
 
 #[derive(Params)]
@@ -50,7 +53,7 @@ impl Operator for BooleanMask {
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        let (data, positions) = (forward.input(0), set_positions(&flags(forward.input(1))?));
+        let (data, positions) = (forward.input(0), positions_in(forward.input(1))?);
         let axis = axis_index(self.axis, data.shape().len())?;
         Ok(vec![take(data, Value::from_slice(&[positions.len()], &positions), axis)])
     }
@@ -70,9 +73,9 @@ fn nonzero_shapes(shapes: &mut Shapes) -> Result<()> {
     types = types::int64,
 )]
 fn nonzero(x: Value) -> Result<Value> {
-    let (shape, positions) = (x.shape(), set_positions(&flags(x)?));
+    let (shape, positions) = (x.shape(), positions_in(x)?);
     let rank = shape.len().max(1);
-    let mut coordinates = vec![0; positions.len() * rank];
+    let mut coordinates = scratch::filled(0, positions.len() * rank);
     parallel::rows(&mut coordinates, rank, 8 * rank, |row, out| {
         let mut rest = positions[row];
         for (out, &length) in out.iter_mut().zip(&shape).skip(1).rev() {

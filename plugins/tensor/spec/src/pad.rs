@@ -2,12 +2,12 @@
 
 use remx_sdk::prelude::*;
 
-use crate::Strided;
+use crate::{Literal, Strided};
 
 /// What a border holds.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Border {
-    Constant(f64),
+    Constant(Literal),
     /// The nearest element.
     Edge,
     /// The array, mirrored in its outermost element.
@@ -66,7 +66,7 @@ impl Border {
             op(name).attr("axis", axis).attr("keepdims", true).call([data]).broadcast_to(&view.dims)
         };
         match self {
-            Self::Constant(value) => Value::full(&view.dims, data.dtype(), value),
+            Self::Constant(value) => value.filled(&view.dims, data.dtype()),
             Self::Maximum => extreme("max"),
             Self::Minimum => extreme("min"),
             _ => view.of(data),

@@ -3,11 +3,13 @@
 use remx_sdk::half::{bf16, f16};
 use remx_sdk::prelude::*;
 
+use crate::Literal;
+
 #[derive(Params)]
 pub struct Scalar {
     /// The other operand.
     #[param(default = 1)]
-    pub scalar: f64,
+    pub scalar: Literal,
     /// Whether arithmetic on integers stays in integers. If not, it gives float64.
     #[param(default = true)]
     pub is_int: bool,
@@ -15,10 +17,10 @@ pub struct Scalar {
 
 impl Scalar {
     /// An element of `dtype` that was made from this number must compare as equal to it.
-    pub fn compared_with(&self, dtype: DType) -> f64 {
+    pub fn compared_with(&self, dtype: DType) -> Literal {
         match dtype {
-            DType::F16 => f16::from_f64(self.scalar).into(),
-            DType::BF16 => bf16::from_f64(self.scalar).into(),
+            DType::F16 => Literal::Float(f16::from_f64(self.scalar.as_f64()).into()),
+            DType::BF16 => Literal::Float(bf16::from_f64(self.scalar.as_f64()).into()),
             _ => self.scalar,
         }
     }

@@ -17,7 +17,7 @@ macro_rules! form {
 }
 
 macro_rules! functions {
-    (predicates: $predicate:literal; $(
+    (predicates: $predicate:literal, promotes: $promotes:literal; $(
         #[doc = $doc:literal] |$a:ident, $b:ident $(, $dtype:ident)?| $body:expr => $($form:ident $name:literal $aliases:tt),+;
     )+) => {$(
         const _: () = {
@@ -25,6 +25,7 @@ macro_rules! functions {
 
             impl Function for This {
                 const IS_PREDICATE: bool = $predicate;
+                const PROMOTES: bool = $promotes;
 
                 fn apply($a: Expr, $b: Expr, _dtype: DType) -> Expr {
                     $(let $dtype = _dtype;)?
@@ -42,7 +43,7 @@ macro_rules! functions {
 }
 
 functions! {
-    predicates: false;
+    predicates: false, promotes: false;
 
     /// `a + b`.
     |a, b| a + b =>
@@ -79,6 +80,16 @@ functions! {
         Broadcast "broadcast_power" [],
         Scalar "_power_scalar" ["_PowerScalar"],
         ScalarFirst "_rpower_scalar" ["_RPowerScalar"];
+    /// `sqrt(a * a + b * b)`.
+    |a, b| a.hypot(b) =>
+        Elementwise "_hypot" ["_Hypot"],
+        Broadcast "broadcast_hypot" [],
+        Scalar "_hypot_scalar" ["_HypotScalar", "_npi_hypot_scalar"];
+}
+
+functions! {
+    predicates: false, promotes: true;
+
     /// The larger of `a` and `b`.
     |a, b| a.max(b) =>
         Elementwise "_maximum" ["_Maximum"],
@@ -89,15 +100,10 @@ functions! {
         Elementwise "_minimum" ["_Minimum"],
         Broadcast "broadcast_minimum" ["_npi_minimum"],
         Scalar "_minimum_scalar" ["_MinimumScalar", "_npi_minimum_scalar"];
-    /// `sqrt(a * a + b * b)`.
-    |a, b| a.hypot(b) =>
-        Elementwise "_hypot" ["_Hypot"],
-        Broadcast "broadcast_hypot" [],
-        Scalar "_hypot_scalar" ["_HypotScalar", "_npi_hypot_scalar"];
 }
 
 functions! {
-    predicates: true;
+    predicates: true, promotes: false;
 
     /// 1 where `a == b`, else 0.
     |a, b| a.eq(b) =>

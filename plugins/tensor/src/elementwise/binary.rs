@@ -3,10 +3,12 @@
 use std::marker::PhantomData;
 
 use remx_sdk::prelude::*;
-use remx_tensor_spec::Scalar;
+use remx_tensor_spec::{Literal, Scalar, promotion};
 
 pub trait Function: Send + Sync + 'static {
     const IS_PREDICATE: bool;
+    /// Whether the operands may have different types, because `mx.np` calls it too.
+    const PROMOTES: bool;
 
     /// `dtype` is the type of the first input array.
     fn apply(a: Expr, b: Expr, dtype: DType) -> Expr;
@@ -33,6 +35,10 @@ pub struct Broadcast<F>(#[param(skip)] PhantomData<F>);
 
 #[operator]
 impl<F: Function> Operator for Broadcast<F> {
+    fn types(&self, types: &mut Types) -> Result<()> {
+        if F::PROMOTES { promotion::joint(types) } else { types.all_same() }
+    }
+
     fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
         vec![F::apply(inputs[0], inputs[1], inputs[0].dtype())]
     }
@@ -48,11 +54,11 @@ pub struct WithScalar<F, const FIRST: bool> {
 }
 
 impl<F: Function, const FIRST: bool> WithScalar<F, FIRST> {
-    fn scalar_for(&self, dtype: DType) -> f64 {
+    fn scalar_for(&self, dtype: DType) -> Literal {
         match self.operand {
             _ if F::IS_PREDICATE => self.operand.compared_with(dtype),
             // As in MXNet (elemwise_binary_scalar_op.h), integers times 1.5 are integers times 1.
-            Scalar { scalar, is_int: true } if !dtype.is_float() => scalar.trunc(),
+            Scalar { scalar, is_int: true } if !dtype.is_float() => scalar.stored_as(DType::I64),
             Scalar { scalar, .. } => scalar,
         }
     }
@@ -66,6 +72,9 @@ impl<F: Function, const FIRST: bool> Operator for WithScalar<F, FIRST> {
                 types.set(Out(0), DType::F64)
             }
             Some(DType::BOOL) => types.set(Out(0), DType::I64),
+            Some(dtype) if F::PROMOTES => {
+                promotion::set_result(types, promotion::with_number(dtype, self.scalar_for(dtype)))
+            }
             _ => types.all_same(),
         }
     }

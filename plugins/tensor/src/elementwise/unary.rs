@@ -3,6 +3,7 @@
 use std::f64::consts::PI;
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Literal;
 
 macro_rules! functions {
     ($(#[doc = $doc:literal] $name:literal $aliases:tt |$x:pat_param| $body:expr;)+) => {$(
@@ -168,16 +169,21 @@ fn smooth_l1(sharpness: &Sharpness, data: Expr) -> Expr {
 struct Clip {
     /// The lowest value.
     #[param(type_info = "float, required")]
-    a_min: f64,
+    a_min: Literal,
     /// The highest value.
     #[param(type_info = "float, required")]
-    a_max: f64,
+    a_max: Literal,
 }
 
 /// Limits each element to the range from `a_min` to `a_max`.
 #[operator(aliases = ["_npi_clip", "_sparse_clip"])]
 fn clip(range: &Clip, data: Expr) -> Expr {
-    data.clamp(range.a_min, range.a_max)
+    // A limit that is not whole would have integers computed as floats, which rounds large ones.
+    let limit = |number: Literal| match data.dtype() {
+        dtype if dtype.is_float() || dtype == DType::BOOL || number.as_f64().is_nan() => number,
+        _ => Literal::Integer(number.whole().unwrap_or(number.as_f64() as i64)),
+    };
+    data.clamp(limit(range.a_min), limit(range.a_max))
 }
 
 #[cfg(test)]

@@ -1,10 +1,11 @@
 //! Reading at indices.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::elements::Elements;
 use remx_tensor_spec::{Kind, Lookup, Mode};
 
-use super::lookup::Places;
-use crate::dims::product;
+use super::lookup::{Places, out_of_range};
+use crate::dims::{Lanes, product};
 use crate::dtypes::like_first_input;
 use crate::reduction::dims_without_axis;
 
@@ -35,6 +36,11 @@ pub trait Gather: Params + Send + Sync + 'static {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()>;
 }
 
+/// Then MXNet refuses every negative index (indexing_op.cc), and its `test_take` requires that.
+fn raises_for_slices(lookup: Lookup) -> bool {
+    matches!((lookup.kind, lookup.mode), (Kind::Slices, Mode::Raise))
+}
+
 #[derive(Params)]
 pub struct Gathered<G: Gather>(G);
 
@@ -50,15 +56,33 @@ impl<G: Gather> Operator for Gathered<G> {
     }
 
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
-        let places = Places::new(self.0.lookup(), call.shape(In(0)), call, 1)?;
+        let lookup = self.0.lookup();
+        if raises_for_slices(lookup) && !call.is_numpy() {
+            let mut lowest = 0;
+            Elements::<i64>::of(call, 1).for_each(|index| lowest = index.min(lowest));
+            if lowest < 0 {
+                return Err(out_of_range(
+                    lowest,
+                    Lanes::along(call.shape(In(0)), lookup.axis)?.length,
+                ));
+            }
+        }
+        let places = Places::new(lookup, call.shape(In(0)), call, 1)?;
         places.read::<T>(call.input_slice(0), call.output_slice(0));
         Ok(())
     }
 
     fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
         let shape = forward.output_spec(0)?.shape();
-        let select = || self.0.lookup().select(forward.input(0), forward.input(1), shape);
-        Ok((!G::IS_GENERAL).then(select).into_iter().collect())
+        let (lookup, data, mut indices) = (self.0.lookup(), forward.input(0), forward.input(1));
+        if G::IS_GENERAL {
+            return Ok(Vec::new());
+        }
+        if raises_for_slices(lookup) && forward.is_numpy() {
+            let length = Lanes::along(&data.shape(), lookup.axis)?.length as f64;
+            indices = map([indices.cast(DType::I64)], |[index]| index + index.lt(0) * length);
+        }
+        Ok(vec![lookup.select(data, indices, shape)])
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
@@ -84,7 +108,7 @@ struct Take {
     #[param(default = 0)]
     axis: i32,
     /// An index out of range goes to the nearest end, wraps around, or is an error. A negative
-    /// index is out of range.
+    /// index is out of range, except that in NumPy mode `raise` counts it from the end.
     #[param(default = "clip")]
     mode: Mode,
 }

@@ -1,11 +1,18 @@
 //! The loops that read, write and add to what an array of indices selects.
 
+use std::ops::Range;
+
 use remx_sdk::ErrorKind;
 use remx_sdk::prelude::*;
+use remx_tensor_spec::elements::{Elements, PIECE, pieces};
 use remx_tensor_spec::{Kind, Lookup, Mode};
 
 use crate::dims::Lanes;
 use crate::layout::fill;
+
+pub fn out_of_range(index: i64, length: usize) -> Error {
+    error!("indices holds {index}, which is out of range for an axis of length {length}")
+}
 
 #[inline]
 fn position(mode: Mode, index: i64, length: usize) -> Option<usize> {
@@ -19,73 +26,111 @@ fn position(mode: Mode, index: i64, length: usize) -> Option<usize> {
     } as usize)
 }
 
-/// Positions on the middle axis of `lanes`, the same in each outer block.
-pub struct Places {
+/// Up to this many positions are worked out once and kept. More are worked out as they are used,
+/// so that they take no memory.
+const MOST_KEPT: usize = 1 << 18;
+
+/// `count` positions on the middle axis of `lanes`, the same in each outer block.
+pub struct Places<'a> {
     lanes: Lanes,
-    rows: Vec<usize>,
+    count: usize,
+    kept: Vec<usize>,
+    lookup: Lookup,
+    indices: Elements<'a, i64>,
+    /// The axes of the array that the indices are for.
+    indexed: &'a [usize],
+    /// The array, around the lookup's axis.
+    around: Lanes,
 }
 
-impl Places {
+impl<'a> Places<'a> {
     /// Where in an array of `shape` the call's input `index_input` points.
-    pub fn new(lookup: Lookup, shape: &[usize], call: &Call, index_input: usize) -> Result<Self> {
-        let indices = call.input_slice::<i64>(index_input);
-        let resolve = |index: i64, length: usize| {
-            // MXNet's `take` refuses every negative index in the mode `raise` (indexing_op.cc).
-            let is_refused =
-                index < 0 && matches!((lookup.kind, lookup.mode), (Kind::Slices, Mode::Raise));
-            position(lookup.mode, index, length).filter(|_| !is_refused).ok_or_else(|| {
-                error!(
-                    "indices holds {index}, which is out of range for an axis of length {length}"
-                )
-            })
-        };
-        let lanes = Lanes::along(shape, lookup.axis)?;
-        let mut rows = Vec::with_capacity(indices.len());
-        match lookup.kind {
-            Kind::Slices => {
-                for &index in indices {
-                    rows.push(resolve(index, lanes.length)?);
-                }
-                Ok(Self { lanes, rows })
-            }
-            Kind::Elements => {
-                let Lanes { outer, length, inner } = lanes;
-                for (lane, block) in
-                    indices.chunks((indices.len() / outer.max(1)).max(1)).enumerate()
-                {
-                    for (&index, column) in block.iter().zip((0..inner).cycle()) {
-                        rows.push((lane * length + resolve(index, length)?) * inner + column);
-                    }
-                }
-                Ok(Self { lanes: Lanes::along(shape, None)?, rows })
-            }
+    pub fn new(
+        lookup: Lookup,
+        shape: &'a [usize],
+        call: &'a Call,
+        index_input: usize,
+    ) -> Result<Self> {
+        let (indices, around) =
+            (Elements::of(call, index_input), Lanes::along(shape, lookup.axis)?);
+        let (lanes, count, indexed) = match lookup.kind {
+            Kind::Slices => (around, indices.size(), shape),
+            Kind::Elements => (Lanes::along(shape, None)?, indices.size(), shape),
             Kind::Coordinates => {
                 let index_shape = call.shape(In(index_input));
                 let (indexed, rest) = shape.split_at(index_shape[0]);
-                rows.resize(index_shape[1..].iter().product(), 0);
-                for (&length, indices) in indexed.iter().zip(indices.chunks(rows.len().max(1))) {
+                let [length, inner] = [indexed, rest].map(|dims| dims.iter().product());
+                (Lanes { outer: 1, length, inner }, index_shape[1..].iter().product(), indexed)
+            }
+        };
+        let mut places = Self { lanes, count, kept: Vec::new(), lookup, indices, indexed, around };
+        let mut kept = scratch::reserve(if count <= MOST_KEPT { count } else { 0 });
+        let mut rows = Vec::new();
+        if count <= MOST_KEPT || matches!(lookup.mode, Mode::Raise) || around.length == 0 {
+            for piece in pieces(0..count) {
+                places.resolve(piece, &mut rows)?;
+                kept.extend_from_slice(if count <= MOST_KEPT { &rows } else { &[] });
+            }
+        }
+        places.kept = kept;
+        Ok(places)
+    }
+
+    /// Works out some of the positions, or finds an index that is out of range.
+    fn resolve(&self, range: Range<usize>, rows: &mut Vec<usize>) -> Result<()> {
+        let resolve = |index: i64, length: usize| {
+            position(self.lookup.mode, index, length).ok_or_else(|| out_of_range(index, length))
+        };
+        let (Lanes { outer, length, inner }, mut reader) = (self.around, self.indices.reader());
+        rows.clear();
+        rows.resize(range.len(), 0);
+        match self.lookup.kind {
+            Kind::Slices => {
+                for (row, &index) in rows.iter_mut().zip(reader.read(range)) {
+                    *row = resolve(index, length)?;
+                }
+            }
+            Kind::Elements => {
+                let (per_block, inner) = ((self.count / outer.max(1)).max(1), inner.max(1));
+                for ((row, &index), at) in
+                    rows.iter_mut().zip(reader.read(range.clone())).zip(range)
+                {
+                    *row = (at / per_block * length + resolve(index, length)?) * inner + at % inner;
+                }
+            }
+            Kind::Coordinates => {
+                for (first, &length) in (0..).map(|axis| axis * self.count).zip(self.indexed) {
+                    let indices = reader.read(first + range.start..first + range.end);
                     for (row, &index) in rows.iter_mut().zip(indices) {
                         let index =
                             resolve(index, length).map_err(|e| e.with_kind(ErrorKind::INDEX))?;
                         *row = *row * length + index;
                     }
                 }
-                let [length, inner] = [indexed, rest].map(|dims| dims.iter().product());
-                Ok(Self { lanes: Lanes { outer: 1, length, inner }, rows })
             }
         }
+        Ok(())
+    }
+
+    /// At most [`PIECE`] of the positions.
+    #[inline]
+    fn rows<'b>(&'b self, range: Range<usize>, buffer: &'b mut Vec<usize>) -> &'b [usize] {
+        if self.count <= MOST_KEPT {
+            return &self.kept[range];
+        }
+        self.resolve(range, buffer).unwrap_or_else(|error| error.unwind());
+        buffer
     }
 
     pub fn read<T: Bits>(&self, data: &[T], out: &mut [T]) {
-        const PIECE: usize = 1024;
-        let (Lanes { length, inner, .. }, count) = (self.lanes, self.rows.len());
+        let (Lanes { length, inner, .. }, count) = (self.lanes, self.count);
         let piece = PIECE.div_ceil(inner.max(1));
         parallel::rows(out, piece * inner, piece * inner, |index, mut out| {
-            let mut start = index * piece;
+            let (mut start, mut buffer) = (index * piece, Vec::new());
             while !out.is_empty() {
-                let (block, rows) =
-                    (&data[start / count * length * inner..], &self.rows[start % count..]);
-                let (part, rest) = out.split_at_mut(out.len().min(rows.len() * inner));
+                let (block, first) = (&data[start / count * length * inner..], start % count);
+                let rows = self.rows(first..count.min(first + out.len() / inner), &mut buffer);
+                let (part, rest) = out.split_at_mut(rows.len() * inner);
                 if inner == 1 {
                     part.iter_mut().zip(rows).for_each(|(out, &row)| *out = block[row]);
                 } else {
@@ -109,7 +154,7 @@ impl Places {
         out: &mut [T],
         apply: impl Fn(&mut T, T) + Sync,
     ) {
-        let (Lanes { outer, length, inner }, count) = (self.lanes, self.rows.len());
+        let (Lanes { outer, length, inner }, count) = (self.lanes, self.count);
         if values.is_empty() {
             return;
         }
@@ -118,11 +163,14 @@ impl Places {
         let share = length.div_ceil(shares);
         parallel::rows(out, share * inner, count * inner / shares, |task, out| {
             let (block, first) = (task / shares, task % shares * share);
-            let values = values[block * count * inner..].chunks_exact(inner);
-            for (&row, values) in self.rows.iter().zip(values) {
-                if (first..first + share).contains(&row) {
-                    let out = &mut out[(row - first) * inner..];
-                    out.iter_mut().zip(values).for_each(|(out, &value)| apply(out, value));
+            let mut buffer = Vec::new();
+            for piece in pieces(0..count) {
+                let values = values[(block * count + piece.start) * inner..].chunks_exact(inner);
+                for (&row, values) in self.rows(piece, &mut buffer).iter().zip(values) {
+                    if (first..first + share).contains(&row) {
+                        let out = &mut out[(row - first) * inner..];
+                        out.iter_mut().zip(values).for_each(|(out, &value)| apply(out, value));
+                    }
                 }
             }
         });

@@ -1,8 +1,9 @@
 //! Conversion between coordinates and flat indices.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::elements::PIECE;
 
-use crate::dtypes::store_indices;
+use crate::dtypes::fill_indices;
 
 define! {
     /// Turns each column of coordinates into a flat index.
@@ -80,6 +81,8 @@ impl<const TO_FLAT: bool> Operator for Convert<TO_FLAT> {
 
     fn compute(&self, call: &Call) -> Result<()> {
         let data = call.input_slice(0);
-        store_indices(call, 0, &if TO_FLAT { self.ravel(data) } else { self.unravel(data) }?)
+        let indices = if TO_FLAT { self.ravel(data) } else { self.unravel(data) }?;
+        let copy = |start, out: &mut [i64]| out.copy_from_slice(&indices[start..][..out.len()]);
+        fill_indices(call, 0, (PIECE, PIECE), &copy)
     }
 }

@@ -13,8 +13,6 @@ define! {
     "broadcast_axis" = Viewed<Stretched<Axes>>, aliases(["broadcast_axes"]);
     /// Stretches axes of length 1 of `lhs` to their lengths in `rhs`.
     "broadcast_like" = Viewed<Stretched<Like>>, inputs(["lhs", "rhs: Only its shape is used."]);
-    /// Repeats each element, next to itself.
-    "repeat" = Viewed<Repeat>, aliases(["_np_repeat"]);
     /// Repeats the whole array along each axis.
     "tile" = Viewed<Tile>, aliases(["_npi_tile"]);
 }
@@ -100,35 +98,6 @@ impl Stretch for Like {
             dims[axis] = like[axis_index(other, like.len())?];
         }
         Ok(Some(dims))
-    }
-}
-
-#[derive(Params)]
-struct Repeat {
-    /// How often each element appears.
-    #[param(min = 0)]
-    repeats: i32,
-    /// The axis to repeat along. Without one the array is flattened first.
-    axis: Option<i32>,
-}
-
-impl View for Repeat {
-    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        let Some(dims) = shapes.dims(In(0)) else { return Ok(()) };
-        let (axis, mut dims) = match self.axis {
-            Some(axis) => (axis_index(axis, dims.len())?, dims),
-            None => (0, vec![product(&dims)]),
-        };
-        dims[axis] = product(&[dims[axis], self.repeats.into()]);
-        shapes.set(Out(0), dims)
-    }
-
-    fn view(&self, data: &[usize], _: &[usize]) -> Result<Strided> {
-        let after = match self.axis {
-            Some(axis) => axis_index(axis, data.len())? + 1,
-            None => data.len(),
-        };
-        Ok(Strided::whole(data).repeated(after, self.repeats as usize))
     }
 }
 

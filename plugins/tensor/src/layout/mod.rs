@@ -6,6 +6,7 @@ mod copy;
 mod diag;
 mod join;
 mod pad;
+mod repeat;
 mod reshape;
 mod slice;
 mod split;

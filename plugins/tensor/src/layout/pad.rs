@@ -1,6 +1,7 @@
 //! `Pad`.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Literal;
 use remx_tensor_spec::pad::Border;
 
 use crate::dims::sum;
@@ -21,7 +22,7 @@ struct Pad {
     pad_width: Vec<i64>,
     /// The border's value in the mode `constant`.
     #[param(default = 0)]
-    constant_value: f64,
+    constant_value: Literal,
 }
 
 /// Adds a border around an array.

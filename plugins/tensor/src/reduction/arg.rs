@@ -1,11 +1,12 @@
 //! The positions of extremes.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::elements::{Elements, PIECE, Reader, pieces};
 
 use super::axes::Axes;
 use super::reduce::is_nan;
 use crate::dims::Lanes;
-use crate::dtypes::store_indices;
+use crate::dtypes::fill_indices;
 
 define! {
     /// The index of the first largest element, or of the first NaN. It has the type of the input.
@@ -27,32 +28,43 @@ struct Arg<const MAX: bool, const INT64: bool = false> {
     keepdims: bool,
 }
 
-fn positions<T: Number, const MAX: bool>(data: &[T], lanes: Lanes) -> Vec<i64> {
-    let Lanes { outer, length, inner } = lanes;
+/// Finds the results from `start` on. `positions` holds zeros.
+fn search<T: Number, const MAX: bool>(
+    mut data: Reader<T>,
+    Lanes { length, inner, .. }: Lanes,
+    mut start: usize,
+    mut positions: &mut [i64],
+) {
     let beats =
         |x: T, best: T| (if MAX { x > best } else { x < best }) || (is_nan(x) && !is_nan(best));
-    let mut positions = scratch::filled(0, outer * inner);
-    parallel::rows(&mut positions, inner, length * inner, |lane, positions| {
-        let rows = &data[lane * length * inner..][..length * inner];
-        if inner == 1 {
-            let mut best = rows[0];
-            for (index, &x) in rows.iter().enumerate() {
-                if beats(x, best) {
-                    (best, positions[0]) = (x, index as i64);
+    if inner == 1 {
+        for (first, position) in (start..).map(|lane| lane * length).zip(positions) {
+            let mut best = data.read(first..first + 1)[0];
+            for piece in pieces(first..first + length) {
+                for (index, &x) in (piece.start - first..).zip(data.read(piece)) {
+                    if beats(x, best) {
+                        (best, *position) = (x, index as i64);
+                    }
                 }
             }
-            return;
         }
-        let mut bests = rows[..inner].to_vec();
-        for (index, row) in rows.chunks_exact(inner).enumerate().skip(1) {
-            for ((&x, best), position) in row.iter().zip(&mut bests).zip(&mut *positions) {
+        return;
+    }
+    let mut bests = Vec::new();
+    while !positions.is_empty() {
+        let (run, rest) = positions.split_at_mut(positions.len().min(inner - start % inner));
+        let (first, width) = (start / inner * length * inner + start % inner, run.len());
+        data.read(first..first + width).clone_into(&mut bests);
+        for index in 1..length {
+            let row = data.read(first + index * inner..first + index * inner + width);
+            for ((&x, best), position) in row.iter().zip(&mut bests).zip(&mut *run) {
                 if beats(x, *best) {
                     (*best, *position) = (x, index as i64);
                 }
             }
         }
-    });
-    positions
+        (start, positions) = (start + width, rest);
+    }
 }
 
 #[operator(zero_gradient)]
@@ -72,7 +84,12 @@ impl<const MAX: bool, const INT64: bool> Operator for Arg<MAX, INT64> {
 
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {
         let lanes = Lanes::along(call.shape(In(0)), self.axis)?;
-        store_indices(call, 0, &positions::<T, MAX>(call.input_slice(0), lanes))
+        let data = Elements::<T>::of(call, 0);
+        let count = parallel::GRAIN / lanes.length;
+        let count = count.next_multiple_of(lanes.inner.max(1)).max(lanes.inner).clamp(1, PIECE);
+        fill_indices(call, 0, (count, count * lanes.length), &|start, positions| {
+            search::<T, MAX>(data.reader(), lanes, start, positions);
+        })
     }
 
     /// Before 0.9.5 an axis of -1 meant none.

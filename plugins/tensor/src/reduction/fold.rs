@@ -1,40 +1,52 @@
 //! The loop of every reduction.
 
-use remx_sdk::parallel::{self, GRAIN};
-use remx_sdk::scratch;
+use remx_sdk::parallel::GRAIN;
+use remx_sdk::prelude::*;
+use remx_tensor_spec::elements::{Elements, PIECE, Reader, fill_output, pieces};
 
 use crate::dims::Lanes;
 
-/// The most results that one task builds up side by side.
-const COLUMNS: usize = 2048;
-
-/// Merges the `lift`ed elements along the axes marked in `reduced`.
+/// Merges the `lift`ed elements of input 0 along the axes marked in `reduced`, and fills the output
+/// with the `finish`ed totals.
 ///
 /// The order of merging depends on the shape alone, so the number of threads changes no result.
-pub fn fold<T: Copy + Sync, A: Copy + Send + Sync>(
-    data: &[T],
-    (shape, reduced): (&[usize], &[bool]),
+pub fn fold<T: Number, A: Copy + Default + Send + Sync, R: Number>(
+    (call, reduced): (&Call, &[bool]),
     identity: A,
     lift: impl Fn(T) -> A + Sync,
     merge: impl Fn(A, A) -> A + Sync + Copy,
-) -> Vec<A> {
-    let mut groups: Vec<(usize, bool)> =
-        shape.iter().copied().zip(reduced.iter().copied()).collect();
-    if data.is_empty() {
-        return vec![
-            identity;
-            groups.iter().filter(|group| !group.1).map(|group| group.0).product()
-        ];
-    }
-    let Some(lanes) = next_lanes(&mut groups) else {
-        return data.iter().map(|&x| lift(x)).collect();
+    finish: impl Fn(A) -> R + Sync,
+) {
+    let deliver = |runs, totals: Totals<A>| {
+        fill_output(call, 0, runs, &|start, out: &mut [R]| {
+            let mut run = vec![identity; out.len()];
+            totals(start, &mut run);
+            out.iter_mut().zip(run).for_each(|(out, total)| *out = finish(total));
+        });
     };
-    let mut partial = pass(data, lanes, identity, lift, merge);
-    while let Some(lanes) = next_lanes(&mut groups) {
-        partial = pass(&partial, lanes, identity, |x| x, merge);
+    let data = Elements::<T>::of(call, 0);
+    if data.size() == 0 {
+        return deliver((PIECE, PIECE), &|_, _| {});
     }
-    partial
+    let mut groups: Vec<(usize, bool)> =
+        call.shape(In(0)).iter().copied().zip(reduced.iter().copied()).collect();
+    let whole = Lanes { outer: 1, length: 1, inner: data.size() };
+    let mut pass = Pass::new(next_lanes(&mut groups).unwrap_or(whole));
+    let first = |start, totals: &mut [A]| pass.absorb(data.reader(), start, totals, &lift, merge);
+    let Some(mut lanes) = next_lanes(&mut groups) else { return deliver(pass.runs(), &first) };
+    let mut partial = pass.collect(identity, &first);
+    loop {
+        pass = Pass::new(lanes);
+        let later = |start, totals: &mut [A]| {
+            pass.absorb(Elements::Native(&partial).reader(), start, totals, |x| x, merge);
+        };
+        let Some(next) = next_lanes(&mut groups) else { return deliver(pass.runs(), &later) };
+        (partial, lanes) = (pass.collect(identity, &later), next);
+    }
 }
+
+/// Merges into a run of identities the elements of the totals from a position on.
+type Totals<'a, A> = &'a (dyn Fn(usize, &mut [A]) + Sync);
 
 /// How many rows of a lane one pass merges into one.
 fn block_length(inner: usize) -> usize {
@@ -56,80 +68,112 @@ fn next_lanes(groups: &mut Vec<(usize, bool)>) -> Option<Lanes> {
 }
 
 /// Merges each block of the middle axis.
-fn pass<T: Copy + Sync, A: Copy + Send + Sync>(
-    data: &[T],
-    Lanes { outer, length, inner }: Lanes,
-    identity: A,
-    lift: impl Fn(T) -> A + Sync,
-    merge: impl Fn(A, A) -> A + Sync,
-) -> Vec<A> {
-    let block = block_length(inner).min(length);
-    let blocks = length.div_ceil(block);
-    let rows_of = |index: usize| {
-        let (lane, first) =
-            if blocks == 1 { (index, 0) } else { (index / blocks, index % blocks * block) };
-        &data[(lane * length + first) * inner..][..block.min(length - first) * inner]
-    };
-    let absorb = |totals: &mut [A], row: &[T]| {
-        totals.iter_mut().zip(row).for_each(|(total, &x)| *total = merge(*total, lift(x)));
-    };
-    let mut result = scratch::filled(identity, outer * blocks * inner);
-    if inner == 1 {
-        parallel::rows(&mut result, 1, block / 2, |index, total| {
-            let (chunks, rest) = rows_of(index).as_chunks::<16>();
-            if !chunks.is_empty() {
-                // Independent totals, so that the loop can use vectors.
-                let mut totals = [identity; 16];
-                chunks.iter().for_each(|chunk| absorb(&mut totals, chunk));
-                for half in [8, 4, 2, 1] {
-                    (0..half).for_each(|i| totals[i] = merge(totals[i], totals[i + half]));
-                }
-                total[0] = totals[0];
-            }
-            total[0] = rest.iter().fold(total[0], |total, &x| merge(total, lift(x)));
-        });
-        return result;
+struct Pass {
+    lanes: Lanes,
+    block: usize,
+    blocks: usize,
+}
+
+impl Pass {
+    fn new(lanes: Lanes) -> Self {
+        let block = block_length(lanes.inner).min(lanes.length);
+        Self { lanes, block, blocks: lanes.length.div_ceil(block) }
     }
-    let width = inner.min(COLUMNS);
-    parallel::rows(&mut result, width, width * block / 2, |index, mut piece| {
-        let mut start = index * width;
-        while !piece.is_empty() {
-            let column = start % inner;
-            let (totals, rest) = piece.split_at_mut(piece.len().min(inner - column));
-            rows_of(start / inner)
-                .chunks_exact(inner)
-                .for_each(|row| absorb(totals, &row[column..]));
-            (start, piece) = (start + totals.len(), rest);
+
+    /// How many totals one task builds up side by side, and what that costs.
+    fn runs(&self) -> (usize, usize) {
+        let length = (2 * GRAIN / self.block).next_multiple_of(self.lanes.inner).clamp(1, PIECE);
+        (length, length * self.block / 2)
+    }
+
+    fn collect<A: Copy + Send>(&self, identity: A, totals: Totals<A>) -> Vec<A> {
+        let (Lanes { outer, inner, .. }, (length, cost)) = (self.lanes, self.runs());
+        let mut result = scratch::filled(identity, outer * self.blocks * inner);
+        parallel::rows(&mut result, length, cost, |index, run| totals(index * length, run));
+        result
+    }
+
+    /// The first row of a block, and their number.
+    #[inline]
+    fn rows_of(&self, index: usize) -> (usize, usize) {
+        let (lane, first) = match self.blocks {
+            1 => (index, 0),
+            blocks => (index / blocks, index % blocks * self.block),
+        };
+        (lane * self.lanes.length + first, self.block.min(self.lanes.length - first))
+    }
+
+    fn absorb<T: Copy + Default, A: Copy>(
+        &self,
+        mut data: Reader<T>,
+        mut start: usize,
+        mut totals: &mut [A],
+        lift: impl Fn(T) -> A,
+        merge: impl Fn(A, A) -> A,
+    ) {
+        let absorb = |totals: &mut [A], row: &[T]| {
+            totals.iter_mut().zip(row).for_each(|(total, &x)| *total = merge(*total, lift(x)));
+        };
+        let inner = self.lanes.inner;
+        if inner == 1 {
+            for (index, total) in (start..).zip(totals) {
+                let (first, count) = self.rows_of(index);
+                let rest = first + count - count % 16;
+                if count >= 16 {
+                    // Independent totals, so that the loop can use vectors.
+                    let mut totals = [*total; 16];
+                    for piece in pieces(first..rest) {
+                        let chunks = data.read(piece).as_chunks::<16>().0;
+                        chunks.iter().for_each(|chunk| absorb(&mut totals, chunk));
+                    }
+                    for half in [8, 4, 2, 1] {
+                        (0..half).for_each(|i| totals[i] = merge(totals[i], totals[i + half]));
+                    }
+                    *total = totals[0];
+                }
+                let rest = data.read(rest..first + count);
+                *total = rest.iter().fold(*total, |total, &x| merge(total, lift(x)));
+            }
+            return;
         }
-    });
-    result
+        while !totals.is_empty() {
+            let (column, (first, count)) = (start % inner, self.rows_of(start / inner));
+            let (run, rest) = totals.split_at_mut(totals.len().min(inner - column));
+            for from in (first..first + count).map(|row| row * inner + column) {
+                absorb(run, data.read(from..from + run.len()));
+            }
+            (start, totals) = (start + run.len(), rest);
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use remx_sdk::Stream;
     use remx_sdk::ndarray::{ArrayViewD, Axis};
     use remx_sdk::rand::{Rng, SeedableRng};
-
-    use super::*;
+    use remx_sdk::testing::Case;
+    use remx_sdk::{DType, Stream};
 
     #[test]
     fn sums_over_every_set_of_axes_agree_with_ndarray() {
         let mut random = Stream::seed_from_u64(1);
-        let shapes: [&[usize]; 6] =
-            [&[], &[3, 1, 4, 2, 5], &[2, 0, 3], &[2, 70_001], &[3, 130, 2100], &[20_000, 3, 2]];
+        let shapes: [&[usize]; 5] =
+            [&[3, 1, 4, 2, 5], &[2, 0, 3], &[2, 70_001], &[3, 130, 2100], &[20_000, 3, 2]];
         for shape in shapes {
-            let data: Vec<i64> =
+            let data: Vec<i32> =
                 (0..shape.iter().product()).map(|_| random.random_range(0..99)).collect();
-            for set in 0..1 << shape.len() {
-                let reduced: Vec<bool> =
-                    (0..shape.len()).map(|axis| set >> axis & 1 == 1).collect();
+            for set in 1..1 << shape.len() {
+                let axes: Vec<usize> = (0..shape.len()).filter(|i| set >> i & 1 == 1).collect();
                 let mut expected = ArrayViewD::from_shape(shape, &data).unwrap().to_owned();
-                for axis in (0..shape.len()).rev().filter(|&axis| reduced[axis]) {
+                for &axis in axes.iter().rev() {
                     expected = expected.sum_axis(Axis(axis));
                 }
-                let sums = fold(&data, (shape, &reduced), 0, |x| x, |a, b| a + b);
-                assert!(sums.iter().eq(&expected), "{shape:?} over {reduced:?}");
+                for (dtype, mask) in [(DType::I32, -1), (DType::U8, 255)] {
+                    let case = Case::new("sum").attr("axis", &axes).input_as(dtype, shape, &data);
+                    let expected = expected.iter().map(|sum| f64::from(sum & mask));
+                    let agree = case.run().unwrap()[0].iter().copied().eq(expected);
+                    assert!(agree, "{dtype} {shape:?} over {axes:?}");
+                }
             }
         }
     }

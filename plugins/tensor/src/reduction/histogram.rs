@@ -1,6 +1,7 @@
 //! `_histogram`.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::elements::Elements;
 
 use crate::dims::sum;
 
@@ -23,7 +24,7 @@ impl Histogram {
         ensure!(is_range, "range ({low}, {high}) must be finite and cannot decrease");
         let (low, high) = if low == high { (low - 0.5, high + 0.5) } else { (low, high) };
         let edge = |i| low + (high - low) * f64::from(i) / f64::from(count);
-        Ok(Some((0..count).map(edge).chain([high]).collect()))
+        Ok(Some(scratch::collect((0..count).map(edge).chain([high]))))
     }
 }
 
@@ -58,11 +59,19 @@ impl Operator for Histogram {
 
     fn types(&self, types: &mut Types) -> Result<()> {
         types.set(Out(0), DType::I64)?;
-        types.same([In(0), Out(1)])
+        match types.get(In(0)) {
+            // Edges need not be whole.
+            Some(dtype) if !dtype.is_float() => {
+                let given = (types.input_count() > 1).then(|| types.get(In(1)).unwrap_or(dtype));
+                types.set(Out(1), given.unwrap_or(DType::F32))
+            }
+            _ => types.same([In(0), Out(1)]),
+        }
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
-        let mut edges = self.even_edges()?.unwrap_or_else(|| call.input_slice(1).to_vec());
+        let given = || scratch::collect(call.input_slice(1).iter().copied());
+        let mut edges = self.even_edges()?.unwrap_or_else(given);
         ensure!(edges.is_sorted(), "the edges in bins cannot decrease");
         if call.dtype(In(0)) == DType::F32 {
             // An element that equals an edge as it is returned belongs to the bin above that.
@@ -70,10 +79,11 @@ impl Operator for Histogram {
         }
         let (counts, last) = (call.output_slice::<i64>(0), edges.len() - 1);
         counts.fill(0);
-        for &x in call.input_slice::<f64>(0).iter().filter(|&&x| edges[0] <= x && x <= edges[last])
-        {
-            counts[edges[1..last].partition_point(|&edge| edge <= x)] += 1;
-        }
+        Elements::<f64>::of(call, 0).for_each(|x| {
+            if edges[0] <= x && x <= edges[last] {
+                counts[edges[1..last].partition_point(|&edge| edge <= x)] += 1;
+            }
+        });
         call.output_slice(1).copy_from_slice(&edges);
         Ok(())
     }

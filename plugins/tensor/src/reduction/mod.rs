@@ -1,6 +1,7 @@
 //! Operators that sum up many elements in few.
 
 mod arg;
+mod deviations;
 mod fold;
 mod histogram;
 mod norm;

@@ -1,5 +1,7 @@
 //! `norm`.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use remx_sdk::prelude::*;
 
 use super::axes::Axes;
@@ -42,21 +44,24 @@ impl Operator for Norm {
     }
 
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {
-        let (data, shape) = (call.input_slice::<T>(0), call.shape(In(0)));
-        let over = (shape, &self.axes().reduced(shape.len())?[..]);
-        let mut norms;
+        let over = (call, &self.axes().reduced(call.shape(In(0)).len())?[..]);
+        let magnitude = |x: T| x.as_f64().abs();
         if self.ord == 1 {
-            norms = fold(data, over, 0.0, |x| x.as_f64().abs(), |a, b| a + b);
-        } else {
-            norms = fold(data, over, 0.0, |x| x.as_f64() * x.as_f64(), |a, b| a + b);
-            norms.iter_mut().for_each(|norm| *norm = norm.sqrt());
-            // Only the squares of float64 can leave the range of float64.
-            let left_range = |&norm: &f64| norm < 1e-140 || norm == f64::INFINITY;
-            if T::DTYPE == DType::F64 && norms.iter().any(left_range) {
-                norms = fold(data, over, 0.0, |x| x.as_f64().abs(), f64::hypot);
-            }
+            fold(over, 0.0, magnitude, |a, b| a + b, |sum| sum);
+            return Ok(());
         }
-        call.output_slice(0).copy_from_slice(&norms);
+        let left_range = AtomicBool::new(false);
+        let root = |sum: f64| {
+            // Only the squares of float64 can leave the range of float64.
+            if T::DTYPE == DType::F64 && (sum < 1e-280 || sum == f64::INFINITY) {
+                left_range.store(true, Ordering::Relaxed);
+            }
+            sum.sqrt()
+        };
+        fold(over, 0.0, |x: T| x.as_f64() * x.as_f64(), |a, b| a + b, root);
+        if left_range.into_inner() {
+            fold(over, 0.0, |x: f64| x.abs(), f64::hypot, |norm| norm);
+        }
         Ok(())
     }
 
@@ -76,9 +81,9 @@ impl Operator for Norm {
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let kept = self.axes().kept_shape(&g.input(0).shape())?;
         let operands = [g.input(0), g.output(0).reshape(&kept), g.output_grad(0).reshape(&kept)];
-        Ok(vec![map(operands, |[x, norm, head]| match self.ord {
-            1 => head * x.sign(),
-            _ => head * (x / norm.eq(0).select(1, norm)),
+        Ok(vec![map(operands, |[x, norm, head]| {
+            let derivative = if self.ord == 1 { x.sign() } else { x / norm.eq(0).select(1, norm) };
+            head.mul_no_nan(derivative)
         })])
     }
 }

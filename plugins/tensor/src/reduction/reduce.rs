@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::promotion::promoted;
 
 use super::axes::Axes;
 use super::fold::fold;
@@ -22,25 +23,32 @@ define! {
     "max" = Reduced<Extreme<true>>, aliases(["max_axis"]);
     /// The smallest element along the given axes.
     "min" = Reduced<Extreme<false>>, aliases(["min_axis"]);
+    /// As `sum`, in the type that the caller states.
+    "_sum_as" = Reduced<Sum<false>, true>, internal();
+    /// As `mean`, in the type that the caller states.
+    "_mean_as" = Reduced<Mean, true>, internal();
+    /// As `prod`, in the type that the caller states.
+    "_prod_as" = Reduced<Product<false>, true>, internal();
 }
 
-/// A shape, and for each axis whether it is reduced.
-type Over<'a> = (&'a [usize], &'a [bool]);
+/// A call, and for each axis of its input whether it is reduced.
+type Over<'a> = (&'a Call<'a>, &'a [bool]);
 
 pub trait Reduction: Send + Sync + 'static {
+    const NAME: &str;
     const NEEDS_ELEMENTS: bool = false;
 
-    fn compute<T: Number>(data: &[T], over: Over, out: &mut [T]);
+    fn compute<T: Number>(over: Over);
 
     /// `result` and `head`, its gradient, have kept the reduced axes.
     fn gradient(data: Value, result: Value, head: Value) -> Value;
 }
 
 #[derive(Params)]
-pub struct Reduced<R>(Axes, #[param(skip)] PhantomData<R>);
+pub struct Reduced<R, const CONVERTS: bool = false>(Axes, #[param(skip)] PhantomData<R>);
 
 #[operator]
-impl<R: Reduction> Operator for Reduced<R> {
+impl<R: Reduction, const CONVERTS: bool> Operator for Reduced<R, CONVERTS> {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         if let Some(dims) = shapes.dims(In(0)).filter(|dims| R::NEEDS_ELEMENTS && dims.contains(&0))
         {
@@ -51,11 +59,23 @@ impl<R: Reduction> Operator for Reduced<R> {
         self.0.shapes(shapes)
     }
 
+    fn types(&self, types: &mut Types) -> Result<()> {
+        if CONVERTS { Ok(()) } else { types.all_same() }
+    }
+
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {
-        let shape = call.shape(In(0));
-        let reduced = self.0.reduced(shape.len())?;
-        R::compute::<T>(call.input_slice(0), (shape, &reduced), call.output_slice(0));
+        R::compute::<T>((call, &self.0.reduced(call.shape(In(0)).len())?));
         Ok(())
+    }
+
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        if !CONVERTS {
+            return Ok(Vec::new());
+        }
+        let (data, dtype) = (forward.input(0), forward.output_spec(0)?.dtype());
+        let working = if dtype.is_float() { promoted(data.dtype(), dtype) } else { dtype };
+        let call = op(R::NAME).attr("axis", &self.0.axis).attr("keepdims", self.0.keepdims);
+        Ok(vec![call.attr("exclude", self.0.exclude).call([data.cast(working)]).cast(dtype)])
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
@@ -72,26 +92,31 @@ pub fn is_nan<T: Number>(x: T) -> bool {
     x.partial_cmp(&x).is_none()
 }
 
-fn store<A, T>(totals: Vec<A>, out: &mut [T], convert: impl Fn(A) -> T) {
-    out.iter_mut().zip(totals).for_each(|(out, total)| *out = convert(total));
+fn gives_floats((call, _): Over) -> bool {
+    call.dtype(Out(0)).is_float()
 }
 
 /// Sums in float64 or int64, and divides.
-fn sum<T: Number, const SKIP_NAN: bool>(data: &[T], over: Over, out: &mut [T], divisor: usize) {
-    if const { T::DTYPE.is_float() } {
+fn sum<T: Number, const SKIP_NAN: bool>(over: Over, divisor: usize) {
+    if gives_floats(over) {
         let lift = |x: T| if SKIP_NAN && is_nan(x) { 0.0 } else { x.as_f64() };
-        store(fold(data, over, 0.0, lift, |a, b| a + b), out, |sum| T::of(sum / divisor as f64));
+        fold(over, 0.0, lift, |a, b| a + b, |sum| sum / divisor as f64);
     } else {
-        let sums = fold(data, over, 0, T::as_i64, i64::wrapping_add);
-        store(sums, out, |sum| T::of_i64(sum / divisor.max(1) as i64));
+        integer_sum::<T>(over, divisor);
     }
+}
+
+fn integer_sum<T: Number>(over: Over, divisor: usize) {
+    fold(over, 0, T::as_i64, i64::wrapping_add, |sum| sum / divisor.max(1) as i64);
 }
 
 pub struct Sum<const SKIP_NAN: bool>;
 
 impl<const SKIP_NAN: bool> Reduction for Sum<SKIP_NAN> {
-    fn compute<T: Number>(data: &[T], over: Over, out: &mut [T]) {
-        sum::<T, SKIP_NAN>(data, over, out, 1);
+    const NAME: &str = if SKIP_NAN { "nansum" } else { "sum" };
+
+    fn compute<T: Number>(over: Over) {
+        sum::<T, SKIP_NAN>(over, 1);
     }
 
     fn gradient(data: Value, _: Value, head: Value) -> Value {
@@ -102,8 +127,10 @@ impl<const SKIP_NAN: bool> Reduction for Sum<SKIP_NAN> {
 pub struct Mean;
 
 impl Reduction for Mean {
-    fn compute<T: Number>(data: &[T], over: Over, out: &mut [T]) {
-        sum::<T, false>(data, over, out, data.len() / out.len().max(1));
+    const NAME: &str = "mean";
+
+    fn compute<T: Number>(over: Over) {
+        sum::<T, false>(over, over.0.size(In(0)) / over.0.size(Out(0)).max(1));
     }
 
     fn gradient(data: Value, _: Value, head: Value) -> Value {
@@ -115,12 +142,14 @@ impl Reduction for Mean {
 pub struct Product<const SKIP_NAN: bool>;
 
 impl<const SKIP_NAN: bool> Reduction for Product<SKIP_NAN> {
-    fn compute<T: Number>(data: &[T], over: Over, out: &mut [T]) {
-        if const { T::DTYPE.is_float() } {
+    const NAME: &str = if SKIP_NAN { "nanprod" } else { "prod" };
+
+    fn compute<T: Number>(over: Over) {
+        if gives_floats(over) {
             let lift = |x: T| if SKIP_NAN && is_nan(x) { 1.0 } else { x.as_f64() };
-            store(fold(data, over, 1.0, lift, |a, b| a * b), out, T::of);
+            fold(over, 1.0, lift, |a, b| a * b, |product| product);
         } else {
-            store(fold(data, over, 1, T::as_i64, i64::wrapping_mul), out, T::of_i64);
+            fold(over, 1, T::as_i64, i64::wrapping_mul, |product| product);
         }
     }
 
@@ -136,7 +165,7 @@ impl<const SKIP_NAN: bool> Reduction for Product<SKIP_NAN> {
         };
         let zeros = map([data], |[x]| x.eq(0)).sum_to(&kept);
         map([data, factors, nonzero_product, zeros, head], |[x, factor, product, zeros, head]| {
-            zeros.gt(x.eq(0)).max(is_skipped(x)).select(0, product / factor * head)
+            zeros.gt(x.eq(0)).max(is_skipped(x)).select(0, head.mul_no_nan(product / factor))
         })
     }
 }
@@ -144,12 +173,13 @@ impl<const SKIP_NAN: bool> Reduction for Product<SKIP_NAN> {
 pub struct Extreme<const MAX: bool>;
 
 impl<const MAX: bool> Reduction for Extreme<MAX> {
+    const NAME: &str = if MAX { "max" } else { "min" };
     const NEEDS_ELEMENTS: bool = true;
 
-    fn compute<T: Number>(data: &[T], over: Over, out: &mut [T]) {
+    fn compute<T: Number>(over: Over) {
         let worst = T::of(if MAX { f64::NEG_INFINITY } else { f64::INFINITY });
         let better = |a: T, b: T| if (if MAX { a > b } else { a < b }) | is_nan(a) { a } else { b };
-        out.copy_from_slice(&fold(data, over, worst, |x| x, better));
+        fold(over, worst, |x| x, better, |best| best);
     }
 
     /// As in MXNet (broadcast_reduce_op.h), each of several equal extremes gets the whole gradient.

@@ -1,6 +1,7 @@
 //! Facts about whole arrays.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::elements::{Elements, pieces};
 
 use super::reduce::is_nan;
 
@@ -46,7 +47,7 @@ struct AllClose {
 }
 
 /// 1 if `abs(a - b) <= atol + rtol * abs(b)` for all elements, else 0.
-#[operator(name = "_contrib_allclose", inputs = ["a", "b"])]
+#[operator(name = "_contrib_allclose", inputs = ["a", "b"], zero_gradient)]
 impl Operator for AllClose {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         shapes.same([In(0), In(1)])?;
@@ -66,7 +67,9 @@ impl Operator for AllClose {
             let both_nan = self.equal_nan && is_nan(a) && is_nan(b);
             a == b || both_nan || (distance.is_finite() && distance <= tolerance)
         };
-        let all = call.input_slice(0).iter().zip(call.input_slice(1)).all(is_close);
+        let [mut a, mut b] = [0, 1].map(|input| Elements::of(call, input).reader());
+        let all = pieces(0..call.size(In(0)))
+            .all(|piece| a.read(piece.clone()).iter().zip(b.read(piece)).all(is_close));
         call.output_slice(0)[0] = i32::from(all);
         Ok(())
     }
