@@ -9,6 +9,8 @@ use remx_sdk::prelude::*;
 /// What a call of a routine costs even on the smallest matrix, in simple operations.
 const OVERHEAD: usize = 500;
 
+const MOST_TASKS: usize = 1024;
+
 /// The most elements that a thread keeps for its next conversion.
 const KEPT: usize = 1 << 21;
 
@@ -78,6 +80,7 @@ impl Batch<'_> {
         };
         let cost = OVERHEAD + self.rows * self.input_widths.iter().sum::<usize>();
         let per_task = parallel::GRAIN.div_ceil(cost);
+        let per_task = per_task.max(self.count.div_ceil(MOST_TASKS));
         let tasks: Vec<_> = (0..self.count.div_ceil(per_task))
             .map(|_| Mutex::new(self.split_off(&mut rest, per_task)))
             .collect();
@@ -115,6 +118,9 @@ impl Batch<'_> {
     fn run_widened(&self, block: &mut Block<f32>) -> Result<()> {
         let mut buffer = WIDENED.take();
         let width: usize = self.input_widths.iter().chain(self.output_widths).sum();
+        if buffer.capacity() < width * block.count {
+            buffer = scratch::reserve(width * block.count);
+        }
         buffer.resize(width * block.count, 0.0);
         let mut free = &mut buffer[..];
         let mut carve = |length: usize| free.split_off_mut(..length).unwrap_or_default();

@@ -6,7 +6,7 @@ use remx_sdk::prelude::*;
 use crate::algebra::{mirrored, product, t, transposed, transposed_if, triangle};
 use crate::batch::each_matrix;
 use crate::routines::{Triangle, cholesky, cholesky_inverse};
-use crate::rules::{floats, square};
+use crate::rules::{floats, floats_from_any, square};
 use crate::triangular::divided;
 
 /// MXNet reads this parameter, but does not list it.
@@ -40,7 +40,7 @@ impl Operator for Potrf {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        floats(types)
+        floats_from_any(types)
     }
 
     fn compute(&self, call: &Call) -> Result<()> {

@@ -4,8 +4,8 @@ use remx_sdk::prelude::*;
 
 use crate::algebra::{as_column, per_matrix, permuted, product, t, transposed};
 use crate::batch::each_matrix;
-use crate::routines::Lu;
-use crate::rules::{floats, promoted, relate, square, square_to_numbers};
+use crate::routines::{Lu, singular};
+use crate::rules::{floats, floats_from_any, promoted, relate, square, square_to_numbers};
 
 /// The lenient kind gives zeros for a singular matrix.
 #[derive(Params)]
@@ -25,7 +25,7 @@ impl<const IS_LENIENT: bool> Operator for Inverse<IS_LENIENT> {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        floats(types)
+        floats_from_any(types)
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
@@ -60,7 +60,7 @@ fn log_determinant_gradient(a: Value, head: Value) -> Value {
 #[derive(Params)]
 struct Det;
 
-/// The determinant of each square matrix. The gradient of a singular one is zero.
+/// The determinant of each square matrix.
 #[operator(
     name = "_linalg_det",
     aliases = ["_npi_det", "linalg_det"],
@@ -73,7 +73,7 @@ impl Operator for Det {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        floats(types)
+        floats_from_any(types)
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
@@ -85,7 +85,53 @@ impl Operator for Det {
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        Ok(vec![log_determinant_gradient(g.input(0), g.output_grad(0) * g.output(0))])
+        let (a, head) = (g.input(0), g.output_grad(0));
+        let regular = log_determinant_gradient(a, head * g.output(0));
+        let operands = [regular, op("_linalg_singular_cofactors").call([a]), per_matrix(head, a)];
+        Ok(vec![map(operands, |[regular, cofactor, head]| regular + cofactor * head)])
+    }
+}
+
+#[derive(Params)]
+struct SingularCofactors;
+
+/// The derivative of a singular matrix's determinant, and zeros for any other matrix.
+#[operator(name = "_linalg_singular_cofactors", internal)]
+impl Operator for SingularCofactors {
+    fn types(&self, types: &mut Types) -> Result<()> {
+        floats(types)
+    }
+
+    /// In the bases of the singular vectors only the cofactor of the last, vanishing value is left.
+    fn compute(&self, call: &Call) -> Result<()> {
+        each_matrix(call, &|item| {
+            let (a, n, out) = (item.inputs[0], item.rows, &mut *item.outputs[0]);
+            if Lu::of(a, n).is_some() {
+                out.fill(0.0);
+                return Ok(());
+            }
+            let [mut left, mut values, mut right] =
+                [n * n, n, n * n].map(|size| scratch::filled(0.0, size));
+            singular(a, &mut left, &mut values, &mut right)?;
+            let sign = log_determinant(&left, n).0 * log_determinant(&right, n).0;
+            let cofactor = sign * values[..n - 1].iter().product::<f64>();
+            for (index, out) in out.iter_mut().enumerate() {
+                *out = cofactor * left[index / n * n + n - 1] * right[(n - 1) * n + index % n];
+            }
+            Ok(())
+        })
+    }
+
+    fn backward(&self, call: &Call) -> Result<()> {
+        each_matrix(call, &|item| {
+            let is_regular = Lu::of(item.inputs[1], item.rows).is_some();
+            ensure!(
+                is_regular,
+                "the second gradient of det is not implemented for a singular matrix"
+            );
+            item.outputs[0].fill(0.0);
+            Ok(())
+        })
     }
 }
 
@@ -106,7 +152,7 @@ impl Operator for Slogdet {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        floats(types)
+        floats_from_any(types)
     }
 
     fn compute(&self, call: &Call) -> Result<()> {

@@ -7,6 +7,7 @@ mod inverses;
 mod orthogonal;
 mod packing;
 mod products;
+mod pseudo_inverse;
 mod routines;
 mod rules;
 mod spectra;

@@ -1,14 +1,11 @@
-//! The LQ and singular value decompositions, and the pseudo-inverse.
+//! The LQ and singular value decompositions.
 
 use remx_sdk::prelude::*;
 
-use crate::algebra::{
-    as_column, as_row, mirrored, product, side_of_diagonal, split_shape, t, transposed,
-    transposed_if,
-};
+use crate::algebra::{as_column, as_row, mirrored, product, side_of_diagonal, t, transposed};
 use crate::batch::each_matrix;
 use crate::routines::{Triangle, lq, singular};
-use crate::rules::{floats, promoted_from, relate, relate_wide};
+use crate::rules::{floats, floats_from_any, relate_wide};
 use crate::spectra::least_gap;
 use crate::triangular::divided;
 
@@ -60,7 +57,7 @@ impl Operator for Svd {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        floats(types)
+        floats_from_any(types)
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
@@ -85,84 +82,5 @@ impl Operator for Svd {
             side.eq(0).select(dvalue - of_v, (opposite - turn) * side / gap * (column / sum))
         });
         Ok(vec![product(u, product(middle, v) + dv)])
-    }
-}
-
-/// Singular values count as zero unless they are above `rcond` times the largest.
-fn pseudo_inverse(forward: &Forward, rcond: Value) -> Result<Vec<Value>> {
-    let out = forward.output_spec(0)?;
-    if out.size() == 0 {
-        return Ok(vec![Value::full(out.shape(), out.dtype(), 0.0)]);
-    }
-    let a = forward.input(0).cast(out.dtype());
-    let (_, rows, columns) = split_shape(a);
-    let factors = op("_npi_svd").call_all([transposed_if(rows > columns, a)]);
-    let [u, values, v] = [0, 1, 2].map(|index| factors[index]);
-    let largest = op("max").attr("axis", -1).attr("keepdims", true).call([values]);
-    let inverses = map([values, largest, as_column(rcond)], |[value, largest, rcond]| {
-        value.gt(largest * rcond).select(value.recip(), 0)
-    });
-    let u = u * as_row(inverses.reshape(&values.shape()));
-    Ok(vec![if rows > columns { product(u, v) } else { product(t(v), t(u)) }])
-}
-
-#[derive(Params)]
-struct Pinv {
-    /// Says that `A` is symmetric, which does not change the result.
-    #[param(default = false, name = "hermitian")]
-    _hermitian: bool,
-}
-
-/// The Moore-Penrose pseudo-inverse of each matrix.
-#[operator(
-    name = "_npi_pinv",
-    inputs = ["A", "rcond: For each matrix, the relative size up to which a singular value is 0."],
-    zero_gradient,
-)]
-impl Operator for Pinv {
-    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        relate(shapes, &[(In(0), "mn"), (Out(0), "nm")])?;
-        let (Some(a), Some(rcond)) = (shapes.known(In(0)), shapes.known(In(1))) else {
-            return Ok(());
-        };
-        let batch = &a[..a.len() - 2];
-        let mut pairs = rcond.iter().rev().zip(batch.iter().rev().chain(std::iter::repeat(&1)));
-        let fits = pairs.all(|(&own, &length)| own == 1 || own == length);
-        ensure!(fits, "rcond of shape {} does not fit the batch {}", Tuple(&rcond), Tuple(batch));
-        Ok(())
-    }
-
-    fn types(&self, types: &mut Types) -> Result<()> {
-        types.require_float(In(1))?;
-        promoted_from(types, 1)
-    }
-
-    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        pseudo_inverse(forward, forward.input(1))
-    }
-}
-
-#[derive(Params)]
-struct PinvScalar {
-    /// Relative to the largest singular value, the size up to which one counts as 0.
-    #[param(default = 1e-15)]
-    rcond: f64,
-    #[param(flatten)]
-    _rest: Pinv,
-}
-
-/// The Moore-Penrose pseudo-inverse of each matrix.
-#[operator(name = "_npi_pinv_scalar_rcond", inputs = ["A"], zero_gradient)]
-impl Operator for PinvScalar {
-    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        relate(shapes, &[(In(0), "mn"), (Out(0), "nm")])
-    }
-
-    fn types(&self, types: &mut Types) -> Result<()> {
-        promoted_from(types, 1)
-    }
-
-    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        pseudo_inverse(forward, Value::full(&[1], forward.output_spec(0)?.dtype(), self.rcond))
     }
 }

@@ -6,8 +6,9 @@ use faer::diag::{DiagMut, DiagRef};
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::lu::partial_pivoting as lu;
-use faer::linalg::{cholesky::llt, svd, triangular_solve};
-use faer::{Mat, MatMut, MatRef, Par};
+use faer::linalg::qr::no_pivoting::factor as qr;
+use faer::linalg::{cholesky::llt, householder, svd, triangular_solve};
+use faer::{Conj, MatMut, MatRef, Par};
 use remx_sdk::prelude::*;
 
 /// The host's threads share out the matrices of a batch.
@@ -27,13 +28,17 @@ fn transposed_if(transpose: bool, matrix: MatRef<'_, f64>) -> MatRef<'_, f64> {
 }
 
 fn with_scratch<R>(size: StackReq, routine: impl FnOnce(&mut MemStack) -> R) -> R {
-    routine(MemStack::new(&mut MemBuffer::new(size)))
+    let mut buffer = MemBuffer::try_new(size).unwrap_or_else(|_| {
+        error!("out of memory: cannot allocate {} bytes", size.size_bytes()).unwind()
+    });
+    routine(MemStack::new(&mut buffer))
 }
 
 /// The lower factor of the symmetric matrix whose `lower` or upper triangle `a` holds, or else the
 /// upper factor.
 pub fn cholesky(a: &[f64], n: usize, lower: bool, out: &mut [f64]) -> Result<()> {
-    let mut factor = Mat::zeros(n, n);
+    let mut columns = scratch::filled(0.0, n * n);
+    let mut factor = view_mut(&mut columns, n).transpose_mut();
     factor.copy_from_triangular_lower(transposed_if(!lower, view(a, n)));
     with_scratch(
         llt::factor::cholesky_in_place_scratch::<f64>(n, SERIAL, Default::default()),
@@ -85,7 +90,8 @@ pub fn solve_triangular(a: &[f64], n: usize, triangle: Triangle, b: &mut [f64]) 
 
 /// Gaussian elimination with partial pivoting.
 pub struct Lu {
-    factors: Mat<f64>,
+    /// By columns.
+    factors: Vec<f64>,
     /// Where each row came from.
     order: Vec<usize>,
     is_odd: bool,
@@ -94,11 +100,12 @@ pub struct Lu {
 impl Lu {
     /// None for a singular matrix.
     pub fn of(a: &[f64], n: usize) -> Option<Self> {
-        let (mut factors, mut orders) = (view(a, n).to_owned(), vec![0; 2 * n]);
+        let (mut factors, mut orders) = (scratch::filled(0.0, n * n), scratch::filled(0, 2 * n));
+        view_mut(&mut factors, n).transpose_mut().copy_from(view(a, n));
         let (order, inverse) = orders.split_at_mut(n);
         let size = lu::factor::lu_in_place_scratch::<usize, f64>(n, n, SERIAL, Default::default());
         let swaps = with_scratch(size, |stack| {
-            let (factors, params) = (factors.as_mut(), Default::default());
+            let (factors, params) = (view_mut(&mut factors, n).transpose_mut(), Default::default());
             let (info, _) = lu::factor::lu_in_place(factors, order, inverse, SERIAL, stack, params);
             info.transposition_count
         });
@@ -110,7 +117,7 @@ impl Lu {
     }
 
     fn pivots(&self) -> impl Iterator<Item = f64> {
-        self.factors.diagonal().column_vector().iter().copied()
+        self.factors.iter().step_by(self.order.len() + 1).copied()
     }
 
     /// The determinant's sign, and the logarithm of its magnitude.
@@ -137,24 +144,42 @@ impl Lu {
     /// Solves in place, for right-hand sides whose rows are in the pivots' order.
     fn substitute(mut self, x: &mut [f64]) {
         let (pivots, mut x) = (Vec::from_iter(self.pivots()), view_mut(x, self.order.len()));
+        let mut factors = view_mut(&mut self.factors, pivots.len()).transpose_mut();
         // faer's own routine for a diagonal of ones is several times slower.
-        self.factors.diagonal_mut().fill(1.0);
-        triangular_solve::solve_lower_triangular_in_place(
-            self.factors.as_ref(),
-            x.as_mut(),
-            SERIAL,
-        );
-        self.factors.diagonal_mut().copy_from(DiagRef::from_slice(&pivots));
-        triangular_solve::solve_upper_triangular_in_place(self.factors.as_ref(), x, SERIAL);
+        factors.as_mut().diagonal_mut().fill(1.0);
+        triangular_solve::solve_lower_triangular_in_place(factors.as_ref(), x.as_mut(), SERIAL);
+        factors.as_mut().diagonal_mut().copy_from(DiagRef::from_slice(&pivots));
+        triangular_solve::solve_upper_triangular_in_place(factors.as_ref(), x, SERIAL);
     }
 }
 
 /// `a = l q`, for no more rows than columns. Householder's reflections give LAPACK's signs.
 pub fn lq(a: &[f64], rows: usize, q: &mut [f64], l: &mut [f64]) -> Result<()> {
-    let (a, scale) = normalized(a.to_vec())?;
-    let qr = view(&a, rows).transpose().qr();
-    view_mut(q, rows).transpose_mut().copy_from(qr.compute_thin_Q());
-    view_mut(l, rows).transpose_mut().copy_from(qr.thin_R());
+    let (mut a, scale) = normalized(scratch::copy_of(a))?;
+    let columns = a.len() / rows;
+    let block = qr::recommended_block_size::<f64>(columns, rows);
+    let mut coefficients = scratch::filled(0.0, block * rows);
+    let mut coefficients = view_mut(&mut coefficients, rows).transpose_mut();
+    let mut factors = view_mut(&mut a, rows).transpose_mut();
+    let size = qr::qr_in_place_scratch::<f64>(columns, rows, block, SERIAL, Default::default());
+    with_scratch(size, |stack| {
+        qr::qr_in_place(factors.as_mut(), coefficients.as_mut(), SERIAL, stack, Default::default())
+    });
+    l.fill(0.0);
+    view_mut(l, rows).transpose_mut().copy_from_triangular_upper(factors.as_ref().subrows(0, rows));
+    q.fill(0.0);
+    q.iter_mut().step_by(columns + 1).for_each(|diagonal| *diagonal = 1.0);
+    let size = householder::apply_block_householder_sequence_on_the_left_in_place_scratch::<f64>;
+    with_scratch(size(columns, block, rows), |stack| {
+        householder::apply_block_householder_sequence_on_the_left_in_place_with_conj(
+            factors.as_ref(),
+            coefficients.as_ref(),
+            Conj::No,
+            view_mut(q, rows).transpose_mut(),
+            SERIAL,
+            stack,
+        );
+    });
     rescale(l, scale);
     Ok(())
 }
@@ -214,7 +239,7 @@ pub fn symmetric_eigen(
 
 /// The eigenvalues, which must be real, and the right eigenvectors as rows of length 1.
 pub fn eigen(a: &[f64], values: &mut [f64], mut vectors: Option<&mut [f64]>) -> Result<()> {
-    let (n, (a, scale)) = (values.len(), normalized(a.to_vec())?);
+    let (n, (a, scale)) = (values.len(), normalized(scratch::copy_of(a))?);
     let (mut imaginary, no_left) = (vec![0.0; n], ComputeEigenvectors::No);
     let size = evd::evd_scratch::<f64>(n, no_left, wanted(&vectors), SERIAL, Default::default());
     with_scratch(size, |stack| {
@@ -236,20 +261,23 @@ pub fn eigen(a: &[f64], values: &mut [f64], mut vectors: Option<&mut [f64]>) -> 
 
 /// `a = left * diag(values) * right` with falling values, for no more rows than columns.
 pub fn singular(a: &[f64], left: &mut [f64], values: &mut [f64], right: &mut [f64]) -> Result<()> {
-    let (rows, (a, scale)) = (values.len(), normalized(a.to_vec())?);
+    let (rows, (a, scale)) = (values.len(), normalized(scratch::copy_of(a))?);
     let (columns, thin) = (a.len() / rows, svd::ComputeSvdVectors::Thin);
-    let mut left_columns = Mat::zeros(rows, rows);
+    let mut left_columns = scratch::filled(0.0, rows * rows);
     let size = svd::svd_scratch::<f64>(columns, rows, thin, thin, SERIAL, Default::default());
     with_scratch(size, |stack| {
         let (a, values) = (view(&a, rows).transpose(), DiagMut::from_slice_mut(values));
-        let (u, v) = (view_mut(right, rows).transpose_mut(), left_columns.as_mut());
+        let (u, v) = (
+            view_mut(right, rows).transpose_mut(),
+            view_mut(&mut left_columns, rows).transpose_mut(),
+        );
         svd::svd(a, values, Some(u), Some(v), SERIAL, stack, Default::default())
     })
     .map_err(|_| error!("the singular values of A did not converge"))?;
     rescale(values, scale);
-    for (index, vector) in right.chunks_mut(columns).enumerate() {
-        rescale(left_columns.col_as_slice_mut(index), orient(vector));
+    for (column, vector) in left_columns.chunks_mut(rows).zip(right.chunks_mut(columns)) {
+        rescale(column, orient(vector));
     }
-    view_mut(left, rows).copy_from(left_columns);
+    view_mut(left, rows).copy_from(view(&left_columns, rows).transpose());
     Ok(())
 }

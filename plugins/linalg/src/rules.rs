@@ -72,6 +72,14 @@ pub fn floats(types: &mut Types) -> Result<()> {
     types.require_float(In(0))
 }
 
+/// As [`floats`], for an operator that `mx.np` has too: integers give float64.
+pub fn floats_from_any(types: &mut Types) -> Result<()> {
+    match types.get(In(0)) {
+        Some(dtype) if !dtype.is_float() => promoted(types),
+        _ => floats(types),
+    }
+}
+
 /// NumPy's rule: integers, and inputs of mixed types, give float64.
 pub fn promoted(types: &mut Types) -> Result<()> {
     promoted_from(types, types.input_count())

@@ -36,27 +36,46 @@ impl Operator for Syevd {
 
     /// The symmetric form of the gradient, as in Seeger et al., arXiv:1710.08717.
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        let (u, values, least) = (g.output(0), g.output(1), least_gap(g.output(1)));
-        let (turn, dvalues) = (product(g.output_grad(0), t(u)), as_row(g.output_grad(1)));
-        let operands = [
-            turn,
-            transposed(turn),
-            dvalues,
-            as_column(values),
-            as_row(values),
-            side_of_diagonal(u),
-        ];
-        let middle = map(operands, |[turn, opposite, dvalue, row, column, side]| {
-            let gap = (row - column).abs().max(least);
-            side.eq(0).select(dvalue, (turn - opposite) * side / (gap * 2))
-        });
-        Ok(vec![product(product(t(u), middle), u)])
+        let (vectors, values) = (g.output(0), g.output(1));
+        let turn = product(g.output_grad(0), t(vectors));
+        Ok(vec![symmetric_gradient(values, g.output_grad(1), vectors, turn)])
     }
+}
+
+/// The eigenvectors are the rows of `u`, and `turn` is their gradient times its transpose.
+fn symmetric_gradient(values: Value, dvalues: Value, u: Value, turn: Value) -> Value {
+    let operands = [
+        turn,
+        transposed(turn),
+        as_row(dvalues),
+        as_column(values),
+        as_row(values),
+        side_of_diagonal(u),
+    ];
+    let least = least_gap(values);
+    let middle = map(operands, |[turn, opposite, dvalue, row, column, side]| {
+        let gap = (row - column).abs().max(least);
+        side.eq(0).select(dvalue, (turn - opposite) * side / (gap * 2))
+    });
+    product(product(t(u), middle), u)
+}
+
+/// Eigenvalues, eigenvectors as columns, and the gradients of both.
+struct Eigenpairs {
+    values: Value,
+    vectors: Value,
+    dvalues: Value,
+    dvectors: Value,
 }
 
 /// How NumPy's operators find the eigenvalues, and perhaps the eigenvectors as rows.
 trait Method: Params + Send + Sync + 'static {
     fn solve(&self, a: &[f64], values: &mut [f64], vectors: Option<&mut [f64]>) -> Result<()>;
+
+    /// The eigenvalues and the eigenvectors.
+    fn decompose(&self, a: Value) -> Vec<Value>;
+
+    fn gradient(&self, pairs: Eigenpairs) -> Value;
 }
 
 #[derive(Params)]
@@ -65,6 +84,23 @@ struct General;
 impl Method for General {
     fn solve(&self, a: &[f64], values: &mut [f64], vectors: Option<&mut [f64]>) -> Result<()> {
         eigen(a, values, vectors)
+    }
+
+    fn decompose(&self, a: Value) -> Vec<Value> {
+        op("_npi_eig").call_all([a])
+    }
+
+    /// As in Boeddeker et al., arXiv:1701.00392.
+    fn gradient(&self, Eigenpairs { values, vectors: v, dvalues, dvectors }: Eigenpairs) -> Value {
+        // A change along a vector would change its length, which is fixed.
+        let along = op("sum").attr("axis", -2).attr("keepdims", true).call([v * dvectors]);
+        let turn = product(t(v), dvectors - v * along);
+        let operands =
+            [turn, as_row(dvalues), as_column(values), as_row(values), side_of_diagonal(v)];
+        let middle = map(operands, |[turn, dvalue, row, column, side]| {
+            side.eq(0).select(dvalue, turn.mul_no_nan(side.select(column - row, 1).recip()))
+        });
+        op("_npi_solve").call([transposed(v), product(middle, t(v))])
     }
 }
 
@@ -87,13 +123,27 @@ impl Method for Symmetric {
     fn solve(&self, a: &[f64], values: &mut [f64], vectors: Option<&mut [f64]>) -> Result<()> {
         symmetric_eigen(a, self.half == Half::Lower, values, vectors)
     }
+
+    fn decompose(&self, a: Value) -> Vec<Value> {
+        op("_npi_eigh").attr("UPLO", self.half).call_all([a])
+    }
+
+    /// An element of the triangle that is read stands for its mirror image too.
+    fn gradient(&self, Eigenpairs { values, vectors, dvalues, dvectors }: Eigenpairs) -> Value {
+        let turn = product(t(dvectors), vectors);
+        let both = symmetric_gradient(values, dvalues, transposed(vectors), turn);
+        let read = if self.half == Half::Lower { 1 } else { -1 };
+        map([both, side_of_diagonal(both)], |[x, side]| {
+            side.eq(0).select(x, side.eq(read).select(x * 2, 0))
+        })
+    }
 }
 
 /// The eigenvalues, and in a second output, if it has one, the eigenvectors as columns.
 #[derive(Params)]
 struct Spectrum<M: Method>(M);
 
-#[operator(zero_gradient)]
+#[operator]
 impl<M: Method> Operator for Spectrum<M> {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         let ports = [(In(0), "nn"), (Out(0), "n"), (Out(1), "nn")];
@@ -117,6 +167,34 @@ impl<M: Method> Operator for Spectrum<M> {
             Ok(())
         })
     }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let a = g.input(0);
+        if a.size() == 0 {
+            return Ok(Vec::new());
+        }
+        let pairs = match (g.outputs(), g.output_grads()) {
+            (&[values, vectors], &[dvalues, dvectors]) => {
+                Eigenpairs { values, vectors, dvalues, dvectors }
+            }
+            _ => {
+                let again = self.0.decompose(a);
+                let (values, vectors) = (again[0], again[1]);
+                let dvalues = reordered(g.output_grad(0), g.output(0), values);
+                let dvectors = Value::full(&a.shape(), vectors.dtype(), 0.0);
+                Eigenpairs { values, vectors, dvalues, dvectors }
+            }
+        };
+        Ok(vec![self.0.gradient(pairs).cast(a.dtype())])
+    }
+}
+
+/// `numbers`, which belong to the values `from`, in the order that those have in `to`.
+fn reordered(numbers: Value, from: Value, to: Value) -> Value {
+    let order = |values| op("argsort").attr("dtype", DType::I64).call([values]);
+    let operands = [as_column(numbers), as_column(order(order(from))), as_row(order(order(to)))];
+    let matches = map(operands, |[number, from, to]| from.eq(to).select(number, 0));
+    op("sum").attr("axis", -2).call([matches])
 }
 
 register!(|offers| {

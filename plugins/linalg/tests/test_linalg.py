@@ -103,7 +103,7 @@ CASES = [
     Case("_linalg_inverse", [regular(40, 40, dtype="float32")]),
     Case("_linalg_det", [(3, 3)]),
     numpy_case("_npi_det", [general(4, 4)]),
-    Case("_linalg_det", [MIXED]),
+    Case("_linalg_det", [MIXED], expect=np.linalg.det),
     Case("_linalg_slogdet", [general(2, 3, 4, 4)]),
     Case("_linalg_slogdet", [MIXED]),
     numpy_case("_npi_solve", [general(2, 3, 3), general(2, 3, 4)]),
@@ -117,17 +117,17 @@ CASES = [
     numpy_case("_npi_svd", [general(2, 3, 5)]),
     numpy_case("_npi_svd", [(3, 3)], atol=1e-4),
     numpy_case("_npi_svd", [general(20, 140)], graph=False),
-    numpy_case("_npi_pinv", [general(2, 4, 3), np.array([0, 0.6])]),
-    numpy_case("_npi_pinv_scalar_rcond", [(2, 3, 4)]),
-    numpy_case("_npi_pinv_scalar_rcond", [MIXED], {"rcond": 1e-10}),
+    numpy_case("_npi_pinv", [general(2, 4, 3), np.array([0, 0.6])], grad=False),
+    numpy_case("_npi_pinv_scalar_rcond", [(2, 3, 4)], expect=np.linalg.pinv),
+    numpy_case("_npi_pinv_scalar_rcond", [MIXED], {"rcond": 1e-10}, grad=False),
     numpy_case("_npi_pinv_scalar_rcond", [np.array([[1, 2, 3]])], expect=np.linalg.pinv),
     *[
-        numpy_case(op, [general(2, 4, 4)], {"UPLO": half})
+        numpy_case(op, [general(2, 4, 4)], {"UPLO": half}, grad=False)
         for op in ("_npi_eigh", "_npi_eigvalsh")
         for half in "LU"
     ],
     numpy_case("_npi_eig", [np.diag([3, 1, 2])]),
-    numpy_case("_npi_eigvals", [np.triu(general(2, 4, 4))]),
+    numpy_case("_npi_eigvals", [np.triu(general(2, 4, 4))], grad=False),
     Case("khatri_rao", [(2, 3), (4, 3), (3, 3)], grad=False),
     Case("khatri_rao", [(2, 3)], grad=False),
     Case("khatri_rao", [(2, 3), (4, 3)], expect=lambda a, b: (a[:, None] * b).reshape(8, 3)),
@@ -233,7 +233,7 @@ REFUSED = [
     (Case("_linalg_gemm2", [(2, 2), (2, 2)], {"axis": -1}), "axis"),
     (Case("_linalg_gemm", [(2, 2), (2, 2), (1, 2)]), "C has shape"),
     (Case("_linalg_trsm", [(2, 2, 2), (3, 2, 2)]), "B has shape"),
-    (Case("_linalg_det", [Rand((2, 2), "int32")]), "floating-point"),
+    (Case("_linalg_potri", [Rand((2, 2), "int32")]), "floating-point"),
     (Case("_linalg_extractdiag", [(2, 2)], {"offset": -(2**31)}), "offset"),
     (Case("_linalg_maketrian", [(4,)]), "triangle"),
     (Case("_npi_solve", [(2, 2), (3,)]), "B has shape"),

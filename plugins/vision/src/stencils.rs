@@ -28,7 +28,7 @@ impl<T: Float> Stencils<T> {
     #[inline]
     pub fn add(&mut self, pixel: usize, weight: T) {
         if weight != T::zero() {
-            self.taps.push((pixel, weight));
+            scratch::push(&mut self.taps, (pixel, weight));
         }
     }
 
@@ -56,7 +56,7 @@ impl<T: Float> Stencils<T> {
 
     #[inline]
     pub fn end_point(&mut self) {
-        self.ends.push(self.taps.len());
+        scratch::push(&mut self.ends, self.taps.len());
     }
 
     pub fn clear(&mut self) {
@@ -93,11 +93,12 @@ impl<T: Float> Stencils<T> {
     pub fn transposed(&self, pixels: usize) -> Self {
         let mut by_pixel = scratch::filled(Vec::new(), pixels);
         for (point, taps) in self.points().enumerate() {
-            taps.iter().for_each(|&(pixel, weight)| by_pixel[pixel].push((point, weight)));
+            taps.iter()
+                .for_each(|&(pixel, weight)| scratch::push(&mut by_pixel[pixel], (point, weight)));
         }
         let mut result = Self::default();
         for taps in by_pixel {
-            result.taps.extend(taps);
+            scratch::extend(&mut result.taps, taps);
             result.end_point();
         }
         result

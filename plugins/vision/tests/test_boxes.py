@@ -1,5 +1,6 @@
 """The operators on bounding boxes, against stock."""
 
+import mxnet as mx
 import numpy as np
 import pytest
 
@@ -27,14 +28,38 @@ def matching(data, expect=None, **attrs):
     return Case("_contrib_bipartite_matching", [data], attrs, grad=not expect, expect=expect)
 
 
-def encode(matches):
+def encoded(samples, matches, anchors, refs, means, stds):
+    matched = np.take_along_axis(refs, matches.astype(int)[..., None], 1)
+    sizes, own_sizes = (x[..., 2:] - x[..., :2] for x in (anchors, matched))
+    shifts = (matched[..., :2] - anchors[..., :2] + (own_sizes - sizes) / 2) / sizes
+    offsets = (np.concatenate([shifts, np.log(own_sizes / sizes)], -1) - means) / stds
+    mask = (samples[..., None] > 0.5) * np.ones_like(offsets)
+    return offsets * mask, mask
+
+
+def encode(matches, expect=None):
     inputs = [[[1, -1, 0], [1, 1, 0]], matches, boxes(2, 3), boxes(2, 4), (4,), Rand((4,), low=0.5)]
-    return Case("_contrib_box_encode", inputs)
+    return Case(
+        "_contrib_box_encode", inputs, grad=[2, 3, 4, 5] if expect else False, expect=expect
+    )
 
 
 def detection(**attrs):
     inputs = [Rand((2, 4, 60), low=0), (2, 240), boxes(1, 60)]
-    return Case("_contrib_MultiBoxDetection", inputs, attrs)
+    return Case("_contrib_MultiBoxDetection", inputs, attrs, grad=False)
+
+
+def overlaps(lhs, rhs):
+    lhs = lhs[..., None, :]
+    sides = np.minimum(lhs[..., 2:], rhs[:, 2:]) - np.maximum(lhs[..., :2], rhs[:, :2])
+    common = sides.clip(0).prod(-1)
+    return common / (sum((x[..., 2:] - x[..., :2]).prod(-1) for x in (lhs, rhs)) - common)
+
+
+def decoded(offsets, anchors):
+    centres = offsets[..., :2] * anchors[..., 2:] + anchors[..., :2]
+    halves = np.exp(offsets[..., 2:].clip(max=0.25)) * anchors[..., 2:] / 2
+    return np.concatenate([centres - halves, centres + halves], -1)
 
 
 def target(**attrs):
@@ -66,15 +91,25 @@ CASES = [
     # Stock leaves a box that starts left of the image in the old format.
     nms([[0, 1, -2, 0, 4, 2]], constant([[0, 1, 1, 1, 6, 2]]), out_format="center"),
     nms([[0, np.nan, 0, 0, 1, 1], [0, 1, 0, 0, 1, 1]], constant([[0, 1, 0, 0, 1, 1], [-1] * 6])),
-    Case("_contrib_box_iou", [boxes(2, 3), boxes(5)]),
-    Case("_contrib_box_iou", [(7, 4), (6, 4)], {"format": "center"}),
+    Case("_contrib_box_iou", [boxes(2, 3), boxes(5)], grad=False),
+    Case("_contrib_box_iou", [boxes(2, 3), boxes(5)], expect=overlaps),
+    Case("_contrib_box_iou", [(7, 4), (6, 4)], {"format": "center"}, grad=False),
     matching((2, 5, 3), threshold=0.1),
     matching(Rand((4, 6), "float64", whole=True), threshold=7, is_ascend=True),
     # Stock makes one match more than `topk`.
     matching([[1, 0], [0, 2]], constant([-1, 1], [-1, 1]), threshold=0, topk=1),
     encode([[0, 1, 2], [3, 0, 1]]),
-    Case("_contrib_box_decode", [(2, 5, 4), boxes(1, 5)], {"std0": 0.1, "std3": 2, "clip": 0.3}),
-    Case("_contrib_box_decode", [(2, 5, 4), boxes(1, 5)], {"format": "corner", "std1": 3}),
+    encode([[0, 1, 2], [3, 3, 1]], encoded),
+    Case(
+        "_contrib_box_decode",
+        [(2, 5, 4), boxes(1, 5)],
+        {"std0": 0.1, "std3": 2, "clip": 0.3},
+        grad=False,
+    ),
+    Case(
+        "_contrib_box_decode", [(2, 5, 4), boxes(1, 5)], {"format": "corner", "std1": 3}, grad=False
+    ),
+    Case("_contrib_box_decode", [(2, 5, 4), boxes(1, 5)], {"clip": 0.25}, expect=decoded),
     Case("_contrib_MultiBoxPrior", [(2, 1, 3, 5)], {"sizes": (0.3, 0.9), "ratios": (2, 1, 0.3)}),
     Case(
         "_contrib_MultiBoxPrior",
@@ -139,3 +174,17 @@ def test_signature(op):
 @pytest.mark.parametrize(("case", "cause"), REFUSED, ids=str)
 def test_refused(case, cause):
     check_refused(case, case.op, cause)
+
+
+def test_detections_can_be_a_loss_of_weight_zero_only():
+    def gradient(weight):
+        scores, *rest = map(mx.nd.array, detection().arrays())
+        scores.attach_grad()
+        with mx.autograd.record():
+            loss = mx.nd.contrib.MultiBoxDetection(scores, *rest) * weight
+        loss.backward()
+        return scores.grad.asnumpy()
+
+    assert not gradient(0).any()
+    with pytest.raises(mx.MXNetError, match="gradient of MultiBoxDetection"):
+        gradient(1)

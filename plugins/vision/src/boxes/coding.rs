@@ -2,6 +2,7 @@
 
 use remx_sdk::prelude::*;
 
+use super::formulas::columns;
 use super::rectangle::{Format, Rectangle, four};
 use crate::common::dims;
 
@@ -22,7 +23,6 @@ struct Encode {}
         "stds: The four standard deviations.",
     ],
     outputs = ["output0", "output1"],
-    zero_gradient,
 )]
 impl Operator for Encode {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
@@ -56,6 +56,40 @@ impl Operator for Encode {
         }
         Ok(())
     }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(g.kernel([&[g.output_grad(0)], g.inputs()].concat()))
+    }
+
+    fn backward<T: Float>(&self, call: &Call) -> Result<()> {
+        let [heads, samples, matches, anchors, boxes, means, deviations] =
+            std::array::from_fn(|i| call.input_slice::<T>(i));
+        let ([_, per_image], [_, count, _]) = (dims(call, In(1)), dims(call, In(4)));
+        let mut gradients = [2, 3, 4, 5].map(|output| call.output_slice::<T>(output));
+        gradients.iter_mut().for_each(|gradient| gradient.fill(T::zero()));
+        let [of_anchors, of_boxes, of_means, of_deviations] = gradients;
+        for index in (0..samples.len()).filter(|&index| samples[index] > T::of(0.5)) {
+            let place = 4 * (index / per_image * count + matches[index].as_f64() as usize);
+            let (own, anchor) = (four(&boxes[place..]), four(&anchors[4 * index..]));
+            let offsets = Rectangle(own).offsets_from(Rectangle(anchor));
+            let head: [T; 4] = std::array::from_fn(|i| heads[4 * index + i] / deviations[i]);
+            for i in 0..4 {
+                of_means[i] -= head[i];
+                of_deviations[i] -= head[i] * (offsets[i] - means[i]) / deviations[i];
+            }
+            for (low, high) in [(0, 2), (1, 3)] {
+                let length = anchor[high] - anchor[low];
+                let shift = head[low] / length * T::of(0.5);
+                let growth = head[high] / (own[high] - own[low]);
+                let shrinkage = (head[low] * offsets[low] + head[high]) / length;
+                of_boxes[place + low] += shift - growth;
+                of_boxes[place + high] += shift + growth;
+                of_anchors[4 * index + low] = shrinkage - shift;
+                of_anchors[4 * index + high] = -shrinkage - shift;
+            }
+        }
+        Ok(())
+    }
 }
 
 #[derive(Params)]
@@ -84,7 +118,6 @@ struct Decode {
 #[operator(
     name = "_contrib_box_decode",
     inputs = ["data: The offsets, as (batch, anchors, 4).", "anchors: As (1, anchors, 4)."],
-    zero_gradient,
 )]
 impl Operator for Decode {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
@@ -94,23 +127,30 @@ impl Operator for Decode {
         shapes.set(In(1), [1, count, 4])
     }
 
-    fn compute<T: Float>(&self, call: &Call) -> Result<()> {
-        let (data, anchors) = (call.input_slice::<T>(0), call.input_slice::<T>(1));
-        let factors =
-            [self.std0, self.std1, self.std2, self.std3].map(|factor| T::of(factor.into()));
-        let most = if self.clip > 0.0 { T::of(self.clip.into()) } else { T::infinity() };
-        parallel::rows(call.output_slice(0), 4, 32, |index, out| {
-            let offsets =
-                std::array::from_fn(|side| match data[4 * index + side] * factors[side] {
-                    growth if side >= 2 && growth > most => most,
-                    offset => offset,
-                });
-            let anchor = match four(&anchors[4 * index % anchors.len()..]) {
-                corners if self.format == Format::Corner => Rectangle(corners).to(Format::Center),
-                centred => centred,
-            };
-            out.copy_from_slice(&Rectangle::from_offsets(offsets, anchor).0);
-        });
-        Ok(())
+    fn types(&self, types: &mut Types) -> Result<()> {
+        types.all_same()?;
+        types.require_float(In(0))
+    }
+
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let shape = forward.input(0).shape();
+        let offsets = columns(forward.input(0), &shape[..2]);
+        let anchors = columns(forward.input(1), &shape[1..2]);
+        let factors = [self.std0, self.std1, self.std2, self.std3];
+        let side = |(axis, direction): (usize, f64)| {
+            let operands = [offsets[axis], offsets[axis + 2], anchors[axis], anchors[axis + 2]];
+            map(operands, |[shift, growth, first, second]| {
+                let (centre, length) = match self.format {
+                    Format::Corner => ((first + second) * 0.5, second - first),
+                    Format::Center => (first, second),
+                };
+                let growth = growth * factors[axis + 2];
+                let growth = if self.clip > 0.0 { growth.min(self.clip) } else { growth };
+                shift * factors[axis] * length + centre + growth.exp() * length * direction
+            })
+        };
+        Ok(vec![
+            op("stack").attr("axis", 2).call([(0, -0.5), (1, -0.5), (0, 0.5), (1, 0.5)].map(side)),
+        ])
     }
 }

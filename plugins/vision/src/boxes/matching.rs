@@ -2,7 +2,8 @@
 
 use remx_sdk::prelude::*;
 
-use super::rectangle::{Format, Rectangle};
+use super::formulas::{columns, corners};
+use super::rectangle::Format;
 use super::{limit, ranked};
 use crate::common::row;
 
@@ -17,7 +18,6 @@ struct Overlap {
 #[operator(
     name = "_contrib_box_iou",
     inputs = ["lhs: Boxes, as (..., 4).", "rhs: Boxes, as (..., 4)."],
-    zero_gradient,
 )]
 impl Operator for Overlap {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
@@ -31,15 +31,24 @@ impl Operator for Overlap {
         shapes.set(Out(0), out)
     }
 
-    fn compute<T: Float>(&self, call: &Call) -> Result<()> {
-        let [lhs, rhs] = [0, 1].map(|input| -> Vec<Rectangle<T>> {
-            call.input_slice(input).chunks(4).map(|own| Rectangle::new(own, self.format)).collect()
+    fn types(&self, types: &mut Types) -> Result<()> {
+        types.all_same()?;
+        types.require_float(In(0))
+    }
+
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let (lhs, rhs) = (forward.input(0), forward.input(1));
+        let [a, b, c, d] = columns(lhs, &[lhs.size() / 4, 1]);
+        let [e, f, g, h] = columns(rhs, &[rhs.size() / 4]);
+        let ratios = map([a, b, c, d, e, f, g, h], |[a, b, c, d, e, f, g, h]| {
+            let [one, other] = [[a, b, c, d], [e, f, g, h]].map(|own| corners(own, self.format));
+            let [across, down] = [0, 1]
+                .map(|low| (one[low + 2].min(other[low + 2]) - one[low].max(other[low])).max(0));
+            let area = |[left, top, right, bottom]: [Expr; 4]| (right - left) * (bottom - top);
+            let common = across * down;
+            common.gt(0).select(common / (area(one) + area(other) - common), 0)
         });
-        parallel::rows(call.output_slice(0), rhs.len(), 4 * rhs.len(), |index, out| {
-            let own = lhs[index];
-            out.iter_mut().zip(&rhs).for_each(|(out, &other)| *out = own.overlap(other));
-        });
-        Ok(())
+        Ok(vec![ratios.reshape(forward.output_spec(0)?.shape())])
     }
 }
 
@@ -61,7 +70,7 @@ pub fn match_greedily(
         }
         is_free
     });
-    free.take(limit.min(rows).min(columns)).collect()
+    scratch::collect(free.take(limit.min(rows).min(columns)))
 }
 
 #[derive(Params)]

@@ -1,12 +1,15 @@
 //! Bounding boxes: comparing, coding, matching and suppressing them.
 
 mod coding;
+mod formulas;
 mod matching;
 mod multibox;
 mod multibox_target;
 mod proposal;
 mod rectangle;
 mod suppression;
+
+use remx_sdk::scratch;
 
 /// The indices of the `limit` highest scores, from the highest down. Ties keep their order, and NaN
 /// comes last.
@@ -17,13 +20,14 @@ fn ranked(scores: impl Iterator<Item = (usize, f64)>, limit: usize) -> Vec<usize
         bits if score < 0.0 => bits,
         bits => !bits & (u64::MAX >> 1),
     };
-    let mut pairs: Vec<(u64, usize)> = scores.map(|(index, score)| (key(score), index)).collect();
+    let mut pairs: Vec<(u64, usize)> =
+        scratch::collect(scores.map(|(index, score)| (key(score), index)));
     if limit < pairs.len() {
         pairs.select_nth_unstable(limit);
         pairs.truncate(limit);
     }
     pairs.sort_unstable();
-    pairs.into_iter().map(|(_, index)| index).collect()
+    scratch::collect(pairs.into_iter().map(|(_, index)| index))
 }
 
 /// A parameter that is a limit if it is positive.

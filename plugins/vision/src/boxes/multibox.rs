@@ -137,10 +137,11 @@ impl Detection {
             [classes[index], best[index], left, top, right, bottom]
         };
         let least = T::of(self.threshold.into());
-        (0..count)
-            .filter(|&index| classes[index] >= T::zero() && best[index] >= least)
-            .map(candidate)
-            .collect()
+        scratch::collect(
+            (0..count)
+                .filter(|&index| classes[index] >= T::zero() && best[index] >= least)
+                .map(candidate),
+        )
     }
 
     /// As in MXNet, a dropped row loses only its class, and those after `nms_topk` stay unsorted.
@@ -172,7 +173,6 @@ impl Detection {
         "loc_pred: The offsets, as (batch, anchors * 4).",
         "anchor: As (1, anchors, 4).",
     ],
-    zero_gradient,
 )]
 impl Operator for Detection {
     fn signature(&self, _: &mut Signature) -> Result<()> {
@@ -200,5 +200,19 @@ impl Operator for Detection {
             }
             Ok(())
         })
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(g.kernel([g.output_grad(0)]))
+    }
+
+    /// SSD's training symbols have the detections as a loss of weight 0, for their metric.
+    fn backward(&self, call: &Call) -> Result<()> {
+        let is_unused = call.input_slice::<f32>(0).iter().all(|&head| head == 0.0);
+        ensure!(
+            is_unused,
+            "the gradient of MultiBoxDetection is not implemented; use stop_gradient"
+        );
+        Ok(())
     }
 }

@@ -59,17 +59,16 @@ impl Target {
         if truths.is_empty() {
             return roles;
         }
-        let overlaps: Vec<T> = anchors
-            .iter()
-            .flat_map(|&anchor| truths.iter().map(move |&own| anchor.overlap(own)))
-            .collect();
+        let overlaps: Vec<T> = scratch::collect(
+            anchors.iter().flat_map(|&anchor| truths.iter().map(move |&own| anchor.overlap(own))),
+        );
         let first_best = |row: &[T]| {
             row.iter()
                 .copied()
                 .enumerate()
                 .fold((0, -T::one()), |best, own| if own.1 > best.1 { own } else { best })
         };
-        let best: Vec<(usize, T)> = overlaps.chunks(truths.len()).map(first_best).collect();
+        let best: Vec<(usize, T)> = scratch::collect(overlaps.chunks(truths.len()).map(first_best));
 
         for (role, &(truth, overlap)) in roles.iter_mut().zip(&best) {
             if self.overlap_threshold > 0.0 && overlap > T::of(self.overlap_threshold.into()) {
@@ -83,7 +82,7 @@ impl Target {
         }
 
         let mut others: Vec<usize> =
-            (0..roles.len()).filter(|&anchor| roles[anchor] == Role::Ignored).collect();
+            scratch::collect((0..roles.len()).filter(|&anchor| roles[anchor] == Role::Ignored));
         if self.negative_mining_ratio > 0.0 {
             let wanted =
                 ((roles.len() - others.len()) as f32 * self.negative_mining_ratio) as usize;
@@ -132,13 +131,13 @@ impl Operator for Target {
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
         let [anchors, labels, scores] = [0, 1, 2].map(|input| call.input_slice::<T>(input));
         let anchors: Vec<Rectangle<T>> =
-            anchors.chunks(4).map(|own| Rectangle(four(own))).collect();
+            scratch::collect(anchors.chunks(4).map(|own| Rectangle(four(own))));
         let [batch, _, width] = dims(call, In(1));
         let roles = parallel::map(batch, |image| {
             let given =
                 row(labels, image, batch).chunks(width).take_while(|label| label[0] != -T::one());
             let truths: Vec<Rectangle<T>> =
-                given.map(|label| Rectangle(four(&label[1..]))).collect();
+                scratch::collect(given.map(|label| Rectangle(four(&label[1..]))));
             self.roles(&anchors, &truths, row(scores, image, batch))
         });
         let [offsets, masks, classes] = [0, 1, 2].map(|output| call.output_slice::<T>(output));

@@ -104,7 +104,7 @@ impl<const BATCHED: bool> Proposal<BATCHED> {
             let is_padding = pixel / width >= rows || pixel % width >= columns;
             (own, if is_padding { -1.0 } else { scores[(anchors.len() + anchor) * pixels + pixel] })
         };
-        Ok((0..pixels * anchors.len()).map(candidate).collect())
+        Ok(scratch::collect((0..pixels * anchors.len()).map(candidate)))
     }
 
     fn select(&self, candidates: &[(Rectangle<f32>, f32)]) -> Vec<(Rectangle<f32>, f32)> {
@@ -113,9 +113,10 @@ impl<const BATCHED: bool> Proposal<BATCHED> {
             .into_iter()
             .map(|index| candidates[index]);
         let mut survivors = Survivors::default();
-        best.filter(|own| survivors.admit(grown(own.0, 0.5), self.threshold))
-            .take(self.rpn_post_nms_top_n)
-            .collect()
+        scratch::collect(
+            best.filter(|own| survivors.admit(grown(own.0, 0.5), self.threshold))
+                .take(self.rpn_post_nms_top_n),
+        )
     }
 }
 
@@ -123,6 +124,7 @@ fn grown(Rectangle([left, top, right, bottom]): Rectangle<f32>, margin: f32) -> 
     Rectangle([left - margin, top - margin, right + margin, bottom + margin])
 }
 
+/// As in Faster R-CNN's joint training, the proposals are constants to a gradient.
 #[operator(zero_gradient)]
 impl<const BATCHED: bool> Operator for Proposal<BATCHED> {
     fn signature(&self, signature: &mut Signature) -> Result<()> {

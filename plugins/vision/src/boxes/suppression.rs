@@ -27,7 +27,7 @@ impl<T: Float> Survivors<T> {
                 return false;
             }
         }
-        self.0.iter_mut().zip(new.0).for_each(|(side, value)| side.push(value));
+        self.0.iter_mut().zip(new.0).for_each(|(side, value)| scratch::push(side, value));
         true
     }
 }
@@ -77,7 +77,7 @@ impl Suppression {
     /// The indices of the rows that are kept, from the best down.
     fn select<T: Float>(&self, rows: &[T], width: usize) -> Vec<usize> {
         if self.topk == 0 {
-            return (0..rows.len() / width).collect();
+            return scratch::collect(0..rows.len() / width);
         }
         let (least, background) =
             (T::of(self.valid_thresh.into()), T::of(self.background_id.into()));

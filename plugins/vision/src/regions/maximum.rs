@@ -40,12 +40,14 @@ impl Maximum {
                 let edge = |bin: usize| T::of(bin as f64) * length;
                 let clip = |edge: T| ((edge + start).as_f64() as usize).min(size[axis]);
                 let covered = |bin| clip(edge(bin).floor())..clip(edge(bin + 1).ceil());
-                (0..bins).map(covered).map(|range| range.start.min(range.end)..range.end).collect()
+                scratch::collect(
+                    (0..bins).map(covered).map(|range| range.start.min(range.end)..range.end),
+                )
             };
             let image = usize::try_from(region[0].as_i64()).ok().filter(|&image| image < images);
             Ok(Region { image, bins: [along(0), along(1)] })
         };
-        rois.chunks(5).enumerate().map(region).collect()
+        scratch::try_collect(rois.chunks(5).enumerate().map(region))
     }
 }
 
