@@ -22,6 +22,8 @@ from support.programs import run_script
         "sweep_operators.py --trials 25",
         "sweep_functions.py",
         "random_programs.py 0 150",
+        "sweep_memory.py --cases 1 cast_storage take sort CTCLoss _contrib_box_nms _npi_svd",
+        "sweep_scalars.py --cases 1 _adamw_update lamb_update_phase2 softmax broadcast_add take",
         "large_graphs.py --nodes 20000",
         "random_graphs.py 0 30",
         "random_graphs.py 30 40 --values nan",
@@ -55,7 +57,7 @@ def test_a_kernel_that_runs_out_of_memory_is_an_error():
         import isolation, pytest
         halves, numbers = mx.nd.ones(1 << 25, dtype="float16"), mx.nd.ones(1 << 24)
         isolation.limit_memory(80 << 20)
-        for call in (lambda: mx.nd.random.normal_like(halves), lambda: mx.nd.topk(numbers)):
+        for call in (lambda: mx.nd.random.normal_like(halves), lambda: mx.nd.argsort(numbers)):
             with pytest.raises(mx.MXNetError, match=r"\\w: out of memory"):
                 call().wait_to_read()
         assert mx.nd.topk(numbers[:5], ret_typ="value").asscalar() == 1

@@ -87,7 +87,9 @@ impl Heads {
         let mut out = ArrayViewMut3::from_shape(shape, call.output_slice(output))?;
         parallel::each(out.axis_iter_mut(Axis(1)).enumerate(), |(index, mut out)| {
             // The rows of `out` are far apart, which suits a copy better than a product.
-            let mut dense = Array2::zeros(out.dim());
+            let mut dense =
+                Array2::from_shape_vec(out.dim(), scratch::filled(T::zero(), out.len()))
+                    .expect("there are that many elements");
             if let Some(product) = product(index / slots, index % slots) {
                 product.write(dense.view_mut());
             }

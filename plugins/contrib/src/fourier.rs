@@ -28,7 +28,7 @@ struct Butterflies {
 
 impl Butterflies {
     fn new(length: usize) -> Self {
-        Self { twiddles: (0..length / 2).map(|k| rotation(2 * k, length)).collect() }
+        Self { twiddles: scratch::collect((0..length / 2).map(|k| rotation(2 * k, length))) }
     }
 
     fn transform(&self, values: &mut [Complex]) {
@@ -69,7 +69,8 @@ impl Plan {
         }
         let padded = (2 * length).next_power_of_two();
         let square = |k: usize| ((k as u128).pow(2) % (2 * length) as u128) as usize;
-        let chirp: Vec<Complex> = (0..length).map(|k| rotation(square(k), length)).collect();
+        let chirp: Vec<Complex> =
+            scratch::collect((0..length).map(|k| rotation(square(k), length)));
         let (butterflies, mut spectrum) =
             (Butterflies::new(padded), scratch::filled([0.0; 2], padded));
         for (k, &value) in chirp.iter().enumerate() {
@@ -86,12 +87,15 @@ impl Plan {
             return values;
         }
         values.iter_mut().zip(&self.chirp).for_each(|(x, &chirp)| *x = times(*x, chirp));
+        scratch::grow(&mut values, self.spectrum.len() - self.chirp.len());
         values.resize(self.spectrum.len(), [0.0; 2]);
         self.butterflies.transform(&mut values);
         // The inverse transform is the conjugate of the transform of the conjugate.
         values.iter_mut().zip(&self.spectrum).for_each(|(x, &by)| *x = conjugate(times(*x, by)));
         self.butterflies.transform(&mut values);
-        values.iter().zip(&self.chirp).map(|(&x, &chirp)| times(conjugate(x), chirp)).collect()
+        scratch::collect(
+            values.iter().zip(&self.chirp).map(|(&x, &chirp)| times(conjugate(x), chirp)),
+        )
     }
 }
 
@@ -140,11 +144,11 @@ impl<const INVERSE: bool> Operator for Fourier<INVERSE> {
         parallel::rows(out, to, 32 * to, |row, out| {
             let row = &data[row * from..][..from];
             if INVERSE {
-                let values =
-                    plan.transform(row.as_chunks().0.iter().copied().map(conjugate).collect());
+                let values = plan
+                    .transform(scratch::collect(row.as_chunks().0.iter().copied().map(conjugate)));
                 out.iter_mut().zip(values).for_each(|(out, [real, _])| *out = real);
             } else {
-                let values = plan.transform(row.iter().map(|&real| [real, 0.0]).collect());
+                let values = plan.transform(scratch::collect(row.iter().map(|&real| [real, 0.0])));
                 out.copy_from_slice(values.as_flattened());
             }
         });

@@ -49,7 +49,7 @@ impl<'a> Sample<'a> {
             }
             Ok(Self(rows))
         };
-        (0..count).map(sample).collect()
+        scratch::try_collect((0..count).map(sample))
     }
 
     fn parameters(&self, mark: usize) -> [f64; 3] {
@@ -58,7 +58,7 @@ impl<'a> Sample<'a> {
 
     /// In the order in which they end, and the states at the end of the observation.
     fn intervals(&self) -> (Vec<Interval>, Vec<f64>) {
-        let mut states = self.0[STATE].to_vec();
+        let mut states = scratch::copy_of(self.0[STATE]);
         let mut latest = scratch::filled((None, 0.0), states.len());
         let times = self.0[LAGS].iter().scan(0.0, |time, lag| {
             *time += lag;
@@ -73,7 +73,7 @@ impl<'a> Sample<'a> {
             states[mark] = state * decay + if to.is_some() { 1.0 } else { 0.0 };
             Interval { mark, from, to, duration: time - start, state, decay }
         };
-        (events.chain(ends).map(interval).collect(), states)
+        (scratch::collect(events.chain(ends).map(interval)), states)
     }
 
     /// The log-likelihood, and the last states.
@@ -158,9 +158,10 @@ impl Operator for Hawkes {
     fn compute(&self, call: &Call) -> Result<()> {
         let samples = Sample::all(call, 0)?;
         let results = parallel::map(samples.len(), |index| samples[index].evaluate());
-        let (likelihoods, states): (Vec<f64>, Vec<Vec<f64>>) = results.into_iter().unzip();
-        call.output_slice(0).copy_from_slice(&likelihoods);
-        call.output_slice(1).copy_from_slice(&states.concat());
+        let likelihoods = results.iter().map(|(likelihood, _)| likelihood);
+        call.output_slice(0).iter_mut().zip(likelihoods).for_each(|(out, &x)| *out = x);
+        let states = results.iter().flat_map(|(_, states)| states);
+        call.output_slice(1).iter_mut().zip(states).for_each(|(out, &x)| *out = x);
         Ok(())
     }
 

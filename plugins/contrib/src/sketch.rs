@@ -36,7 +36,7 @@ impl Operator for CountSketch {
             ensure!(is_valid, "h has {place}, but out_dim is {}", self.out_dim);
             Ok(place as usize)
         };
-        let places: Vec<usize> = call.input_slice(1).iter().map(check).collect::<Result<_>>()?;
+        let places: Vec<usize> = scratch::try_collect(call.input_slice(1).iter().map(check))?;
         let (data, signs) = (call.input_slice::<T>(0), call.input_slice::<T>(2));
         parallel::rows(call.output_slice(0), self.out_dim, places.len(), |row, out| {
             out.fill(T::zero());

@@ -151,6 +151,12 @@ pub fn data_gradient<T: Float>(
     });
 }
 
+/// As `Array2::from_elem`, but a lack of memory is an error.
+pub fn filled_matrix<T: Clone>(shape: (usize, usize), value: T) -> ndarray::Array2<T> {
+    let elements = scratch::filled(value, shape.0.saturating_mul(shape.1));
+    ndarray::Array2::from_shape_vec(shape, elements).expect("there are that many elements")
+}
+
 pub fn weight_gradient<T: Float>(
     geometry: &ConvolutionGeometry,
     head: &[T],
@@ -162,7 +168,7 @@ pub fn weight_gradient<T: Float>(
     let shards = geometry.batch.clamp(1, SHARDS);
     parallel::rows(out, filters * rows, geometry.batch * filters * windows * rows, |group, out| {
         let parts = parallel::map(shards, |shard| {
-            let mut part = ndarray::Array2::zeros((filters, rows));
+            let mut part = filled_matrix((filters, rows), T::zero());
             for image in (shard..geometry.batch).step_by(shards) {
                 let index = image * geometry.groups + group;
                 let head = matrix(head, index, filters, windows);

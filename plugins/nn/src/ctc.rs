@@ -3,6 +3,8 @@
 use ndarray::{Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, s};
 use remx_sdk::prelude::*;
 
+use crate::columns::filled_matrix;
+
 #[derive(Choice, Clone, Copy, PartialEq)]
 enum Blank {
     First,
@@ -30,7 +32,7 @@ fn log_add(a: f64, b: f64) -> f64 {
 /// For each step and state, the log-probability of all paths that arrive there, not counting that
 /// step's own output. The states are the label's classes with a blank around each.
 fn arrivals(log_probs: ArrayView2<f64>, states: &[usize]) -> Array2<f64> {
-    let mut table = Array2::from_elem((log_probs.nrows(), states.len()), f64::NEG_INFINITY);
+    let mut table = filled_matrix((log_probs.nrows(), states.len()), f64::NEG_INFINITY);
     table.row_mut(0).iter_mut().take(2).for_each(|start| *start = 0.0);
     for step in 1..log_probs.nrows() {
         for state in 0..states.len() {
@@ -54,7 +56,8 @@ fn loss<T: Float>(
     if steps == 0 {
         return if count == 1 { 0.0 } else { f64::INFINITY };
     }
-    let mut log_probs = scores.mapv(T::as_f64);
+    let mut log_probs = filled_matrix(scores.dim(), 0.0);
+    log_probs.zip_mut_with(&scores, |log_prob, score| *log_prob = score.as_f64());
     for mut row in log_probs.rows_mut() {
         let top = row.fold(f64::NEG_INFINITY, |top, &x| top.max(x));
         row -= top + row.fold(0.0, |total, x| total + (x - top).exp()).ln();
@@ -64,7 +67,7 @@ fn loss<T: Float>(
     let ends = (count.saturating_sub(2)..count).map(|state| through(steps - 1, state));
     let total = ends.fold(f64::NEG_INFINITY, log_add);
     if let Some(mut gradient) = gradient.filter(|_| total != f64::NEG_INFINITY) {
-        let reversed: Vec<usize> = states.iter().rev().copied().collect();
+        let reversed: Vec<usize> = scratch::collect(states.iter().rev().copied());
         let after = arrivals(log_probs.slice(s![..;-1, ..]), &reversed);
         for (step, mut row) in gradient.rows_mut().into_iter().enumerate() {
             row.zip_mut_with(&log_probs.row(step), |slope, log_prob| {
@@ -103,7 +106,8 @@ impl CtcLoss {
                 Some(lengths) => length("label_lengths", lengths, index, width)?,
                 None => label.iter().position(|&class| class == padding).unwrap_or(width),
             };
-            let mut states = vec![blank];
+            let mut states = scratch::reserve(2 * count + 1);
+            states.push(blank);
             for &class in &label[..count] {
                 let is_class = (0..classes as i64).contains(&class);
                 ensure!(is_class, "label {class} is not one of the {classes} classes");
@@ -112,7 +116,7 @@ impl CtcLoss {
             let given = data_lengths.map(|lengths| length("data_lengths", lengths, index, steps));
             Ok((given.unwrap_or(Ok(steps))?, states))
         };
-        (0..batch).map(sequence).collect()
+        scratch::try_collect((0..batch).map(sequence))
     }
 }
 
@@ -167,7 +171,8 @@ impl Operator for CtcLoss {
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let head = g.output_grad(0);
-        Ok(vec![g.output(1) * head.reshape(&[1, head.size(), 1])])
+        let operands = [g.output(1), head.reshape(&[1, head.size(), 1])];
+        Ok(vec![map(operands, |[derivative, head]| derivative.mul_no_nan(head))])
     }
 }
 

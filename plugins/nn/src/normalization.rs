@@ -176,8 +176,18 @@ impl Operator for Moments {
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        let data = forward.input(0);
-        Ok(as_outputs(forward, moments(data, &self.axes(data.shape().len())?)))
+        let (data, mut kept) = (forward.input(0), forward.input(0).shape());
+        let axes = self.axes(kept.len())?;
+        if data.dtype().size() >= 4 || axes.is_empty() {
+            return Ok(as_outputs(forward, moments(data, &axes)));
+        }
+        // These take no widened copy.
+        let count: usize = axes.iter().map(|&axis| std::mem::replace(&mut kept[axis], 1)).product();
+        let [mean, squares] = ["_mean_as", "_squared_deviations"].map(|name| {
+            let call = op(name).attr("axis", &axes).attr("keepdims", true);
+            call.output(&kept, DType::F32).call([data])
+        });
+        Ok(as_outputs(forward, [mean, squares / count as f64]))
     }
 }
 

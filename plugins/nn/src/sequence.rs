@@ -85,12 +85,12 @@ impl Batch {
         let (steps, count) = (shape[time.axis], shape[1 - time.axis]);
         let lengths = match call.input_count() {
             1 => scratch::filled(steps as i64, count),
-            _ => call.input_slice(1).to_vec(),
+            _ => scratch::copy_of(call.input_slice(1)),
         };
         if let Some(length) = lengths.iter().find(|length| !valid.contains(length)) {
             bail!("sequence_length {length} is out of range for data of {steps} steps");
         }
-        let lengths = lengths.into_iter().map(|length| length as usize).collect();
+        let lengths = scratch::collect(lengths.into_iter().map(|length| length as usize));
         Ok(Self { time_first: time.axis == 0, steps, width: shape[2..].iter().product(), lengths })
     }
 

@@ -36,7 +36,8 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        let Some(mut dims) = shaped_like_data(shapes, 1)? else { return Ok(()) };
+        let dims = shaped_like_data(shapes, self.has_length().into())?;
+        let Some(mut dims) = dims.filter(|dims| !dims.is_empty()) else { return Ok(()) };
         dims.remove(axis_index(self.0.axis, dims.len())?);
         if self.has_length() {
             shapes.set(In(1), if dims.is_empty() { vec![1] } else { dims })?;
@@ -59,6 +60,9 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
         let (data, dtype) = (forward.input(0), forward.output_spec(0)?.dtype());
         if data.size() == 0 {
             return Ok(vec![data.cast(dtype)]);
+        }
+        if data.shape().is_empty() {
+            return Ok(vec![map([data], |[x]| x - x + i32::from(!LOG)).cast(dtype)]);
         }
         let axis = axis_index(self.0.axis, data.shape().len())?;
         let mut scores = if dtype == DType::F64 { data.cast(dtype) } else { widened(data) };
@@ -85,6 +89,9 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let (head, out, factor) = (g.output_grad(0), g.output(0), self.factor());
+        if out.shape().is_empty() {
+            return Ok(Vec::new());
+        }
         let axes = [axis_index(self.0.axis, out.shape().len())?];
         let gradient = if LOG {
             let total = sum_over(head, axes);

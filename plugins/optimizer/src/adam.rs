@@ -3,7 +3,7 @@
 
 use remx_sdk::prelude::*;
 
-use crate::common::{Betas, Decay, Lazy, clip, mixed_types, same_but_scalars};
+use crate::common::{Betas, Decay, Lazy, clip, mixed_types, one_number, same_but_scalars};
 use crate::multi::{Groups, MAX_WEIGHTS, define};
 
 #[derive(Params)]
@@ -131,7 +131,7 @@ impl<const MIXED: bool> Operator for MultiAdamW<MIXED> {
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        shapes.set(In(self.groups().end()), [1])?;
+        one_number(shapes, self.groups().end())?;
         self.groups().shapes(shapes)
     }
 

@@ -2,6 +2,7 @@
 
 use remx_sdk::params::{Attrs, ParamInfo};
 use remx_sdk::prelude::*;
+use remx_tensor_spec::elements::{Elements, pieces};
 
 use crate::multi::MAX_WEIGHTS;
 
@@ -11,20 +12,22 @@ fn names(count: usize) -> impl Iterator<Item = String> {
 
 /// The sum of `term` over an input, in `f64`.
 fn total(call: &Call, input: usize, term: impl Fn(f64) -> f64 + Sync) -> f64 {
-    fn of<T: Float>(values: &[T], term: impl Fn(f64) -> f64 + Sync) -> f64 {
-        let blocks: Vec<&[T]> = values.chunks(4 * parallel::GRAIN).collect();
-        let parts = parallel::map(blocks.len(), |block| {
-            let mut lanes = [0.0; 8];
-            for chunk in blocks[block].chunks(lanes.len()) {
-                lanes.iter_mut().zip(chunk).for_each(|(lane, x)| *lane += term(x.as_f64()));
+    fn of<T: Float>(values: Elements<T>, term: impl Fn(f64) -> f64 + Sync) -> f64 {
+        const BLOCK: usize = 4 * parallel::GRAIN;
+        let parts = parallel::map(values.size().div_ceil(BLOCK), |block| {
+            let (mut lanes, mut reader) = ([0.0; 8], values.reader());
+            for piece in pieces(block * BLOCK..values.size().min((block + 1) * BLOCK)) {
+                for chunk in reader.read(piece).chunks(lanes.len()) {
+                    lanes.iter_mut().zip(chunk).for_each(|(lane, x)| *lane += term(x.as_f64()));
+                }
             }
             lanes
         });
         parts.as_flattened().iter().fold(0.0, |sum, part| sum + part)
     }
     match call.dtype(In(input)) {
-        DType::F64 => of::<f64>(call.input_slice(input), term),
-        _ => of::<f32>(call.input_slice(input), term),
+        DType::F64 => of::<f64>(Elements::of(call, input), term),
+        _ => of::<f32>(Elements::of(call, input), term),
     }
 }
 

@@ -87,9 +87,15 @@ pub fn warmth(beta: f32, step: i32) -> f64 {
     1.0 - f64::from(beta).powi(step)
 }
 
+/// The input is a vector of one element, or a scalar.
+pub fn one_number(shapes: &mut Shapes, input: usize) -> Result<()> {
+    let is_scalar = shapes.dims(In(input)).is_some_and(|dims| dims.is_empty());
+    if is_scalar { Ok(()) } else { shapes.set(In(input), [1]) }
+}
+
 /// The inputs at `scalars` hold one number. All other inputs and the output have one shape.
 pub fn same_but_scalars(shapes: &mut Shapes, scalars: &[usize]) -> Result<()> {
-    scalars.iter().try_for_each(|&index| shapes.set(In(index), [1]))?;
+    scalars.iter().try_for_each(|&index| one_number(shapes, index))?;
     let others = (0..shapes.input_count()).filter(|index| !scalars.contains(index));
     shapes.same(others.map(In).chain([Out(0)]))
 }

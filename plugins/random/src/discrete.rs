@@ -62,7 +62,7 @@ impl Operator for Shuffle {
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
         let (data, out) = (call.input_slice::<T>(0), call.output_slice::<T>(0));
         let width: usize = call.shape(In(0)).iter().skip(1).product();
-        let mut order: Vec<usize> = (0..data.len() / width.max(1)).collect();
+        let mut order: Vec<usize> = scratch::collect(0..data.len() / width.max(1));
         order.shuffle(&mut call.random().stream(0));
         parallel::rows(out, width, width, |row, out| {
             out.copy_from_slice(&data[order[row] * width..][..width]);
@@ -88,7 +88,7 @@ struct Multinomial {
 
 /// The running sums along each row of probabilities.
 pub fn cumulative<T: Float>(name: &str, data: &[T], classes: usize) -> Result<Vec<f64>> {
-    let mut sums = Vec::with_capacity(data.len());
+    let mut sums = scratch::reserve(data.len());
     for row in data.chunks(classes) {
         let mut total = 0.0;
         for probability in row.iter().map(|&x| x.as_f64()) {
@@ -214,7 +214,8 @@ impl Operator for UniqueZipfian {
         tries.fill(0);
         let rows = samples.chunks_mut(count.max(1)).zip(tries).enumerate();
         parallel::each(rows, |(row, (samples, tries))| {
-            let (mut stream, mut seen) = (random.stream(row), HashSet::with_capacity(count));
+            let (mut stream, mut seen) = (random.stream(row), HashSet::new());
+            seen.try_reserve(count).unwrap_or_else(|error| Error::from(error).unwind());
             while seen.len() < count {
                 let class = (classes as f64).powf(stream.random()).round() as i64 - 1;
                 samples[seen.len()] = class;

@@ -30,8 +30,9 @@ struct Choice {
 /// Members in the order of exponential waiting times, whose rates are the weights.
 fn race(stream: &mut Stream, weights: &[f64], out: &mut [i64]) -> Result<()> {
     let runners = weights.iter().zip(0..).filter(|&(&weight, _)| weight > 0.0);
-    let mut times: Vec<(f64, i64)> =
-        runners.map(|(weight, member)| (stream.sample::<f64, _>(Exp1) / weight, member)).collect();
+    let mut times: Vec<(f64, i64)> = scratch::collect(
+        runners.map(|(weight, member)| (stream.sample::<f64, _>(Exp1) / weight, member)),
+    );
     let (count, possible) = (out.len(), times.len());
     ensure!(count <= possible, "p is above 0 for {possible} members, too few for {count} samples");
     let earlier = |a: &(f64, i64), b: &(f64, i64)| a.0.total_cmp(&b.0);
@@ -124,7 +125,7 @@ fn conditional(probabilities: &[f64], dtype: DType) -> Result<Vec<f64>> {
         left -= probability;
         share
     });
-    let shares = shares.collect();
+    let shares = scratch::collect(shares);
     ensure!(left >= -rounding, "pvals without its last adds up to {}, more than 1", 1.0 - left);
     Ok(shares)
 }

@@ -92,15 +92,16 @@ fn rows_to_csr(from: &Sparse) -> Result<Sparse> {
     let kept = elements.nonzero_rows();
     let key =
         |position: &i64| from.indices()[(position / width) as usize] * width + position % width;
-    let keys: Vec<i64> = kept.iter().map(key).collect();
+    let keys: Vec<i64> = scratch::collect(kept.iter().map(key));
     Sparse::from_keys(CSR, &from.shape, &keys, elements.gather(&kept)?)
 }
 
 fn csr_to_rows(from: &Sparse) -> Result<Sparse> {
-    let (mut rows, mut places, width) = (Vec::new(), from.indices().to_vec(), from.shape[1]);
+    let (mut rows, mut places, width) =
+        (Vec::new(), scratch::copy_of(from.indices()), from.shape[1]);
     for (row, range) in (0..).zip(keys::ranges(from.starts())).filter(|row| !row.1.is_empty()) {
         places[range].iter_mut().for_each(|place| *place += (rows.len() * width) as i64);
-        rows.push(row);
+        scratch::push(&mut rows, row);
     }
     let values = Dense::zeros(&[rows.len(), width], from.values.dtype())?;
     values.flat()?.scatter(&places, &from.values);

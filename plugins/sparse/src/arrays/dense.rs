@@ -209,10 +209,9 @@ fn nonzero_rows<T: Pod + Sync + Into<u64>>(data: &[T], length: usize, mask: u64)
         let data = &data[first * length..count.min(first + step) * length];
         if length > 1 {
             let rows = (first as i64..).zip(data.chunks(length));
-            return rows
-                .filter(|(_, row)| row.chunks(BLOCK).any(is_used))
-                .map(|row| row.0)
-                .collect();
+            return scratch::collect(
+                rows.filter(|(_, row)| row.chunks(BLOCK).any(is_used)).map(|row| row.0),
+            );
         }
         let mut found = Vec::new();
         for (start, block) in (first as i64..).step_by(BLOCK).zip(data.chunks(BLOCK)) {
@@ -223,10 +222,14 @@ fn nonzero_rows<T: Pod + Sync + Into<u64>>(data: &[T], length: usize, mask: u64)
                     kept[count] = position;
                     count += usize::from(x.into() & mask != 0);
                 }
+                scratch::grow(&mut found, count);
                 found.extend_from_slice(&kept[..count]);
             }
         }
         found
     };
-    parallel::map(count.div_ceil(step), search).concat()
+    let parts: Vec<Vec<i64>> = parallel::map(count.div_ceil(step), search);
+    let mut all = scratch::reserve(parts.iter().map(Vec::len).sum());
+    parts.into_iter().for_each(|part| all.extend(part));
+    all
 }

@@ -58,7 +58,7 @@ fn transposed_product(csr: &Sparse, other: &Operand, shape: &[usize]) -> Result<
 /// As in MXNet, each row stores every column that the row-sparse `transpose` has as a row.
 fn transposed_to_csr(transpose: &Sparse) -> Result<Sparse> {
     let (shape, count) = ([transpose.shape[1], transpose.shape[0]], transpose.count());
-    let starts: Vec<i64> = (0..=shape[0]).map(|row| (row * count) as i64).collect();
+    let starts: Vec<i64> = scratch::collect((0..=shape[0]).map(|row| (row * count) as i64));
     let mut columns = Indices::allocate(shape[0] * count)?;
     let rows = columns.chunks_mut(count.max(1));
     rows.for_each(|row| row.copy_from_slice(transpose.indices()));

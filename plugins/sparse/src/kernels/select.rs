@@ -18,12 +18,12 @@ fn assemble<'a>(
     let mut count = 0;
     for (from, range) in rows {
         count += range.len();
-        starts.push(count as i64);
+        scratch::push(&mut starts, count as i64);
         match runs.last_mut() {
             Some(run) if std::ptr::eq(run.0, from) && run.1.end == range.start => {
                 run.1.end = range.end;
             }
-            _ => runs.push((from, range)),
+            _ => scratch::push(&mut runs, (from, range)),
         }
     }
     let mut values = Dense::allocate(&[count], call.dtype(Out(0)))?;

@@ -23,7 +23,7 @@ impl Pattern {
                 let (few, many) = if one.len() < other.len() { (one, other) } else { (other, one) };
                 let found = keys::positions(few, many)?;
                 let shared = few.iter().zip(&*found).filter(|found| *found.1 != ABSENT);
-                Indices::copy_of(&shared.map(|found| *found.0).collect::<Vec<_>>())?
+                Indices::copy_of(&scratch::collect(shared.map(|found| *found.0)))?
             }
             Self::First => Indices::copy_of(one)?,
         };

@@ -37,12 +37,13 @@ struct Vertex {
 fn draw_evenly(row: std::ops::Range<usize>, count: usize, stream: &mut Stream) -> Vec<usize> {
     // Floyd's algorithm, whose cost does not depend on the length of the row.
     let mut drawn = FxHashSet::default();
+    drawn.try_reserve(count).unwrap_or_else(|error| Error::from(error).unwind());
     for last in row.end - count..row.end {
         if !drawn.insert(stream.random_range(row.start..=last)) {
             drawn.insert(last);
         }
     }
-    drawn.into_iter().collect()
+    scratch::collect(drawn)
 }
 
 /// Each edge waits for a random time, at the rate of its weight, and the first `count` are drawn.
@@ -54,12 +55,12 @@ fn draw_by_weight(
     let mut times = Vec::new();
     for (position, weight) in edges.filter(|edge| edge.1 != 0.0) {
         ensure!(weight > 0.0 && weight.is_finite(), "probability cannot hold {weight}");
-        times.push((-(1.0 - stream.random::<f64>()).ln() / weight, position));
+        scratch::push(&mut times, (-(1.0 - stream.random::<f64>()).ln() / weight, position));
     }
     if times.len() > count {
         times.select_nth_unstable_by(count, |a, b| a.0.total_cmp(&b.0));
     }
-    Ok(times.into_iter().take(count).map(|time| time.1).collect())
+    Ok(scratch::collect(times.into_iter().take(count).map(|time| time.1)))
 }
 
 impl<const WEIGHTED: bool> Sampler<WEIGHTED> {
@@ -84,9 +85,10 @@ impl<const WEIGHTED: bool> Sampler<WEIGHTED> {
     ) -> Result<Vec<Vertex>> {
         let (room, count) = (self.max_num_vertices as usize, self.num_neighbor as usize);
         let (mut seen, columns) = (FxHashSet::default(), graph.indices());
+        seen.try_reserve(seeds.len())?;
         let vertex = |id, layer| Vertex { id, layer, edges: Vec::new() };
         let mut vertices: Vec<_> =
-            seeds.iter().filter(|&&id| seen.insert(id)).map(|&id| vertex(id, 0)).collect();
+            scratch::collect(seeds.iter().filter(|&&id| seen.insert(id)).map(|&id| vertex(id, 0)));
         ensure!(
             seen.len() <= room,
             "there are {} seeds, but max_num_vertices is {room}",
@@ -101,13 +103,14 @@ impl<const WEIGHTED: bool> Sampler<WEIGHTED> {
             let mut edges = match row.len() > count {
                 true if WEIGHTED => draw_by_weight(row.map(weigh), count, &mut stream)?,
                 true => draw_evenly(row, count, &mut stream),
-                false => row.collect(),
+                false => scratch::collect(row),
             };
             edges.sort_unstable();
+            seen.try_reserve(edges.len())?;
             edges.retain(|&position| {
                 let end = columns[position];
                 if vertices.len() < room && seen.insert(end) {
-                    vertices.push(vertex(end, layer + 1));
+                    scratch::push(&mut vertices, vertex(end, layer + 1));
                 }
                 vertices.len() < room || seen.contains(&end)
             });
@@ -182,6 +185,7 @@ impl<const WEIGHTED: bool> Operator for Sampler<WEIGHTED> {
             for vertex in &vertices {
                 edges.add_row(vertex.edges.iter().map(|&at| (graph.indices()[at], at)));
             }
+            scratch::grow(&mut edges.starts, room + 1 - vertices.len());
             edges.starts.resize(room + 1, edges.columns.len() as i64);
             edges.store(graph.values.gather(&edges.positions)?, call, matrix)?;
         }

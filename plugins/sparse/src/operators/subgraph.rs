@@ -22,10 +22,10 @@ impl Edges {
 
     pub fn add_row(&mut self, edges: impl Iterator<Item = (i64, usize)>) {
         for (column, position) in edges {
-            self.columns.push(column);
-            self.positions.push(position as i64);
+            scratch::push(&mut self.columns, column);
+            scratch::push(&mut self.positions, position as i64);
         }
-        self.starts.push(self.columns.len() as i64);
+        scratch::push(&mut self.starts, self.columns.len() as i64);
     }
 
     /// Writes them to an output, with these ids.
@@ -37,7 +37,9 @@ impl Edges {
 
     /// The edges in `rows` that lead to one of `vertices`, each of which becomes its position there.
     fn between(graph: &Sparse, rows: impl Iterator<Item = usize>, vertices: &[i64]) -> Self {
-        let numbers: FxHashMap<i64, i64> = vertices.iter().copied().zip(0..).collect();
+        let mut numbers = FxHashMap::<i64, i64>::default();
+        numbers.try_reserve(vertices.len()).unwrap_or_else(|error| Error::from(error).unwind());
+        numbers.extend(vertices.iter().copied().zip(0..));
         let (mut edges, columns) = (Self::new(), graph.indices());
         for row in rows {
             let renumber = |position: usize| Some((*numbers.get(&columns[position])?, position));
