@@ -88,6 +88,7 @@ def _supervise(case, seconds):
         if not os.path.isfile(library):
             return f"SETUP: MXNET_LIBRARY_PATH={library} is not a file"
         env["MXNET_LIBRARY_PATH"] = env["REMX_LIBRARY"] = os.path.abspath(library)
+    if library and not case.__code__.co_filename.endswith("test_known_faults.py"):
         # Its `sitecustomize.py` imports the package's shims, as `remx run` has it do.
         env["PYTHONPATH"] = str(Path(__file__).resolve().parents[2] / "capi/python/remx/startup")
 
