@@ -70,6 +70,9 @@ impl<'a> Invocation<'a> {
             let operand = input.operand(recording);
             self.inputs.push(operand.map_err(|error| error.within(format_args!("input {index}")))?);
         }
+        if recording && mode::is_numpy() {
+            self.inputs.iter().for_each(Tracked::note_numpy_use);
+        }
         outputs.iter().for_each(|output| self.destinations.push(output.get()));
         if recording && !outputs.is_empty() { self.check_recorded_write() } else { Ok(()) }
     }

@@ -2,25 +2,17 @@
 //! and its other views have those values without their history, and must not pass for constants.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use remx_abi::error;
 
-use super::tape::{Kind, Reach};
+use super::tape::{Kind, Reach, current_step};
 use super::{Entry, TapeNode};
 use crate::array::Array;
 use crate::engine::Mutex;
 
-/// What was written before the last backward pass is a constant of the next step.
-static BACKWARD_PASSES: AtomicU64 = AtomicU64::new(0);
-
-pub(super) fn end_step() {
-    BACKWARD_PASSES.fetch_add(1, Relaxed);
-}
-
 #[derive(Default)]
 struct Writes {
-    /// The value of `BACKWARD_PASSES` for those that are listed.
+    /// Of those that are listed. What an earlier step wrote is a constant.
     step: u64,
     count: u64,
     /// Each with its number.
@@ -38,7 +30,7 @@ pub(crate) struct Aliases {
 impl Aliases {
     /// All of this handle's elements are new. `recorded` is its array if they have a history.
     pub fn note_write(&mut self, recorded: Option<&Array>) {
-        let (mut writes, step) = (self.writes.lock(), BACKWARD_PASSES.load(Relaxed));
+        let (mut writes, step) = (self.writes.lock(), current_step());
         if writes.step != step {
             writes.list.clear();
         }
@@ -51,7 +43,7 @@ impl Aliases {
     pub fn unknown_history(&self, array: &Array) -> Option<Entry> {
         let writes = self.writes.lock();
         let mut later = writes.list.iter().rev().take_while(|(number, _)| *number > self.known);
-        let is_current = writes.step == BACKWARD_PASSES.load(Relaxed);
+        let is_current = writes.step == current_step();
         (is_current && later.any(|(_, written)| written.overlaps(array))).then(|| {
             let error = error!(
                 "the gradient of values that were written through a view, as in a[i][:] = b, is not implemented. Use stack or concat, or write b.detach()"

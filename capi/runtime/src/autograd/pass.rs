@@ -145,7 +145,7 @@ impl Pass {
     }
 
     pub fn run(&mut self) -> Result<()> {
-        super::aliases::end_step();
+        super::tape::end_step();
         // What has led to an intermediate array that is asked for stays on the tape.
         let is_on_the_way = |operation: Arc<Operation>| {
             operation

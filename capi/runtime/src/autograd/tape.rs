@@ -83,7 +83,12 @@ impl AsRef<Array> for Tracked {
 
 impl Tracked {
     pub(crate) fn variable(array: Array, gradient: Array, request: Request) -> Self {
-        let kind = Kind::Variable(Variable { gradient, request, is_fresh: false.into() });
+        let kind = Kind::Variable(Variable {
+            gradient,
+            request,
+            is_fresh: false.into(),
+            last_step: u64::MAX.into(),
+        });
         let reach = if request == Request::Null { Reach::Nothing } else { Reach::Gradient };
         Self { array, entry: Some(Entry { node: TapeNode::new(reach, kind), index: 0 }) }
     }
@@ -94,6 +99,14 @@ impl Tracked {
             LazyLock::new(|| TapeNode::new(Reach::Nothing, Kind::Constant));
         let constant = || Entry { node: CONSTANT.clone(), index: 0 };
         Self { entry: Some(self.entry.unwrap_or_else(constant)), ..self }
+    }
+
+    /// For an input of a call that is recorded in NumPy mode.
+    pub(crate) fn note_numpy_use(&self) {
+        let variable = self.entry.as_ref().and_then(|entry| entry.node.variable());
+        if let Some(variable) = variable.filter(|variable| variable.request == Request::Null) {
+            variable.last_step.fetch_min(current_step(), Relaxed);
+        }
     }
 
     pub(crate) fn reach(&self) -> Reach {
@@ -158,6 +171,9 @@ pub(crate) struct Variable {
     pub request: Request,
     /// A backward pass has written the gradient since the frontend last cleared this.
     pub is_fresh: AtomicBool,
+    /// In NumPy mode MXNet's tests require a variable with the request `null` to lose its gradient
+    /// array in the backward pass. This is the step that first recorded it.
+    last_step: AtomicU64,
 }
 
 /// A recorded call of an operator or of a cached operator.
@@ -256,6 +272,17 @@ impl Operation {
     }
 }
 
+static BACKWARD_PASSES: AtomicU64 = AtomicU64::new(0);
+
+/// Each backward pass ends a step.
+pub(super) fn current_step() -> u64 {
+    BACKWARD_PASSES.load(Relaxed)
+}
+
+pub(super) fn end_step() {
+    BACKWARD_PASSES.fetch_add(1, Relaxed);
+}
+
 fn next_number() -> u64 {
     static NUMBERS: AtomicU64 = AtomicU64::new(0);
     NUMBERS.fetch_add(1, Relaxed)
@@ -332,7 +359,9 @@ fn with_variable<R>(array: &NdArray, action: impl FnOnce(&Variable) -> R) -> Opt
 }
 
 pub fn gradient_of(array: &NdArray) -> Option<Array> {
-    with_variable(array, |variable| variable.gradient.clone())
+    with_variable(array, |variable| {
+        (current_step() <= variable.last_step.load(Relaxed)).then(|| variable.gradient.clone())
+    })?
 }
 
 pub fn is_gradient_fresh(array: &NdArray) -> bool {

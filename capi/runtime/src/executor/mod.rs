@@ -309,10 +309,14 @@ impl Executor {
         let Some(gradient) = program.gradient.clone().transpose()? else {
             return Ok(FxHashMap::default());
         };
-        let fit = |(head, output): (&Option<Array>, &Spec)| {
-            head.clone().map(|head| fit_head(head, output)).transpose()
+        let fit = |(index, (head, output)): (usize, (&Option<Array>, &Spec))| {
+            // Integers, such as a shape, have no gradient, but need something in their place.
+            let counts =
+                output.dtype().is_float() || gradient.sources.contains(&Source::Head(index));
+            head.clone().filter(|_| counts).map(|head| fit_head(head, output)).transpose()
         };
-        let heads = heads.iter().zip(&program.outputs).map(fit).collect::<Result<Vec<_>>>()?;
+        let heads = heads.iter().zip(&program.outputs).enumerate().map(fit);
+        let heads = heads.collect::<Result<Vec<_>>>()?;
         if let Some(lost) = gradient.lost_results(saved, |_| true, self.device) {
             return Ok(gradient.targets.iter().copied().zip(lost?).collect());
         }
