@@ -52,6 +52,20 @@ MXNET_DLL int RemxBeginCheckpoint(void);
  */
 MXNET_DLL int RemxEndCheckpoint(int keep);
 
+/* ---- The contents of arrays that a frontend keeps for a backward pass. ---- */
+
+/**
+ * Keeps what the array holds now. That is copied only if the array is written meanwhile.
+ */
+MXNET_DLL int RemxSnapshotCreate(NDArrayHandle array, SnapshotHandle *out);
+
+/**
+ * Gives the contents that were kept, or null if the array that they came from still has them.
+ */
+MXNET_DLL int RemxSnapshotGetCopy(SnapshotHandle snapshot, NDArrayHandle array, NDArrayHandle *out);
+
+MXNET_DLL int RemxSnapshotFree(SnapshotHandle snapshot);
+
 /* End of the generated part. */
 
 #ifdef __cplusplus

@@ -8,7 +8,7 @@ use syn::{GenericArgument, ItemType, PathArguments, Type};
 use crate::Result;
 
 /// Rust types that a header declares by hand, or that C has already, with their names there.
-const NAMED: [(&str, &str); 25] = [
+const NAMED: [(&str, &str); 26] = [
     ("AsyncFunction", "EngineAsyncFunc"),
     ("CachedOp", "CachedOpHandle"),
     ("CallbackList", "MXCallbackList"),

@@ -114,8 +114,9 @@ impl Symbol {
         };
         label.name = name.map_or(label.name, str::to_owned);
         let names: Vec<&str> = config.inputs().iter().map(|port| port.name.as_str()).collect();
-        let keys = keys.map(|keys| keys.iter().map(|key| port_for(key, keys, &config)).collect());
-        let keys: Option<&[&str]> = keys.as_ref().map(Vec::as_slice);
+        let keys: Option<Vec<&str>> =
+            keys.map(|keys| keys.iter().map(|key| port_for(key, keys, &config)).collect());
+        let keys = keys.as_deref();
         // Upstream's tests give `randn` an input, which MXNet ignores.
         let given = match names.is_empty() && keys.is_some() && config.has(Traits::RANDOM) {
             true => Vec::new(),
