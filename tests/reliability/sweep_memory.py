@@ -25,6 +25,8 @@ LARGE_BYTES = 256 << 10
 ELEMENTS = 80_000
 # A kernel that allocates for each row does so in the same place.
 MOST_FAILURES = 12
+# Its graph has nodes for each step, and the small allocations of a graph cannot fail as an error.
+UNROLLED = {"_contrib_quantized_rnn"}
 FAILED = shared_counter()
 
 
@@ -45,6 +47,8 @@ class Stretched:
         size = max(array.size for array in arrays if array.shape.count(self.length) == rank)
         factor = int(np.ceil((ELEMENTS / max(size, 1)) ** (1 / rank)))
         tiled = (np.tile(a, [factor if n == self.length else 1 for n in a.shape]) for a in arrays)
+        # Products in float64 pack their factors into buffers that are large, but bounded.
+        tiled = (array.astype("float32") if array.dtype == "float64" else array for array in tiled)
         first, *rest = (mx.nd.array(array, dtype=array.dtype) for array in tiled)
         return [first if self.storage == "default" else first.tostype(self.storage), *rest]
 
@@ -83,7 +87,7 @@ def trials(cases_each, operators):
     cases = defaultdict(list)
     for case in itertools.chain.from_iterable(map(cases_in, plugin_test_modules())):
         cases[observe.signature(case.op)["name"]].append(case)
-    for name in operators or sorted(cases.keys() - TAKE_POINTERS):
+    for name in operators or sorted(cases.keys() - TAKE_POINTERS - UNROLLED):
         aliases = mx.nd.sparse.__dict__
         storages = ["default", "csr", "row_sparse"] if name in aliases else ["default"]
         for case in cases[name][:cases_each]:

@@ -76,7 +76,7 @@ impl Part {
             (if self.lower.is_some() { 0 } else { line })..line + 1
         };
         let line = |line| columns(line).map(move |i| (line + self.distance()) * across + i * along);
-        (0..n - self.distance()).flat_map(line).collect()
+        scratch::collect((0..n - self.distance()).flat_map(line))
     }
 
     /// States the shape that follows from the other.

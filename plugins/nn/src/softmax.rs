@@ -62,7 +62,10 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
             return Ok(vec![data.cast(dtype)]);
         }
         if data.shape().is_empty() {
-            return Ok(vec![map([data], |[x]| x - x + i32::from(!LOG)).cast(dtype)]);
+            return Ok(vec![
+                map([data], |[x]| x.abs().lt(f64::INFINITY).select(i32::from(!LOG), f64::NAN))
+                    .cast(dtype),
+            ]);
         }
         let axis = axis_index(self.0.axis, data.shape().len())?;
         let mut scores = if dtype == DType::F64 { data.cast(dtype) } else { widened(data) };

@@ -15,7 +15,7 @@ UNARY = """
 """
 BINARY = """
     add subtract multiply divide true_divide mod remainder power maximum minimum arctan2 hypot
-    copysign ldexp lcm bitwise_and bitwise_or bitwise_xor equal not_equal greater greater_equal
+    copysign lcm bitwise_and bitwise_or bitwise_xor equal not_equal greater greater_equal
     less less_equal
 """
 REDUCTIONS = "sum prod mean std var max min argmax argmin cumsum"
@@ -61,6 +61,9 @@ CALLS = [
     "np.histogram(a, 4, (-3, 4))",
     "np.insert(a, 1, small(b), axis=0)",
     "np.insert(a, at, stored(s, a))",
+    "np.ldexp(a, b)",
+    "np.ldexp(a, s)",
+    "np.ldexp(s, small(a))",
     "np.linalg.cholesky(regular(a))",
     "np.linalg.eigh(regular(a))[0]",
     "np.linalg.solve(regular(a), small(b))",
@@ -72,7 +75,9 @@ CALLS = [
     "np.moveaxis(a, 0, 1)",
     "np.pad(a, ((1, 0), (0, 2)), 'maximum')",
     "np.percentile(a, 30, axis=0)",
-    "np.polyval(a[0], b)",
+    "np.polyval(small(a)[0], b)",
+    "np.power(small(a), small(b))",
+    "np.power(s, small(a))",
     "np.quantile(a, 0.75, interpolation='lower')",
     "np.reciprocal(small(a) + 1)",
     "np.repeat(a, [1, 0, 2], axis=1)",

@@ -97,9 +97,10 @@ def hybridized(call, names):
 
 def references(call, names):
     """NumPy's results, and then those from operands of 64 bits."""
-    if "s" in names and "a" in names and names["a"].dtype.kind == "f":
+    floats = [x for x in names.values() if isinstance(x, np.ndarray) and x.dtype.kind == "f"]
+    if "s" in names and floats:
         # As in NumPy 2, no scalar widens a float.
-        names = names | {"s": stored(float(names["s"]), names["a"].dtype)}
+        names = names | {"s": stored(float(names["s"]), floats[0].dtype)}
     if re.search(r"power\(a|a \*\*", call) and names.get("s", 0) >= 2**32:
         raise Skipped
     results = []
@@ -110,8 +111,7 @@ def references(call, names):
         except (TypeError, ValueError, OverflowError) as error:
             if dtype is None:
                 raise Skipped from error
-    has_floats = any(isinstance(x, np.ndarray) and x.dtype.kind == "f" for x in names.values())
-    return [own for own in results if not has_floats or own is results[0] or own is results[-1]]
+    return [results[0], results[-1]] if floats else results
 
 
 def are_close(got, expected, tolerance):

@@ -56,6 +56,12 @@ def test_counts_and_positions_must_fit():
     check_refused(Case("_npi_take", [(3,), np.array([-4])], {"mode": "raise"}), "-4")
 
 
+def test_a_negative_power_of_an_integer_is_not_truncated():
+    check_refused(Case("_npi_power", [STAMPS, STAMPS]), "power -5")
+    check_refused(Case("_npi_rpower_scalar", [STAMPS], {"scalar": 2}), "power -5")
+    check(Case("_npi_power_scalar", [np.array([2, 4])], {"scalar": -1}, expect=lambda x: 1 / x))
+
+
 def test_a_sample_of_the_sweep():
     sweep = [Path(__file__).with_name("numpy_sweep.py"), "--each", "8"]
     env = {"REMX_LIBRARY": str(REMX_LIBRARY), "PYTHONPATH": str(ROOT / "capi/python")}

@@ -42,11 +42,12 @@ def _in_numpy_mode(original: Function, *arguments: Any, **keywords: Any) -> Any:
 
 def _exact_scalars(module: Any) -> None:
     npi, numbers, integers = module._npi, module.numeric_types, module.integer_types
-    booleans, integers = (bool, module._np.bool_), (*integers, module._np.integer)
+    booleans: Any = (bool, module._np.bool_)
+    integers = (*integers, module._np.integer)
     of_like_operands = module._ufunc_helper
 
     def exact(number: Any) -> int | float:
-        return int(number) if isinstance(number, (*integers, *booleans)) else float(number)
+        return int(number) if isinstance(number, integers + booleans) else float(number)
 
     def ufunc_helper(
         lhs: Any,

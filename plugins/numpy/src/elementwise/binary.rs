@@ -77,7 +77,7 @@ impl<F: Function, const FIRST: bool> WithScalar<F, FIRST> {
         match F::GIVES {
             Gives::Float | Gives::Boolean => F::GIVES.of(dtype),
             _ if dtype.is_float() => dtype,
-            Gives::Power if !FIRST && self.0.scalar.as_f64() < 0.0 => DType::F64,
+            Gives::Power if self.0.scalar.as_f64() < 0.0 => DType::F64,
             _ if is_int => types::with_number(dtype, self.0.scalar),
             _ => DType::F64,
         }
@@ -156,8 +156,7 @@ functions! {
         false => a.modulo(b).detach(),
     } => Arrays "_npi_mod", Second "_npi_mod_scalar", First "_npi_rmod_scalar";
     /// `a` to the power of `b`.
-    Power |a, b| a.pow(b) =>
-        Arrays "_npi_power", Second "_npi_power_scalar", First "_npi_rpower_scalar";
+    Power |a, b| a.pow(b) => Second "_npi_power_scalar";
     /// `a` with the sign of `b`.
     Float |a, b| {
         // The reciprocal shows the sign of a zero.

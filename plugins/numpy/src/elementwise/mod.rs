@@ -3,6 +3,7 @@
 mod binary;
 mod integer;
 mod polynomial;
+mod power;
 mod select;
 mod twins;
 mod unary;

@@ -81,7 +81,7 @@ impl<'a, T: Float> Regions<'a, T> {
                 let heads = row(heads, first + offset, rows);
                 Ok(Some((image * self.classes + class, heads, bins(index, region, class)?)))
             });
-            let prepared: Vec<_> = scratch::try_collect(prepared.into_iter())?;
+            let prepared = scratch::try_collect(prepared)?;
             let blocks = out.chunks_mut(channels * plane).enumerate().flat_map(|(target, out)| {
                 out.chunks_mut(BLOCK * plane)
                     .enumerate()
