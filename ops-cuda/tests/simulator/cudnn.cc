@@ -79,7 +79,7 @@ static int convolve(Stream **handle, int unknown, std::array<Tensor, 3> of,
                     size_t bytes, void *alpha, void *beta) {
     check_output(w, of[0], of[1].dims, of[2]);
     REQUIRE(of[0].dims[1] == of[1].dims[1] * w.groups && of[1].dims[0] == of[2].dims[1] &&
-            algorithm == 2);
+            algorithm == 0);
     REQUIRE(bytes >= WORKSPACE && is_on_gpu(workspace, bytes) && factor(alpha, of[0].type) == 1 &&
             factor(beta, of[0].type) == 0);
     return enqueue(*handle, [=] {
@@ -100,9 +100,9 @@ static int convolve(Stream **handle, int unknown, std::array<Tensor, 3> of,
     });
 }
 
-// Only the last of its algorithms can be used.
+// Only the last of its algorithms can be used. In each pass, 5 is one of Fourier's or Winograd's.
 static int rank_algorithms(int *found, Ranked *out) {
-    return out[0] = {0, NOT_SUPPORTED}, out[1] = {1}, out[2] = {2}, *found = 3, 0;
+    return out[0] = {3, NOT_SUPPORTED}, out[1] = {5}, out[2] = {1}, out[3] = {0}, *found = 4, 0;
 }
 
 template <class Visit> static void for_channel(const Tensor &of, long channel, Visit visit) {
