@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Convolution;
 use super::patch::{Tile, Tiling};
+use super::weight_gradient::RUN_PIXELS;
 use crate::matrix::Matrix;
 use crate::matrix::microkernel::OffsetTable;
 use crate::scratch::Scratch;
@@ -81,7 +82,7 @@ pub fn forward(
         let patch = layout.patch(&tile, data, channels.clone());
         let bias = bias.map_or(&[][..], |bias| &bias[channels.clone()]);
         let mut results = Scratch::new(tile.len() * layout.lanes);
-        vectorized!(level, s => correlate(s, &patch, &layout.pixels, &layout.taps, &weights, bias, &mut results));
+        vectorized!(level, s => correlate(s, &patch, &layout.pixels, (&layout.taps, 0), &weights, bias, &mut results));
         // SAFETY: these channels of this tile belong to this task alone.
         layout
             .tiling
@@ -104,8 +105,9 @@ pub fn weight_gradient(
         for tile in (0..layout.tiling.count()).map(|index| layout.tiling.tile(index)) {
             let patch = layout.patch(&tile, data, channels.clone());
             let grads = layout.gradients(&tile, out_grad, channels.clone());
-            vectorized!(level, s => {
-                correlate(s, &patch, &layout.taps, &layout.pixels, &grads, &[], &mut sums);
+            vectorized!(level, s => for run in Blocks::up_to(tile.len(), RUN_PIXELS).iter() {
+                let (pixels, grads) = ((&layout.pixels, run.start), &grads[run.start * lanes..run.end * lanes]);
+                correlate(s, &patch, &layout.taps, pixels, grads, &[], &mut sums);
                 crate::rows::add(s, &sums, &mut total);
             });
         }
@@ -153,13 +155,13 @@ pub fn data_gradient(
     });
 }
 
-/// `out[i] = start + sum over j of patch[origins[i] + steps[j]] * factors[j]`, on whole vectors.
+/// `out[i] = start + sum over j of patch[origins[i] + steps[first + j]] * factors[j]`, on whole vectors.
 #[inline(always)]
 fn correlate<S: Simd>(
     s: S,
     patch: &[f32],
     origins: &OffsetTable,
-    steps: &OffsetTable,
+    (steps, first): (&OffsetTable, usize),
     factors: &[f32],
     start: &[f32],
     out: &mut [f32],
@@ -172,7 +174,8 @@ fn correlate<S: Simd>(
         for (i, window) in windows.iter_mut().enumerate() {
             *window = window.wrapping_add(origins.get(i).copied().unwrap_or(0));
         }
-        for (&step, factor) in steps.as_slice().iter().zip(factors.chunks_exact(S::LANES)) {
+        for (&step, factor) in steps.as_slice()[first..].iter().zip(factors.chunks_exact(S::LANES))
+        {
             let factor = s.load(factor);
             for i in 0..CHAINS {
                 // SAFETY: the assertion above covers every pair of offsets.

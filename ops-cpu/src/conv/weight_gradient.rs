@@ -17,6 +17,8 @@ const TASK_FILTERS: usize = 64;
 const TASKS: usize = 32;
 /// A share covers at least this many pixels, to be worth its sums.
 const SHARE_PIXELS: usize = 512;
+/// The terms are many and mostly cancel. Adding them in runs of this many pixels loses less to rounding.
+pub const RUN_PIXELS: usize = 72;
 
 pub fn run(
     level: Level,
@@ -78,21 +80,23 @@ pub fn run(
                         depth.len(),
                     )
                 });
-                PanelProduct {
-                    left: &patch,
-                    left_rows: window_offsets.get(0..depth.len()),
-                    left_columns: pixel_offsets.get(0..tile.len()),
-                    panel: &panel,
-                    panel_step: width,
-                    columns: filters.len().next_multiple_of(level.lanes()),
-                    out: cells(own_sums),
-                    out_rows: Offsets::strided(depth.len(), width),
-                    alpha: 1.0,
-                    beta: if index == tiles.start { 0.0 } else { 1.0 },
-                    bias: None,
-                    upcoming: &upcoming,
+                for pixels in Blocks::up_to(tile.len(), RUN_PIXELS).iter() {
+                    PanelProduct {
+                        left: &patch,
+                        left_rows: window_offsets.get(0..depth.len()),
+                        left_columns: pixel_offsets.get(pixels.clone()),
+                        panel: &panel[pixels.start * width..],
+                        panel_step: width,
+                        columns: filters.len().next_multiple_of(level.lanes()),
+                        out: cells(own_sums),
+                        out_rows: Offsets::strided(depth.len(), width),
+                        alpha: 1.0,
+                        beta: if index == tiles.start && pixels.start == 0 { 0.0 } else { 1.0 },
+                        bias: None,
+                        upcoming: &upcoming,
+                    }
+                    .run(level);
                 }
-                .run(level);
                 if block.start == 0 {
                     // SAFETY: the bias row belongs to the task that has the first channels.
                     let bias_sums = unsafe { sums.part(start + window * width, width) };
