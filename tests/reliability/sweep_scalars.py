@@ -13,16 +13,18 @@ from support import STOCK, WorkerCrash, WorkerError, observe
 from support.tables import cases_in, plugin_test_modules
 
 # Stock does not check these operators' shapes, and reads past a scalar or leaves its output unset.
-UNCHECKED = {
+WRONG_IN_STOCK = {
     *("BatchNorm", "_contrib_BatchNormWithReLU", "SVMOutput", "SoftmaxActivation", "slice_like"),
-    *("_linalg_potrf", "_linalg_potri", "_slice_assign", "_slice_assign_scalar"),
+    *("_linalg_potrf", "_linalg_potri", "_slice_assign", "_slice_assign_scalar", "SoftmaxOutput"),
+    # To stock, 1 is close to infinity.
+    "_contrib_allclose",
 }
 
 
 def calls(case):
     """With each input in turn cut to a scalar, and with all of them."""
     arrays = case.arrays()
-    if not arrays or not all(array.size for array in arrays):
+    if not arrays or "use_length" in case.attrs or not all(array.size for array in arrays):
         return
     everything = tuple(range(len(arrays)))
     alone = [(i,) for i in everything if arrays[i].size == 1 or "update" not in case.op]
@@ -59,7 +61,7 @@ def main():
     for case in itertools.chain.from_iterable(map(cases_in, plugin_test_modules())):
         cases[observe.signature(case.op)["name"]].append(case)
     classic = sorted(
-        name for name in cases.keys() - TAKE_POINTERS - UNCHECKED if not name.startswith("_np")
+        name for name in cases.keys() - TAKE_POINTERS - WRONG_IN_STOCK if not name.startswith("_np")
     )
     tried = failed = 0
     for name in options.operators or classic:

@@ -1,6 +1,6 @@
 //! Affine warps.
 
-use remx_sdk::{Result, ensure};
+use remx_sdk::{Result, ensure, scratch};
 
 use crate::{Image, Interpolation, Size, View, round_to_byte};
 
@@ -25,7 +25,7 @@ pub fn warp_affine(
     let fixed = |value: f64| (value * f64::from(1 << TERM_BITS)).round_ties_even() as i32 as i64;
     let mut image = Image::black(size, source.channels)?;
     let column_terms: Vec<_> =
-        (0..size.width).map(|x| backward.map(|row| fixed(row[0] * x as f64))).collect();
+        scratch::collect((0..size.width).map(|x| backward.map(|row| fixed(row[0] * x as f64))));
     let dropped = if mode == Interpolation::Nearest { TERM_BITS } else { TERM_BITS - PHASE_BITS };
     let weights = (0..PHASES).map(|phase| mode.weights(phase as f32 / PHASES as f32)).collect();
     let sampler = Sampler { source, fill, weights };

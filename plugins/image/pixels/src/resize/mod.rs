@@ -8,7 +8,7 @@ mod taps;
 use std::ops::Range;
 
 pub use interpolation::Interpolation;
-use remx_sdk::Result;
+use remx_sdk::{Result, scratch};
 pub use separable::Sample;
 use taps::{Axis, Taps};
 
@@ -99,7 +99,7 @@ impl Resampling {
             let (pixels, out) = (row.as_chunks::<N>().0, out.as_chunks_mut().0);
             out.iter_mut().zip(columns).for_each(|(out, &x)| *out = pixels[x]);
         }
-        let columns: Vec<usize> = self.across.iter().map(|taps| taps[0].source).collect();
+        let columns: Vec<usize> = scratch::collect(self.across.iter().map(|taps| taps[0].source));
         let rows = self.down.iter().skip(first_row).map(|taps| source.row(taps[0].source));
         for (out, row) in out.chunks_exact_mut(columns.len() * source.channels).zip(rows) {
             match source.channels {
@@ -114,7 +114,7 @@ impl Resampling {
     /// The transpose: adds each pixel of `resized` to the pixels of `out` that it was made from.
     pub fn spread(&self, resized: View<f64>, out_width: usize, out: &mut [f64]) {
         let channels = resized.channels;
-        let mut widened = vec![0.0; out_width * channels];
+        let mut widened = scratch::filled(0.0, out_width * channels);
         let add = |to: &mut [f64], from: &[f64], weight: f32| {
             to.iter_mut().zip(from).for_each(|(to, from)| *to += from * f64::from(weight));
         };
@@ -152,7 +152,11 @@ impl<T: Copy + Default> RowCache<T> {
     /// It holds any `count` consecutive rows.
     fn new(count: usize, length: usize) -> Self {
         let stride = length + LANES;
-        Self { samples: vec![T::default(); count * stride], rows: vec![None; count], stride }
+        Self {
+            samples: scratch::filled(T::default(), count * stride),
+            rows: scratch::filled(None, count),
+            stride,
+        }
     }
 
     /// The place to write row `y` to, unless it is there already.

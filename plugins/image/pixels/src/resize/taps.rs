@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use remx_sdk::scratch;
+
 use super::Interpolation;
 
 /// OpenCV rounds the weights for bytes to multiples of one over this.
@@ -37,12 +39,12 @@ pub struct Taps {
 
 impl Taps {
     fn collect(axis: &Axis, mut add: impl FnMut(f64, &mut Vec<Tap>)) -> Self {
-        let mut taps = Vec::with_capacity(4 * axis.window.len());
+        let mut taps = scratch::reserve(4 * axis.window.len());
         let end_of = |output| {
             add(output as f64, &mut taps);
             taps.len()
         };
-        let ends: Vec<usize> = axis.window.clone().map(end_of).collect();
+        let ends: Vec<usize> = scratch::collect(axis.window.clone().map(end_of));
         let is_regular = |count: &usize| ends.windows(2).all(|pair| pair[1] - pair[0] == *count);
         Self { taps, support: ends.first().copied().filter(is_regular), ends }
     }
@@ -50,7 +52,7 @@ impl Taps {
     pub fn nearest(axis: &Axis) -> Self {
         Self::collect(axis, |output, taps| {
             let source = ((output * axis.step()) as usize).min(axis.from - 1);
-            taps.push(Tap { source, weight: 1.0 });
+            scratch::push(taps, Tap { source, weight: 1.0 });
         })
     }
 
@@ -59,7 +61,7 @@ impl Taps {
         let length = axis.from / axis.to;
         Self::collect(axis, |output, taps| {
             let sources = (output as usize * length..).take(length);
-            taps.extend(sources.map(|source| Tap { source, weight: 1.0 }));
+            scratch::extend(taps, sources.map(|source| Tap { source, weight: 1.0 }));
         })
     }
 
@@ -72,7 +74,7 @@ impl Taps {
             for source in start as usize..end.ceil() as usize {
                 let overlap = end.min(source as f64 + 1.0) - start.max(source as f64);
                 if overlap > NEGLIGIBLE {
-                    taps.push(Tap { source, weight: (overlap / (end - start)) as f32 });
+                    scratch::push(taps, Tap { source, weight: (overlap / (end - start)) as f32 });
                 }
             }
         })
@@ -93,7 +95,10 @@ impl Taps {
             };
             let sources = (left + 1 - support as i64 / 2..).map(|at| at.clamp(0, last) as usize);
             let weights = mode.weights(phase).into_iter().take(support);
-            taps.extend(sources.zip(weights).map(|(source, weight)| Tap { source, weight }));
+            scratch::extend(
+                taps,
+                sources.zip(weights).map(|(source, weight)| Tap { source, weight }),
+            );
         })
     }
 
