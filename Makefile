@@ -40,6 +40,8 @@ WITH_MPI := PATH="$$PATH:$(MPI)/bin"
 ON_REMX := MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" PYTHONPATH=tests:examples $(BIN)/python
 TEST_PROCESSES ?= 2
 SEED ?= 1
+# The start and the end of this SEED's range of seeds.
+seeds = $$((($(SEED) - 1) * $(1))) $$(($(SEED) * $(1)))
 FUZZ_SECONDS ?= 600
 # Optimizing these again for their unit tests takes minutes; pytest tests their optimized builds.
 UNOPTIMIZED := $(foreach plugin,catalog libapi nn ops-cuda optimizer random tensor,\
@@ -135,7 +137,14 @@ soak: .venv/tests.stamp libraries
 sweep: .venv/tests.stamp libraries
 	$(ON_REMX) tests/reliability/sweep_operators.py --seed $(SEED)
 	$(ON_REMX) tests/reliability/large_graphs.py
-	$(ON_REMX) tests/reliability/random_programs.py $$((($(SEED) - 1) * 3000)) 3000
+	$(ON_REMX) tests/reliability/sweep_memory.py
+	$(ON_REMX) tests/reliability/sweep_scalars.py
+	REMX_LIBRARY="$(RELEASE)/libmxnet.so" PYTHONPATH=capi/python $(BIN)/python -m remx run \
+		plugins/numpy/tests/numpy_sweep.py
+	$(ON_REMX) tests/reliability/random_programs.py $(call seeds,3000)
+	$(ON_REMX) tests/reliability/random_graphs.py $(call seeds,3000) --peer "MXNET_LIBRARY_PATH= $(BIN)/python"
+	$(ON_REMX) tests/reliability/random_graphs.py $(call seeds,500) --values nan
+	$(ON_REMX) tests/reliability/random_graphs.py $(call seeds,500) --values inf
 
 fuzz: .venv/tests.stamp libraries
 	@cargo fuzz --version >/dev/null 2>&1 || $(call fail,run 'cargo install --locked cargo-fuzz' first)

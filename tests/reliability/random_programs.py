@@ -294,10 +294,10 @@ def main():
 
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("first", type=int)
-    parser.add_argument("count", type=int)
+    parser.add_argument("end", type=int)
     options = parser.parse_args()
     findings = reads = refusals = 0
-    for seed in range(options.first, options.first + options.count):
+    for seed in (seeds := range(options.first, options.end)):
         steps = Writer(seed).program()
         reads += sum(isinstance(expected, np.ndarray) for _, expected in steps)
         refusals += sum(expected is REFUSED for _, expected in steps)
@@ -308,7 +308,7 @@ def main():
                 print(
                     f"# seed {seed}, on {side}\n{shrink(seed, found, runners[side])}\n", flush=True
                 )
-    print(f"{options.count} programs, {reads} reads, {refusals} refusals, {findings} findings")
+    print(f"{len(seeds)} programs, {reads} reads, {refusals} refusals, {findings} findings")
     return findings > 0
 
 
