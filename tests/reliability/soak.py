@@ -109,6 +109,9 @@ def main():
     parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument("--predictions", type=int, default=1_000_000)
     options = parser.parse_args()
+    # Freeing this much starts the thread that returns idle memory, which must not come later.
+    mx.nd.empty(8 << 20)
+    mx.cpu().empty_cache()
     mx.random.seed(0)
     net = network()
     is_flat = [train(net, options.steps), predict(net, options.predictions)]

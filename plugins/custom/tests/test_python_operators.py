@@ -270,3 +270,19 @@ def test_older_operators(base):
     assert bound.grad_arrays[0].asnumpy().tolist() == [4, 121]
     with pytest.raises(mx.MXNetError, match="cannot be loaded from JSON"):
         mx.sym.load_json(symbol.tojson())
+
+
+def test_an_exception_in_a_numpy_op_fails_the_pass():
+    script = """
+        import pytest
+
+        class Inverse(mx.operator.NumpyOp):
+            def forward(self, in_data, out_data):
+                out_data[0][:] = 1 / in_data[0].item()
+
+        executor = Inverse()(data=mx.sym.var("x")).simple_bind(mx.cpu(), "null", x=(1,))
+        with pytest.raises(mx.MXNetError, match="NumpyOp.*ZeroDivisionError"):
+            executor.forward(x=mx.nd.zeros(1))
+        assert executor.forward(x=mx.nd.array([4]))[0].asscalar() == 0.25
+    """
+    run_script(script, with_remx=True)

@@ -79,7 +79,7 @@ _FOR_ALL: dict[str, Callable[[Any], None]] = {
     "mxnet.ndarray.utils": _scipy_csr_namespace,
     "mxnet.numpy._register": np_values.generated_functions,
     "mxnet.numpy.multiarray": np_values.arrays,
-    "mxnet.operator": custom_ops.dependencies_by_thread,
+    "mxnet.operator": custom_ops.mend,
     "mxnet.recordio": _tobytes_for_tostring,
     "mxnet.symbol.numpy._register": np_values.generated_functions,
     "mxnet.symbol.numpy._symbol": np_values.symbols,
