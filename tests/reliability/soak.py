@@ -32,6 +32,8 @@ def heap_in_use():
 
 
 def resources():
+    # remx trims the heap every few seconds, so samples compare only just after that.
+    ctypes.CDLL(None).malloc_trim(0)
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
     return (
         heap_in_use(),

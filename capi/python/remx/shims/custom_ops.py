@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-
 _PASSES = (
     "MXExecutorForward",
     "MXExecutorBackwardEx",
