@@ -227,7 +227,8 @@ class Model:
             raise Unspecified
         if out is not None:
             self._check_write(out)
-            is_shifted = [x is not out and np.shares_memory(x.data, out.data) for x in inputs]
+            # Stock takes any two views of one array for the same elements.
+            is_shifted = [x is not out and x.memory is out.memory for x in inputs]
             self.like_stock(not any(is_shifted))
         if out is not None and self.is_recording:
             is_in_place = any(x is out for x in inputs)
