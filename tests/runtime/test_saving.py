@@ -1,8 +1,6 @@
 """What a save keeps, what it reaches, and what a failed one leaves."""
 
-import contextlib
 import os
-import resource
 import struct
 import subprocess
 import sys
@@ -12,6 +10,7 @@ from pathlib import Path
 import mxnet as mx
 import pytest
 
+from fault_harness import disk_full_after
 from support.programs import run_script
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
@@ -31,16 +30,6 @@ def saved_length(path):
     values = mx.nd.load(str(path))[0].asnumpy().tolist()
     assert values == list(range(len(values)))
     return len(values)
-
-
-@contextlib.contextmanager
-def files_end_at(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def attributes(path):
@@ -74,7 +63,7 @@ def test_owner_and_extended_attributes_stay_and_none_is_inherited():
 def test_hard_links_stay_one_file_and_a_failure_leaves_it_whole(former):
     save("a", former)
     os.link("a", "b")
-    with files_end_at(1000), pytest.raises(mx.MXNetError, match="cannot save a"):
+    with disk_full_after(1000), pytest.raises(mx.MXNetError, match="cannot save a"):
         mx.nd.save("a", [mx.nd.ones(2000)])
     assert saved_length("b") == former
     save("a", 2000)
@@ -168,7 +157,7 @@ def test_symbol_and_parameters_are_paired_without_the_shims():
     x, large = mx.sym.var("x"), {"w": mx.nd.ones(9000)}
     mx.model.save_checkpoint("model", 1, mx.sym.relu(x), large, {})
     before = contents()
-    with files_end_at(9000), pytest.raises(mx.MXNetError, match="holds the former graph again"):
+    with disk_full_after(9000), pytest.raises(mx.MXNetError, match="holds the former graph again"):
         mx.model.save_checkpoint("model", 1, mx.sym.tanh(x), large, {})
     assert contents() == before
     # A script may try only the failed call again.
