@@ -129,6 +129,9 @@ flags! {
         ANY_DEVICE = 10,
         /// Since 1.1. It has [`OperatorTable::update_statistics`].
         KEEPS_STATISTICS = 11,
+        /// Since 1.1. A call waits until `participants` calls with its `key` have been made, which are
+        /// two of its attributes. Each then runs with the sum of their first inputs in place of its own.
+        ALL_REDUCES = 12,
     }
 }
 

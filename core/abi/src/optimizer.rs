@@ -5,6 +5,18 @@ use crate::{
     Attr, Expression, Item, Mode, Outcome, ROption, RSlice, RStr, RString, RVec, Spec, Traits,
 };
 
+/// Since 1.1. The name of the node between the forward and the backward pass of a training graph. It
+/// takes the outputs and gives their gradients, and is [`Traits::REENTRANT`], so no node moves past it.
+/// What is made before it and read after it is saved.
+pub const HEAD_GRADIENTS: &str = "_head_gradients";
+
+/// Since 1.1. The name of a node that the host runs by itself, such as one with sparse operands.
+pub const OPAQUE: &str = "_opaque";
+
+/// Since 1.1. An attribute of a [`NewNode`] that the host takes off: the other old nodes that it stands
+/// for, as in `3,4`. The node then bears their layers' names too.
+pub const ABSORBED: &str = "__absorbed__";
+
 /// A call in a graph that is about to be planned. Values are indices of [`FlatGraph::specs`].
 #[repr(C)]
 #[derive(StableAbi)]
@@ -61,7 +73,8 @@ pub struct NewGraph {
     pub nodes: RVec<NewNode>,
 }
 
-/// A backend's last pass over each graph. The offer's name is the kind of device, such as `cpu`.
+/// A last pass over each graph. The offer's name is the kind of device, such as `cpu`. All offers for a
+/// device run, in order of priority.
 #[repr(C)]
 #[derive(StableAbi)]
 #[sabi(kind(Prefix(prefix_ref = OptimizerRef)))]

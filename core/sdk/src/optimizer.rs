@@ -1,7 +1,9 @@
 //! A backend's last pass over each graph: fusing nodes, and choosing layouts.
 
 use remx_abi::Result;
-pub use remx_abi::{Attr, FlatGraph, FlatNode, Mode, NewGraph, NewNode, Traits};
+pub use remx_abi::{
+    ABSORBED, Attr, FlatGraph, FlatNode, HEAD_GRADIENTS, Mode, NewGraph, NewNode, OPAQUE, Traits,
+};
 
 use crate::Params;
 use crate::expr::Formula;

@@ -78,9 +78,15 @@ impl Signature {
         self.traits = self.traits.with(Traits::KEEPS_STATISTICS, true);
     }
 
+    /// Says that a call waits until as many calls with its parameter `key` have been made as its
+    /// parameter `participants` says. Each then gets the sum of their first inputs in place of its own.
+    pub fn all_reduces(&mut self) {
+        self.traits = self.traits.with(Traits::ALL_REDUCES, true);
+    }
+
     /// Says that the calls of a composition, or its output shapes, depend on elements. Each call
     /// then runs as it is made, so that [`Value::to_vec`](crate::Value::to_vec) can read its result.
-    /// The shape rule states only what is known beforehand, and graphs with it run unplanned.
+    /// The shape rule states only what is known beforehand.
     pub fn reads_data(&mut self) {
         self.traits = self.traits.with(Traits::READS_DATA, true);
     }
