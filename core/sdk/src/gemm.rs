@@ -16,11 +16,26 @@ pub trait GemmService: 'static {
     unsafe fn multiply_f32(problem: &Gemm) -> Result<()>;
 }
 
+/// The tables that have been opened, since opening is slow. A list that only grows needs no lock.
+struct Opened {
+    address: usize,
+    service: Option<GemmRef>,
+    next: OnceLock<Box<Opened>>,
+}
+
+/// Asks the host each time, since a plugin that is loaded later may offer a better one.
 fn service() -> Option<GemmRef> {
-    static SERVICE: OnceLock<Option<GemmRef>> = OnceLock::new();
-    *SERVICE.get_or_init(|| {
-        host()?.find()(GemmRef::NAME.into(), "cpu".into()).into_option()?.table.open().ok()
-    })
+    static FIRST: OnceLock<Box<Opened>> = OnceLock::new();
+    let table = host()?.find()(GemmRef::NAME.into(), "cpu".into()).into_option()?.table;
+    let (address, mut link) = (table.address(), &FIRST);
+    loop {
+        let open = || Opened { address, service: table.open().ok(), next: OnceLock::new() };
+        let opened = link.get_or_init(|| Box::new(open()));
+        if opened.address == address {
+            return opened.service;
+        }
+        link = &opened.next;
+    }
 }
 
 fn operand<T>(matrix: &ArrayView2<T>) -> Option<GemmOperand> {

@@ -83,7 +83,7 @@ pub struct Attrs<'a> {
 }
 
 impl<'a> Attrs<'a> {
-    pub(crate) fn new(attrs: &'a [Attr]) -> Self {
+    pub fn new(attrs: &'a [Attr]) -> Self {
         Self { attrs, asked: Vec::new(), open: false }
     }
 
