@@ -77,7 +77,8 @@ struct AllFinite {
 
 impl GpuKernel for AllFinite {
     fn prepare(request: &Request) -> Result<Option<Self>> {
-        let starts_anew = request.param("init_output")?.unwrap_or(true);
+        let starts_anew =
+            request.params::<remx_optimizer_spec::AllFinite<true>>()?.verdict.init_output;
         Ok(Some(Self { modules: request.inputs().iter().map(module).collect(), starts_anew }))
     }
 

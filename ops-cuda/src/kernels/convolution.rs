@@ -14,8 +14,8 @@ use crate::vendor::cudnn::can_index;
 register!(|offers| {
     offer::<Forward<false>>(offers, "Convolution");
     offer::<Forward<true>>(offers, "Deconvolution");
-    offer::<Backward<false>>(offers, "_backward_Convolution");
-    offer::<Backward<true>>(offers, "_backward_Deconvolution");
+    offer::<Gradient<false>>(offers, "_backward_Convolution");
+    offer::<Gradient<true>>(offers, "_backward_Deconvolution");
 });
 
 /// The convolution, and the output as `[outer, channels, inner]`.
@@ -24,15 +24,22 @@ fn plan(
     is_transposed: bool,
     [data, out]: [&Spec; 2],
 ) -> Result<Option<(Convolution, [usize; 3])>> {
-    let is_last = Layout::has_channels_last(request.param("layout")?.flatten());
-    let mut shape = data.shape().to_vec();
-    shape[1..].rotate_right(is_last.into());
-    let geometry = match is_transposed {
-        true => spec::Deconvolution { layout: None, ..request.params()? }.geometry(&shape)?,
-        false => spec::Convolution { layout: None, ..request.params()? }.geometry(&shape)?,
+    let with_channels_second = |layout| {
+        let mut shape = data.shape().to_vec();
+        shape[1..].rotate_right(Layout::has_channels_last(layout).into());
+        shape
     };
-    let measures =
-        request.param("cudnn_tune")?.flatten().map(|tune| !matches!(tune, CudnnTune::Off));
+    let (geometry, layout, tune) = if is_transposed {
+        let params @ spec::Deconvolution { layout, cudnn_tune, .. } = request.params()?;
+        let params = spec::Deconvolution { layout: None, ..params };
+        (params.geometry(&with_channels_second(layout))?, layout, cudnn_tune)
+    } else {
+        let params @ spec::Convolution { layout, cudnn_tune, .. } = request.params()?;
+        let params = spec::Convolution { layout: None, ..params };
+        (params.geometry(&with_channels_second(layout))?, layout, cudnn_tune)
+    };
+    let is_last = Layout::has_channels_last(layout);
+    let measures = tune.map(|tune| !matches!(tune, CudnnTune::Off));
     let dims = around(out.shape(), Some(if is_last { -1 } else { 1 }))?;
     let suits = can_index(request.inputs().iter().chain(request.outputs()));
     Ok(suits.then(|| (Convolution::new(geometry, data.dtype(), is_last, measures), dims)))
@@ -62,9 +69,9 @@ impl<const TRANSPOSED: bool> GpuKernel for Forward<TRANSPOSED> {
     }
 }
 
-struct Backward<const TRANSPOSED: bool>(Convolution, Reduction);
+struct Gradient<const TRANSPOSED: bool>(Convolution, Reduction);
 
-impl<const TRANSPOSED: bool> GpuKernel for Backward<TRANSPOSED> {
+impl<const TRANSPOSED: bool> GpuKernel for Gradient<TRANSPOSED> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
         let head = &request.inputs()[0];
         let planned = plan(request, TRANSPOSED, [&request.inputs()[1], head])?;

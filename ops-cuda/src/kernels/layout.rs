@@ -1,10 +1,11 @@
 //! Operators that only move elements.
 
+use remx_sdk::Spec;
 use remx_sdk::expr::Formula;
 use remx_sdk::kernel::Request;
 use remx_sdk::prelude::*;
-use remx_sdk::{Params, Spec};
-use remx_tensor_spec::{Slice, Strided};
+use remx_tensor_spec::parts::{AtIndices, Concat, Equal, Stack};
+use remx_tensor_spec::{AssignScalar, Strided};
 
 use super::{GpuKernel, Run, around, offer};
 use crate::device::Buffer;
@@ -17,7 +18,7 @@ register!(|offers| {
     offer::<Parts<JOIN>>(offers, "Concat");
     offer::<Parts<STACK>>(offers, "stack");
     offer::<Parts<SPLIT>>(offers, "SliceChannel");
-    offer::<Parts<SPLIT>>(offers, "_split_v2");
+    offer::<Parts<SPLIT_AT>>(offers, "_split_v2");
     offer::<Assign>(offers, "_slice_assign");
     offer::<Assign>(offers, "_slice_assign_scalar");
     for name in ["_reinterpret", "Reshape", "Flatten", "expand_dims", "squeeze", "reshape_like"] {
@@ -71,6 +72,7 @@ impl GpuKernel for Spread {
 const JOIN: u8 = 0;
 const STACK: u8 = 1;
 const SPLIT: u8 = 2;
+const SPLIT_AT: u8 = 3;
 
 /// Between a whole and the parts that follow each other along one of its axes.
 struct Parts<const KIND: u8>(Vec<Transfer>);
@@ -79,17 +81,19 @@ impl<const KIND: u8> GpuKernel for Parts<KIND> {
     const TAKES_EMPTY: bool = true;
 
     fn prepare(request: &Request) -> Result<Option<Self>> {
+        let (inputs, outputs) = (request.inputs(), request.outputs());
         let (whole, parts, axis) = match KIND {
-            JOIN => (&request.outputs()[0], request.inputs(), request.param("dim")?.or(Some(1))),
-            STACK => (&request.outputs()[0], request.inputs(), request.param("axis")?.or(Some(0))),
-            _ => (&request.inputs()[0], request.outputs(), request.param("axis")?.or(Some(1))),
+            JOIN => (&outputs[0], inputs, request.params::<Concat>()?.dim),
+            STACK => (&outputs[0], inputs, request.params::<Stack>()?.axis),
+            SPLIT => (&inputs[0], outputs, request.params::<Equal>()?.along.axis),
+            _ => (&inputs[0], outputs, request.params::<AtIndices>()?.along.axis),
         };
-        let ([outer, length, inner], mut start) = (around(whole.shape(), axis)?, 0);
+        let ([outer, length, inner], mut start) = (around(whole.shape(), Some(axis))?, 0);
         let transfer = |part: &Spec| {
             let width = part.size().checked_div(outer).unwrap_or(0);
             let view = Strided::whole(&[outer, length * inner]).narrowed(1, start, width);
             start += width;
-            if KIND == SPLIT {
+            if matches!(KIND, SPLIT | SPLIT_AT) {
                 Transfer::gather(&view, whole.dtype())
             } else {
                 Transfer::scatter(&view, whole.dtype())
@@ -100,7 +104,7 @@ impl<const KIND: u8> GpuKernel for Parts<KIND> {
 
     unsafe fn queue(&self, run: &Run) -> Result<()> {
         self.0.iter().enumerate().try_for_each(|(part, transfer)| {
-            let (from, to) = if KIND == SPLIT {
+            let (from, to) = if matches!(KIND, SPLIT | SPLIT_AT) {
                 (run.input(0), run.wanted(part))
             } else {
                 (run.input(part), run.output(0))
@@ -109,14 +113,6 @@ impl<const KIND: u8> GpuKernel for Parts<KIND> {
             if to.is_null() { Ok(()) } else { unsafe { transfer.run(run.gpu, from, to) } }
         })
     }
-}
-
-#[derive(Params)]
-struct Assignment {
-    #[param(default = 0)]
-    scalar: f64,
-    #[param(flatten)]
-    slice: Slice,
 }
 
 struct Assign {
@@ -130,7 +126,7 @@ impl GpuKernel for Assign {
     const IN_PLACE: bool = true;
 
     fn prepare(request: &Request) -> Result<Option<Self>> {
-        let (Assignment { scalar, slice }, out) = (request.params()?, &request.outputs()[0]);
+        let (AssignScalar { scalar, slice }, out) = (request.params()?, &request.outputs()[0]);
         let part = slice.part(out.shape());
         let (mut from, mut filler) = (Strided::whole(&part.dims), None);
         if request.inputs().len() == 1 {

@@ -1,19 +1,21 @@
 //! `topk`, `sort` and `argsort`.
 
+use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 use remx_sdk::gpu::Grid;
 use remx_sdk::kernel::Request;
 use remx_sdk::prelude::*;
+use remx_tensor_spec::ordering::{ArgSort, Returns, Sort, TopK};
 
 use super::{GpuKernel, Run, around, holds_indices, offer};
 use crate::device::{Buffer, Module};
 use crate::routines::{THREADS, instantiate};
 
 register!(|offers| {
-    offer::<Ranked<true>>(offers, "topk");
-    offer::<Ranked<false>>(offers, "sort");
-    offer::<Ranked<false>>(offers, "argsort");
+    offer::<Ranked<TopK>>(offers, "topk");
+    offer::<Ranked<Sort>>(offers, "sort");
+    offer::<Ranked<ArgSort>>(offers, "argsort");
 });
 
 /// `Lanes` in `ordering.cu`.
@@ -28,23 +30,22 @@ struct Lanes {
 }
 
 /// With two outputs they are the values and the indices. One is the indices, or else the mask.
-struct Ranked<const TOP: bool> {
+struct Ranked<P> {
     module: &'static Module,
     lanes: Lanes,
     is_ascending: bool,
     is_mask: bool,
+    params: PhantomData<P>,
 }
 
-impl<const TOP: bool> GpuKernel for Ranked<TOP> {
+impl<P: Params + Into<TopK> + Send + Sync + 'static> GpuKernel for Ranked<P> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
         let (data, outputs) = (&request.inputs()[0], request.outputs());
-        let [outer, length, inner] =
-            around(data.shape(), request.param("axis")?.unwrap_or(Some(-1)))?;
-        let k: i32 = request.param("k")?.unwrap_or(TOP.into());
+        let TopK { axis, k, ret_typ, is_ascend, .. } = request.params::<P>()?.into();
+        let [outer, length, inner] = around(data.shape(), axis)?;
         let (kept, index) =
             (if k > 0 { k as usize } else { length }, outputs[outputs.len() - 1].dtype());
-        let is_mask = request.attrs().any(|attr| attr == ("ret_typ", "mask"));
-        let is_ascending = request.param("is_ascend")?.unwrap_or(!TOP);
+        let is_mask = ret_typ == Returns::Mask;
         let key = if data.dtype().is_float() { DType::F64 } else { DType::I64 };
         Ok((is_mask || holds_indices(index, length)).then(|| Self {
             module: instantiate(
@@ -58,8 +59,9 @@ impl<const TOP: bool> GpuKernel for Ranked<TOP> {
                 padded: length.next_power_of_two(),
                 kept,
             },
-            is_ascending,
+            is_ascending: is_ascend,
             is_mask,
+            params: PhantomData,
         }))
     }
 

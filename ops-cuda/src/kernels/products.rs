@@ -25,17 +25,17 @@ struct Dot<const BATCHED: bool>(Product);
 
 impl<const BATCHED: bool> GpuKernel for Dot<BATCHED> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
-        let factor = |operand: usize, key| -> Result<Factor> {
-            let (shape, is_transposed) =
-                (request.inputs()[operand].shape(), request.param(key)?.unwrap_or(false));
+        let params: remx_tensor_spec::Dot = request.params()?;
+        let factor = |operand: usize, is_transposed: bool| {
+            let shape = request.inputs()[operand].shape();
             let matrix = if BATCHED { &shape[shape.len() - 2..] } else { shape };
             // The sum runs over the first axis or over the last, and the others count as one.
             let is_first = is_transposed == (operand == 0);
             let (rows, columns) = matrix.split_at(if is_first { 1 } else { matrix.len() - 1 });
-            Ok(Factor::new([rows, columns].map(|dims| dims.iter().product()), is_transposed))
+            Factor::new([rows, columns].map(|dims| dims.iter().product()), is_transposed)
         };
         let (factors, lhs) =
-            ([factor(0, "transpose_a")?, factor(1, "transpose_b")?], &request.inputs()[0]);
+            ([factor(0, params.transpose_a), factor(1, params.transpose_b)], &request.inputs()[0]);
         Ok(Some(Self(Product::new(
             lhs.size() / (factors[0].rows * factors[0].columns),
             factors,

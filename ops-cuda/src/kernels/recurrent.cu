@@ -62,7 +62,7 @@ KERNEL backward(const T *head, const T *cells, const T *states, const Length *le
     FOR_EACH(i, s.batch * s.size) {
         const i64 sequence = i / s.size, unit = i % s.size, row = s.time * s.batch + sequence;
         const auto saved = [&](int k) { return cells[(row * s.saved + k) * s.size + unit]; };
-        const auto slope = [&](int k) { return saved(k) * (1 - saved(k)); };
+        const auto derivative = [&](int k) { return saved(k) * (1 - saved(k)); };
         T gates[4] = {};
         if (s.is_active(lengths[sequence])) {
             const T g = state[i] + head[row * s.size + unit];
@@ -71,14 +71,14 @@ KERNEL backward(const T *head, const T *cells, const T *states, const Length *le
                 T cell = memory[i] + g * saved(3) * (1 - saved(5) * saved(5));
                 const T unclipped = saved(1) * saved(4) + saved(0) * saved(2);
                 if (s.clips && !(unclipped >= (T)s.low && unclipped <= (T)s.high)) cell = 0;
-                gates[0] = cell * saved(2) * slope(0), gates[1] = cell * saved(4) * slope(1);
+                gates[0] = cell * saved(2) * derivative(0), gates[1] = cell * saved(4) * derivative(1);
                 gates[2] = cell * saved(0) * (1 - saved(2) * saved(2)),
-                gates[3] = g * saved(5) * slope(3);
+                gates[3] = g * saved(5) * derivative(3);
                 memory[i] = cell * saved(1);
             } else if (s.mode == GRU) {
                 gates[2] = g * (1 - saved(1)) * (1 - saved(2) * saved(2));
-                gates[1] = g * (states[row * s.size + unit] - saved(2)) * slope(1);
-                gates[0] = gates[2] * saved(3) * slope(0);
+                gates[1] = g * (states[row * s.size + unit] - saved(2)) * derivative(1);
+                gates[0] = gates[2] * saved(3) * derivative(0);
             } else {
                 gates[0] = s.mode == TANH ? g * (1 - saved(0) * saved(0)) : saved(0) > 0 ? g : 0;
             }

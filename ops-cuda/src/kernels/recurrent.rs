@@ -3,6 +3,7 @@
 
 use std::sync::OnceLock;
 
+use remx_rnn_spec::{self as spec, Mode};
 use remx_sdk::gpu::Grid;
 use remx_sdk::kernel::Request;
 use remx_sdk::prelude::*;
@@ -21,41 +22,35 @@ register!(|offers| {
     offer::<Sweep<true>>(offers, "_backward__rnn_sweep");
 });
 
-/// cuDNN numbers the cells as `recurrent.cu` does. Also the gates, and the vectors that a step saves.
-fn cell(request: &Request) -> Result<(Cell, usize, usize)> {
-    Ok(match request.param::<String>("mode")?.as_deref() {
-        Some("rnn_relu") => (Cell::CUDNN_RNN_RELU, 1, 1),
-        Some("rnn_tanh") => (Cell::CUDNN_RNN_TANH, 1, 1),
-        Some("lstm") => (Cell::CUDNN_LSTM, 4, 6),
-        Some("gru") => (Cell::CUDNN_GRU, 3, 4),
-        other => bail!("the CUDA backend does not know the mode {other:?}"),
-    })
-}
-
-fn limits(request: &Request) -> Result<Option<(f64, f64)>> {
-    let limit = |key| request.param::<Option<f64>>(key).map(Option::flatten);
-    Ok(limit("lstm_state_clip_min")?.zip(limit("lstm_state_clip_max")?))
+/// cuDNN numbers the cells as `recurrent.cu` does.
+fn cell(mode: Mode) -> Cell {
+    match mode {
+        Mode::RnnRelu => Cell::CUDNN_RNN_RELU,
+        Mode::RnnTanh => Cell::CUDNN_RNN_TANH,
+        Mode::Lstm => Cell::CUDNN_LSTM,
+        Mode::Gru => Cell::CUDNN_GRU,
+    }
 }
 
 impl GpuKernel for Stack {
     fn prepare(request: &Request) -> Result<Option<Self>> {
-        let ((cell, gates, _), inputs) = (cell(request)?, request.inputs());
+        let (params, inputs) = (request.params::<spec::Rnn>()?, request.inputs());
         let (&[steps, batch, features], &[sweeps, _, size]) =
             (inputs[0].shape(), inputs[2].shape())
         else {
             return Ok(None);
         };
         let is_plain = !request.is_training()
-            && limits(request)?.is_none()
-            && request.param::<Option<usize>>("projection_size")?.flatten().is_none()
-            && request.param("use_sequence_length")? != Some(true)
+            && params.clip.limits::<f64>().is_none()
+            && params.projection_size.is_none()
+            && !params.use_sequence_length
             && inputs[0].dtype() != DType::BF16
             && can_index(inputs.iter().chain(request.outputs()));
         let (directions, dtype) = (request.outputs()[0].shape()[2] / size, inputs[0].dtype());
         let (layers, data) = (sweeps / directions, [steps, batch, features]);
         Ok(is_plain.then(|| Self {
-            cell,
-            gates,
+            cell: cell(params.mode),
+            gates: params.mode.gates(),
             layers,
             directions,
             size,
@@ -106,43 +101,41 @@ struct Sweep<const BACKWARD: bool> {
 
 impl<const BACKWARD: bool> GpuKernel for Sweep<BACKWARD> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
-        if request.param("projected")? == Some(true) {
+        let spec::Sweep { mode, clip, reverse, projected } = request.params()?;
+        if projected {
             return Ok(None);
         }
-        let ((cell, gates, saved), limits, inputs) =
-            (cell(request)?, limits(request)?, request.inputs());
+        let (gates, limits, inputs) = (mode.gates(), clip.limits::<f64>(), request.inputs());
         let (shift, dtype) = (if BACKWARD { 4 } else { 0 }, inputs[0].dtype());
         let ([steps, batch], size) =
             ([0, 1].map(|axis| inputs[0].shape()[axis]), inputs[shift + 3].shape()[2]);
         let ((low, high), clips) = (limits.unwrap_or_default(), limits.is_some().into());
-        let clips_nan = (request.param("lstm_state_clip_nan")? == Some(true)).into();
         let (width, rows) = (gates * size, steps * batch);
         let each = [
             Factor::new([batch, if BACKWARD { width } else { size }], false),
             Factor::new([width, size], !BACKWARD),
         ];
         let all = [Factor::new([rows, width], true), Factor::new([rows, size], false)];
-        let is_reversed = request.param("reverse")? == Some(true);
         Ok(Reduction::of_channels([rows, width, 1], dtype).map(|bias_gradient| Self {
             module: instantiate(
                 include_str!("recurrent.cu"),
                 &[("T", dtype), ("Length", inputs[shift + 5].dtype())],
             ),
             step: Step {
-                mode: cell as usize,
+                mode: cell(mode) as usize,
                 gates,
-                saved,
+                saved: mode.saved(),
                 batch,
                 size,
                 steps,
                 time: 0,
                 clips,
-                clips_nan,
+                clips_nan: clip.nan.into(),
                 low,
                 high,
                 fault: 0,
             },
-            is_reversed,
+            is_reversed: reverse,
             products: [each, all].map(|factors| Product::new(1, factors, dtype)),
             bias_gradient,
             element: dtype.size(),

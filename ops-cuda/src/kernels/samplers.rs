@@ -1,5 +1,7 @@
 //! The common samplers. Parameters that describe no distribution are left to the CPU to refuse.
 
+use remx_nn_spec::DropoutMask;
+use remx_random_spec::{self as spec, Normal, RandInt, Uniform};
 use remx_sdk::gpu::Grid;
 use remx_sdk::kernel::Request;
 use remx_sdk::prelude::*;
@@ -31,25 +33,29 @@ struct Sampler<const LAW: usize> {
 impl<const LAW: usize> GpuKernel for Sampler<LAW> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
         let dtype = request.outputs()[0].dtype();
-        let real =
-            |key, default: f32| request.param(key).map(|given| f64::from(given.unwrap_or(default)));
-        let finite = |values: [f64; 2], is_valid: bool| {
-            (is_valid && values.iter().all(|x| x.is_finite())).then(|| values.map(f64::to_bits))
+        let finite = |values: [f32; 2], is_valid: bool| {
+            (is_valid && values.iter().all(|x| x.is_finite()))
+                .then(|| values.map(|x| f64::from(x).to_bits()))
         };
         let parameters = match LAW {
             UNIFORM => {
-                let (low, high) = (real("low", 0.0)?, real("high", 1.0)?);
+                let Uniform { low, high } = request.params::<spec::Sampler<_>>()?.law;
                 finite([low, high], low <= high)
             }
-            NORMAL => finite([real("loc", 0.0)?, real("scale", 1.0)?], real("scale", 1.0)? > 0.0),
+            NORMAL => {
+                let Normal { loc, scale } = request.params::<spec::Sampler<_>>()?.law;
+                finite([loc, scale], scale > 0.0)
+            }
             INTEGER => {
                 let fits = |end: i64| dtype == DType::I64 || i32::try_from(end).is_ok();
-                let bounds = request.param::<i64>("low")?.zip(request.param::<i64>("high")?);
-                let bounds =
-                    bounds.filter(|&(low, high)| low < high && fits(low) && fits(high - 1));
-                bounds.map(|(low, high)| [low as u64, high.abs_diff(low)])
+                let RandInt { low, high, .. } = request.params()?;
+                (low < high && fits(low) && fits(high - 1))
+                    .then(|| [low as u64, high.abs_diff(low)])
             }
-            _ => Some([(real("p", 0.5)? * f64::from(1 << 30)) as u64, 0]),
+            _ => Some([
+                (f64::from(request.params::<DropoutMask>()?.p) * f64::from(1 << 30)) as u64,
+                0,
+            ]),
         };
         Ok(parameters.map(|parameters| Self {
             module: instantiate(include_str!("samplers.cu"), &[("T", dtype)]),

@@ -5,7 +5,7 @@ template <bool SKIPS_NAN> struct Sum {
     DEVICE static Total start() { return 0; }
     DEVICE static Total lift(Wide x, i64) { return SKIPS_NAN && x != x ? 0 : x; }
     DEVICE Total operator()(Total a, Total b) const { return a + b; }
-    DEVICE static Out finish(Total total, i64 divisor) { return as<Out>(total / (Wide)divisor); }
+    DEVICE static Out epilogue(Total total, i64 divisor) { return as<Out>(total / (Wide)divisor); }
 };
 
 template <bool SKIPS_NAN> struct Product : Sum<SKIPS_NAN> {
@@ -31,7 +31,7 @@ template <bool MAX> struct Position {
     DEVICE Total operator()(Total a, Total b) const {
         return beats(a.value, b.value) || (!beats(b.value, a.value) && a.index < b.index) ? a : b;
     }
-    DEVICE static Out finish(Total total, i64) { return as<Out>(total.index); }
+    DEVICE static Out epilogue(Total total, i64) { return as<Out>(total.index); }
 };
 
 struct Pass {
@@ -66,7 +66,7 @@ DEVICE void reduce(const In *data, typename R::Total *parts, Out *out, const Pas
         total = across_lanes(total, lane, lanes, pass.has_rows ? 1 : groups, R());
         if (lane > 0 || output >= pass.outputs) continue;
         if (gridDim.y > 1) parts[blockIdx.y * pass.outputs + output] = total;
-        else out[output] = R::finish(total, pass.divisor);
+        else out[output] = R::epilogue(total, pass.divisor);
     }
 }
 

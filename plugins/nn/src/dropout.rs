@@ -37,16 +37,14 @@ impl Operator for Dropout {
 }
 
 #[derive(Params)]
-struct Mask {
-    p: f32,
-}
+struct Mask(remx_nn_spec::DropoutMask);
 
 /// 0 with probability `p`, otherwise 1.
 #[operator(name = "_dropout_mask", inputs = [], internal, random, zero_gradient)]
 impl Operator for Mask {
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
         let (random, one) = (call.random(), T::encode(1.0, call.dtype(Out(0))));
-        let threshold = (f64::from(self.p) * f64::from(1 << 30)) as u32;
+        let threshold = (f64::from(self.0.p) * f64::from(1 << 30)) as u32;
         parallel::rows(call.output_slice::<T>(0), Random::BLOCK, Random::BLOCK, |block, out| {
             let (mut stream, mut draws) = (random.stream(block), [0; Random::BLOCK]);
             for pair in draws[..out.len().next_multiple_of(2)].chunks_exact_mut(2) {

@@ -1,10 +1,11 @@
 //! Adam (Kingma and Ba, 2015) and AdamW (Loshchilov and Hutter, 2019). The frontends fold the bias
 //! correction into the learning rate.
 
+use remx_optimizer_spec::MAX_WEIGHTS;
 use remx_sdk::prelude::*;
 
 use crate::common::{Betas, Decay, Lazy, clip, mixed_types, one_number, same_but_scalars};
-use crate::multi::{Groups, MAX_WEIGHTS, define};
+use crate::multi::{Groups, define};
 
 #[derive(Params)]
 struct Moments {

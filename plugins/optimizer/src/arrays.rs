@@ -1,10 +1,8 @@
 //! What a training loop does to many arrays at once: measures, checks and clears them.
 
-use remx_sdk::params::{Attrs, ParamInfo};
+use remx_optimizer_spec::MAX_WEIGHTS;
 use remx_sdk::prelude::*;
 use remx_tensor_spec::elements::{Elements, pieces};
-
-use crate::multi::MAX_WEIGHTS;
 
 fn names(count: usize) -> impl Iterator<Item = String> {
     (0..count).map(|index| format!("array_{index}"))
@@ -101,40 +99,13 @@ impl Operator for Reset {
 }
 
 #[derive(Params)]
-struct Verdict {
-    /// If false, `out` is only ever lowered to 0, so that several calls can share it.
-    #[param(default = true)]
-    init_output: bool,
-}
-
-struct AllFinite<const MANY: bool> {
-    num_arrays: usize,
-    verdict: Verdict,
-}
-
-impl<const MANY: bool> Params for AllFinite<MANY> {
-    fn parse(attrs: &mut Attrs) -> Result<Self> {
-        let limits = (1.0, MAX_WEIGHTS.into());
-        let num_arrays =
-            if MANY { attrs.parse_within("num_arrays", Some("1"), limits)? } else { 1 };
-        Ok(Self { num_arrays, verdict: Verdict::parse(attrs)? })
-    }
-
-    fn describe(params: &mut Vec<ParamInfo>) {
-        params.push(match MANY {
-            true => ParamInfo::new::<usize>("num_arrays", Some("1"), "The number of arrays."),
-            // Here, since a definition would list it as "NDArray-or-Symbol".
-            false => ParamInfo { name: "data", type_info: "NDArray".into(), doc: "The array." },
-        });
-        Verdict::describe(params);
-    }
-}
+struct AllFinite<const MANY: bool>(remx_optimizer_spec::AllFinite<MANY>);
 
 #[operator]
 impl<const MANY: bool> Operator for AllFinite<MANY> {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         match MANY {
-            true => signature.set_inputs(names(self.num_arrays)),
+            true => signature.set_inputs(names(self.0.num_arrays)),
             false => signature.set_inputs(["data"]),
         }
         Ok(())
@@ -153,7 +124,7 @@ impl<const MANY: bool> Operator for AllFinite<MANY> {
         let out = &mut call.output_slice::<f32>(0)[0];
         if !(0..call.input_count()).all(is_finite) {
             *out = 0.0;
-        } else if self.verdict.init_output {
+        } else if self.0.verdict.init_output {
             *out = 1.0;
         }
         Ok(())

@@ -2,9 +2,6 @@
 
 use remx_sdk::prelude::*;
 
-/// The most weights in one call.
-pub const MAX_WEIGHTS: i32 = 1 << 16;
-
 pub struct Groups {
     pub count: usize,
     /// The states that follow each weight and its gradient.

@@ -1,9 +1,10 @@
 //! Gradient descent on several weights.
 
+use remx_optimizer_spec::MAX_WEIGHTS;
 use remx_sdk::prelude::*;
 
 use crate::common::Scaling;
-use crate::multi::{Groups, MAX_WEIGHTS, define};
+use crate::multi::{Groups, define};
 
 /// Parameters that an operator has or lacks, as its type says.
 trait Optional: Params + Send + Sync + 'static {

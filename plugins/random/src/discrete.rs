@@ -2,25 +2,16 @@
 
 use std::collections::HashSet;
 
+use remx_random_spec::{OutputShape, output_type};
 use remx_sdk::Stream;
 use remx_sdk::prelude::*;
 use remx_sdk::rand::Rng;
 use remx_sdk::rand::seq::SliceRandom;
 
-use crate::rules::{OutputShape, Placement, Repeats, output_type};
+use crate::rules::Repeats;
 
 #[derive(Params)]
-struct RandInt {
-    /// The least value.
-    low: i64,
-    /// The bound that the values stay below.
-    high: i64,
-    #[param(flatten)]
-    placement: Placement,
-    /// The type of the result. The default is int32.
-    #[param(type_info = "{'None', 'int32', 'int64'},optional, default='None'")]
-    dtype: Option<DType>,
-}
+struct RandInt(remx_random_spec::RandInt);
 
 /// Integers from `low` up to, but without, `high`, all equally likely.
 #[operator(
@@ -31,18 +22,18 @@ struct RandInt {
 )]
 impl Operator for RandInt {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        self.placement.shape.apply(shapes)
+        self.0.placement.shape.apply(shapes)
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        output_type(types, self.dtype, DType::I32)?;
+        output_type(types, self.0.dtype, DType::I32)?;
         let is_allowed = matches!(types.get(Out(0)), Some(DType::I32 | DType::I64));
         ensure!(is_allowed, "dtype must be int32 or int64");
         Ok(())
     }
 
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {
-        let (low, high) = (self.low, self.high);
+        let (low, high) = (self.0.low, self.0.high);
         let Ok(law) = rand_distr::Uniform::new(low, high) else {
             bail!("low, {low}, must be below high, {high}");
         };

@@ -3,6 +3,7 @@
 use std::f64::consts::TAU;
 
 use rand_distr::{Distribution, Exp1, StandardNormal};
+use remx_random_spec::{Normal, Uniform};
 use remx_sdk::prelude::*;
 use remx_sdk::rand::Rng;
 use remx_sdk::{Offers, Stream};
@@ -59,16 +60,6 @@ fn poisson(stream: &mut Stream, rate: f64) -> f64 {
     rand_distr::Poisson::new(rate).map_or(rate, |law| law.sample(stream))
 }
 
-#[derive(Params)]
-pub struct Uniform {
-    /// The least value.
-    #[param(default = 0)]
-    low: f32,
-    /// The bound that the values stay below.
-    #[param(default = 1)]
-    high: f32,
-}
-
 impl Law for Uniform {
     const INPUTS: &[&str] = &["low", "high"];
 
@@ -90,16 +81,6 @@ impl Law for Uniform {
     fn log_density(_: Expr, [low, high]: [Expr; 2]) -> Expr {
         -(high - low).ln()
     }
-}
-
-#[derive(Params)]
-pub struct Normal {
-    /// The mean.
-    #[param(default = 0)]
-    loc: f32,
-    /// The standard deviation.
-    #[param(default = 1)]
-    scale: f32,
 }
 
 impl Law for Normal {

@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
+use remx_random_spec::FloatType;
 use remx_sdk::params::{Attrs, ParamInfo};
 use remx_sdk::prelude::*;
 
 use crate::laws::Law;
-use crate::rules::{FloatType, Placement, Repeats, input};
+use crate::rules::{Repeats, input};
 
 /// In the kernel, since MXNet raises this error when the result is read.
 fn check<L: Law>(parameters: [f64; 2], rule: fn([f64; 2]) -> Result<()>) -> Result<()> {
@@ -24,20 +25,20 @@ fn fill<L: Law, T: Float>(law: &L, call: &Call) -> Result<()> {
 }
 
 #[derive(Params)]
-pub struct Sampler<L: Law>(L, Placement, FloatType);
+pub struct Sampler<L: Law>(remx_random_spec::Sampler<L>);
 
 #[operator(dispatch = Out(0))]
 impl<L: Law> Operator for Sampler<L> {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        self.1.shape.apply(shapes)
+        self.0.placement.shape.apply(shapes)
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        self.2.apply(types)
+        self.0.dtype.apply(types)
     }
 
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
-        fill::<L, T>(&self.0, call)
+        fill::<L, T>(&self.0.law, call)
     }
 }
 

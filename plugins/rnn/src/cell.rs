@@ -1,61 +1,13 @@
 //! One step of one sequence, once the matrix products are made.
 
+use remx_rnn_spec::{Clip, Mode};
 use remx_sdk::prelude::*;
 
 use crate::rows::{sigmoid, tanh, update};
 
-#[derive(Choice, Clone, Copy, PartialEq)]
-pub enum Mode {
-    RnnRelu,
-    RnnTanh,
-    Lstm,
-    Gru,
-}
-
-impl Mode {
-    pub fn gates(self) -> usize {
-        match self {
-            Self::RnnRelu | Self::RnnTanh => 1,
-            Self::Lstm => 4,
-            Self::Gru => 3,
-        }
-    }
-
-    /// How many vectors a step saves for its gradient: the gates, and then an LSTM's old cell state
-    /// and the tanh of its new one, or the recurrent term of a GRU's candidate.
-    pub fn saved(self) -> usize {
-        match self {
-            Self::RnnRelu | Self::RnnTanh => 1,
-            Self::Lstm => 6,
-            Self::Gru => 4,
-        }
-    }
-}
-
-/// The limits of an LSTM's cell state.
-#[derive(Params, Clone, Copy)]
-pub struct Clip {
-    /// The least value of an LSTM's cell state. It goes with `lstm_state_clip_max`.
-    #[param(name = "lstm_state_clip_min")]
-    pub min: Option<f64>,
-    /// The greatest value of an LSTM's cell state. It goes with `lstm_state_clip_min`.
-    #[param(name = "lstm_state_clip_max")]
-    pub max: Option<f64>,
-    /// Makes clipping turn NaN into the least value.
-    #[param(name = "lstm_state_clip_nan", default = false)]
-    pub nan: bool,
-}
-
-impl Clip {
-    fn limits<T: Float>(&self) -> Option<(T, T)> {
-        Some((T::of(self.min?), T::of(self.max?)))
-    }
-}
-
-#[derive(Params, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub struct Cell {
     pub mode: Mode,
-    #[param(flatten)]
     pub clip: Clip,
 }
 

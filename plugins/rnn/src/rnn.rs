@@ -1,70 +1,40 @@
 //! The fused layer: products over all steps at once around a sweep for each layer and direction.
 
+use remx_rnn_spec::Mode;
 use remx_sdk::prelude::*;
 
-use crate::cell::{Clip, Mode};
-
-/// Each layer is a few nodes of a graph, so their number needs a bound.
-const MOST_LAYERS: i32 = 10_000;
-
 #[derive(Params)]
-struct Rnn {
-    /// The number of hidden units in each layer and direction.
-    #[param(min = 1)]
-    state_size: u32,
-    /// How many layers are stacked.
-    #[param(min = 1, max = MOST_LAYERS)]
-    num_layers: u32,
-    /// Also runs each layer from the end of the sequence, and joins the two results.
-    #[param(default = false)]
-    bidirectional: bool,
-    /// The kind of cell.
-    mode: Mode,
-    /// The probability of dropout between layers, in training.
-    #[param(default = 0, min = 0, max = 1)]
-    p: f32,
-    /// Also returns the last states.
-    #[param(default = false)]
-    state_outputs: bool,
-    /// Multiplies an LSTM's state at each step by a matrix, which leaves this many numbers.
-    #[param(min = 1, max = i32::MAX)]
-    projection_size: Option<usize>,
-    #[param(flatten)]
-    clip: Clip,
-    /// Takes the input `sequence_length`.
-    #[param(default = false)]
-    use_sequence_length: bool,
-}
+struct Rnn(remx_rnn_spec::Rnn);
 
 impl Rnn {
     fn is_lstm(&self) -> bool {
-        self.mode == Mode::Lstm
+        self.0.mode == Mode::Lstm
     }
 
     fn directions(&self) -> usize {
-        1 + usize::from(self.bidirectional)
+        1 + usize::from(self.0.bidirectional)
     }
 
     /// How many layers there are in all directions.
     fn sweeps(&self) -> usize {
-        self.num_layers as usize * self.directions()
+        self.0.num_layers as usize * self.directions()
     }
 
     /// The length of the state that a step hands on.
     fn width(&self) -> usize {
-        self.projection_size.unwrap_or(self.state_size as usize)
+        self.0.projection_size.unwrap_or(self.0.state_size as usize)
     }
 
     /// The matrices in `parameters`, in order. The biases have one column.
     fn layout(&self, features: usize) -> Vec<[usize; 2]> {
-        let size = self.state_size as usize;
-        let (gates, width) = (self.mode.gates() * size, self.width());
+        let size = self.0.state_size as usize;
+        let (gates, width) = (self.0.mode.gates() * size, self.width());
         let mut matrices = Vec::new();
         for sweep in 0..self.sweeps() {
             let is_first = sweep < self.directions();
             matrices.push([gates, if is_first { features } else { self.directions() * width }]);
             matrices.push([gates, width]);
-            matrices.extend(self.projection_size.map(|_| [width, size]));
+            matrices.extend(self.0.projection_size.map(|_| [width, size]));
         }
         matrices.extend(vec![[gates, 1]; 2 * self.sweeps()]);
         matrices
@@ -120,15 +90,19 @@ fn join(parts: Vec<Value>, axis: usize) -> Value {
 impl Operator for Rnn {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         signature.keep_input_if("state_cell", self.is_lstm());
-        signature.keep_input_if("sequence_length", self.use_sequence_length);
-        let states = if self.state_outputs { 1 + usize::from(self.is_lstm()) } else { 0 };
+        signature.keep_input_if("sequence_length", self.0.use_sequence_length);
+        let states = if self.0.state_outputs { 1 + usize::from(self.is_lstm()) } else { 0 };
         signature.set_outputs(["output", "state_output", "statecell_output"][..=states].to_vec());
 
-        ensure!(self.is_lstm() || self.projection_size.is_none(), "projection_size needs an LSTM");
-        ensure!(self.p < 1.0 || self.num_layers == 1, "p must be less than 1");
-        if self.clip.min.is_some() || self.clip.max.is_some() {
+        ensure!(
+            self.is_lstm() || self.0.projection_size.is_none(),
+            "projection_size needs an LSTM"
+        );
+        ensure!(self.0.p < 1.0 || self.0.num_layers == 1, "p must be less than 1");
+        if self.0.clip.min.is_some() || self.0.clip.max.is_some() {
             ensure!(self.is_lstm(), "lstm_state_clip_min and lstm_state_clip_max need an LSTM");
-            let is_range = self.clip.min.zip(self.clip.max).is_some_and(|(min, max)| min <= max);
+            let is_range =
+                self.0.clip.min.zip(self.0.clip.max).is_some_and(|(min, max)| min <= max);
             ensure!(is_range, "lstm_state_clip_min needs an lstm_state_clip_max that is no less");
         }
         Ok(())
@@ -144,21 +118,21 @@ impl Operator for Rnn {
             let sizes = self.layout(features).into_iter().map(|[m, n]| m.saturating_mul(n));
             shapes.set(In(1), [sizes.fold(0, usize::saturating_add)])?;
         }
-        let widths = [width, self.state_size.into()];
+        let widths = [width, self.0.state_size.into()];
         for (index, width) in widths.into_iter().enumerate().take(1 + usize::from(self.is_lstm())) {
             shapes.set(In(2 + index), [sweeps, batch, width])?;
-            if self.state_outputs {
+            if self.0.state_outputs {
                 shapes.same([In(2 + index), Out(1 + index)])?;
             }
         }
-        if self.use_sequence_length {
+        if self.0.use_sequence_length {
             shapes.set(In(shapes.input_count() - 1), [batch])?;
         }
         shapes.set(Out(0), [data[0], batch, self.directions() as i64 * width])
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        let floats = types.input_count() - usize::from(self.use_sequence_length);
+        let floats = types.input_count() - usize::from(self.0.use_sequence_length);
         types.same((0..floats).map(In).chain((0..types.output_count()).map(Out)))?;
         if let Some(dtype) = types.get(In(0)) {
             types.default_to(In(types.input_count() - 1), dtype);
@@ -172,14 +146,14 @@ impl Operator for Rnn {
         let input = |index| forward.input(index).cast(wide);
         let by_sweep = |index| split(input(index), std::iter::repeat_n(1, self.sweeps()));
         let (size, gates) =
-            (self.state_size as usize, self.mode.gates() * self.state_size as usize);
+            (self.0.state_size as usize, self.0.mode.gates() * self.0.state_size as usize);
 
         let (matrices, states) = (self.unpack(input(1), shape[2]), by_sweep(2));
         let memories = match self.is_lstm() {
             true => by_sweep(3),
             false => vec![Value::full(&[1, shape[1], size], wide, 0.0); self.sweeps()],
         };
-        let lengths = match forward.inputs().last().filter(|_| self.use_sequence_length) {
+        let lengths = match forward.inputs().last().filter(|_| self.0.use_sequence_length) {
             Some(&lengths) => lengths,
             None => Value::full(&[shape[1]], DType::F64, shape[0] as f64),
         };
@@ -187,7 +161,7 @@ impl Operator for Rnn {
         let weights: Vec<&[Value]> = weights.chunks(weights.len() / self.sweeps()).collect();
 
         let (mut data, mut results) = (input(0), Vec::new());
-        if self.use_sequence_length {
+        if self.0.use_sequence_length {
             // The weights' gradient multiplies the padding by 0, so that must not be NaN.
             // The sweep reports a length that is out of range.
             let valid = map([lengths], |[length]| length.max(0).detach());
@@ -195,7 +169,7 @@ impl Operator for Rnn {
         }
         for first in (0..self.sweeps()).step_by(self.directions()) {
             if first > 0 {
-                data = op("Dropout").attr("p", self.p).call([data]);
+                data = op("Dropout").attr("p", self.0.p).call([data]);
             }
             for sweep in first..first + self.directions() {
                 let [bias, recurrent_bias] =
@@ -211,18 +185,18 @@ impl Operator for Rnn {
                     lengths,
                 ];
                 let call = op("_rnn_sweep")
-                    .attr("mode", self.mode)
-                    .attr("lstm_state_clip_min", self.clip.min)
-                    .attr("lstm_state_clip_max", self.clip.max)
-                    .attr("lstm_state_clip_nan", self.clip.nan)
+                    .attr("mode", self.0.mode)
+                    .attr("lstm_state_clip_min", self.0.clip.min)
+                    .attr("lstm_state_clip_max", self.0.clip.max)
+                    .attr("lstm_state_clip_nan", self.0.clip.nan)
                     .attr("reverse", sweep > first)
-                    .attr("projected", self.projection_size.is_some());
+                    .attr("projected", self.0.projection_size.is_some());
                 results.push(call.call_all([&operands, &weights[sweep][2..]].concat()));
             }
             data = join(results[first..].iter().map(|result| result[0]).collect(), 2);
         }
         let last = |index: usize| join(results.iter().map(|result| result[index]).collect(), 0);
-        let states = if self.state_outputs { 1 + usize::from(self.is_lstm()) } else { 0 };
+        let states = if self.0.state_outputs { 1 + usize::from(self.is_lstm()) } else { 0 };
         Ok([data].into_iter().chain((1..=states).map(last)).map(|out| out.cast(dtype)).collect())
     }
 }

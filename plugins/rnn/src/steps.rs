@@ -1,9 +1,10 @@
 //! The loops over time of one layer in one direction.
 
 use ndarray::ArrayView2;
+use remx_rnn_spec::Mode;
 use remx_sdk::prelude::*;
 
-use crate::cell::{Cell, Mode, through_reset};
+use crate::cell::{Cell, through_reset};
 use crate::factor::{Factor, matrix};
 use crate::rows::update;
 

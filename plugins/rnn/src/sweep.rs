@@ -20,12 +20,7 @@ const PROJECTION: usize = 6;
 const BACKWARD_SHIFT: usize = 4;
 
 #[derive(Params)]
-struct Sweep {
-    #[param(flatten)]
-    cell: Cell,
-    reverse: bool,
-    projected: bool,
-}
+struct Sweep(remx_rnn_spec::Sweep);
 
 impl Sweep {
     /// The operator's input `i` is the call's input `shift + i`.
@@ -37,14 +32,14 @@ impl Sweep {
             Ok(length as usize)
         };
         Ok(Steps {
-            cell: self.cell,
-            reverse: self.reverse,
+            cell: Cell { mode: self.0.mode, clip: self.0.clip },
+            reverse: self.0.reverse,
             count,
             lengths: scratch::try_collect(call.input_slice(shift + LENGTHS).iter().map(check))?,
             size: call.shape(In(shift + MEMORY))[2],
             width: call.shape(In(shift + STATE))[2],
             weight: call.input_slice(shift + WEIGHT),
-            projection: self.projected.then(|| call.input_slice(shift + PROJECTION)),
+            projection: self.0.projected.then(|| call.input_slice(shift + PROJECTION)),
         })
     }
 }
@@ -58,7 +53,7 @@ impl Sweep {
 )]
 impl Operator for Sweep {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        signature.keep_input_if("projection", self.projected);
+        signature.keep_input_if("projection", self.0.projected);
         signature.add_output("cells", true);
         signature.add_output("states", true);
         Ok(())
@@ -69,7 +64,7 @@ impl Operator for Sweep {
         shapes.same([In(MEMORY), Out(2)])?;
         let inputs = shapes.rank(In(INPUTS), 3)?;
         let (width, size) = (shapes.rank(In(STATE), 3)?[2], shapes.rank(In(MEMORY), 3)?[2]);
-        let saved = size.saturating_mul(self.cell.mode.saved() as i64).max(UNKNOWN);
+        let saved = size.saturating_mul(self.0.mode.saved() as i64).max(UNKNOWN);
         shapes.set(Out(0), [inputs[0], inputs[1], width])?;
         shapes.set(Out(3), [inputs[0], inputs[1], saved])?;
         shapes.same([Out(0), Out(4)])
@@ -129,7 +124,7 @@ impl Operator for Sweep {
             bias.fill(T::zero());
             recurrent.chunks(bias.len()).for_each(|row| update(bias, [row], |sum, [x]| sum + x));
         }
-        if self.projected && call.wants(PROJECTION) {
+        if self.0.projected && call.wants(PROJECTION) {
             let (heads, hidden) = (matrix(&each.projected, steps.width), steps.unprojected(cells));
             let out = call.output_slice(PROJECTION);
             multiply(heads.t(), matrix(&hidden, steps.size), T::zero(), out)?;

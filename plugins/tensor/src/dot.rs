@@ -7,7 +7,6 @@ use remx_sdk::gemm::gemm;
 use remx_sdk::prelude::*;
 
 use crate::dims::{at_least_1d, tie};
-use crate::storage::Storage;
 
 define! {
     /// Sums products over the last axis of `lhs` and the first of `rhs`. For two matrices that is
@@ -18,29 +17,19 @@ define! {
 }
 
 #[derive(Params)]
-struct Dot<const BATCHED: bool> {
-    /// Transposes `lhs` first.
-    #[param(default = false)]
-    transpose_a: bool,
-    /// Transposes `rhs` first.
-    #[param(default = false)]
-    transpose_b: bool,
-    /// How the result of `dot` is stored, if that is not to follow from the inputs.
-    #[param(name = "forward_stype")]
-    _storage: Option<Storage>,
-}
+struct Dot<const BATCHED: bool>(remx_tensor_spec::Dot);
 
 impl<const BATCHED: bool> Dot<BATCHED> {
     /// An operand's number of batch axes, and the axis that is summed over.
     fn axes(&self, operand: usize, rank: usize) -> (usize, usize) {
-        let is_first = if operand == 0 { self.transpose_a } else { !self.transpose_b };
+        let is_first = if operand == 0 { self.0.transpose_a } else { !self.0.transpose_b };
         let batch = if BATCHED { rank - 2 } else { 0 };
         (batch, if is_first { batch } else { rank - 1 })
     }
 
     /// An operand's shape as a number of matrices, as they are stored.
     fn matrices(&self, operand: usize, shape: &[usize]) -> [usize; 3] {
-        let is_first = if operand == 0 { self.transpose_a } else { !self.transpose_b };
+        let is_first = if operand == 0 { self.0.transpose_a } else { !self.0.transpose_b };
         let (batch, summed) = self.axes(operand, shape.len());
         let columns = summed + usize::from(is_first);
         [&shape[..batch], &shape[batch..columns], &shape[columns..]]
@@ -89,13 +78,13 @@ impl<const BATCHED: bool> Operator for Dot<BATCHED> {
         let (lhs, rhs) = (call.input_slice::<T>(0), call.input_slice::<T>(1));
         let multiply = |index, out: &mut [T]| {
             let (a, b) = (
-                matrix(lhs, a, index, self.transpose_a)?,
-                matrix(rhs, b, index, self.transpose_b)?,
+                matrix(lhs, a, index, self.0.transpose_a)?,
+                matrix(rhs, b, index, self.0.transpose_b)?,
             );
             gemm(T::one(), a, b, T::zero(), ArrayViewMut2::from_shape((a.nrows(), b.ncols()), out)?)
         };
         let (size, failure) = (call.size(Out(0)) / a[0].max(1), OnceLock::new());
-        let cost = size * a[if self.transpose_a { 1 } else { 2 }] / 8;
+        let cost = size * a[if self.0.transpose_a { 1 } else { 2 }] / 8;
         parallel::rows(call.output_slice(0), size, cost, |index, out| {
             if let Err(error) = multiply(index, out) {
                 failure.get_or_init(|| error);
@@ -105,7 +94,7 @@ impl<const BATCHED: bool> Operator for Dot<BATCHED> {
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        let (ta, tb) = (self.transpose_a, self.transpose_b);
+        let (ta, tb) = (self.0.transpose_a, self.0.transpose_b);
         let [a, b] = [0, 1].map(|i| self.matrices(i, &g.input(i).shape()));
         let out = [a[0], a[1 + usize::from(ta)], b[2 - usize::from(tb)]];
         let [lhs, rhs, head] = [(g.input(0), a), (g.input(1), b), (g.output_grad(0), out)]

@@ -16,7 +16,6 @@ mod layout;
 mod ordering;
 mod ranking;
 mod reduction;
-mod storage;
 
 use remx_tensor_spec::{dims, in_place};
 

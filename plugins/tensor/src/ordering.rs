@@ -2,10 +2,11 @@
 
 use remx_sdk::prelude::*;
 use remx_tensor_spec::elements::{Elements, PIECE, fill_output, mark_output};
+use remx_tensor_spec::ordering::{ArgSort, Returns, Sort, TopK};
 use remx_tensor_spec::{Lookup, Mode};
 
 use crate::dims::{Lanes, product};
-use crate::dtypes::{self, fill_indices};
+use crate::dtypes::fill_indices;
 use crate::ranking::Ranking;
 
 define! {
@@ -15,70 +16,6 @@ define! {
     "sort" = Ranked<Sort>, aliases(["_npi_sort"]);
     /// The indices that sort along an axis. Equal elements keep their order.
     "argsort" = Ranked<ArgSort>, aliases(["_npi_argsort"]);
-}
-
-#[derive(Choice, Clone, Copy, PartialEq)]
-enum Returns {
-    Both,
-    Indices,
-    Mask,
-    Value,
-}
-
-#[derive(Params, Clone, Copy)]
-struct TopK {
-    /// The axis to rank along. With None the array is flattened first.
-    #[param(default = -1)]
-    axis: Option<i32>,
-    /// How many elements to keep. Below 1, all are kept.
-    #[param(default = 1)]
-    k: i32,
-    /// Their values, their indices, both, or a mask in the input's shape with 1 at their places.
-    #[param(default = "indices")]
-    ret_typ: Returns,
-    /// Keeps the smallest, not the largest.
-    #[param(default = false)]
-    is_ascend: bool,
-    /// The type of the indices.
-    #[param(default = "float32", type_info = dtypes::INDEX)]
-    dtype: DType,
-}
-
-#[derive(Params, Clone, Copy)]
-struct Sort {
-    /// The axis to sort along. With None the array is flattened first.
-    #[param(default = -1)]
-    axis: Option<i32>,
-    /// Puts the smallest first.
-    #[param(default = true)]
-    is_ascend: bool,
-}
-
-#[derive(Params, Clone, Copy)]
-struct ArgSort {
-    #[param(flatten)]
-    sort: Sort,
-    /// The type of the indices.
-    #[param(default = "float32", type_info = dtypes::INDEX)]
-    dtype: DType,
-}
-
-impl From<Sort> for TopK {
-    fn from(Sort { axis, is_ascend }: Sort) -> Self {
-        Self { axis, k: 0, ret_typ: Returns::Value, is_ascend, dtype: DType::I64 }
-    }
-}
-
-impl From<ArgSort> for TopK {
-    fn from(ArgSort { sort, dtype }: ArgSort) -> Self {
-        Self { ret_typ: Returns::Indices, dtype, ..sort.into() }
-    }
-}
-
-impl TopK {
-    fn has_values(&self) -> bool {
-        matches!(self.ret_typ, Returns::Value | Returns::Both)
-    }
 }
 
 #[derive(Params)]

@@ -23,3 +23,9 @@ pub struct Dropout {
     #[param(default = false)]
     pub cudnn_off: Option<bool>,
 }
+
+/// Of `_dropout_mask`, which gives 0 with probability `p`, otherwise 1.
+#[derive(Params)]
+pub struct DropoutMask {
+    pub p: f32,
+}

@@ -13,7 +13,7 @@ mod window;
 pub use batch_norm::BatchNorm;
 pub use convolution::{Convolution, ConvolutionGeometry, CudnnTune};
 pub use deconvolution::Deconvolution;
-pub use dropout::{Dropout, DropoutMode};
+pub use dropout::{Dropout, DropoutMask, DropoutMode};
 pub use fully_connected::FullyConnected;
 pub use lines::{LayerNorm, Softmax, Statistics};
 pub use pooling::{PoolType, Pooling, PoolingConvention, PoolingGeometry};

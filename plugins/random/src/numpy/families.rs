@@ -1,5 +1,6 @@
 //! The distributions whose parameters are numbers or arrays.
 
+use remx_random_spec::{Normal, Uniform};
 use remx_sdk::Stream;
 use remx_sdk::params::{Attrs, ParamInfo};
 use remx_sdk::prelude::*;
@@ -9,7 +10,7 @@ use super::sampler::{
     Arguments, Family, Given, Method, Options, Parameter, Range, Request, Sampler, Usual,
 };
 use super::{Context, Size};
-use crate::laws::{Exponential, Gamma, Law, Normal, Uniform};
+use crate::laws::{Exponential, Gamma, Law};
 
 const fn required(name: &'static str, range: Range, doc: &'static str) -> Parameter {
     Parameter { name, default: None, range, doc }

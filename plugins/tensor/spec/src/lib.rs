@@ -1,28 +1,34 @@
-//! What the tensor operators share with their twins in other plugins: shape rules, parameters,
+//! What the tensor operators share with backends and other plugins: shape rules, parameters,
 //! and the calls of the tensor plugin's internal operators.
 
 pub mod axes;
 pub mod creation;
 pub mod dims;
+mod dot;
 pub mod dtypes;
 pub mod elements;
 pub mod in_place;
 mod literal;
 mod lookup;
+pub mod ordering;
 pub mod pad;
+pub mod parts;
 pub mod permutation;
 pub mod promotion;
 pub mod rules;
 mod scalar;
 mod select;
 mod slice;
+mod storage;
 mod strided;
 
+pub use dot::Dot;
 pub use literal::Literal;
 pub use lookup::{Kind, Lookup, Mode};
 pub use scalar::{Scalar, sort_key};
 pub use select::select;
-pub use slice::Slice;
+pub use slice::{AssignScalar, Slice};
+pub use storage::Storage;
 pub use strided::{Strided, slice_range};
 
 /// Registers operators, each as `/// doc` and `"name" = Type, method(argument);` with the methods

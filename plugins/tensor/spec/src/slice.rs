@@ -45,3 +45,13 @@ impl Slice {
         })
     }
 }
+
+/// Of `_slice_assign_scalar`.
+#[derive(Params)]
+pub struct AssignScalar {
+    /// The new value.
+    #[param(default = 0)]
+    pub scalar: f64,
+    #[param(flatten)]
+    pub slice: Slice,
+}

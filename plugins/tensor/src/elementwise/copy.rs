@@ -3,9 +3,9 @@
 use remx_sdk::StorageKind;
 use remx_sdk::prelude::*;
 use remx_sdk::role;
+use remx_tensor_spec::Storage;
 
 use crate::dtypes;
-use crate::storage::Storage;
 
 #[derive(Params)]
 struct CopyTo {

@@ -35,26 +35,20 @@ impl Operator for Assign {
 }
 
 #[derive(Params)]
-struct AssignScalar {
-    /// The new value.
-    #[param(default = 0)]
-    scalar: f64,
-    #[param(flatten)]
-    slice: Slice,
-}
+struct AssignScalar(remx_tensor_spec::AssignScalar);
 
 /// The input, with `scalar` in all of a slice.
 #[operator(name = "_slice_assign_scalar", aliases = ["_crop_assign_scalar", "_npi_slice_assign_scalar"])]
 impl Operator for AssignScalar {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         shapes.all_same()?;
-        shapes.dims(In(0)).map_or(Ok(()), |dims| self.slice.dims_of_part(dims).map(drop))
+        shapes.dims(In(0)).map_or(Ok(()), |dims| self.0.slice.dims_of_part(dims).map(drop))
     }
 
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
-        let (out, part) = (start_from_input::<T>(call), self.slice.part(call.shape(Out(0))));
+        let (out, part) = (start_from_input::<T>(call), self.0.slice.part(call.shape(Out(0))));
         let everywhere = Strided { offset: 0, strides: vec![0; part.dims.len()], ..part.clone() };
-        copy(&[T::encode(self.scalar, call.dtype(Out(0)))], &everywhere, out, &part);
+        copy(&[T::encode(self.0.scalar, call.dtype(Out(0)))], &everywhere, out, &part);
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Several arrays made into one.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::parts::{Concat, Stack};
 use remx_tensor_spec::{Strided, rules};
 
 use super::copy::scatter;
@@ -66,16 +67,6 @@ impl<J: Join> Operator for Joined<J> {
     }
 }
 
-#[derive(Params)]
-struct Concat {
-    /// The number of arrays.
-    #[param(name = "num_args", min = 1)]
-    _count: usize,
-    /// The axis to join along.
-    #[param(default = 1)]
-    dim: i32,
-}
-
 impl Join for Concat {
     fn axis(&self) -> i32 {
         self.dim
@@ -84,16 +75,6 @@ impl Join for Concat {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         rules::concatenated(shapes, self.dim)
     }
-}
-
-#[derive(Params)]
-struct Stack {
-    /// The position of the new axis.
-    #[param(default = 0)]
-    axis: i32,
-    /// The number of arrays.
-    #[param(name = "num_args", min = 1)]
-    _count: usize,
 }
 
 impl Join for Stack {

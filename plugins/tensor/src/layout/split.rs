@@ -1,6 +1,7 @@
 //! One array made into several.
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::parts::{Along, AtIndices, Equal};
 
 use super::copy::gather;
 use super::join::parts;
@@ -11,16 +12,6 @@ define! {
     "SliceChannel" = Splitter<Equal>, aliases(["split"]);
     /// Cuts an array along an axis, at the given positions or into nearly equal parts.
     "_split_v2" = Splitter<AtIndices>, aliases(["_npi_split"]);
-}
-
-#[derive(Params)]
-pub struct Along {
-    /// The axis to cut.
-    #[param(default = 1)]
-    axis: i32,
-    /// Removes that axis from the parts, in which it must have length 1.
-    #[param(default = false)]
-    squeeze_axis: bool,
 }
 
 pub trait Split: Params + Send + Sync + 'static {
@@ -95,15 +86,6 @@ impl<S: Split> Operator for Splitter<S> {
     }
 }
 
-#[derive(Params)]
-struct Equal {
-    /// The number of parts.
-    #[param(min = 1, max = 1_048_576)]
-    num_outputs: usize,
-    #[param(flatten)]
-    along: Along,
-}
-
 impl Split for Equal {
     const ALWAYS_NUMBERED: bool = true;
 
@@ -120,17 +102,6 @@ impl Split for Equal {
         ensure!(length % count == 0, "num_outputs {count} does not divide the length {length}");
         Ok(vec![length / count; self.num_outputs])
     }
-}
-
-#[derive(Params)]
-struct AtIndices {
-    /// Where each part starts. The first starts at 0.
-    indices: Vec<i64>,
-    #[param(flatten)]
-    along: Along,
-    /// If not 0, the number of parts, in place of `indices`. The first ones may be longer by one.
-    #[param(default = 0, max = 1_048_576)]
-    sections: usize,
 }
 
 impl Split for AtIndices {
