@@ -28,7 +28,7 @@ MAY_DEPEND_ON = {
     "macros": set(),
     "sdk": {"abi", "macros"},
     "passes": {"sdk"},
-    "spec": {"abi", "files", "macros", "sdk", "spec"},
+    "spec": {"abi", "files", "macros", "passes", "sdk", "spec"},
     "plugin": {"abi", "files", "macros", "passes", "recordio", "sdk", "spec"},
 }
 THREAD_POOL_CRATES = {"rayon", "rayon-core"}

@@ -1,19 +1,28 @@
-//! A symbol that a pass can edit.
+//! A graph, and what a pass can learn about it.
 
 use std::ops::{Index, IndexMut};
 
 use remx_sdk::pass::Rewrite;
-use remx_sdk::{DType, Result, ensure};
+use remx_sdk::{DType, Result, Spec};
+use rustc_hash::FxHashMap;
 
+use crate::edit::ReaderIndex;
+use crate::order::Schedule;
 use crate::{Entry, Inferred, Node, NodeId};
 
 /// Nodes, and the entries that are the results. `graph[id]` is a node.
 ///
-/// Edit in any order: [`Graph::write`] sorts the nodes, and drops those that no result needs.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// It is a symbol ([`Graph::read`]), or a *typed* graph ([`Graph::optimize`]), in which every shape and
+/// type is known and the nodes run in a fixed order.
+///
+/// Edit in any order: writing it back sorts the nodes, and drops those that no result needs.
+#[derive(Clone, Debug, Default)]
 pub struct Graph {
     pub(crate) nodes: Vec<Node>,
     pub outputs: Vec<Entry>,
+    /// Only a typed graph has one.
+    pub(crate) schedule: Option<Schedule>,
+    pub(crate) reader_index: ReaderIndex,
 }
 
 impl Graph {
@@ -63,81 +72,77 @@ impl Graph {
         readers
     }
 
+    /// Counts the reads by all nodes, also those that [`Graph::tidy`] would drop.
+    pub fn reads(&self) -> Reads {
+        let mut counts = FxHashMap::with_capacity_and_hasher(self.nodes.len(), Default::default());
+        for &entry in self.nodes.iter().flat_map(|node| &node.inputs).chain(&self.outputs) {
+            *counts.entry(entry).or_default() += 1;
+        }
+        Reads(counts)
+    }
+
+    /// The entries for the outputs that the node states.
+    pub fn outputs_of(&self, id: NodeId) -> impl Iterator<Item = Entry> + use<> {
+        (0..self[id].outputs.len()).map(move |output| id.output(output))
+    }
+
+    /// The node's inputs, and then its outputs.
+    pub fn operands(&self, id: NodeId) -> impl Iterator<Item = Entry> {
+        self[id].inputs.iter().copied().chain(self.outputs_of(id))
+    }
+
     pub fn inferred(&self, entry: Entry) -> Inferred {
-        self[entry.node].outputs.get(entry.output).cloned().unwrap_or_default()
+        self.known(entry).cloned().unwrap_or_default()
     }
 
     /// The entry's shape, if all of it was inferred.
     pub fn shape(&self, entry: impl Into<Entry>) -> Option<Vec<usize>> {
-        self.inferred(entry.into()).shape?.into_iter().map(|dim| dim.try_into().ok()).collect()
+        self.known(entry.into())?.shape.as_ref()?.iter().map(|&dim| dim.try_into().ok()).collect()
     }
 
     pub fn dtype(&self, entry: impl Into<Entry>) -> Option<DType> {
-        self.inferred(entry.into()).dtype
+        self.known(entry.into())?.dtype
     }
 
-    pub fn add(&mut self, node: Node) -> NodeId {
-        self.nodes.push(node);
-        NodeId(self.nodes.len() - 1)
-    }
-
-    /// Makes whatever reads `old` read `new`, except for the node of `new` itself.
-    pub fn replace(&mut self, old: impl Into<Entry>, new: impl Into<Entry>) {
-        let (old, new) = (old.into(), new.into());
-        let others = self.nodes.iter_mut().enumerate().filter(|(index, _)| *index != new.node.0);
-        let uses = others.flat_map(|(_, node)| &mut node.inputs).chain(&mut self.outputs);
-        uses.filter(|entry| **entry == old).for_each(|entry| *entry = new);
-    }
-
-    /// Puts `node` between `entry` and its readers. The entry becomes the node's first input.
-    pub fn insert_after(&mut self, entry: impl Into<Entry>, mut node: Node) -> NodeId {
+    /// The shape and the type of an entry of a typed graph.
+    ///
+    /// # Panics
+    /// If they are not known.
+    pub fn spec(&self, entry: impl Into<Entry>) -> Spec {
         let entry = entry.into();
-        node.inputs.insert(0, entry);
-        let id = self.add(node);
-        self.replace(entry, id);
-        id
+        let Some((shape, dtype)) = self.shape(entry).zip(self.dtype(entry)) else {
+            panic!("output {} of '{}' has no shape or type", entry.output, self[entry.node].label())
+        };
+        Spec::new(&shape, dtype)
     }
 
-    /// Drops the nodes that no result needs, and renumbers the rest in MXNet's order: depth first
-    /// from the results, each after its inputs. A cycle is an error.
-    pub fn tidy(&mut self) -> Result<()> {
-        let order = self.order()?;
-        self.renumber(&order);
-        Ok(())
+    /// Whether the entry has one of these types, and is not known to be empty.
+    pub fn has_elements_of(&self, entry: impl Into<Entry>, dtypes: &[DType]) -> bool {
+        self.known(entry.into()).is_some_and(|Inferred { shape, dtype }| {
+            dtype.is_some_and(|dtype| dtypes.contains(&dtype))
+                && !shape.iter().flatten().any(|&dim| dim == 0)
+        })
     }
 
-    pub(crate) fn order(&self) -> Result<Vec<NodeId>> {
-        let count = self.nodes.len();
-        let (mut entered, mut finished) = (vec![false; count], vec![false; count]);
-        let mut order = Vec::with_capacity(count);
-        // A loop and not recursion, because graphs can be very deep. The results are the root.
-        let mut path = vec![(None, self.outputs.iter())];
-        while let Some((owner, inputs)) = path.last_mut() {
-            if let Some(&Entry { node, .. }) = inputs.next() {
-                ensure!(node.0 < count, "the graph uses node {}, but has {count} nodes", node.0);
-                if !finished[node.0] {
-                    ensure!(!entered[node.0], "node '{}' depends on itself", self[node].name);
-                    entered[node.0] = true;
-                    path.push((Some(node), self[node].inputs.iter()));
-                }
-                continue;
-            }
-            if let Some(node) = *owner {
-                finished[node.0] = true;
-                order.push(node);
-            }
-            path.pop();
-        }
-        Ok(order)
+    fn known(&self, entry: Entry) -> Option<&Inferred> {
+        self[entry.node].outputs.get(entry.output)
     }
+}
 
-    pub(crate) fn renumber(&mut self, order: &[NodeId]) {
-        let mut position = vec![NodeId(0); self.nodes.len()];
-        order.iter().enumerate().for_each(|(new, old)| position[old.0] = NodeId(new));
-        let mut old: Vec<_> = std::mem::take(&mut self.nodes).into_iter().map(Some).collect();
-        self.nodes = order.iter().filter_map(|id| old[id.0].take()).collect();
-        let uses = self.nodes.iter_mut().flat_map(|node| &mut node.inputs);
-        uses.chain(&mut self.outputs).for_each(|entry| entry.node = position[entry.node.0]);
+/// How often each entry is an input or a result: `reads[entry]`.
+pub struct Reads(FxHashMap<Entry, usize>);
+
+impl Index<Entry> for Reads {
+    type Output = usize;
+
+    fn index(&self, entry: Entry) -> &usize {
+        self.0.get(&entry).unwrap_or(&0)
+    }
+}
+
+impl PartialEq for Graph {
+    fn eq(&self, other: &Self) -> bool {
+        self.nodes == other.nodes && self.outputs == other.outputs
     }
 }
 
@@ -151,6 +156,7 @@ impl Index<NodeId> for Graph {
 
 impl IndexMut<NodeId> for Graph {
     fn index_mut(&mut self, id: NodeId) -> &mut Node {
+        self.reader_index.outdate(id);
         &mut self.nodes[id.0]
     }
 }

@@ -54,7 +54,7 @@ fn read_graph(value: &Value) -> Result<Graph> {
         };
         entries.iter().map(read_entry).collect()
     };
-    let mut graph = Graph { nodes: Vec::new(), outputs: read_entries(list(value, "heads")?)? };
+    let mut graph = Graph { outputs: read_entries(list(value, "heads")?)?, ..Graph::default() };
     let rows = &value["node_row_ptr"];
     for (position, source) in nodes.iter().enumerate() {
         let mut node = Node::new(text(&source["op"], "op")?, text(&source["name"], "name")?);

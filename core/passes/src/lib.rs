@@ -1,4 +1,5 @@
-//! For graph passes: a symbol as a [`Graph`] that is easy to edit, and [`Graph::partition`].
+//! For graph passes and graph optimizers: a [`Graph`] that is easy to edit, [`Pattern`]s to find in
+//! it, and [`Graph::partition`].
 //!
 //! ```
 //! use remx_passes::Graph;
@@ -19,14 +20,21 @@
 //! ```
 
 mod cycles;
+mod edit;
+mod fusion;
 mod graph;
 mod json;
 mod node;
+mod order;
 mod partition;
+mod pattern;
 mod select;
+mod typed;
 
-pub use graph::Graph;
+pub use graph::{Graph, Reads};
 pub use json::subgraphs;
 pub use node::{Entry, Inferred, Node, NodeId};
 pub use partition::{Candidate, Ports};
+pub use pattern::{Match, NodeTest, Pattern};
 pub use select::Selector;
+pub use typed::{EXPRESSION, Origin, VIEW};

@@ -1,11 +1,13 @@
 //! The parts of a graph.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use remx_sdk::DType;
-use remx_sdk::params::ToAttr;
+use remx_sdk::optimizer::Attr;
+use remx_sdk::params::{Attrs, ToAttr};
+use remx_sdk::{DType, Params, Result, Spec};
 
-use crate::Graph;
+use crate::{Graph, Origin};
 
 /// What symbol JSON gives as a variable's operator.
 const VARIABLE: &str = "null";
@@ -42,6 +44,19 @@ pub struct Inferred {
     pub dtype: Option<DType>,
 }
 
+impl From<Spec> for Inferred {
+    fn from(spec: Spec) -> Self {
+        Self::from(&spec)
+    }
+}
+
+impl From<&Spec> for Inferred {
+    fn from(spec: &Spec) -> Self {
+        let shape = spec.shape().iter().map(|&dim| dim as i64).collect();
+        Self { shape: Some(shape), dtype: Some(spec.dtype()) }
+    }
+}
+
 /// A variable, or a call of an operator.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -50,10 +65,18 @@ pub struct Node {
     pub attrs: BTreeMap<String, String>,
     pub inputs: Vec<Entry>,
     pub subgraphs: Vec<Graph>,
-    /// One for each output, the hidden ones too. A new node need not have them.
+    /// One for each output, the hidden ones too. A new node of a symbol need not have them.
     pub outputs: Vec<Inferred>,
     /// Whether it is a variable that some operator changes: an auxiliary state.
     pub is_state: bool,
+    /// In a typed graph, the host's node that it comes from, and whose mode and layer name it has.
+    /// Without one it takes that of the node that it replaces, or else of its first reader.
+    pub origin: Option<Arc<Origin>>,
+    /// In a typed graph, the [`Origin::index`] of each other node that it stands for.
+    pub absorbed: Vec<usize>,
+    /// In a typed graph, whether the host may keep its results until the graph's inputs that they
+    /// come from change. It may then read only variables and other such nodes.
+    pub is_constant: bool,
 }
 
 impl Node {
@@ -66,6 +89,9 @@ impl Node {
             subgraphs: Vec::new(),
             outputs: Vec::new(),
             is_state: false,
+            origin: None,
+            absorbed: Vec::new(),
+            is_constant: false,
         }
     }
 
@@ -84,6 +110,12 @@ impl Node {
         Self { inputs: inputs.into_iter().map(Into::into).collect(), ..self }
     }
 
+    /// States the shape and the type of each output.
+    #[must_use]
+    pub fn with_outputs(self, outputs: impl IntoIterator<Item: Into<Inferred>>) -> Self {
+        Self { outputs: outputs.into_iter().map(Into::into).collect(), ..self }
+    }
+
     pub fn is_variable(&self) -> bool {
         self.op == VARIABLE
     }
@@ -91,5 +123,22 @@ impl Node {
     /// The attribute as the user wrote it. One that has its default is usually absent.
     pub fn attr(&self, key: &str) -> Option<&str> {
         self.attrs.get(key).map(String::as_str)
+    }
+
+    /// Parses the attributes as an operator does, with its defaults. Other keys are ignored.
+    pub fn params<P: Params>(&self) -> Result<P> {
+        let attrs: Vec<Attr> =
+            self.attrs.iter().map(|(key, value)| Attr::new(key, value)).collect();
+        P::parse(&mut Attrs::new(&attrs))
+    }
+
+    /// The parameters, if it calls `op` as that comes with remx: see [`Node::is_bundled`].
+    pub fn call_of<P: Params>(&self, op: &str) -> Option<P> {
+        (self.op == op && self.is_bundled()).then(|| self.params().ok())?
+    }
+
+    /// For error messages. The nodes of a typed graph have no names.
+    pub(crate) fn label(&self) -> &str {
+        if self.name.is_empty() { &self.op } else { &self.name }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use remx_sdk::Result;
+use remx_sdk::{Result, ensure};
 
 use crate::{Entry, Graph, Node, NodeId, Selector, cycles, select};
 
@@ -53,6 +53,7 @@ impl Graph {
         ports: Ports,
         mut review: impl FnMut(&mut Candidate) -> Result<Option<Node>>,
     ) -> Result<()> {
+        ensure!(!self.is_typed(), "only a symbol can be partitioned");
         self.tidy()?;
         let readers = self.readers();
         let regions = select::regions(self, &readers, &mut selector)?;
@@ -110,7 +111,7 @@ impl Graph {
 
     fn extract(&self, group: &[NodeId], exits: &[Use], ports: Ports) -> Result<(Graph, Border)> {
         let nodes = group.iter().map(|&id| self[id].clone()).collect();
-        let mut subgraph = Graph { nodes, outputs: Vec::new() };
+        let mut subgraph = Graph { nodes, ..Graph::default() };
         let inside = |entry: Entry| {
             group.binary_search(&entry.node).ok().map(|index| NodeId(index).output(entry.output))
         };

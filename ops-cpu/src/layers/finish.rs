@@ -16,6 +16,7 @@ pub struct Finish<'a> {
 }
 
 impl Finish<'_> {
+    #[cfg(test)]
     pub const NOTHING: Self =
         Self { scale: None, shift: None, addend: None, limits: [f32::NEG_INFINITY, f32::INFINITY] };
 

@@ -1,45 +1,44 @@
 //! Finds the nodes that only prepare the weights of layers, so that the host can keep their results.
 
+use remx_passes::{Graph, Node};
 use remx_sdk::optimizer::Traits;
 
-use super::graph::{Graph, Node, Op, VIEW};
+use super::layers::FusedLayer;
 
 pub fn mark(graph: &mut Graph) {
-    if graph.nodes.iter().any(|node| graph.is_barrier(node)) {
+    let layers: Vec<Option<FusedLayer>> = graph.nodes().iter().map(FusedLayer::of).collect();
+    if graph.nodes().iter().any(Node::is_barrier) {
         return;
     }
-    let is_layer = |node: &Node| matches!(node.op, Op::Layer(_));
-    // Data is what reaches a layer as the first operand of each node on the way.
-    let mut is_data = vec![false; graph.specs.len()];
-    for node in graph.nodes.iter().rev() {
-        if is_layer(node) || node.outputs.iter().any(|&value| is_data[value]) {
-            node.inputs.iter().take(1).for_each(|&value| is_data[value] = true);
+    // A variable counts as data, not as a weight, if following first inputs from a layer reaches it.
+    let mut varies: Vec<bool> = layers.iter().map(Option::is_some).collect();
+    for id in graph.ids().rev() {
+        if let Some(first) = graph[id].inputs.first() {
+            varies[first.node.0] |= varies[id.0];
         }
     }
-    let mut varies = is_data;
-    varies[graph.flat.input_count..].fill(false);
-    // The host would copy a view of an input in order to keep it.
-    let mut is_given: Vec<bool> = (0..varies.len()).map(|v| v < graph.flat.input_count).collect();
-    for node in &graph.nodes {
-        let has = |flag| matches!(node.op, Op::Kept) && graph.origin(node).traits.has(flag);
-        let is_view = has(Traits::SAME_BYTES) || matches!(node.op, Op::Call(VIEW, _));
-        let is_fixed = !(is_layer(node) || has(Traits::RANDOM) || has(Traits::STATEFUL))
-            && node.inputs.iter().all(|&value| !varies[value]);
-        for &value in &node.outputs {
-            varies[value] = !is_fixed;
-            is_given[value] = is_view && node.inputs.first().is_some_and(|&from| is_given[from]);
-        }
+    // The host would copy a view of a variable in order to keep it.
+    let mut is_given: Vec<bool> = graph.nodes().iter().map(Node::is_variable).collect();
+    for (index, node) in graph.nodes().iter().enumerate().filter(|(_, node)| !node.is_variable()) {
+        let has = |flag| node.traits().has(flag);
+        varies[index] = layers[index].is_some()
+            || has(Traits::RANDOM)
+            || has(Traits::STATEFUL)
+            || node.inputs.iter().any(|input| varies[input.node.0]);
+        is_given[index] = has(Traits::SAME_BYTES)
+            && node.inputs.first().is_some_and(|from| is_given[from.node.0]);
     }
     let mut is_weight = vec![false; varies.len()];
-    for node in graph.nodes.iter_mut().rev() {
-        node.is_constant = node.outputs.iter().any(|&value| is_weight[value]);
-        let weights = match &node.op {
-            Op::Layer(layer) => &node.inputs[1..node.inputs.len() - usize::from(layer.addend)],
-            _ if node.is_constant => &node.inputs[..],
-            _ => &[],
+    for id in graph.ids().rev() {
+        let node = &mut graph[id];
+        node.is_constant = is_weight[id.0];
+        let weights = match &layers[id.0] {
+            Some(layer) => &node.inputs[1..node.inputs.len() - usize::from(layer.addend)],
+            None if node.is_constant => &node.inputs[..],
+            None => &[],
         };
-        for &value in weights {
-            is_weight[value] |= !varies[value] && (node.is_constant || !is_given[value]);
+        for source in weights.iter().map(|weight| weight.node.0) {
+            is_weight[source] |= !varies[source] && (node.is_constant || !is_given[source]);
         }
     }
 }

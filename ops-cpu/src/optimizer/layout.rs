@@ -1,177 +1,168 @@
-//! Keeps images with their channels last from one convolution to the next.
+//! Keeps images with their channels last (NHWC) from one convolution to the next.
+
+use std::collections::HashMap;
 
 use remx_nn_spec as spec;
+use remx_passes::{Entry, Graph, Node, NodeId, VIEW};
 use remx_sdk::expr::Primitive;
 use remx_sdk::optimizer::Traits;
-use remx_sdk::{DType, Params, axis_index};
+use remx_sdk::{DType, Result, Spec, axis_index};
+use remx_tensor_spec::parts::Concat;
 
-use super::graph::{Graph, Node, Op, VIEW, Value, attr};
+use super::layers::FusedLayer;
+use super::{f32_call, is_f32};
 use crate::kernels::pooling::windows;
 
-#[derive(Params)]
-struct Concat {
-    #[param(name = "num_args")]
-    _count: usize,
-    #[param(default = 1)]
-    dim: i32,
+/// A node that works on NHWC is added beside the old one, which is left to be dropped. So the keys are
+/// entries of the old graph, and have its shapes.
+struct Layouts<'a> {
+    graph: &'a mut Graph,
+    /// The values that are made in NHWC, and that no reader has needed otherwise yet.
+    only_nhwc: HashMap<Entry, Entry>,
+    /// The values that were made in NHWC, with their channels second again.
+    restored: HashMap<Entry, Entry>,
+    /// NHWC copies, which hold until the next barrier, since that may change the value.
+    copies: HashMap<Entry, Entry>,
 }
 
-/// A value with its channels last.
-#[derive(Clone, Copy)]
-enum Twin {
-    /// The value itself has not been made.
-    Only(Value),
-    /// It holds until the next barrier, which may change the value.
-    Copy { twin: Value, barriers: usize },
-}
-
-struct Layouts<'a, 'b> {
-    graph: &'b mut Graph<'a>,
-    twins: Vec<Option<Twin>>,
-    barriers: usize,
-    origin: usize,
-}
-
-impl Layouts<'_, '_> {
-    /// The shape of the twin. A value of a lower rank is one that broadcasts.
-    fn twin_shape(&self, value: Value, rank: usize) -> Vec<usize> {
-        let own = self.graph.shape(value);
-        let mut shape = [&vec![1; rank - own.len()], own].concat();
+impl Layouts<'_> {
+    /// A value of a lower rank is one that broadcasts.
+    fn nhwc_spec(&self, entry: Entry, rank: usize) -> Spec {
+        let own = self.graph.spec(entry);
+        let mut shape = [&vec![1; rank - own.shape().len()], own.shape()].concat();
         shape[1..].rotate_left(1);
-        shape
+        Spec::new(&shape, own.dtype())
     }
 
-    /// Makes a twin from a value, or else a value from its twin.
-    fn transpose(&mut self, value: Value, twin: Value, makes_twin: bool) {
-        let mut shape = self.graph.shape(twin).to_vec();
+    /// A node that moves the channels of `from` to the end, or else back from there.
+    fn transpose(&mut self, mut from: Entry, to: Spec, to_nhwc: bool) -> Node {
+        let mut shape = if to_nhwc { to.clone() } else { self.graph.spec(from) }.shape().to_vec();
         let last = shape.len() - 1;
-        let mut matrix = [shape[1..last].iter().product(), shape[last]];
-        matrix.rotate_left(makes_twin.into());
-        let (mut from, to) = if makes_twin { (value, twin) } else { (twin, value) };
-        let op = if matrix.contains(&1) {
-            Op::Call(VIEW, Vec::new())
-        } else if self.graph.is_plain(value) {
-            Op::Call("_cpu_transpose", vec![attr("rows", matrix[0]), attr("columns", matrix[1])])
+        let mut matrix: [usize; 2] = [shape[1..last].iter().product(), shape[last]];
+        matrix.rotate_left(to_nhwc.into());
+        let node = if matrix.contains(&1) {
+            Node::new(VIEW, "")
+        } else if is_f32(self.graph, from) {
+            Node::new("_cpu_transpose", "")
+                .with_attr("rows", matrix[0])
+                .with_attr("columns", matrix[1])
         } else {
             let mut axes: Vec<usize> = (0..=last).collect();
-            axes[1..].rotate_left(if makes_twin { 1 } else { last - 1 });
-            shape[1..].rotate_right(makes_twin.into());
-            from = self.graph.reshape(self.origin, from, &shape);
-            Op::Call("transpose", vec![attr("axes", axes)])
+            axes[1..].rotate_left(if to_nhwc { 1 } else { last - 1 });
+            shape[1..].rotate_right(to_nhwc.into());
+            from = self.graph.reshape(from, &shape);
+            Node::new("transpose", "").with_attr("axes", axes)
         };
-        self.graph.nodes.push(Node::new(self.origin, op, vec![from], vec![to]));
+        node.with_inputs([from]).with_outputs([to])
     }
 
-    fn is_only_last(&self, value: Value) -> bool {
-        matches!(self.twins[value], Some(Twin::Only(_)))
-    }
-
-    /// Makes the value itself, if that has not been done.
-    fn restore(&mut self, value: Value) {
-        if let Some(Twin::Only(twin)) = self.twins[value] {
-            self.transpose(value, twin, false);
-            self.twins[value] = Some(Twin::Copy { twin, barriers: self.barriers });
+    /// The value with its channels second.
+    fn nchw(&mut self, entry: Entry) -> Entry {
+        if let Some(nhwc) = self.only_nhwc.remove(&entry) {
+            let node = self.transpose(nhwc, self.graph.spec(entry), false);
+            let restored = self.graph.add(node.with_origin_of(&self.graph[entry.node]));
+            self.restored.insert(entry, restored.into());
+            self.copies.insert(entry, nhwc);
         }
+        self.restored.get(&entry).copied().unwrap_or(entry)
     }
 
-    fn twin(&mut self, value: Value, rank: usize) -> Value {
-        match self.twins[value] {
-            Some(Twin::Only(twin)) if self.graph.shape(twin).len() == rank => return twin,
-            Some(Twin::Copy { twin, barriers })
-                if barriers == self.barriers && self.graph.shape(twin).len() == rank =>
-            {
-                return twin;
-            }
-            _ => self.restore(value),
+    fn nhwc(&mut self, entry: Entry, rank: usize) -> Entry {
+        let known = self.only_nhwc.get(&entry).or(self.copies.get(&entry));
+        if let Some(&known) = known.filter(|&&known| self.graph.spec(known).shape().len() == rank) {
+            return known;
         }
-        let shape = self.twin_shape(value, rank);
-        let twin = self.graph.add_value(&shape, self.graph.specs[value].dtype());
-        self.transpose(value, twin, true);
-        self.twins[value] = Some(Twin::Copy { twin, barriers: self.barriers });
-        twin
+        let from = self.nchw(entry);
+        let node = self.transpose(from, self.nhwc_spec(entry, rank), true);
+        let copy = self.graph.add(node).into();
+        self.copies.insert(entry, copy);
+        copy
     }
 
-    /// Changes a node to work on twins, if it can and should. Returns which inputs are to be twins.
-    fn convert(&self, node: &mut Node) -> Option<Vec<usize>> {
-        let (graph, all) = (&*self.graph, || Some((0..node.inputs.len()).collect()));
-        if let Op::Layer(layer) = &node.op {
-            let addend = layer.addend.then(|| node.inputs.len() - 1);
-            return layer.convolution.as_ref().map(|_| [0].into_iter().chain(addend).collect());
+    /// The node for NHWC, if it can and should work on that, and which of its inputs are images.
+    fn convert(&self, id: NodeId, rank: usize) -> Option<(Node, Vec<usize>)> {
+        let (graph, old) = (&*self.graph, &self.graph[id]);
+        if let Some(layer) = FusedLayer::of(old) {
+            let images = [0].into_iter().chain(layer.addend.then(|| old.inputs.len() - 1));
+            return layer.convolution.map(|_| (old.clone(), images.collect()));
         }
-        let rank = graph.shape(*node.outputs.first()?).len();
-        let leads = |&value: &Value| self.is_only_last(value) && graph.shape(value).len() == rank;
-        let fits =
-            |&value: &Value| graph.specs[value].size() > 0 && graph.shape(value).len() <= rank;
-        if !node.inputs.iter().any(leads) || !node.inputs.iter().chain(&node.outputs).all(fits) {
+        let rank_of = |entry: Entry| graph.spec(entry).shape().len();
+        let leads = |entry: &Entry| self.only_nhwc.contains_key(entry) && rank_of(*entry) == rank;
+        let fits = |entry| graph.spec(entry).size() > 0 && rank_of(entry) <= rank;
+        if !old.inputs.iter().any(leads) || !graph.operands(id).all(fits) {
             return None;
         }
-        let origin = graph.origin(node);
-        if let Op::Formula { is_origin, .. } = &mut node.op {
-            *is_origin = false;
-        } else if let Some(params) = graph.params::<spec::Pooling>(node, "Pooling") {
-            let is_second = !spec::Layout::has_channels_last(params.layout);
-            windows(&params, graph.shape(node.inputs[0])).filter(|_| is_second)?;
-            node.op = Op::Call("_cpu_pooling", origin.attrs.to_vec());
-        } else if let Some(Concat { dim, .. }) = graph.any_params(node, "Concat") {
-            let axis = axis_index(dim, rank).ok()?;
-            let moved = match axis {
+        let call = |op| Node::new(op, "").with_inputs(old.inputs.clone());
+        let node = if let Some(formula) = graph.f32_formula(id) {
+            Node::expression(&formula, old.inputs.clone())
+        } else if let Some(params) = f32_call::<spec::Pooling>(graph, id, "Pooling") {
+            let is_nchw = !spec::Layout::has_channels_last(params.layout);
+            windows(&params, graph.spec(old.inputs[0]).shape()).filter(|_| is_nchw)?;
+            Node { attrs: old.attrs.clone(), ..call("_cpu_pooling") }
+        } else if let Some(Concat { dim, .. }) = old.call_of("Concat") {
+            let moved = match axis_index(dim, rank).ok()? {
                 0 => 0,
                 1 => rank - 1,
-                _ => axis - 1,
+                axis => axis - 1,
             };
-            node.op = Op::Call("Concat", vec![attr("dim", moved)]);
-        } else if matches!(node.op, Op::Kept)
-            && origin.traits.has(Traits::SAME_BYTES)
-            && (node.inputs.len(), node.outputs.len()) == (1, 1)
-            && graph.shape(node.inputs[0]) == graph.shape(node.outputs[0])
+            call("Concat").with_attr("dim", moved)
+        } else if old.traits().has(Traits::SAME_BYTES)
+            && (old.inputs.len(), old.outputs.len()) == (1, 1)
+            && graph.shape(old.inputs[0]) == graph.shape(id)
         {
-            node.op = Op::Call(VIEW, Vec::new());
+            call(VIEW)
         } else {
             return None;
-        }
-        all()
+        };
+        let images = (0..node.inputs.len()).collect();
+        Some((node, images))
     }
 
-    /// Lets a pooling read bytes that the node before has only converted for it.
-    fn pool_bytes(&self, node: &mut Node) {
-        if let Op::Call("_cpu_pooling", _) = node.op
-            && let Some(Node { op: Op::Formula { formula, .. }, inputs, outputs, .. }) =
-                self.graph.nodes.last()
-            && let (&[bytes], true) = (&inputs[..], *outputs == node.inputs)
-            && matches!(formula.terms(), [term] if term.primitive == Primitive::INPUT)
-            && [DType::I8, DType::U8].contains(&self.graph.specs[bytes].dtype())
-            && self.graph.shape(bytes) == self.graph.shape(outputs[0])
-        {
-            node.inputs[0] = bytes;
-        }
+    /// The bytes that `floats` only converts, which a pooling can read instead.
+    fn converted_bytes(&self, floats: Entry) -> Option<Entry> {
+        let (graph, &[bytes]) = (&*self.graph, &self.graph[floats.node].inputs[..]) else {
+            return None;
+        };
+        let formula = graph.f32_formula(floats.node)?;
+        let suits = matches!(formula.terms(), [term] if term.primitive == Primitive::INPUT)
+            && graph.has_elements_of(bytes, &[DType::I8, DType::U8])
+            && graph.shape(bytes) == graph.shape(floats);
+        suits.then_some(bytes)
     }
 
-    fn push(&mut self, mut node: Node) {
-        self.origin = node.origin;
-        let converted = self.convert(&mut node);
-        let rank = node.outputs.first().map_or(0, |&value| self.graph.shape(value).len());
-        let mut twinned = converted.iter().flatten().copied().peekable();
-        for (index, input) in node.inputs.iter_mut().enumerate() {
-            match twinned.next_if_eq(&index) {
-                Some(_) => *input = self.twin(*input, rank),
-                None => self.restore(*input),
+    fn visit(&mut self, id: NodeId) {
+        let rank = self.graph[id].outputs.first().and_then(|out| out.shape.as_ref()).map(Vec::len);
+        let Some((rank, (mut node, images))) =
+            rank.zip(rank.and_then(|rank| self.convert(id, rank)))
+        else {
+            for index in 0..self.graph[id].inputs.len() {
+                self.graph[id].inputs[index] = self.nchw(self.graph[id].inputs[index]);
             }
+            if self.graph[id].is_barrier() {
+                self.copies = HashMap::new();
+            }
+            return;
+        };
+        let mut images = images.into_iter().peekable();
+        for (index, input) in node.inputs.iter_mut().enumerate() {
+            let is_image = images.next_if_eq(&index).is_some();
+            *input = if is_image { self.nhwc(*input, rank) } else { self.nchw(*input) };
         }
-        self.pool_bytes(&mut node);
-        for output in node.outputs.iter_mut().filter(|_| converted.is_some()) {
-            let shape = self.twin_shape(*output, rank);
-            let twin = self.graph.add_value(&shape, self.graph.specs[*output].dtype());
-            self.twins[std::mem::replace(output, twin)] = Some(Twin::Only(twin));
+        if node.op == "_cpu_pooling" {
+            node.inputs[0] = self.converted_bytes(node.inputs[0]).unwrap_or(node.inputs[0]);
         }
-        self.barriers += usize::from(self.graph.is_barrier(&node));
-        self.graph.nodes.push(node);
+        let outputs = self.graph.outputs_of(id).map(|entry| self.nhwc_spec(entry, rank));
+        let node = node.with_outputs(outputs);
+        let new = self.graph.add_in_place_of(id, node);
+        self.only_nhwc.extend(self.graph.outputs_of(id).zip(self.graph.outputs_of(new)));
     }
 }
 
-pub fn put_channels_last(graph: &mut Graph) {
-    let (nodes, outputs) = (std::mem::take(&mut graph.nodes), graph.flat.outputs);
-    let mut layouts =
-        Layouts { twins: vec![None; graph.specs.len()], graph, barriers: 0, origin: 0 };
-    nodes.into_iter().for_each(|node| layouts.push(node));
-    outputs.iter().for_each(|&value| layouts.restore(value));
+pub fn put_channels_last(graph: &mut Graph) -> Result<()> {
+    let [only_nhwc, restored, copies] = Default::default();
+    let mut layouts = Layouts { graph, only_nhwc, restored, copies };
+    layouts.graph.ids().for_each(|id| layouts.visit(id));
+    let results = layouts.graph.outputs.clone();
+    graph.outputs = results.into_iter().map(|result| layouts.nchw(result)).collect();
+    graph.tidy()
 }

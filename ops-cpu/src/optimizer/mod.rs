@@ -1,18 +1,18 @@
-//! Rewrites each graph before it is planned. Every pass takes time in proportion to the nodes.
+//! Rewrites each graph before it is planned. Every pass takes time in proportion to the nodes, and
+//! leaves the graph tidy.
 
 mod constants;
-mod graph;
 mod integers;
 mod layers;
 mod layout;
+mod row_sums;
 mod sampling;
 mod widened;
 
-use remx_fusion::{fuse_formulas, normalization};
+use remx_nn_passes::normalization;
+use remx_passes::{Entry, Graph, NodeId};
 use remx_sdk::optimizer::{FlatGraph, NewGraph, Optimizer};
-use remx_sdk::{DType, Result, register};
-
-use self::graph::Graph;
+use remx_sdk::{DType, Params, Result, register};
 
 register!(|offers| offers.optimizer::<Passes>("cpu"));
 
@@ -20,15 +20,27 @@ struct Passes;
 
 impl Optimizer for Passes {
     fn optimize(flat: &FlatGraph) -> Result<NewGraph> {
-        let mut graph = Graph::new(flat, &[DType::F32]);
-        integers::make_layers(&mut graph);
-        layers::absorb_followers(&mut graph);
-        normalization::lower(&mut graph);
-        layout::put_channels_last(&mut graph);
-        sampling::skip_unread_pixels(&mut graph);
-        constants::mark(&mut graph);
-        widened::join(&mut graph);
-        fuse_formulas(&mut graph, Some("_cpu_row_sums"));
-        Ok(graph.finish())
+        Graph::optimize(flat, |graph| {
+            normalization::remove_barriers(graph);
+            integers::make_layers(graph)?;
+            layers::fuse_epilogues(graph)?;
+            normalization::lower(graph, &[DType::F32])?;
+            layout::put_channels_last(graph)?;
+            sampling::skip_unread_pixels(graph)?;
+            constants::mark(graph);
+            widened::join(graph)?;
+            graph.fuse_formulas(&[DType::F32])?;
+            row_sums::fuse(graph)
+        })
     }
+}
+
+/// Whether it is float32, and not empty.
+fn is_f32(graph: &Graph, entry: impl Into<Entry>) -> bool {
+    graph.has_elements_of(entry, &[DType::F32])
+}
+
+/// The parameters of a call of our own operator `op`, if each operand [`is_f32`].
+fn f32_call<P: Params>(graph: &Graph, id: NodeId, op: &str) -> Option<P> {
+    graph[id].call_of(op).filter(|_| graph.operands(id).all(|entry| is_f32(graph, entry)))
 }

@@ -5,9 +5,10 @@
 
 use num_integer::gcd;
 use remx_nn_spec::Axis;
-use remx_sdk::Spec;
+use remx_passes::{Entry, Graph, Node};
+use remx_sdk::{Result, Spec};
 
-use super::graph::{Graph, Node, Op, Value, attr};
+use super::layers::FusedLayer;
 
 /// Larger steps are not passed on, so that their products stay small.
 const LONGEST_STEP: usize = 64;
@@ -20,22 +21,22 @@ const UNREAD: Steps = [0; 2];
 
 /// The axes of a convolution's window, and the place of its addend among the inputs.
 fn window(node: &Node) -> Option<(Vec<Axis>, Option<usize>)> {
-    let Op::Layer(layer) = &node.op else { return None };
-    let axes = layer.convolution.as_ref()?.window.axes().ok()?;
+    let layer = FusedLayer::of(node)?;
+    let axes = layer.convolution?.0.axes().ok()?;
     let addend = layer.addend.then(|| node.inputs.len() - 1);
     axes.iter().all(|axis| axis.stride <= LONGEST_STEP).then_some((axes, addend))
 }
 
-/// For each value, the steps between the pixels that are to be made.
+/// For each node, the steps between the pixels that are to be made.
 fn plan(graph: &Graph) -> Vec<Steps> {
-    let mut steps = vec![UNREAD; graph.specs.len()];
-    let mut made = vec![EVERY_PIXEL; graph.specs.len()];
-    graph.flat.outputs.iter().for_each(|&value| steps[value] = EVERY_PIXEL);
-    for node in graph.nodes.iter().rev() {
+    let mut steps = vec![UNREAD; graph.nodes().len()];
+    let mut made = vec![EVERY_PIXEL; graph.nodes().len()];
+    graph.outputs.iter().for_each(|result| steps[result.node.0] = EVERY_PIXEL);
+    for (id, node) in graph.nodes().iter().enumerate().rev() {
         let mut reads = vec![EVERY_PIXEL; node.inputs.len()];
         if let Some((axes, addend)) = window(node) {
-            let own = steps[node.outputs[0]].map(|step| step.max(1));
-            made[node.outputs[0]] = own;
+            let own = steps[id].map(|step| step.max(1));
+            made[id] = own;
             for (index, axis) in axes.iter().enumerate() {
                 let step = axis.stride * own[index];
                 if axis.kernel == 1 && axis.pad == 0 && step <= LONGEST_STEP {
@@ -44,56 +45,47 @@ fn plan(graph: &Graph) -> Vec<Steps> {
             }
             addend.into_iter().for_each(|addend| reads[addend] = own);
         }
-        for (&value, read) in node.inputs.iter().zip(reads) {
-            steps[value] = [0, 1].map(|axis| gcd(steps[value][axis], read[axis]));
+        for (source, read) in node.inputs.iter().map(|input| input.node.0).zip(reads) {
+            steps[source] = [0, 1].map(|axis| gcd(steps[source][axis], read[axis]));
         }
     }
     made
 }
 
-fn sampled_shape(shape: &[usize], steps: Steps) -> Vec<usize> {
-    let mut shape = shape.to_vec();
+fn sampled(image: &Spec, steps: Steps) -> Spec {
+    let mut shape = image.shape().to_vec();
     let channels = shape.len() - 1;
     shape[1..channels].iter_mut().zip(steps).for_each(|(size, step)| *size = size.div_ceil(step));
-    shape
+    Spec::new(&shape, image.dtype())
 }
 
-/// Appends a node that copies every so many pixels.
-fn sample(graph: &mut Graph, origin: usize, image: Value, steps: Steps) -> Value {
+/// Adds a node that copies every so many pixels.
+fn sample(graph: &mut Graph, image: Entry, steps: Steps) -> Entry {
     if steps == EVERY_PIXEL {
         return image;
     }
-    let shape = graph.shape(image).to_vec();
-    let axes = shape.len() - 1;
-    let attrs = vec![
-        attr("begin", vec![0usize; axes]),
-        attr("end", &shape[..axes]),
-        attr("step", &[1, steps[0], steps[1]][..axes]),
-    ];
-    let sampled = graph.add_value(&sampled_shape(&shape, steps), graph.specs[image].dtype());
-    graph.nodes.push(Node::new(origin, Op::Call("slice", attrs), vec![image], vec![sampled]));
-    sampled
+    let spec = graph.spec(image);
+    let axes = spec.shape().len() - 1;
+    let slice = Node::new("slice", "")
+        .with_attr("begin", vec![0usize; axes])
+        .with_attr("end", &spec.shape()[..axes])
+        .with_attr("step", &[1, steps[0], steps[1]][..axes]);
+    graph.add(slice.with_inputs([image]).with_outputs([sampled(&spec, steps)])).into()
 }
 
 /// The images must have the channels last.
-pub fn skip_unread_pixels(graph: &mut Graph) {
+pub fn skip_unread_pixels(graph: &mut Graph) -> Result<()> {
     let made = plan(graph);
-    for mut node in std::mem::take(&mut graph.nodes) {
-        if let Some((axes, addend)) = window(&node) {
-            let (out, given) = (node.outputs[0], made[node.inputs[0]]);
-            if let Op::Layer(layer) = &mut node.op
-                && let Some(convolution) = &mut layer.convolution
-            {
-                let stride = |(i, axis): (usize, &Axis)| axis.stride * made[out][i] / given[i];
-                convolution.window.stride = axes.iter().enumerate().map(stride).collect();
-            }
-            if let Some(addend) = addend.map(|index| &mut node.inputs[index]) {
-                let steps = [0, 1].map(|axis| made[out][axis] / made[*addend][axis]);
-                *addend = sample(graph, node.origin, *addend, steps);
-            }
-            let shape = sampled_shape(graph.shape(out), made[out]);
-            graph.specs[out] = Spec::new(&shape, graph.specs[out].dtype());
+    for id in graph.ids() {
+        let Some((axes, addend)) = window(&graph[id]) else { continue };
+        let (own, given) = (made[id.0], made[graph[id].inputs[0].node.0]);
+        let strides = axes.iter().enumerate().map(|(i, axis)| axis.stride * own[i] / given[i]);
+        let mut node = graph[id].clone().with_attr("stride", strides.collect::<Vec<_>>());
+        if let Some(addend) = addend.map(|index| &mut node.inputs[index]) {
+            *addend =
+                sample(graph, *addend, [0, 1].map(|axis| own[axis] / made[addend.node.0][axis]));
         }
-        graph.nodes.push(node);
+        graph[id] = node.with_outputs([sampled(&graph.spec(id), own)]);
     }
+    graph.tidy()
 }

@@ -1,7 +1,9 @@
 //! Joins a pointwise layer and the depthwise one after it, if the image between them is large.
 
-use super::graph::{Graph, Node, Op, attr};
-use super::layers::Layer;
+use remx_passes::{Graph, Match, Node, Pattern};
+use remx_sdk::Result;
+
+use super::layers::FusedLayer;
 
 /// A smaller image stays in the second-level caches anyway.
 const LEAST_VALUES: usize = 128 << 10;
@@ -11,59 +13,47 @@ const LEAST_WIDTH: usize = 24;
 const LANES: usize = 16;
 
 /// A plain layer of floats with a square window that keeps the size, its stride and its groups.
-fn square(node: &Node, side: usize) -> Option<(&Layer, usize, usize)> {
-    let Op::Layer(layer) = &node.op else { return None };
-    let params = layer.convolution.as_ref().filter(|_| !layer.is_integer && !layer.addend)?;
-    let [down, across] = params.window.axes().ok()?[..] else { return None };
+fn square(node: &Node, side: usize) -> Option<(FusedLayer, usize, usize)> {
+    let mut layer = FusedLayer::of(node).filter(|layer| !layer.addend)?;
+    let (window, groups) = layer.convolution.take()?;
+    let [down, across] = window.axes().ok()?[..] else { return None };
     let suits = down == across && (down.kernel, down.pad, down.dilation) == (side, side / 2, 1);
-    suits.then_some((layer, down.stride, params.num_group as usize))
+    suits.then_some((layer, down.stride, groups))
 }
 
-fn joined(graph: &Graph, [first, second]: [&Node; 2]) -> Option<Op> {
+fn joined(graph: &Graph, found: &Match) -> Option<Node> {
+    let (first, second) = (&graph[found[0]], &graph[found[1]]);
     let ((one, 1, 1), (other, stride @ 1..=2, groups)) = (square(first, 1)?, square(second, 3)?)
     else {
         return None;
     };
-    let (between, out) = (&graph.specs[first.outputs[0]], graph.shape(second.outputs[0]));
+    let (between, out) = (graph.spec(found[0]), graph.spec(found[1]));
     let &[_, _, width, channels] = between.shape() else { return None };
-    let suits = [groups, out[3]] == [channels; 2]
+    let suits = [groups, out.shape()[3]] == [channels; 2]
         && channels.is_multiple_of(LANES)
         && width >= LEAST_WIDTH
         && between.size() >= LEAST_VALUES;
-    let given = [one.scale, one.shift, other.scale, other.shift].map(usize::from);
-    let attrs = vec![
-        attr("stride", stride),
-        attr("given", &given[..]),
-        attr("first_low", one.limits[0]),
-        attr("first_high", one.limits[1]),
-        attr("low", other.limits[0]),
-        attr("high", other.limits[1]),
-    ];
-    suits.then_some(Op::Call("_cpu_widened_depthwise", attrs))
+    suits.then(|| {
+        Node::new("_cpu_widened_depthwise", "")
+            .with_attr("stride", stride)
+            .with_attr("given", [one.scale, one.shift, other.scale, other.shift].map(usize::from))
+            .with_attr("first_low", one.low)
+            .with_attr("first_high", one.high)
+            .with_attr("low", other.low)
+            .with_attr("high", other.high)
+            .with_inputs(first.inputs.iter().chain(&second.inputs[1..]).copied())
+    })
 }
 
 /// The images must have the channels last.
-pub fn join(graph: &mut Graph) {
-    let (reads, mut nodes) = (graph.read_counts(), Vec::<Node>::new());
-    // The place of the last layer, unless a barrier has come since.
-    let mut last: Option<usize> = None;
-    for mut node in std::mem::take(&mut graph.nodes) {
-        let feeds = |&place: &usize| {
-            let made = nodes[place].outputs[0];
-            node.inputs.first() == Some(&made) && reads[made] == 1
-        };
-        if let Some(place) = last.filter(feeds)
-            && let Some(op) = joined(graph, [&nodes[place], &node])
-        {
-            node.op = op;
-            node.inputs.splice(..1, nodes.remove(place).inputs);
-            last = None;
-        } else if matches!(node.op, Op::Layer(_)) {
-            last = Some(nodes.len());
-        } else if graph.is_barrier(&node) {
-            last = None;
+pub fn join(graph: &mut Graph) -> Result<()> {
+    let pattern = Pattern::new("_cpu_convolution")
+        .then("_cpu_convolution")
+        .when(|graph, found| joined(graph, found).is_some());
+    for found in graph.matches(&pattern)? {
+        if let Some(node) = joined(graph, &found) {
+            graph.fuse(found.nodes(), node);
         }
-        nodes.push(node);
     }
-    graph.nodes = nodes;
+    graph.tidy()
 }
