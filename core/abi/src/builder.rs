@@ -31,6 +31,14 @@ pub struct BuilderTable {
     pub constant: unsafe extern "C" fn(graph: *mut c_void, array: ArrayHandle) -> Outcome<ValueId>,
     #[sabi(last_prefix_field)]
     pub spec: unsafe extern "C" fn(graph: *mut c_void, value: ValueId) -> Outcome<Spec>,
+    /// Since 1.1. Adds the backward pass of the nodes that lead from `inputs` to `outputs`, which run
+    /// again for it. Returns each input's gradient, where [`ValueId::NONE`] is zero.
+    pub differentiate: unsafe extern "C" fn(
+        graph: *mut c_void,
+        outputs: RSlice<'_, ValueId>,
+        output_gradients: RSlice<'_, ValueId>,
+        inputs: RSlice<'_, ValueId>,
+    ) -> Outcome<RVec<ValueId>>,
 }
 
 /// The host's graph builder. It is valid during the call that got it, on that thread.

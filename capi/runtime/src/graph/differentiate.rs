@@ -36,7 +36,7 @@ impl Backward {
 
 /// For a gradient that reads a hidden output, whose own derivative nothing states.
 pub(crate) fn no_second_derivative(operator: &str) -> Error {
-    error!("the gradient of the gradient of {operator} is not implemented")
+    error!("{operator} has no second derivative")
 }
 
 /// Differentiates those outputs of `forward` that have a head gradient with respect to the `wanted`

@@ -112,8 +112,10 @@ impl Tracer {
         recipe: impl FnOnce(Builder, &[ValueId]) -> Outcome<RVec<ValueId>>,
     ) -> Result<(Self, RVec<ValueId>)> {
         thread_local!(static NESTING: Cell<usize> = const { Cell::new(0) });
-        static TABLE: LazyLock<BuilderRef> =
-            LazyLock::new(|| BuilderTable { call, read, constant, spec }.leak_into_prefix());
+        static TABLE: LazyLock<BuilderRef> = LazyLock::new(|| {
+            BuilderTable { call, read, constant, spec, differentiate: differentiate_nodes }
+                .leak_into_prefix()
+        });
         ensure!(
             NESTING.get() < MAX_NESTING,
             "compositions are nested more than {MAX_NESTING} deep"
@@ -140,6 +142,59 @@ impl Tracer {
             results.len()
         );
         tracer.values(&results).map(|values| (tracer, values))
+    }
+
+    /// Adds `forward` and its backward pass, and returns each input's gradient.
+    fn add_gradient(
+        &mut self,
+        forward: &Graph,
+        [inputs, heads]: [&[Value]; 2],
+        wanted: &[bool],
+    ) -> Result<RVec<ValueId>> {
+        let mut forward = forward.expanded(Prepared::differentiable_expansion);
+        let fits = wanted.len() == inputs.len()
+            && self.graph.specs_of(heads) == forward.specs_of(&forward.outputs);
+        ensure!(fits, "the head gradients do not match the outputs");
+        let gradient = differentiate(
+            &mut forward,
+            wanted,
+            (&vec![true; heads.len()], heads.len()),
+            self.mode,
+        )?;
+        let outputs = self.graph.inline(&forward, inputs, |_| None);
+        let operand = |&source| match source {
+            Source::Input(index) => inputs[index],
+            Source::Output(index) => outputs[index],
+            Source::Head(index) => heads[index],
+        };
+        let operands: Vec<Value> = gradient.sources.iter().map(operand).collect();
+        let parts = ids(self.graph.inline(&gradient.recipe.graph, &operands, |_| None));
+        let mut gradients = RVec::from(vec![ValueId::NONE; inputs.len()]);
+        gradient.targets.iter().zip(parts).for_each(|(&input, part)| gradients[input] = part);
+        Ok(gradients)
+    }
+
+    /// Differentiates the nodes that lead from `inputs` to `outputs`.
+    fn differentiate(&mut self, [outputs, heads, inputs]: [&[Value]; 3]) -> Result<RVec<ValueId>> {
+        ensure!(self.live.is_none(), "an operator that reads data cannot differentiate its calls");
+        // Every value so far is an input of the copy, under the same index.
+        let all: Vec<Value> = (0..self.graph.specs.len()).collect();
+        let (mut forward, mut places) = (Graph::new(self.graph.specs.clone()), all.clone());
+        let mut wanted = vec![false; all.len()];
+        inputs.iter().for_each(|&input| wanted[input] = true);
+        for node in &self.graph.nodes {
+            if node.inputs.iter().any(|&value| wanted[value] || places[value] != value) {
+                let operands = node.inputs.iter().map(|&value| places[value]).collect();
+                let copies = node.outputs.iter().zip(forward.push(node.op.clone(), operands));
+                copies
+                    .filter(|&(&value, _)| !wanted[value])
+                    .for_each(|(&value, copy)| places[value] = copy);
+            }
+        }
+        forward.outputs = outputs.iter().map(|&value| places[value]).collect();
+        forward.prune();
+        let gradients = self.add_gradient(&forward, [&all, heads], &wanted)?;
+        Ok(inputs.iter().map(|&input| gradients[input]).collect())
     }
 
     /// The graph of a symbol for these inputs.
@@ -193,6 +248,20 @@ unsafe extern "C" fn spec(tracer: *mut c_void, value: ValueId) -> Outcome<Spec> 
     guard(|| Ok(tracer.graph.specs[tracer.value(value)?].clone()))
 }
 
+unsafe extern "C" fn differentiate_nodes(
+    tracer: *mut c_void,
+    outputs: RSlice<'_, ValueId>,
+    heads: RSlice<'_, ValueId>,
+    inputs: RSlice<'_, ValueId>,
+) -> Outcome<RVec<ValueId>> {
+    // SAFETY: as in `call`.
+    let tracer = unsafe { Tracer::of(tracer) };
+    guard(|| {
+        let [outputs, heads, inputs] = [outputs, heads, inputs].map(|ids| tracer.values(&ids));
+        tracer.differentiate([&outputs?, &heads?, &inputs?])
+    })
+}
+
 /// Adds the nodes of a symbol to a recipe, or runs them.
 ///
 /// # Safety
@@ -225,23 +294,8 @@ pub(crate) unsafe fn differentiate_symbol(
     // SAFETY: the caller's promise.
     let tracer = unsafe { Tracer::of(builder.graph) };
     let (inputs, heads) = (tracer.values(inputs)?, tracer.values(heads)?);
-    let mut forward = tracer.build(symbol, &inputs)?.expanded(Prepared::differentiable_expansion);
-    let fits = wanted.len() == inputs.len()
-        && tracer.graph.specs_of(&heads) == forward.specs_of(&forward.outputs);
-    ensure!(fits, "the head gradients do not match the outputs of the subgraph");
-    let gradient =
-        differentiate(&mut forward, wanted, (&vec![true; heads.len()], heads.len()), tracer.mode)?;
-    let outputs = tracer.graph.inline(&forward, &inputs, |_| None);
-    let operand = |&source| match source {
-        Source::Input(index) => inputs[index],
-        Source::Output(index) => outputs[index],
-        Source::Head(index) => heads[index],
-    };
-    let operands: Vec<Value> = gradient.sources.iter().map(operand).collect();
-    let parts = ids(tracer.graph.inline(&gradient.recipe.graph, &operands, |_| None));
-    let mut gradients = RVec::from(vec![ValueId::NONE; inputs.len()]);
-    gradient.targets.iter().zip(parts).for_each(|(&input, part)| gradients[input] = part);
-    Ok(gradients)
+    let forward = tracer.build(symbol, &inputs)?;
+    tracer.add_gradient(&forward, [&inputs, &heads], wanted)
 }
 
 /// The body of a composition.

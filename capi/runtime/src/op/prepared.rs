@@ -259,11 +259,15 @@ impl Prepared {
         if let Some((_, known)) = self.gradients.lock().iter().find(|(key, _)| key == wanted) {
             return Ok(known.clone());
         }
-        ensure!(self.config.has(Traits::GRADIENT), "{} has no gradient", self.config.name());
+        let (name, derivative) = match self.config.name().strip_prefix("_backward_") {
+            Some(forward) => (forward, "second derivative"),
+            None => (self.config.name(), "gradient"),
+        };
+        ensure!(self.config.has(Traits::GRADIENT), "{name} has no {derivative}");
         let traced = graph::trace_gradient(self, wanted);
-        let gradient = Arc::new(traced.map_err(|error| {
-            error.within(format_args!("the gradient of {}", self.config.name()))
-        })?);
+        let gradient = Arc::new(
+            traced.map_err(|error| error.within(format_args!("the {derivative} of {name}")))?,
+        );
         self.gradients.lock().push((wanted.to_vec(), gradient.clone()));
         Ok(gradient)
     }
