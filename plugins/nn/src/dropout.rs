@@ -30,9 +30,8 @@ impl Operator for Dropout {
             return Ok(vec![data]);
         }
         let mask = op("_dropout_mask").attr("p", p).output(&shape, DType::U8).call([]);
-        // With `p` of 1 every element is NaN, which upstream's `test_dropout` requires.
-        let (scale, dropped) = (1.0 / (1.0 - f64::from(p)), if p == 1.0 { f64::NAN } else { 0.0 });
-        Ok(vec![map([data, mask], |[x, kept]| kept.select(x * scale, dropped))])
+        let scale = 1.0 / (1.0 - f64::from(p));
+        Ok(vec![map([data, mask], |[x, kept]| kept.select(x * scale, 0))])
     }
 }
 

@@ -57,10 +57,6 @@ impl<const BATCHED: bool> Operator for Dot<BATCHED> {
         ensure!(lhs.len().min(rhs.len()) >= least, "lhs and rhs need {least} or more dimensions");
         if BATCHED {
             shapes.rank(In(1), lhs.len())?;
-            // MXNet's test_infer_shape.py requires that nothing follows before these are known.
-            if lhs[lhs.len() - 1] == UNKNOWN || rhs[rhs.len() - 2] == UNKNOWN {
-                return Ok(());
-            }
         }
         let ((batch, left), (_, right)) = (self.axes(0, lhs.len()), self.axes(1, rhs.len()));
         tie(shapes, [In(0), In(1)], (0..batch).map(|axis| (axis, axis)).chain([(left, right)]))?;

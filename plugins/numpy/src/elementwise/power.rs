@@ -70,9 +70,7 @@ struct WholeExponents;
 #[operator(name = "_whole_exponents", internal)]
 impl Operator for WholeExponents {
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
-        let mut lowest = 0;
-        Elements::<i64>::of(call, 0).for_each(|exponent| lowest = exponent.min(lowest));
-        if lowest < 0 {
+        if let Some(lowest) = Elements::of(call, 0).lowest_negative() {
             let error = error!("integers cannot be raised to the power {lowest}; use floats");
             return Err(error.with_kind(ErrorKind::VALUE));
         }

@@ -77,6 +77,15 @@ impl<'a, T: Copy + Default> Elements<'a, T> {
     }
 }
 
+impl Elements<'_, i64> {
+    /// The lowest element, if it is below zero.
+    pub fn lowest_negative(self) -> Option<i64> {
+        let mut lowest = 0;
+        self.for_each(|element| lowest = element.min(lowest));
+        (lowest < 0).then_some(lowest)
+    }
+}
+
 /// A range, cut into those that a [`Reader`] can read.
 #[inline]
 pub fn pieces(range: Range<usize>) -> impl Iterator<Item = Range<usize>> {

@@ -6,9 +6,8 @@ use remx_tensor_spec::select;
 use crate::dims::tie;
 
 fn shapes(shapes: &mut Shapes) -> Result<()> {
-    // MXNet's test_infer_shape.py requires that nothing follows before the condition is known.
-    let Some(condition) = shapes.known(In(0)) else { return Ok(()) };
     shapes.same([In(1), In(2), Out(0)])?;
+    let Some(condition) = shapes.dims(In(0)) else { return Ok(()) };
     match (condition.len(), shapes.dims(In(1))) {
         (1, Some(dims)) if !dims.is_empty() => tie(shapes, [In(1), In(0)], [(0, 0)]),
         (1, None) => Ok(()),

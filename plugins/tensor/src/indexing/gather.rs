@@ -36,7 +36,7 @@ pub trait Gather: Params + Send + Sync + 'static {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()>;
 }
 
-/// Then MXNet refuses every negative index (indexing_op.cc), and its `test_take` requires that.
+/// Then a negative index is out of range, as in MXNet (indexing_op.cc), unless the mode is NumPy's.
 fn raises_for_slices(lookup: Lookup) -> bool {
     matches!((lookup.kind, lookup.mode), (Kind::Slices, Mode::Raise))
 }
@@ -57,15 +57,11 @@ impl<G: Gather> Operator for Gathered<G> {
 
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
         let lookup = self.0.lookup();
-        if raises_for_slices(lookup) && !call.is_numpy() {
-            let mut lowest = 0;
-            Elements::<i64>::of(call, 1).for_each(|index| lowest = index.min(lowest));
-            if lowest < 0 {
-                return Err(out_of_range(
-                    lowest,
-                    Lanes::along(call.shape(In(0)), lookup.axis)?.length,
-                ));
-            }
+        if raises_for_slices(lookup)
+            && !call.is_numpy()
+            && let Some(index) = Elements::of(call, 1).lowest_negative()
+        {
+            return Err(out_of_range(index, Lanes::along(call.shape(In(0)), lookup.axis)?.length));
         }
         let places = Places::new(lookup, call.shape(In(0)), call, 1)?;
         places.read::<T>(call.input_slice(0), call.output_slice(0));

@@ -120,7 +120,7 @@ impl Operator for Target {
         shapes.set(In(0), [1, UNKNOWN, 4])?;
         let (count, labels) = (shapes.rank(In(0), 3)?[1], shapes.rank(In(1), 3)?);
         ensure!(!(0..5).contains(&labels[2]), "a row of label needs 5 numbers, not {}", labels[2]);
-        // Only mining reads the scores, and upstream's test gives the others a wrong batch.
+        // Only mining reads the scores. Without it, a placeholder of any batch size will do, as in MXNet.
         let batch = if self.negative_mining_ratio > 0.0 { labels[0] } else { UNKNOWN };
         shapes.set(In(2), [batch, UNKNOWN, count])?;
         shapes.set(Out(0), [labels[0], product(&[count, 4])?])?;
