@@ -6,6 +6,7 @@ import pytest
 from mxnet import autograd, gluon, nd
 
 from support import assert_close
+from support.programs import built_plugin
 
 FUNCTIONS = {
     "layers": lambda F, x, w: F.tanh(F.dot(F.sigmoid(F.dot(x, w)), w)),
@@ -49,11 +50,12 @@ def test_a_hybridized_block_has_the_higher_orders_of_its_operators(name, order):
 
 
 def test_a_hidden_output_inside_a_block_is_no_constant():
-    (scores,) = variables(np.zeros((4, 1, 3)))
+    mx.library.load(built_plugin("flawed"), verbose=False)
+    (x,) = variables([1, 2])
     with autograd.record():
-        loss = block(lambda F, *inputs: F.ctc_loss(*inputs))(scores, nd.array([[1, 2]]))
-        (slope,) = autograd.grad(loss, [scores], create_graph=True)
-    with pytest.raises(mx.MXNetError, match="gradient of the gradient of CTCLoss"):
+        cube = block(lambda F, x: F.saves_its_derivative(x))(x)
+        (slope,) = autograd.grad(cube, [x], create_graph=True)
+    with pytest.raises(mx.MXNetError, match="saves_its_derivative has no second derivative"):
         slope.backward()
 
 

@@ -6,7 +6,7 @@ import pytest
 from mxnet import autograd, gluon, nd
 
 from support import assert_close
-from support.programs import run_script
+from support.programs import built_plugin, run_script
 
 
 def variable(values, request="write"):
@@ -189,11 +189,10 @@ def test_a_second_derivative_passes_hidden_indices_and_refuses_other_hidden_outp
         (slope,) = autograd.grad(nd.Dropout(x, p=0.5) * 0 + x**2, [x], create_graph=True)
     slope.backward()
     assert listed(x.grad) == [[2, 2, 2]]
-    scores = variable(np.zeros((4, 1, 3)))
+    mx.library.load(built_plugin("flawed"), verbose=False)
     with autograd.record():
-        loss = nd.ctc_loss(scores, nd.array([[1, 2]]))
-        (slope,) = autograd.grad(loss, [scores], create_graph=True)
-    with pytest.raises(mx.MXNetError, match="gradient of the gradient of CTCLoss"):
+        (slope,) = autograd.grad(nd.saves_its_derivative(x), [x], create_graph=True)
+    with pytest.raises(mx.MXNetError, match="saves_its_derivative has no second derivative"):
         slope.backward()
 
 

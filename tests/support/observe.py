@@ -94,26 +94,30 @@ def _taped(call, function, inputs, gradients, req):
     return outputs, lambda heads: mx.autograd.backward(outputs, heads, train_mode=call.train)
 
 
-def _eager(call, inputs, gradients, req):
+def function_of(call, hybridized):
+    """The operator as a function from a list of arrays to a list of arrays."""
+    import mxnet as mx
     from mxnet._ctypes.ndarray import _imperative_invoke
 
-    def invoke():
-        keys, values = list(call.attrs), list(call.attrs.values())
-        return _imperative_invoke(_handle(call.op).value, inputs, keys, values, None, False, True)
-
-    return _taped(call, invoke, inputs, gradients, req)
-
-
-def _cached(call, inputs, gradients, req):
-    import mxnet as mx
-
+    handle, keys, values = _handle(call.op).value, list(call.attrs), list(call.attrs.values())
+    if not hybridized:
+        return lambda inputs: _imperative_invoke(handle, inputs, keys, values, None, False, True)
     cached_op = mx.nd.CachedOp(_symbol_of_variables(call)[0])
 
-    def invoke():
+    def invoke(inputs):
         outputs = cached_op(*inputs)
         return outputs if isinstance(outputs, list) else [outputs]
 
-    return _taped(call, invoke, inputs, gradients, req)
+    return invoke
+
+
+def _eager(call, inputs, gradients, req, hybridized=False):
+    function = function_of(call, hybridized)
+    return _taped(call, lambda: function(inputs), inputs, gradients, req)
+
+
+def _cached(call, inputs, gradients, req):
+    return _eager(call, inputs, gradients, req, hybridized=True)
 
 
 def _executor(call, inputs, gradients, req):

@@ -8,10 +8,10 @@ from .case import Case
 from .libraries import ROOT
 
 
-def plugin_test_modules():
+def plugin_test_modules(plugin="*"):
     # Running a module again would register its Python operators over those that its tests watch.
     imported = {getattr(module, "__file__", None): module for module in list(sys.modules.values())}
-    for file in sorted(ROOT.glob("plugins/*/tests/test_*.py")):
+    for file in sorted(ROOT.glob(f"plugins/{plugin}/tests/test_*.py")):
         if str(file) in imported:
             yield imported[str(file)]
             continue

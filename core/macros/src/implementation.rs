@@ -95,10 +95,17 @@ pub fn expand(options: &Options, mut item: ItemImpl) -> Result<TokenStream> {
     };
     let (shapes, backward) = (has("shapes"), has("backward"));
     let gradient = has("gradient") || backward;
+    let backward_gradient = has("backward_gradient") || has("lower") && !has("gradient");
     item.items.push(parse_quote! {
         fn provides(&self) -> ::remx_sdk::private::Provides {
             let body = ::remx_sdk::private::Body::#body;
-            ::remx_sdk::private::Provides { body, shapes: #shapes, gradient: #gradient, float: #float }
+            ::remx_sdk::private::Provides {
+                body,
+                shapes: #shapes,
+                gradient: #gradient,
+                backward_gradient: #backward_gradient,
+                float: #float,
+            }
         }
     });
     item.items.push(parse_quote!(fn has_backward() -> bool { #backward }));

@@ -57,6 +57,7 @@ pub struct OpCall {
 impl OpCall {
     /// Sets a parameter. Slices become tuples, and `None` is `None`.
     pub fn attr(mut self, key: &str, value: impl ToAttr) -> Self {
+        self.attrs.retain(|attr| attr.key != key);
         self.attrs.push(Attr::new(key, value.to_attr()));
         self
     }
@@ -103,7 +104,7 @@ pub fn map<const N: usize>(operands: [Value; N], formula: impl FnOnce([Expr; N])
 
 fn apply(operands: &[Value], output: Spec, formula: impl FnOnce(&[Expr]) -> Expr) -> Value {
     let dtypes: Vec<DType> = operands.iter().map(|operand| operand.dtype()).collect();
-    emit(Formula::trace_with_slopes(&dtypes, |inputs| vec![formula(inputs)]), operands, output)
+    emit(Formula::trace_with_derivatives(&dtypes, |inputs| vec![formula(inputs)]), operands, output)
 }
 
 /// Adds a node for a formula of one result. It gets only the operands that it reads.
@@ -192,6 +193,11 @@ impl Value {
         apply(&[self], Spec::new(&self.shape(), dtype), |inputs| inputs[0])
     }
 
+    /// The same values, through which no gradient flows.
+    pub fn detach(self) -> Self {
+        map([self], |[x]| x.detach())
+    }
+
     /// Repeats it along axes of length 1, as NumPy does.
     pub fn broadcast_to(self, shape: &[usize]) -> Self {
         apply(&[self], Spec::new(shape, self.dtype()), |inputs| inputs[0])
@@ -273,88 +279,5 @@ impl Forward<'_> {
     /// See [`Facts::is_numpy`](crate::Facts::is_numpy).
     pub fn is_numpy(&self) -> bool {
         self.mode.has(Mode::NUMPY)
-    }
-}
-
-/// What a gradient starts from.
-pub struct Backward<'a> {
-    pub(crate) name: &'a str,
-    pub(crate) attrs: &'a [Attr],
-    pub(crate) inputs: Vec<Value>,
-    pub(crate) outputs: Vec<Value>,
-    pub(crate) output_grads: Vec<Value>,
-    /// The hidden output of a stateful operator.
-    pub(crate) state: Option<Value>,
-    pub(crate) wanted: &'a [bool],
-    pub(crate) mode: Mode,
-}
-
-/// The attributes that tell a backward kernel which inputs and outputs it has.
-pub(crate) const OPERAND_COUNT: &str = "__operands__";
-pub(crate) const HAS_STATE: &str = "__state__";
-pub(crate) const GRADIENT_COUNT: &str = "__gradients__";
-
-impl Backward<'_> {
-    pub fn input(&self, index: usize) -> Value {
-        self.inputs[index]
-    }
-
-    pub fn inputs(&self) -> &[Value] {
-        &self.inputs
-    }
-
-    pub fn output(&self, index: usize) -> Value {
-        self.outputs[index]
-    }
-
-    /// Hidden outputs are included.
-    pub fn outputs(&self) -> &[Value] {
-        &self.outputs
-    }
-
-    /// The gradient that has arrived at a visible output; zeros if none has.
-    pub fn output_grad(&self, index: usize) -> Value {
-        self.output_grads[index]
-    }
-
-    /// One for each visible output.
-    pub fn output_grads(&self) -> &[Value] {
-        &self.output_grads
-    }
-
-    /// What carries a stateful operator's saved state. [`Backward::kernel`] passes it by itself.
-    pub fn state(&self) -> Option<Value> {
-        self.state
-    }
-
-    /// Asking is optional: the host drops what is emitted for an input that needs no gradient.
-    pub fn wants(&self, input: usize) -> bool {
-        self.wanted[input]
-    }
-
-    /// Whether the forward pass was training.
-    pub fn is_training(&self) -> bool {
-        self.mode.has(Mode::TRAINING)
-    }
-
-    /// See [`Facts::is_numpy`](crate::Facts::is_numpy).
-    pub fn is_numpy(&self) -> bool {
-        self.mode.has(Mode::NUMPY)
-    }
-
-    /// Whether it is for a GPU, where [`Backward::kernel`] may have to run on copies.
-    pub fn is_on_gpu(&self) -> bool {
-        self.mode.has(Mode::GPU)
-    }
-
-    /// Calls [`Operator::backward`](crate::Operator::backward), and returns each input's gradient.
-    pub fn kernel(&self, operands: impl IntoIterator<Item = Value>) -> Vec<Value> {
-        let operands: Vec<Value> = operands.into_iter().collect();
-        let outputs = self.inputs.iter().map(|input| input.spec()).collect();
-        OpCall { name: format!("_backward_{}", self.name), attrs: self.attrs.to_vec(), outputs }
-            .attr(OPERAND_COUNT, operands.len())
-            .attr(GRADIENT_COUNT, self.inputs.len())
-            .attr(HAS_STATE, self.state.is_some())
-            .call_all(operands.into_iter().chain(self.state))
     }
 }

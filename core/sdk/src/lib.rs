@@ -59,6 +59,7 @@ pub mod expr;
 pub mod function;
 pub mod gemm;
 pub mod gpu;
+mod gradient;
 mod graph;
 mod host;
 mod infer;
@@ -83,7 +84,8 @@ pub use call::{Call, RawTensor};
 pub use definition::Definition;
 pub use element::{Bits, Element, Float, Number};
 pub use expr::Expr;
-pub use graph::{Backward, Forward, OpCall, Value, map, op};
+pub use gradient::{Backward, differentiate};
+pub use graph::{Forward, OpCall, Value, map, op};
 pub use host::warn;
 pub use infer::{Facts, Port, Shapes, Types, UNKNOWN, axis_index};
 pub use offers::Offers;
@@ -102,7 +104,8 @@ pub mod prelude {
     pub use crate::{
         Backward, Bits, Call, Choice, DType, Definition, Error, Expr, Float, Forward, Number,
         Operator, Params, Result, Shapes, Signature, Tuple, Types, UNKNOWN, Value, axis_index,
-        bail, ensure, error, map, ndarray, op, operator, parallel, plugin, register, scratch,
+        bail, differentiate, ensure, error, map, ndarray, op, operator, parallel, plugin, register,
+        scratch,
     };
 }
 

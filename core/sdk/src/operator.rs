@@ -1,6 +1,6 @@
-use remx_abi::{Result, StorageKind, bail};
+use remx_abi::{Result, StorageKind, bail, ensure};
 
-use crate::{Backward, Call, Expr, Forward, Port, Shapes, Signature, Types, Value};
+use crate::{Backward, Call, Expr, Forward, Port, Shapes, Signature, Types, Value, differentiate};
 
 /// An operator, implemented on its [`Params`](crate::Params) under [`macro@crate::operator`].
 ///
@@ -89,6 +89,22 @@ pub trait Operator: Send + Sync + 'static {
         bail!("it has no backward kernel")
     }
 
+    /// The gradient of [`backward`](Self::backward), which gives second and higher derivatives. It is
+    /// like [`gradient`](Self::gradient), with that kernel's operands and outputs as its inputs and outputs.
+    ///
+    /// Treat a hidden output among the operands as a function of the others, and give it no gradient.
+    /// An operator that has [`lower`](Self::lower) and no `gradient` needs none: its lowering is
+    /// differentiated twice.
+    fn backward_gradient(&self, backward: &Backward) -> Result<Vec<Value>> {
+        let head_count = backward.inputs().len() - backward.outputs().len();
+        let (heads, inputs) = backward.inputs().split_at(head_count);
+        let outputs: Vec<_> = heads.iter().map(|head| head.spec()).collect();
+        let forward = Forward { inputs: inputs.to_vec(), outputs: &outputs, mode: backward.mode };
+        let lowered = self.lower(&forward)?;
+        ensure!(lowered.len() >= head_count, "it is not implemented for this case");
+        Ok(backward.derive(&differentiate(&lowered[..head_count], heads, inputs)))
+    }
+
     /// Moves running statistics, by calling operators that change the mutated inputs. For an
     /// operator that [keeps statistics](Signature::keeps_statistics), this follows each forward pass
     /// that is recorded in training mode, whether or not a gradient will reach it.
@@ -127,6 +143,7 @@ pub struct Provides {
     pub body: Body,
     pub shapes: bool,
     pub gradient: bool,
+    pub backward_gradient: bool,
     /// The port that must have a floating-point type, if any.
     pub float: Option<Port>,
 }

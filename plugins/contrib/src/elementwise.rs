@@ -24,13 +24,13 @@ fn quadratic(of: &Coefficients, data: Expr) -> Expr {
 /// `round`, but the gradient passes through unchanged.
 #[operator(name = "_contrib_round_ste", aliases = ["_sparse__contrib_round_ste"])]
 fn round_straight_through(data: Expr) -> Expr {
-    data.round().with_slopes([(data, 1.into())])
+    data.round().with_derivatives([(data, 1.into())])
 }
 
 /// `sign`, but the gradient passes through unchanged.
 #[operator(name = "_contrib_sign_ste", aliases = ["_sparse__contrib_sign_ste"])]
 fn sign_straight_through(data: Expr) -> Expr {
-    data.sign().with_slopes([(data, 1.into())])
+    data.sign().with_derivatives([(data, 1.into())])
 }
 
 #[derive(Params)]
@@ -46,7 +46,7 @@ struct Multiplier {
 /// The data itself, but its gradient is multiplied by `scalar`.
 #[operator(name = "_contrib_gradientmultiplier")]
 fn gradient_multiplier(by: &Multiplier, data: Expr) -> Expr {
-    data.with_slopes([(data, by.scalar.into())])
+    data.with_derivatives([(data, by.scalar.into())])
 }
 
 /// Divides by the square root of the length of the last axis.

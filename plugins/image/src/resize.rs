@@ -114,6 +114,10 @@ impl<P: Target> Operator for Resize<P> {
     fn backward(&self, call: &Call) -> Result<()> {
         spread(call, self.1.mode()?)
     }
+
+    fn backward_gradient(&self, backward: &Backward) -> Result<Vec<Value>> {
+        Ok(vec![backward.forward().call([backward.output_grad(0)])])
+    }
 }
 
 fn plan<T: Sample>(call: &Call, mode: Interpolation) -> Result<Resampling> {

@@ -127,11 +127,15 @@ impl Operator for SingularCofactors {
             let is_regular = Lu::of(item.inputs[1], item.rows).is_some();
             ensure!(
                 is_regular,
-                "the second gradient of det is not implemented for a singular matrix"
+                "the second derivative of det is not implemented for a singular matrix"
             );
             item.outputs[0].fill(0.0);
             Ok(())
         })
+    }
+
+    fn backward_gradient(&self, _: &Backward) -> Result<Vec<Value>> {
+        Ok(Vec::new())
     }
 }
 

@@ -27,16 +27,16 @@ fn activation(params: &Activation, data: Expr) -> Expr {
     match params.act_type {
         Function::Relu => {
             let out = data.max(0);
-            out.with_slopes([(data, out.gt(0))])
+            out.with_derivatives([(data, out.gt(0))])
         }
         Function::Sigmoid => data.sigmoid(),
         Function::Softrelu => {
             let out = data.max(0) + (-data.abs()).exp().ln_1p();
-            out.with_slopes([(data, -(-out).exp_m1())])
+            out.with_derivatives([(data, -(-out).exp_m1())])
         }
         Function::Softsign => {
             let divisor = data.abs() + 1;
-            (data / divisor).with_slopes([(data, divisor.square().recip())])
+            (data / divisor).with_derivatives([(data, divisor.square().recip())])
         }
         Function::Tanh => data.tanh(),
     }

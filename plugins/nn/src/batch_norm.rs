@@ -1,6 +1,6 @@
 use remx_sdk::prelude::*;
 
-use crate::sums::{channel_runs, moments, sum, sum_pairs};
+use crate::sums::{channel_runs, mean_and_variance, moments, sum, sum_over, sum_pairs, widened};
 
 #[derive(Params)]
 pub struct BatchNorm(pub remx_nn_spec::BatchNorm);
@@ -148,6 +148,24 @@ impl Operator for BatchNorm {
             pairs.for_each(|(out, pair)| *out = pair[output - 1]);
         }
         Ok(())
+    }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let [head, data, gamma, mean, inverse] = std::array::from_fn(|index| g.input(index));
+        let dims = self.0.geometry(&data.shape())?;
+        let [head, x] = [head, data].map(|all| widened(all).reshape(&dims));
+        let per_channel = |each: Value| each.reshape(&[dims[1], 1]);
+        let [mean, inverse] = if self.0.uses_batch_statistics(g.is_training()) {
+            let [mean, variance] = mean_and_variance(x, &[0, 2]);
+            let deviation = map([variance], |[variance]| (variance + self.0.eps).sqrt());
+            [mean, map([deviation], |[deviation]| deviation.select(deviation.recip(), 0))]
+        } else {
+            [mean, inverse].map(|each| per_channel(each.detach()))
+        };
+        let scale = if self.0.fix_gamma { inverse } else { inverse * per_channel(gamma) };
+        let mut gradients = differentiate(&[(x - mean) * scale], &[head], &[data, gamma]);
+        gradients.push(sum_over(head, [0, 2]).reshape(&[dims[1]]));
+        Ok(g.derive(&gradients))
     }
 }
 

@@ -85,6 +85,21 @@ impl Operator for Convolution {
         }
         Ok(())
     }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(bilinear_backward_gradient(g))
+    }
+}
+
+/// For `y = f(data, weight) + bias` with a bilinear `f`, whose backward kernel takes the head, data and weight.
+pub fn bilinear_backward_gradient(g: &Backward) -> Vec<Value> {
+    let [head, data, weight] = [0, 1, 2].map(|index| g.input(index));
+    let (of_data, of_weight, of_bias) =
+        (g.output_grad(0), g.output_grad(1), &g.output_grads()[2..]);
+    let to_head = g.forward().call([&[of_data, weight], of_bias].concat())
+        + g.forward().attr("no_bias", true).call([data, of_weight]);
+    let crossed = g.kernel([head, of_data, of_weight]);
+    vec![to_head, crossed[0], crossed[1]]
 }
 
 /// One group's share of a count that may be unknown.

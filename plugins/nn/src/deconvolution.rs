@@ -4,7 +4,7 @@ use remx_sdk::prelude::*;
 
 use crate::channel_order::ChannelsFirst;
 use crate::columns;
-use crate::convolution::{add_bias, bias_gradient, per_group};
+use crate::convolution::{add_bias, bias_gradient, bilinear_backward_gradient, per_group};
 
 #[derive(Params)]
 struct Deconvolution(remx_nn_spec::Deconvolution);
@@ -80,5 +80,9 @@ impl Operator for Deconvolution {
             bias_gradient(&view, &head);
         }
         Ok(())
+    }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(bilinear_backward_gradient(g))
     }
 }

@@ -77,6 +77,10 @@ impl Operator for Embedding {
         });
         Ok(())
     }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(vec![g.forward().call([g.input(1), g.output_grad(1)])])
+    }
 }
 
 #[cfg(test)]

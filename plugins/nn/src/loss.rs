@@ -1,4 +1,7 @@
 //! Losses. Most pass a prediction on, and stand for their loss in the gradient alone.
+//!
+//! Such a gradient reads the data and not the output, through which a second derivative would get the
+//! loss's gradient again.
 
 use remx_sdk::prelude::*;
 
@@ -51,7 +54,8 @@ impl<const KIND: u8> Operator for Regression<KIND> {
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let shape = g.output(0).shape();
         let scale = f64::from(self.grad_scale) / shape[1..].iter().product::<usize>() as f64;
-        Ok(vec![map([g.output(0), g.input(1).reshape(&shape)], |[y, label]| {
+        Ok(vec![map([g.input(0), g.input(1).reshape(&shape)], |[x, label]| {
+            let y = if KIND == LOGISTIC { x.sigmoid() } else { x };
             (if KIND == ABSOLUTE { (y - label).sign() } else { y - label }) * scale
         })])
     }
@@ -158,11 +162,11 @@ impl Operator for SvmOutput {
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        Ok(vec![map([g.output(0), one_hot(g.input(1), g.output(0))], |[score, is_label]| {
+        Ok(vec![map([g.input(0), one_hot(g.input(1), g.input(0))], |[score, is_label]| {
             let direction = is_label.select(-1, 1);
             let excess = (score * direction + self.margin).max(0);
-            let slope = if self.use_linear { excess.sign() } else { excess * 2 };
-            direction * slope * self.regularization_coefficient
+            let derivative = if self.use_linear { excess.sign() } else { excess * 2 };
+            direction * derivative * self.regularization_coefficient
         })])
     }
 }
@@ -227,12 +231,15 @@ impl Operator for SparsenessPenalty {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         signature.add_mutated_input("moving_avg");
         signature.variable_attr("moving_avg", "__init__", r#"["zero", {}]"#);
+        signature.add_output("average", true);
+        signature.keeps_statistics();
         Ok(())
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         let data = shapes.rank(In(0), 2)?;
         shapes.set(In(1), [data[1]])?;
+        shapes.same([In(1), Out(1)])?;
         shapes.same([In(0), Out(0)])
     }
 
@@ -241,29 +248,30 @@ impl Operator for SparsenessPenalty {
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        Ok(vec![forward.input(0)])
+        let (data, moving) = (forward.input(0), forward.input(1));
+        let mean = mean_over(data, [0]).reshape(&moving.shape());
+        let blend = |[old, new]: [Expr; 2]| old * self.momentum + new * (1.0 - self.momentum);
+        Ok(vec![data, map([moving, mean], blend)])
+    }
+
+    fn update_statistics(&self, inputs: &[Value], outputs: &[Value]) -> Result<()> {
+        op("_replace_average").call_all([outputs[1], inputs[1]]);
+        Ok(())
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        let (moving, target) = (g.input(1), f64::from(self.sparseness_target));
-        let mean = mean_over(g.input(0), [0]).reshape(&moving.shape());
-        let average = op("_moving_average").attr("momentum", self.momentum).call([mean, moving]);
-        Ok(vec![map([g.output_grad(0), average], |[g, rate]| {
+        let target = f64::from(self.sparseness_target);
+        let operands = [g.output_grad(0), g.output(1), mean_over(g.input(0), [0])];
+        Ok(vec![map(operands, |[g, average, mean]| {
+            let rate = average.with_derivatives([(mean, (1.0 - self.momentum).into())]);
             g + ((1.0 - target) / (1.0 - rate) - target / rate) * self.penalty
         })])
     }
 }
 
-#[derive(Params)]
-struct Momentum {
-    momentum: f32,
-}
-
-/// Moves `average` towards `value`, and returns it.
-#[operator(name = "_moving_average", internal)]
-fn moving_average(params: &Momentum, value: Expr, average: &mut Expr) -> Expr {
-    *average = *average * params.momentum + value * (1.0 - params.momentum);
-    *average
+#[operator(name = "_replace_average", outputs = [], internal)]
+fn replace_average(new: Expr, average: &mut Expr) {
+    *average = new;
 }
 
 #[cfg(test)]

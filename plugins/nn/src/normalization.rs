@@ -5,13 +5,7 @@ use remx_sdk::prelude::*;
 
 use crate::convolution::per_group;
 use crate::rules::{one_float_type, shaped_like_data};
-use crate::sums::{mean_over, sum_over, widened};
-
-/// The mean and the biased variance, in at least float32. The axes are kept.
-fn moments(data: Value, axes: &[usize]) -> [Value; 2] {
-    let mean = mean_over(widened(data), axes.to_vec());
-    [mean, mean_over(map([mean, data], |[mean, x]| (x - mean).square()), axes.to_vec())]
-}
+use crate::sums::{mean_and_variance, sum_over, widened};
 
 /// Standardises `data` over `axes`, then applies gamma and beta, inputs 1 and 2, along `channel`.
 /// Returns that, the mean and the standard deviation.
@@ -25,7 +19,7 @@ fn standardise(
     let mut along = vec![1; data.shape().len()];
     along[channel] = forward.input(1).size();
     let [gamma, beta] = [1, 2].map(|index| forward.input(index).reshape(&along));
-    let [mean, variance] = moments(data, axes);
+    let [mean, variance] = mean_and_variance(data, axes);
     let deviation = map([variance], |[variance]| (variance + eps).sqrt());
     let out = map([data, mean, 1.0 / deviation, gamma, beta], |[x, mean, inverse, gamma, beta]| {
         (x - mean) * inverse * gamma + beta
@@ -179,7 +173,7 @@ impl Operator for Moments {
         let (data, mut kept) = (forward.input(0), forward.input(0).shape());
         let axes = self.axes(kept.len())?;
         if data.dtype().size() >= 4 || axes.is_empty() {
-            return Ok(as_outputs(forward, moments(data, &axes)));
+            return Ok(as_outputs(forward, mean_and_variance(data, &axes)));
         }
         // These take no widened copy.
         let count: usize = axes.iter().map(|&axis| std::mem::replace(&mut kept[axis], 1)).product();

@@ -168,6 +168,54 @@ impl Operator for Pooling {
         });
         Ok(())
     }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let arrived = g.output_grad(0);
+        match self.0.pool_type {
+            PoolType::Avg | PoolType::Sum => Ok(vec![g.forward().call([arrived])]),
+            PoolType::Max => {
+                let winners = g.op("_pooling_winners").call([g.input(1)]);
+                let taken = op("take").call([arrived.reshape(&[arrived.size()]), winners]);
+                Ok(vec![map([taken, winners], |[x, winner]| winner.lt(0).select(0, x))])
+            }
+            PoolType::Lp => {
+                let [head, data, norm] = [0, 1, 2].map(|index| g.input(index));
+                let power =
+                    |x: Expr| (1..self.power()).fold(Expr::from(1), |product, _| product * x);
+                let shares = map([head, norm], |[g, y]| power(y).select(g / power(y), 0));
+                let sums = g.forward().attr("pool_type", PoolType::Sum).call([data]);
+                let spread = differentiate(&[sums], &[shares], &[data])[0];
+                Ok(g.derive(&[map([spread, data], |[share, x]| share * power(x))]))
+            }
+        }
+    }
+}
+
+#[derive(Params)]
+struct Winners(Pooling);
+
+/// The flat index of the element that `max` takes from each window, or -1 if the window is empty.
+#[operator(name = "_pooling_winners", internal, zero_gradient)]
+impl Operator for Winners {
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        self.0.shapes(shapes)
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        types.set(Out(0), DType::I64)
+    }
+
+    fn compute<T: Float>(&self, call: &Call) -> Result<()> {
+        let (geometry, data) = (self.0.0.geometry(call.shape(In(0)))?, call.input_slice::<T>(0));
+        let [input, output, cost] = plane_sizes(&geometry);
+        parallel::rows(call.output_slice::<i64>(0), output, cost, |plane, out| {
+            let start = plane * input;
+            self.0.patches(&geometry, |index, patch| {
+                out[index] = patch.winner(&data[start..]).map_or(-1, |i| (start + i) as i64);
+            });
+        });
+        Ok(())
+    }
 }
 
 #[cfg(test)]

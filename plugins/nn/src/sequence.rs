@@ -268,4 +268,8 @@ impl Operator for SequenceLast {
         });
         Ok(())
     }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(vec![g.forward().call([&[g.output_grad(0)], &g.inputs()[1..]].concat())])
+    }
 }

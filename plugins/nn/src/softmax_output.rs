@@ -118,8 +118,10 @@ impl Operator for SoftmaxOutput {
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        let (out, label) = (g.output(0), g.input(1));
-        let [examples, _, positions] = self.dims(&out.shape());
+        let (shape, label) = (g.output(0).shape(), g.input(1));
+        let dims @ [examples, _, positions] = self.dims(&shape);
+        let lines = [g.output(0), g.input(0)].map(|all| all.reshape(&dims));
+        let out = op("_known_softmax").call(lines).reshape(&shape);
         let gradient = match out.shape() == label.shape() {
             true => map([out, label], |[y, target]| (y - target) * self.grad_scale),
             false if g.is_on_gpu() && label.size() == examples * positions => {
@@ -155,5 +157,27 @@ impl Operator for SoftmaxOutput {
             }
         });
         Ok(())
+    }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(g.derive(&[self.gradient_by_calls(g.input(0), g.input(1))]))
+    }
+}
+
+#[derive(Params)]
+struct KnownSoftmax;
+
+/// `out`, which is the softmax of `data` along axis 1, with softmax's gradient. A second derivative
+/// cannot go back through the loss layer itself, whose gradient is not the derivative of its output.
+#[operator(name = "_known_softmax", inputs = ["out", "data"], internal, same_bytes)]
+impl Operator for KnownSoftmax {
+    fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
+        vec![inputs[0]]
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let (data, head) = (g.input(1), g.output_grad(0));
+        let softmax = op("softmax").attr("axis", 1).call([data]);
+        Ok(vec![Value::ZERO, differentiate(&[softmax], &[head], &[data])[0]])
     }
 }

@@ -59,6 +59,12 @@ pub fn mean_over(value: Value, axes: impl IntoIterator<Item = usize>) -> Value {
     reduce("mean", value, axes.into_iter().collect())
 }
 
+/// The mean and the biased variance, in at least float32. The axes are kept.
+pub fn mean_and_variance(data: Value, axes: &[usize]) -> [Value; 2] {
+    let mean = mean_over(widened(data), axes.to_vec());
+    [mean, mean_over(map([mean, data], |[mean, x]| (x - mean).square()), axes.to_vec())]
+}
+
 /// In at least float32, so that squares and sums do not overflow.
 pub fn widened(value: Value) -> Value {
     if value.dtype() == DType::F64 { value } else { value.cast(DType::F32) }

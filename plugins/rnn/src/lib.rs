@@ -8,5 +8,6 @@ mod rows;
 mod simd;
 mod steps;
 mod sweep;
+mod unrolled;
 
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

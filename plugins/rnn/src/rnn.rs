@@ -49,7 +49,7 @@ impl Rnn {
 }
 
 /// Pieces of these lengths along the first axis.
-fn split(whole: Value, lengths: impl Iterator<Item = usize>) -> Vec<Value> {
+pub fn split(whole: Value, lengths: impl Iterator<Item = usize>) -> Vec<Value> {
     let starts = lengths.scan(0, |next, length| Some(std::mem::replace(next, *next + length)));
     match starts.collect::<Vec<_>>() {
         starts if starts.len() == 1 => vec![whole],
@@ -57,11 +57,16 @@ fn split(whole: Value, lengths: impl Iterator<Item = usize>) -> Vec<Value> {
     }
 }
 
-fn join(parts: Vec<Value>, axis: usize) -> Value {
+pub fn join(parts: Vec<Value>, axis: usize) -> Value {
     match parts[..] {
         [only] => only,
         _ => op("Concat").attr("num_args", parts.len()).attr("dim", axis).call(parts),
     }
+}
+
+/// The input's share of the gates at every step, from the data, its weight and its bias.
+pub fn input_shares(sources: [Value; 3]) -> Value {
+    op("FullyConnected").attr("num_hidden", sources[2].size()).attr("flatten", false).call(sources)
 }
 
 /// A stack of recurrent layers over a batch of sequences.
@@ -174,10 +179,9 @@ impl Operator for Rnn {
             for sweep in first..first + self.directions() {
                 let [bias, recurrent_bias] =
                     [0, 1].map(|i| biases[2 * sweep + i].reshape(&[gates]));
-                let linear = op("FullyConnected").attr("num_hidden", gates).attr("flatten", false);
-                let inputs = linear.call([data, weights[sweep][0], bias]);
+                let sources = [data, weights[sweep][0], bias];
                 let operands = [
-                    inputs,
+                    input_shares(sources),
                     weights[sweep][1],
                     recurrent_bias,
                     states[sweep],
@@ -191,7 +195,7 @@ impl Operator for Rnn {
                     .attr("lstm_state_clip_nan", self.0.clip.nan)
                     .attr("reverse", sweep > first)
                     .attr("projected", self.0.projection_size.is_some());
-                results.push(call.call_all([&operands, &weights[sweep][2..]].concat()));
+                results.push(call.call_all([&operands, &weights[sweep][2..], &sources].concat()));
             }
             data = join(results[first..].iter().map(|result| result[0]).collect(), 2);
         }

@@ -4,16 +4,20 @@ use remx_sdk::prelude::*;
 
 use crate::cell::Cell;
 use crate::factor::{matrix, multiply};
+use crate::rnn::input_shares;
 use crate::rows::update;
 use crate::steps::{Carried, History, Steps};
+use crate::unrolled;
 
-const INPUTS: usize = 0;
-const WEIGHT: usize = 1;
-const BIAS: usize = 2;
-const STATE: usize = 3;
-const MEMORY: usize = 4;
-const LENGTHS: usize = 5;
-const PROJECTION: usize = 6;
+pub const INPUTS: usize = 0;
+pub const WEIGHT: usize = 1;
+pub const BIAS: usize = 2;
+pub const STATE: usize = 3;
+pub const MEMORY: usize = 4;
+pub const LENGTHS: usize = 5;
+pub const PROJECTION: usize = 6;
+/// How many inputs follow those that the kernels read.
+const SOURCES: usize = 3;
 
 /// The backward kernel takes the three heads and the two hidden outputs, and then the inputs but
 /// for the first, whose place a hidden output takes.
@@ -45,9 +49,13 @@ impl Sweep {
 }
 
 /// Runs one direction of a layer, given the input's share of the gates at every step.
+///
+/// The last three inputs are what that share is made from. No kernel reads them: a second derivative
+/// makes the share again, so that it need not be saved.
 #[operator(
     name = "_rnn_sweep",
-    inputs = ["inputs", "weight", "bias", "state", "memory", "lengths", "projection"],
+    inputs = ["inputs", "weight", "bias", "state", "memory", 
+"lengths", "projection", "data", "data_weight", "data_bias"],
     outputs = ["output", "last_state", "last_memory"],
     internal,
 )]
@@ -96,9 +104,8 @@ impl Operator for Sweep {
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let mut gradients =
             g.kernel([g.output_grads(), &g.outputs()[3..], &g.inputs()[1..]].concat());
-        if let Some(lengths) = gradients.get_mut(LENGTHS) {
-            *lengths = Value::ZERO;
-        }
+        gradients.truncate(gradients.len() - SOURCES);
+        gradients[LENGTHS] = Value::ZERO;
         Ok(gradients)
     }
 
@@ -130,5 +137,12 @@ impl Operator for Sweep {
             multiply(heads.t(), matrix(&hidden, steps.size), T::zero(), out)?;
         }
         Ok(())
+    }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let (read, &sources) = g.inputs().split_last_chunk::<SOURCES>().expect("it has them");
+        let inputs = [&[input_shares(sources)], &read[BACKWARD_SHIFT + 1..]].concat();
+        let outputs = unrolled::sweep(&self.0, &inputs);
+        Ok(g.derive(&differentiate(&outputs, &read[..outputs.len()], &inputs)))
     }
 }

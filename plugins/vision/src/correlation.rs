@@ -113,16 +113,16 @@ fn add_terms<T: Float>(out: &mut [T], [a, b]: [&[T]; 2], stride: usize, term: im
     }
 }
 
-/// Adds each head times `slope` of its pair to every `stride`th element of `out`.
-fn add_slopes<T: Float>(
+/// Adds each head times `derivative` of its pair to every `stride`th element of `out`.
+fn add_derivatives<T: Float>(
     out: &mut [T],
     [a, b]: [&[T]; 2],
     heads: &[T],
     stride: usize,
-    slope: impl Fn(T, T) -> T,
+    derivative: impl Fn(T, T) -> T,
 ) {
     let places = out.iter_mut().zip(a.iter().zip(b));
-    let add = |((out, (&a, &b)), &head): ((&mut T, (&T, &T)), &T)| *out += head * slope(a, b);
+    let add = |((out, (&a, &b)), &head): ((&mut T, (&T, &T)), &T)| *out += head * derivative(a, b);
     match stride {
         1 => places.zip(heads).for_each(add),
         _ => places.step_by(stride).zip(heads).for_each(add),
@@ -210,14 +210,14 @@ impl Operator for Correlation {
                             );
                             let out = &mut sums[[a, b][input]..];
                             match self.is_multiply {
-                                true => add_slopes(
+                                true => add_derivatives(
                                     out,
                                     [pair[1 - input]; 2],
                                     heads,
                                     stride,
                                     |other, _| other,
                                 ),
-                                false => add_slopes(out, pair, heads, stride, |a, b| {
+                                false => add_derivatives(out, pair, heads, stride, |a, b| {
                                     if a >= b { sign } else { -sign }
                                 }),
                             }
@@ -232,5 +232,13 @@ impl Operator for Correlation {
             );
         }
         Ok(())
+    }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        ensure!(self.is_multiply, "it is not implemented for is_multiply=False");
+        let (of_first, of_second) = (g.output_grad(0), g.output_grad(1));
+        let to_head =
+            g.forward().call([of_first, g.input(2)]) + g.forward().call([g.input(1), of_second]);
+        Ok([vec![to_head], g.kernel([g.input(0), of_first, of_second])].concat())
     }
 }

@@ -7,15 +7,15 @@ use remx_sdk::prelude::*;
 pub enum Quantity {
     Value,
     /// The derivative along the height, or along the width.
-    SlopeDown,
-    SlopeAcross,
+    DerivativeDown,
+    DerivativeAcross,
 }
 
 /// The two pixels around a place, as indices with weights.
 #[derive(Clone, Copy, Default)]
 pub struct Between<T> {
     pub value: [(usize, T); 2],
-    pub slope: [(usize, T); 2],
+    pub derivative: [(usize, T); 2],
 }
 
 impl<T: Float> Between<T> {
@@ -33,7 +33,7 @@ impl<T: Float> Between<T> {
         };
         Self {
             value: [tap(low, T::one() - fraction), tap(low + 1, fraction)],
-            slope: [tap(low, -T::one()), tap(low + 1, T::one())],
+            derivative: [tap(low, -T::one()), tap(low + 1, T::one())],
         }
     }
 
@@ -56,8 +56,8 @@ impl Quantity {
     pub fn of<T: Float>(self, down: Between<T>, across: Between<T>) -> [[(usize, T); 2]; 2] {
         match self {
             Self::Value => [down.value, across.value],
-            Self::SlopeDown => [down.slope, across.value],
-            Self::SlopeAcross => [down.value, across.slope],
+            Self::DerivativeDown => [down.derivative, across.value],
+            Self::DerivativeAcross => [down.value, across.derivative],
         }
     }
 }

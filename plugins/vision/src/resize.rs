@@ -179,6 +179,11 @@ impl Operator for Resize {
         resample::<T>(call, true, &|from, to| self.weights(from, to));
         Ok(())
     }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let like = (self.mode == Mode::Like).then(|| g.input(0));
+        Ok(vec![g.forward().call([g.output_grad(0)].into_iter().chain(like))])
+    }
 }
 
 #[derive(Params)]
@@ -225,5 +230,9 @@ impl Operator for AdaptiveAverage {
     fn backward<T: Float>(&self, call: &Call) -> Result<()> {
         resample::<T>(call, true, &averages);
         Ok(())
+    }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(vec![g.forward().call([g.output_grad(0)])])
     }
 }

@@ -8,7 +8,8 @@ use remx_abi::{
 };
 
 use crate::expr::{Formula, interpret};
-use crate::graph::{self, GRADIENT_COUNT, HAS_STATE, OPERAND_COUNT};
+use crate::gradient::{BACKWARD_PREFIX, GRADIENT_COUNT, HAS_STATE, OPERAND_COUNT};
+use crate::graph;
 use crate::infer::Facts;
 use crate::operator::{Body, Provides};
 use crate::params::{Attrs, ParamInfo};
@@ -41,7 +42,8 @@ impl OfferedOperator {
     }
 
     pub fn backward<T: Operator>(forward: Definition, make: Make<T>) -> Self {
-        let definition = Definition::new(format!("_backward_{}", forward.name).leak()).internal();
+        let definition =
+            Definition::new(format!("{BACKWARD_PREFIX}{}", forward.name).leak()).internal();
         let parse = move |attrs: &mut Attrs| -> Result<Box<dyn Operator>> {
             let counts = [attrs.parse(OPERAND_COUNT, None)?, attrs.parse(GRADIENT_COUNT, None)?];
             let has_state = attrs.parse(HAS_STATE, None)?;
@@ -107,8 +109,19 @@ impl Operator for BackwardKernel {
         self.forward.backward(call)
     }
 
+    fn gradient(&self, backward: &Backward) -> Result<Vec<Value>> {
+        self.forward.backward_gradient(backward)
+    }
+
     fn provides(&self) -> Provides {
-        Provides { body: Body::Kernel, shapes: true, gradient: false, float: None }
+        let gradient = self.forward.provides().backward_gradient;
+        Provides {
+            body: Body::Kernel,
+            shapes: true,
+            gradient,
+            backward_gradient: false,
+            float: None,
+        }
     }
 
     fn has_backward() -> bool {
@@ -259,12 +272,13 @@ unsafe extern "C" fn compose<const LOWER: bool>(
 unsafe extern "C" fn gradient(state: &Object, call: &GradientCall<'_>) -> Outcome<RVec<ValueId>> {
     let emit = |state: &State| {
         let (outputs, saved) = call.outputs.split_at(state.signature.outputs.len());
+        let (inputs, received) = call.inputs.split_at(state.signature.inputs.len());
         let backward = Backward {
             name: state.name,
             attrs: &state.attrs,
-            inputs: values(&call.inputs),
+            inputs: values(inputs),
             outputs: values(outputs),
-            state: values(saved).pop(),
+            state: values(saved).pop().or(values(received).pop()),
             output_grads: values(&call.output_gradients),
             wanted: &call.wanted,
             mode: call.builder.mode,

@@ -37,22 +37,22 @@ impl Adjoint {
     }
 
     /// Times a derivative. A comparison in it, or a choice of 0, masks the gradient.
-    pub fn times(&self, slope: Expr) -> Self {
+    pub fn times(&self, derivative: Expr) -> Self {
         let masked = |mask: Expr| Self::from(mask.select(self.clone().settled(), 0));
-        let product = || self.value * slope;
-        let Some(term) = term(slope) else { return self.multiplied_to(product()) };
+        let product = || self.value * derivative;
+        let Some(term) = term(derivative) else { return self.multiplied_to(product()) };
         let [a, b, c] = term.operands.map(Expr);
         match term.primitive {
-            P::CONSTANT if term.constant == 0.0 => Self::from(slope),
+            P::CONSTANT if term.constant == 0.0 => Self::from(derivative),
             P::CONSTANT if term.constant.is_finite() => self.scaled_to(product()),
-            P::EQ | P::NE | P::LT | P::LE => masked(slope),
+            P::EQ | P::NE | P::LT | P::LE => masked(derivative),
             P::SELECT if is_zero(c) => masked(a).times(b),
             P::SELECT if is_zero(b) => masked(a.eq(0)).times(c),
             P::MUL if may_be_mask(a) && may_be_mask(b) => self.times(a).times(b),
             // Most masks are arrays of 0 and 1 that the data is multiplied by.
             P::INPUT => {
                 let mut product = self.multiplied_to(product());
-                product.factors.push(slope);
+                product.factors.push(derivative);
                 product
             }
             _ => self.multiplied_to(product()),
@@ -63,7 +63,7 @@ impl Adjoint {
 fn term(expr: Expr) -> Option<Term> {
     with_trace(|trace| match trace.nodes[expr.0 as usize] {
         Node::Term(term) => Some(term),
-        Node::Sloped { .. } => None,
+        Node::Overridden { .. } => None,
     })
 }
 

@@ -55,16 +55,16 @@ fn derive(
         for (index, node) in nodes.iter().enumerate().rev() {
             let Some(total) = &totals[index] else { continue };
             let parts = match node {
-                Node::Sloped { slopes, .. } => {
-                    slopes.iter().map(|&(to, slope)| (to, total.times(slope))).collect()
-                }
+                Node::Overridden { derivatives, .. } => derivatives
+                    .iter()
+                    .map(|&(to, derivative)| (to, total.times(derivative)))
+                    .collect(),
                 Node::Term(term) => pass_back(term, Expr(index as u32), total),
             };
             parts.into_iter().for_each(|(to, part)| add(&mut totals, to, part));
         }
         results.iter().zip(outputs).for_each(|(&result, &output)| read_back(result, output));
-        // The slopes that masking has added are kept for the second derivative.
-        let extract = |total: Adjoint| Formula::extract(&[total.settled()], nodes.len());
+        let extract = |total: Adjoint| Formula::extract(&[total.settled()], true);
         totals.into_iter().take(input_count).map(|total| total.map(extract)).collect()
     })
 }
@@ -73,12 +73,13 @@ fn derive(
 fn read_back(mut result: Expr, output: Expr) {
     let exact = output.dtype().is_float();
     with_trace(|trace| {
-        while let Node::Sloped { value, .. } = trace.nodes[result.0 as usize] {
+        while let Node::Overridden { value, .. } = trace.nodes[result.0 as usize] {
             result = value;
         }
+        let saved = trace.nodes[output.0 as usize].clone();
         let node = &mut trace.nodes[result.0 as usize];
         if exact && matches!(node, Node::Term(term) if term.primitive.arity() > 0) {
-            *node = Node::Sloped { value: output, slopes: Vec::new() };
+            *node = saved;
         }
     });
 }
@@ -111,7 +112,9 @@ fn chain(term: &Term, y: Expr, g: Expr) -> Vec<Expr> {
     match term.primitive {
         P::DIV => vec![g / b, -g * a / b.square()],
         P::MOD => vec![g, -g * (a / b).floor()],
-        P::POW => vec![g * b.eq(0).select(0, b * a.pow(b - 1)), g * y.eq(0).select(0, y * a.ln())],
+        P::POW => {
+            vec![g * (b * a.pow(b - 1)).zero_where_zero(&[b]), g * y.eq(0).select(0, y * a.ln())]
+        }
         P::ATAN2 => vec![g * b / (a.square() + b.square()), -g * a / (a.square() + b.square())],
         P::HYPOT => vec![g * a / y, g * b / y],
         P::ABS => vec![g * a.sign()],
@@ -181,7 +184,7 @@ mod tests {
     }
 
     #[test]
-    fn every_primitive_has_its_numeric_slope() {
+    fn every_primitive_has_its_numeric_derivative() {
         let mut random = crate::Stream::seed_from_u64(1);
         for &primitive in P::ALL.iter().filter(|primitive| primitive.arity() > 0) {
             let body = |x: &[Expr]| vec![Expr::apply(primitive, &x[..primitive.arity()])];
@@ -231,10 +234,10 @@ mod tests {
     }
 
     #[test]
-    fn a_slope_in_terms_of_the_result_reads_no_input() {
+    fn a_derivative_in_terms_of_the_result_reads_no_input() {
         let relu = |x: &[Expr]| {
             let y = x[0].max(0);
-            vec![y.with_slopes([(x[0], y.gt(0))])]
+            vec![y.with_derivatives([(x[0], y.gt(0))])]
         };
         let mut gradient = derive(relu, &[DType::F32; 3], 1).remove(0).unwrap();
         assert_eq!(gradient.drop_unused_inputs(), [1, 2]);

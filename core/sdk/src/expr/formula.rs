@@ -13,35 +13,34 @@ use crate::params::{ParamValue, ToAttr};
 pub struct Formula {
     pub(crate) expression: Expression,
     /// For a formula that is still to be differentiated: each term whose derivative is overridden,
-    /// with its operands and their slopes. Such a term is `MAX a a`, which is `a`.
-    slopes: BTreeMap<u32, Vec<(u32, u32)>>,
+    /// with its operands and their derivatives. Such a term is `MAX a a`, which is `a`.
+    derivatives: BTreeMap<u32, Vec<(u32, u32)>>,
 }
 
 impl From<Expression> for Formula {
     fn from(expression: Expression) -> Self {
-        Self { expression, slopes: BTreeMap::new() }
+        Self { expression, derivatives: BTreeMap::new() }
     }
 }
 
 impl Formula {
     /// Records what `body` computes from inputs of these types.
     pub fn trace(input_types: &[DType], body: impl FnOnce(&[Expr]) -> Vec<Expr>) -> Self {
-        record(input_types, |inputs| Self::extract(&body(inputs), usize::MAX))
+        record(input_types, |inputs| Self::extract(&body(inputs), false))
     }
 
-    /// As [`Formula::trace`], but [`Formula::apply`] brings back what [`Expr::with_slopes`] said.
-    pub(crate) fn trace_with_slopes(
+    /// As [`Formula::trace`], but [`Formula::apply`] brings back what [`Expr::with_derivatives`] said.
+    pub(crate) fn trace_with_derivatives(
         input_types: &[DType],
         body: impl FnOnce(&[Expr]) -> Vec<Expr>,
     ) -> Self {
-        record(input_types, |inputs| Self::extract(&body(inputs), 0))
+        record(input_types, |inputs| Self::extract(&body(inputs), true))
     }
 
-    /// Takes what `results` depend on out of the current trace. The nodes from `slopes_from` on keep
-    /// their slopes.
-    pub(super) fn extract(results: &[Expr], slopes_from: usize) -> Self {
+    /// Takes what `results` depend on out of the current trace.
+    pub(super) fn extract(results: &[Expr], keeps_overrides: bool) -> Self {
         with_trace(|trace| {
-            let needed = trace.needed_for(results, slopes_from);
+            let needed = trace.needed_for(results, keeps_overrides);
             let (mut terms, mut overridden) = (Vec::new(), BTreeMap::new());
             let mut seen = HashMap::new();
             let mut place = vec![0; trace.nodes.len()];
@@ -53,17 +52,20 @@ impl Formula {
                 };
                 let find = |expr: &Expr| place[expr.0 as usize];
                 place[index] = match node {
-                    Node::Sloped { value, slopes } if index >= slopes_from => {
+                    Node::Overridden { value, derivatives } if keeps_overrides => {
                         let operands = [find(value), find(value), 0];
                         let term =
                             push(Term { primitive: Primitive::MAX, operands, constant: 0.0 });
                         overridden.insert(
                             term,
-                            slopes.iter().map(|(to, slope)| (find(to), find(slope))).collect(),
+                            derivatives
+                                .iter()
+                                .map(|(to, derivative)| (find(to), find(derivative)))
+                                .collect(),
                         );
                         term
                     }
-                    Node::Sloped { value, .. } => find(value),
+                    Node::Overridden { value, .. } => find(value),
                     &Node::Term(mut term) => {
                         let used = &mut term.operands[..term.primitive.arity()];
                         used.iter_mut().for_each(|operand| *operand = place[*operand as usize]);
@@ -73,7 +75,10 @@ impl Formula {
                 };
             }
             let results = results.iter().map(|result| place[result.0 as usize]).collect();
-            Self { expression: Expression { terms: terms.into(), results }, slopes: overridden }
+            Self {
+                expression: Expression { terms: terms.into(), results },
+                derivatives: overridden,
+            }
         })
     }
 
@@ -83,9 +88,10 @@ impl Formula {
         for (index, term) in (0..).zip(self.terms()) {
             let find = |term: &u32| values[*term as usize];
             let arguments: Vec<Expr> = operands(term).iter().map(find).collect();
-            values.push(match (term.primitive, self.slopes.get(&index)) {
-                (_, Some(slopes)) => arguments[0]
-                    .with_slopes(slopes.iter().map(|(to, slope)| (find(to), find(slope)))),
+            values.push(match (term.primitive, self.derivatives.get(&index)) {
+                (_, Some(derivatives)) => arguments[0].with_derivatives(
+                    derivatives.iter().map(|(to, derivative)| (find(to), find(derivative))),
+                ),
                 (Primitive::INPUT, _) => inputs[term.operands[0] as usize],
                 (Primitive::CONSTANT, _) => term.constant.into(),
                 (primitive, _) => Expr::apply(primitive, &arguments),
@@ -158,7 +164,7 @@ pub(super) fn operands(term: &Term) -> &[u32] {
     &term.operands[..term.primitive.arity()]
 }
 
-/// `INPUT 0;CONSTANT 2;MUL 0 1;=2`. Slopes follow their term, as in `MAX 2 2:0*1,`.
+/// `INPUT 0;CONSTANT 2;MUL 0 1;=2`. Derivatives follow their term, as in `MAX 2 2:0*1,`.
 impl fmt::Display for Formula {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, term) in (0..).zip(self.terms()) {
@@ -168,9 +174,11 @@ impl fmt::Display for Formula {
                 Primitive::CONSTANT => write!(f, " {:?}", term.constant)?,
                 _ => operands(term).iter().try_for_each(|operand| write!(f, " {operand}"))?,
             }
-            if let Some(slopes) = self.slopes.get(&index) {
+            if let Some(derivatives) = self.derivatives.get(&index) {
                 f.write_str(":")?;
-                slopes.iter().try_for_each(|(to, slope)| write!(f, "{to}*{slope},"))?;
+                derivatives
+                    .iter()
+                    .try_for_each(|(to, derivative)| write!(f, "{to}*{derivative},"))?;
             }
             f.write_str(";")?;
         }
@@ -186,15 +194,16 @@ impl ToAttr for Formula {
 
 impl ParamValue for Formula {
     fn parse(text: &str) -> Option<Self> {
-        let parse_slope = |text: &str| {
-            text.split_once('*').and_then(|(to, slope)| to.parse().ok().zip(slope.parse().ok()))
+        let parse_derivative = |text: &str| {
+            text.split_once('*')
+                .and_then(|(to, derivative)| to.parse().ok().zip(derivative.parse().ok()))
         };
-        let mut slopes = BTreeMap::new();
+        let mut derivatives = BTreeMap::new();
         let parse_term = |(index, mut text): (u32, &str)| {
             if let Some((term, list)) = text.split_once(':') {
-                slopes.insert(
+                derivatives.insert(
                     index,
-                    list.split_terminator(',').map(parse_slope).collect::<Option<_>>()?,
+                    list.split_terminator(',').map(parse_derivative).collect::<Option<_>>()?,
                 );
                 text = term;
             }
@@ -215,7 +224,7 @@ impl ParamValue for Formula {
             (0..).zip(terms.split_terminator(';')).map(parse_term).collect::<Option<_>>()?;
         let results =
             results.split('=').map(|result| result.parse().ok()).collect::<Option<_>>()?;
-        Some(Self { expression: Expression { terms, results }, slopes }).filter(Self::is_valid)
+        Some(Self { expression: Expression { terms, results }, derivatives }).filter(Self::is_valid)
     }
 
     fn type_name() -> String {
@@ -239,11 +248,12 @@ mod tests {
     }
 
     #[test]
-    fn slopes_survive_the_text() {
-        let body = |x: &[Expr]| vec![x[0].round().with_slopes([(x[0], 1.into())]) * x[0].detach()];
-        let formula = Formula::trace_with_slopes(&[DType::F32], body);
+    fn derivatives_survive_the_text() {
+        let body =
+            |x: &[Expr]| vec![x[0].round().with_derivatives([(x[0], 1.into())]) * x[0].detach()];
+        let formula = Formula::trace_with_derivatives(&[DType::F32], body);
         let read = Formula::parse(&formula.to_string()).unwrap();
-        assert_eq!(Formula::trace_with_slopes(&[DType::F32], |x| read.apply(x)), formula);
+        assert_eq!(Formula::trace_with_derivatives(&[DType::F32], |x| read.apply(x)), formula);
         assert_eq!(
             Formula::trace(&[DType::F32], |x| read.apply(x)),
             Formula::trace(&[DType::F32], body)

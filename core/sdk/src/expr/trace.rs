@@ -17,10 +17,10 @@ pub struct Expr(pub(super) u32);
 #[derive(Clone, Debug)]
 pub(super) enum Node {
     Term(Term),
-    /// Has `value`, and these slopes in place of its own.
-    Sloped {
+    /// Has `value`, and these derivatives in place of its own.
+    Overridden {
         value: Expr,
-        slopes: Vec<(Expr, Expr)>,
+        derivatives: Vec<(Expr, Expr)>,
     },
 }
 
@@ -31,18 +31,18 @@ pub(super) struct Trace {
 }
 
 impl Trace {
-    /// For each node, whether the results, or the slopes of the nodes from `slopes_from` on, need it.
-    pub fn needed_for(&self, results: &[Expr], slopes_from: usize) -> Vec<bool> {
+    /// For each node, whether the results, or the overridden derivatives that are kept, need it.
+    pub fn needed_for(&self, results: &[Expr], keeps_overrides: bool) -> Vec<bool> {
         let mut needed = vec![false; self.nodes.len()];
         results.iter().for_each(|result| needed[result.0 as usize] = true);
         for (index, node) in self.nodes.iter().enumerate().rev() {
             match node {
                 _ if !needed[index] => {}
                 Node::Term(term) => operands(term).iter().for_each(|&i| needed[i as usize] = true),
-                Node::Sloped { value, slopes } => {
-                    let slopes = slopes.iter().filter(|_| index >= slopes_from);
-                    let slopes = slopes.flat_map(|(to, slope)| [to, slope]);
-                    slopes.chain([value]).for_each(|expr| needed[expr.0 as usize] = true);
+                Node::Overridden { value, derivatives } => {
+                    let derivatives = derivatives.iter().filter(|_| keeps_overrides);
+                    let derivatives = derivatives.flat_map(|(to, derivative)| [to, derivative]);
+                    derivatives.chain([value]).for_each(|expr| needed[expr.0 as usize] = true);
                 }
             }
         }
@@ -172,19 +172,19 @@ impl Expr {
         }
         let masked = factors.iter().fold(self, |value, factor| factor.select(value, 0));
         // A product that was 0 anyway keeps its derivative.
-        masked.with_slopes([(self, self.eq(0).ge(masked.eq(0)))])
+        masked.with_derivatives([(self, self.eq(0).ge(masked.eq(0)))])
     }
 
-    /// This value with its derivative overridden: each pair is an operand and the slope with
-    /// respect to it. A slope may use the value itself, and then the inputs need not be kept.
-    /// Where a comparison in a slope fails, or it selects 0, no gradient passes, not even NaN.
-    pub fn with_slopes(self, slopes: impl IntoIterator<Item = (Self, Self)>) -> Self {
-        push(Node::Sloped { value: self, slopes: slopes.into_iter().collect() })
+    /// This value with its derivative overridden: each pair is an operand and the derivative with
+    /// respect to it. A derivative may use the value itself, and then the inputs need not be kept.
+    /// Where a comparison in a derivative fails, or it selects 0, no gradient passes, not even NaN.
+    pub fn with_derivatives(self, derivatives: impl IntoIterator<Item = (Self, Self)>) -> Self {
+        push(Node::Overridden { value: self, derivatives: derivatives.into_iter().collect() })
     }
 
     /// This value, through which no gradient flows.
     pub fn detach(self) -> Self {
-        self.with_slopes([])
+        self.with_derivatives([])
     }
 
     /// The type that an input is stored in.

@@ -57,8 +57,8 @@ impl<const ROOT: bool> Operator for Spread<ROOT> {
             let variance = sum / divisor;
             let root = variance.sqrt();
             // Where all elements are equal the gradient is 0, not 0 times infinity.
-            let slope = root.eq(0).select(0, 0.5 / root);
-            if ROOT { root.with_slopes([(variance, slope)]) } else { variance }
+            let derivative = root.eq(0).select(0, 0.5 / root);
+            if ROOT { root.with_derivatives([(variance, derivative)]) } else { variance }
         });
         over.finish(spread, self.keepdims, dtype)
     }

@@ -44,7 +44,7 @@ fn vector_norm(data: Value, over: &Over, ord: f64) -> Value {
             let powers = map([data.cast(DType::F64)], |[x]| x.abs().pow(ord));
             map([over.reduce("sum", powers)], |[sum]| {
                 let norm = sum.pow(ord.recip());
-                norm.with_slopes([(sum, norm.eq(0).select(0, norm / (sum * ord)))])
+                norm.with_derivatives([(sum, norm.eq(0).select(0, norm / (sum * ord)))])
             })
         }
     }

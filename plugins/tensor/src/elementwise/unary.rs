@@ -54,7 +54,7 @@ functions! {
     "rint" ["_sparse_rint"] |x| (x - x.floor()).le(x.ceil() - x).select(x.floor(), x.ceil());
 
     /// `x * x`.
-    "square" ["_sparse_square"] |x| x.square().with_slopes([(x, x * 2)]);
+    "square" ["_sparse_square"] |x| x.square().with_derivatives([(x, x * 2)]);
     /// The square root.
     "sqrt" ["_sparse_sqrt"] |x| x.sqrt();
     /// The reciprocal of the square root.
@@ -121,16 +121,16 @@ functions! {
 #[operator(aliases = ["_sparse_relu"])]
 fn relu(data: Expr) -> Expr {
     let rectified = data.max(0);
-    // Where it is not positive it is 0 or NaN, and so is its slope.
-    let slope = rectified.select(rectified.gt(0).select(1, rectified), 0);
-    rectified.with_slopes([(data, slope)])
+    // Where it is not positive it is 0 or NaN, and so is its derivative.
+    let derivative = rectified.select(rectified.gt(0).select(1, rectified), 0);
+    rectified.with_derivatives([(data, derivative)])
 }
 
 /// `x / (1 + abs(x))`.
 #[operator]
 fn softsign(data: Expr) -> Expr {
     let divisor = data.abs() + 1;
-    (data / divisor).with_slopes([(data, divisor.square().recip())])
+    (data / divisor).with_derivatives([(data, divisor.square().recip())])
 }
 
 #[derive(Params)]
@@ -147,7 +147,7 @@ struct Line {
 #[operator]
 fn hard_sigmoid(line: &Line, data: Expr) -> Expr {
     let limited = (data * line.alpha + line.beta).clamp(0, 1);
-    limited.with_slopes([(data, limited.gt(0) * limited.lt(1) * line.alpha)])
+    limited.with_derivatives([(data, limited.gt(0) * limited.lt(1) * line.alpha)])
 }
 
 #[derive(Params)]

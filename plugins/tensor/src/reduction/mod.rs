@@ -5,6 +5,7 @@ mod deviations;
 mod fold;
 mod histogram;
 mod norm;
+mod product_gradient;
 mod reduce;
 mod summary;
 

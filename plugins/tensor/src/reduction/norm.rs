@@ -72,7 +72,7 @@ impl Operator for Norm {
         let norm = match self.ord {
             1 => map([wide], |[x]| x.abs()).sum_to(&kept),
             _ => map([(wide * wide).sum_to(&kept)], |[sum]| {
-                sum.sqrt().with_slopes([(sum, sum.select(0.5 / sum.sqrt(), 0))])
+                sum.sqrt().with_derivatives([(sum, sum.select(0.5 / sum.sqrt(), 0))])
             }),
         };
         Ok(vec![norm.reshape(out.shape()).cast(out.dtype())])

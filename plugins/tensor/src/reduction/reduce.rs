@@ -153,20 +153,8 @@ impl<const SKIP_NAN: bool> Reduction for Product<SKIP_NAN> {
         }
     }
 
-    /// The product of the other elements. Zeros are counted apart, so that none is a divisor.
     fn gradient(data: Value, _: Value, head: Value) -> Value {
-        let (shape, kept) = (data.shape(), head.shape());
-        let is_skipped = |x: Expr| if SKIP_NAN { x.ne(x) } else { 0.into() };
-        let factors = map([data], |[x]| x.eq(0).max(is_skipped(x)).select(1, x));
-        let axes: Vec<usize> = (0..shape.len()).filter(|&axis| shape[axis] != kept[axis]).collect();
-        let nonzero_product = match axes.is_empty() {
-            true => factors,
-            false => op("prod").attr("axis", axes).attr("keepdims", true).call([factors]),
-        };
-        let zeros = map([data], |[x]| x.eq(0)).sum_to(&kept);
-        map([data, factors, nonzero_product, zeros, head], |[x, factor, product, zeros, head]| {
-            zeros.gt(x.eq(0)).max(is_skipped(x)).select(0, head.mul_no_nan(product / factor))
-        })
+        op("_prod_gradient").attr("skip_nan", SKIP_NAN).call([data, head])
     }
 }
 

@@ -148,6 +148,10 @@ impl Operator for Align {
         let regions = Regions::<T>::new(call, Out(0), In(0), 1);
         regions.spread(call, &|index, region, _| self.bins(regions.size, index, region))
     }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(vec![g.forward().call([g.output_grad(0), g.input(1)])])
+    }
 }
 
 #[derive(Params)]
@@ -215,5 +219,9 @@ impl Operator for RotatedAlign {
     fn backward<T: Float>(&self, call: &Call) -> Result<()> {
         let regions = Regions::<T>::new(call, Out(0), In(0), 1);
         regions.spread(call, &|index, region, _| self.bins(regions.size, index, region))
+    }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(vec![g.forward().call([g.output_grad(0), g.input(1)])])
     }
 }

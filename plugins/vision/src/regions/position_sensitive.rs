@@ -120,6 +120,10 @@ impl Operator for Average {
         let regions = Regions::<T>::new(call, Out(0), In(0), 1);
         regions.spread(call, &|_, region, _| Ok(self.bins(regions.size, region)))
     }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(vec![g.forward().call([g.output_grad(0), g.input(1)])])
+    }
 }
 
 #[derive(Params)]
@@ -159,7 +163,7 @@ impl Deformable {
         }
     }
 
-    /// `shifts` are all of them and the index of this region's and class's. Slopes are by those.
+    /// `shifts` are all of them and the index of this region's and class's. Derivatives are by those.
     fn bins<T: Float>(
         &self,
         size: [usize; 2],
@@ -179,14 +183,16 @@ impl Deformable {
                 let shift = shifts.0.map_or(T::zero(), |all| all[place] * unit) * length;
                 let start =
                     T::of_i64([bin / bins, bin % bins][axis] as i64) * steps[axis] + start + shift;
-                let is_slope = quantity == [Quantity::SlopeDown, Quantity::SlopeAcross][axis];
+                let is_derivative =
+                    quantity == [Quantity::DerivativeDown, Quantity::DerivativeAcross][axis];
                 let (near, mut inside) = (T::of(-0.5)..=T::of(size[axis] as f64 - 0.5), 0);
                 taps[axis].clear();
                 let places = (0..samples as i64).map(|n| start + T::of_i64(n) * gaps[axis]);
                 for place in places.filter(|place| near.contains(place)) {
-                    let Between { value, slope } = Between::clamped(place, size[axis]);
-                    let slope = slope.map(|(pixel, weight)| (pixel, weight * unit * length));
-                    merge(&mut taps[axis], if is_slope { slope } else { value });
+                    let Between { value, derivative } = Between::clamped(place, size[axis]);
+                    let derivative =
+                        derivative.map(|(pixel, weight)| (pixel, weight * unit * length));
+                    merge(&mut taps[axis], if is_derivative { derivative } else { value });
                     inside += 1;
                 }
                 count *= inside;
@@ -248,11 +254,11 @@ impl Operator for Deformable {
         try_rows(call.output_slice(2), 2 * rows, |plane, out: &mut [T]| {
             out.fill(T::zero());
             let (own, quantity) =
-                (plane / 2, [Quantity::SlopeAcross, Quantity::SlopeDown][plane % 2]);
+                (plane / 2, [Quantity::DerivativeAcross, Quantity::DerivativeDown][plane % 2]);
             let Some((image, region)) = regions.get(own / classes)? else { return Ok(()) };
             let planes = row(data, image * classes + own % classes, regions.images * classes);
-            let slopes = self.bins(regions.size, region, (shifts, own), quantity);
-            for (bin, sum) in slopes
+            let derivatives = self.bins(regions.size, region, (shifts, own), quantity);
+            for (bin, sum) in derivatives
                 .correlate(regions.strides, planes, row(heads, own, rows))
                 .into_iter()
                 .enumerate()

@@ -5,6 +5,7 @@ use std::ops::Range;
 use remx_nn_spec::{Axis, Window};
 use remx_sdk::prelude::*;
 
+use super::gathered::{coordinates, interpolate};
 use crate::common::{dims, row};
 use crate::interpolation::{Between, Quantity};
 use crate::stencils::{BLOCK, Stencils, Strides};
@@ -159,8 +160,10 @@ impl<'a, T: Float> Sampler<'a, T> {
                 |plane, out| {
                     let (sampling, mut stencils) = (plane / 2, Stencils::default());
                     let axis = (plane + usize::from(matches!(self.places, Places::Normalised))) % 2;
-                    let (quantity, scale) =
-                        ([Quantity::SlopeDown, Quantity::SlopeAcross][axis], self.scales()[axis]);
+                    let (quantity, scale) = (
+                        [Quantity::DerivativeDown, Quantity::DerivativeAcross][axis],
+                        self.scales()[axis],
+                    );
                     let [data, heads] =
                         [self.data, heads].map(|all| row(all, sampling / self.samplings, images));
                     for tile in self.tiles() {
@@ -225,6 +228,16 @@ impl Operator for BilinearSampler {
         Sampler::<T>::new(Places::Normalised, call, 1).backward(call);
         Ok(())
     }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let [head, data, grid] = [0, 1, 2].map(|index| g.input(index));
+        let [across, down] = coordinates(grid, 1);
+        let place = |coordinate: Value, axis: usize| {
+            (coordinate + 1.0) * ((data.shape()[axis] as f64 - 1.0) / 2.0)
+        };
+        let out = interpolate(data, [place(down, 2), place(across, 3)]).reshape(&head.shape());
+        Ok(g.derive(&differentiate(&[out], &[head], &[data, grid])))
+    }
 }
 
 #[derive(Params)]
@@ -261,5 +274,35 @@ impl Operator for ShiftedColumns {
     fn backward<T: Float>(&self, call: &Call) -> Result<()> {
         self.sampler::<T>(call, 1)?.backward(call);
         Ok(())
+    }
+
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let [head, data, offset] = [0, 1, 2].map(|index| g.input(index));
+        let [_, down, across] = self.window.over(&data.shape()[2..])?;
+        let (taps, points) = (down.kernel * across.kernel, down.output * across.output);
+        let (offsets, counters) = (
+            coordinates(offset, taps),
+            [Value::positions(taps, 1, 3), Value::positions(points, 2, 3)],
+        );
+        let places = [0, 1].map(|index| {
+            let axis = [down, across][index];
+            let along = |flat: Expr, columns: usize| match index {
+                0 => (flat / columns as f64).floor(),
+                _ => flat.modulo(columns as f64),
+            };
+            map([offsets[index], counters[0], counters[1]], |[offset, tap, point]| {
+                let start = along(point, across.output) * axis.stride as f64 - axis.pad as f64;
+                let place = start + along(tap, across.kernel) * axis.dilation as f64 + offset;
+                let is_inside = place.ge(0) * place.lt(axis.input as f64);
+                let last = axis.input as f64 - 1.0;
+                // Two pixels before the image, all weights are zero.
+                match self.padded {
+                    true => place.gt(-1).select(place, -2),
+                    false => is_inside.select(place.lt(last).select(place, last), -2),
+                }
+            })
+        });
+        let out = interpolate(data, places).reshape(&head.shape());
+        Ok(g.derive(&differentiate(&[out], &[head], &[data, offset])))
     }
 }

@@ -1,5 +1,7 @@
 //! Connectionist temporal classification (Graves et al., 2006).
 
+mod unrolled;
+
 use ndarray::{Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, s};
 use remx_sdk::prelude::*;
 
@@ -70,8 +72,8 @@ fn loss<T: Float>(
         let reversed: Vec<usize> = scratch::collect(states.iter().rev().copied());
         let after = arrivals(log_probs.slice(s![..;-1, ..]), &reversed);
         for (step, mut row) in gradient.rows_mut().into_iter().enumerate() {
-            row.zip_mut_with(&log_probs.row(step), |slope, log_prob| {
-                *slope = T::of(log_prob.exp())
+            row.zip_mut_with(&log_probs.row(step), |derivative, log_prob| {
+                *derivative = T::of(log_prob.exp())
             });
             for (state, &class) in states.iter().enumerate() {
                 let paths = through(step, state) + after[[steps - 1 - step, count - 1 - state]];
@@ -90,12 +92,21 @@ fn length(name: &str, lengths: &[i64], sequence: usize, limit: usize) -> Result<
 }
 
 impl CtcLoss {
+    fn keep_lengths(&self, signature: &mut Signature) {
+        signature.keep_input_if("data_lengths", self.use_data_lengths);
+        signature.keep_input_if("label_lengths", self.use_label_lengths);
+    }
+
+    /// The blank's class, and what labels are padded with.
+    fn blank_and_padding(&self, classes: usize) -> (usize, i64) {
+        if self.blank_label == Blank::First { (0, 0) } else { (classes - 1, -1) }
+    }
+
     /// Each sequence's number of steps, and its states.
     fn sequences(&self, call: &Call) -> Result<Vec<(usize, Vec<usize>)>> {
         let [steps, batch, classes] = [0, 1, 2].map(|axis| call.shape(In(0))[axis]);
         ensure!(classes > 0, "data must have at least one class");
-        let (blank, padding) =
-            if self.blank_label == Blank::First { (0, 0) } else { (classes - 1, -1) };
+        let (blank, padding) = self.blank_and_padding(classes);
         let (labels, width) = (call.input_slice::<i64>(1), call.shape(In(1))[1]);
         let data_lengths = self.use_data_lengths.then(|| call.input_slice(2));
         let label_lengths =
@@ -135,8 +146,7 @@ impl CtcLoss {
 )]
 impl Operator for CtcLoss {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        signature.keep_input_if("data_lengths", self.use_data_lengths);
-        signature.keep_input_if("label_lengths", self.use_label_lengths);
+        self.keep_lengths(signature);
         signature.add_output("output1", true);
         Ok(())
     }
@@ -156,23 +166,66 @@ impl Operator for CtcLoss {
 
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
         let data: ArrayView3<T> = call.input(0).into_dimensionality()?;
-        let mut slopes: Option<ArrayViewMut3<T>> =
+        let mut derivatives: Option<ArrayViewMut3<T>> =
             call.wants(1).then(|| call.output(1).into_dimensionality()).transpose()?;
-        slopes.iter_mut().for_each(|slopes| slopes.fill(T::zero()));
-        let mut slopes = slopes.iter_mut().flat_map(|slopes| slopes.axis_iter_mut(Axis(1)));
+        derivatives.iter_mut().for_each(|derivatives| derivatives.fill(T::zero()));
+        let mut derivatives =
+            derivatives.iter_mut().flat_map(|derivatives| derivatives.axis_iter_mut(Axis(1)));
         let tasks = self.sequences(call)?.into_iter().zip(call.output_slice::<T>(0)).enumerate();
-        let tasks = tasks.map(|task| (task, slopes.next()));
-        parallel::each(tasks, |((index, ((steps, states), out)), slopes)| {
-            let slopes = slopes.map(|slopes| slopes.slice_move(s![..steps, ..]));
-            *out = T::of(loss(data.slice(s![..steps, index, ..]), &states, slopes));
+        let tasks = tasks.map(|task| (task, derivatives.next()));
+        parallel::each(tasks, |((index, ((steps, states), out)), derivatives)| {
+            let derivatives =
+                derivatives.map(|derivatives| derivatives.slice_move(s![..steps, ..]));
+            *out = T::of(loss(data.slice(s![..steps, index, ..]), &states, derivatives));
         });
         Ok(())
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         let head = g.output_grad(0);
-        let operands = [g.output(1), head.reshape(&[1, head.size(), 1])];
+        let derivative = g.op("_ctc_derivative").call([&[g.output(1)], g.inputs()].concat());
+        let operands = [derivative, head.reshape(&[1, head.size(), 1])];
         Ok(vec![map(operands, |[derivative, head]| derivative.mul_no_nan(head))])
+    }
+}
+
+#[derive(Params)]
+struct KnownDerivative(CtcLoss);
+
+/// The derivative that the kernel of `CTCLoss` has saved, as a function of the operator's inputs.
+#[operator(
+    name = "_ctc_derivative",
+    inputs = ["saved", "data", "label", "data_lengths", "label_lengths"],
+    internal,
+    same_bytes,
+)]
+impl Operator for KnownDerivative {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        self.0.keep_lengths(signature);
+        Ok(())
+    }
+
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        shapes.same([In(0), Out(0)])
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        types.same([In(0), Out(0)])
+    }
+
+    fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
+        call.output_slice::<T>(0).copy_from_slice(call.input_slice(0));
+        Ok(())
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        let data = g.input(1);
+        if data.size() == 0 {
+            return Ok(Vec::new());
+        }
+        let losses = self.0.unrolled(&g.inputs()[1..]);
+        let ones = Value::full(&losses.shape(), losses.dtype(), 1.0);
+        Ok(g.derive(&differentiate(&[losses], &[ones], &[data])))
     }
 }
 
