@@ -81,6 +81,15 @@ def test_state_belongs_to_one_node_and_reaches_its_backward():
     assert x.grad.asnumpy().tolist() == [0.25, 0.25]
 
 
+def test_backward_kernel_has_a_gradient_with_the_same_state():
+    x = mx.nd.array([2, 4])
+    x.attach_grad()
+    with mx.autograd.record():
+        (first,) = mx.autograd.grad(mx.nd.peak_scale(x).square(), [x], create_graph=True)
+    first.backward()
+    assert (first.asnumpy().tolist(), x.grad.asnumpy().tolist()) == ([0.25, 0.5], [0.125, 0.125])
+
+
 def test_key_value_store():
     store, out = mx.kv.create("maximum"), mx.nd.empty(2)
     store.init("best", mx.nd.array([1, 5]))

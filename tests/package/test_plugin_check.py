@@ -27,7 +27,7 @@ def sections(report):
 def flawed(remx_plugin):
     done = remx_plugin("check", FLAWED, "--timeout=4")
     assert done.returncode == 1, done.stderr
-    assert "operators: 0 passed, 8 failed, 2 incomplete" in done.stdout
+    assert "operators: 1 passed, 9 failed, 2 incomplete" in done.stdout
     return sections(done.stdout)
 
 
@@ -36,6 +36,7 @@ def flawed(remx_plugin):
     [
         ("wrong_gradient", "gradient: the gradient of data .* but the numeric gradient is"),
         ("headless_gradient", "gradient: .*ignores the head gradient.*--not-derivative"),
+        ("detached_gradient", "second derivative: the second-order gradient of data .* is 0, but"),
         ("forgotten_factor", "gradient: .*factor=0.7"),
         ("shape_too_large", "shapes: .*1 of its 12 elements are never written"),
         ("shape_not_transposed", "shapes: .*panicked.*shape rule"),
@@ -70,7 +71,8 @@ def test_hints(remx_plugin):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "passed: shapes, types, gradient, add" in sections(done.stdout)["needs_hints"]
-    assert "not applicable: gradient: by design" in sections(done.stdout)["headless_gradient"]
+    assert "second derivative: needs_hints has no second derivative" in done.stdout
+    assert "not applicable: gradient, second derivative: by design" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -33,4 +33,9 @@ impl Operator for PeakScale {
         call.output(0).assign(&(&call.input::<f32>(0) / *call.saved_state::<f32>()?));
         Ok(())
     }
+
+    /// Dividing by a constant is its own gradient, so the same kernel serves every order.
+    fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(g.kernel([g.output_grad(0), g.input(1)]))
+    }
 }

@@ -110,6 +110,13 @@ class Call:
     def differentiable_inputs(self) -> list[int]:
         return [i for i, a in enumerate(self.inputs) if is_float(a) and i not in self.node.mutated]
 
+    def real_inputs(self) -> list[int]:
+        """Whole numbers stand for indices and counts, which have no derivative."""
+        return [index for index in self.differentiable_inputs() if (self.inputs[index] % 1).any()]
+
+    def gradient_name(self, index: int) -> str:
+        return f"the gradient of {self.node.names[index]}"
+
     def arrays(self) -> list[Any]:
         return [to_mx(array) for array in self.inputs]
 

@@ -7,7 +7,7 @@ import mxnet as mx
 import numpy as np
 
 from ..schema import Schema
-from . import gradient, outcome
+from . import gradient, outcome, second_derivative
 from .call import Array, Call, is_fault, require_same, to_mx, to_numpy
 from .gradient import STALE
 from .hints import Hints
@@ -27,6 +27,7 @@ def check_operator(schema: Schema, hints: Hints, reporter: Reporter) -> None:
         outcome.SHAPES: shapes,
         outcome.TYPES: types,
         outcome.GRADIENT: by_design if hints.not_derivative else gradient.check,
+        outcome.SECOND_DERIVATIVE: by_design if hints.not_derivative else second_derivative.check,
         outcome.ADD: add,
         outcome.IN_PLACE: in_place,
         outcome.EMPTY: empty,
@@ -112,7 +113,7 @@ def add(call: Call) -> None:
     _require_repeatable(call)
     for index, added in call.backward(heads, 2.0, "add").items():
         require_same(
-            f"the gradient of {call.node.names[index]}",
+            call.gradient_name(index),
             (added, "when added to 2"),
             (written[index] + 2, "when written, plus 2"),
         )
@@ -173,7 +174,7 @@ def _run_empty(call: Call) -> None:
         return
     for index, found in gradients.items():
         if (found == STALE).any():
-            raise Failed(f"the gradient of {call.node.names[index]} is not written")
+            raise Failed(f"{call.gradient_name(index)} is not written")
 
 
 def hybridized(call: Call) -> None:
@@ -196,7 +197,7 @@ def hybridized(call: Call) -> None:
     except NotApplicable:
         return
     for index, found in call.backward(heads, STALE, hybridized=True).items():
-        what = f"the gradient of {call.node.names[index]}"
+        what = call.gradient_name(index)
         require_same(what, (gradients[index], "eagerly"), (found, "hybridized"))
 
 

@@ -36,17 +36,16 @@ def check(call: Call) -> None:
         raise NotChecked("its results differ between equal calls")
     if call.is_random and not any(gradient.any() for gradient in narrow.values()):
         raise NotApplicable("it is a sampler, whose gradient is zero")
-    # Whole numbers stand for indices and counts, which have no derivative.
-    real = [index for index in narrow if (call.inputs[index] % 1).any()]
+    real = call.real_inputs()
     if not real and not any(gradient.any() for gradient in narrow.values()):
         raise NotApplicable("its inputs are indices or counts, whose gradient is zero")
-    wide = _widened(call)
+    wide = widened(call)
     outputs = wide.forward()
     width = min(a.itemsize for a in [*outputs, *wide.inputs] if is_float(a))
     if width < 4:
         raise NotChecked("float16 is too coarse for a numeric gradient")
     heads, gradients = (narrow_heads, narrow) if wide is call else analytic(wide)
-    differences = _Differences(wide, heads, is_double=width == 8)
+    differences = Differences(wide, heads, is_double=width == 8)
     try:
         compared = [differences.compare(index, gradients[index]) for index in real]
     except Failed as failure:
@@ -55,11 +54,11 @@ def check(call: Call) -> None:
         raise NotChecked("its inputs are whole numbers, or it is not smooth there")
     # A backend may have a kernel of its own for float32.
     for index in () if call.is_random else narrow.keys() & gradients.keys():
-        what = f"the gradient of {call.node.names[index]}"
+        what = call.gradient_name(index)
         require_same(what, (narrow[index], "in float32"), (gradients[index], "in float64"))
 
 
-def _widened(call: Call) -> Call:
+def widened(call: Call) -> Call:
     try:
         wide = call.as_type("float64")
         wide.forward()
@@ -80,8 +79,8 @@ def _diagnosis(call: Call, outputs: list[Array], gradients: Gradients) -> str:
     return ""
 
 
-class _Differences:
-    """Slopes of the sum of the outputs, weighted by the heads."""
+class Differences:
+    """Difference quotients of the sum of the outputs, weighted by the heads."""
 
     def __init__(self, call: Call, heads: list[Array], is_double: bool) -> None:
         self.call, self.heads, self.is_double = call, heads, is_double
@@ -97,7 +96,7 @@ class _Differences:
             direction = generator.choice([-1, 1], gradient.shape) * generator.uniform(
                 0.5, 1, gradient.shape
             )
-            numeric = np.mean(self._slopes(index, direction, 1e-6))
+            numeric = np.mean(self._both_sides(index, direction, 1e-6))
             if np.isclose(numeric, np.sum(gradient * direction), 1e-6, 1e-7):
                 return True
         places = sorted(generator.permutation(gradient.size)[:MAX_ELEMENTS])
@@ -108,7 +107,7 @@ class _Differences:
         direction.flat[place] = 1
         found, numeric = gradient.flat[place], None
         for step in self.steps:
-            left, right = self._slopes(index, direction, step)
+            left, right = self._both_sides(index, direction, step)
             if np.isclose(found, (left + right) / 2, self.tolerance, self.tolerance / 10):
                 return True
             if numeric is None and np.isclose(left, right, 5e-2, self.tolerance):
@@ -117,14 +116,14 @@ class _Differences:
             return False
         at = [int(i) for i in np.unravel_index(place, gradient.shape)]
         raise Failed(
-            f"the gradient of {self.call.node.names[index]} at {at} is {found:.6g}, "
+            f"{self.call.gradient_name(index)} at {at} is {found:.6g}, "
             f"but the numeric gradient is {numeric:.6g}"
         )
 
-    def _slopes(self, index: int, direction: Array, step: float) -> tuple[float, float]:
-        return self._slope(index, direction, -step), self._slope(index, direction, step)
+    def _both_sides(self, index: int, direction: Array, step: float) -> tuple[float, float]:
+        return self._quotient(index, direction, -step), self._quotient(index, direction, step)
 
-    def _slope(self, index: int, direction: Array, step: float) -> float:
+    def _quotient(self, index: int, direction: Array, step: float) -> float:
         start = self.call.inputs[index]
         moved = self.call.with_input(index, (start + step * direction).astype(start.dtype))
         try:

@@ -5,7 +5,8 @@ from enum import IntEnum
 
 SHAPES, TYPES, GRADIENT, ADD = "shapes", "types", "gradient", "add"
 IN_PLACE, EMPTY, HYBRIDIZED = "in place", "empty", "hybridized"
-CHECKS = [SHAPES, TYPES, GRADIENT, ADD, IN_PLACE, EMPTY, HYBRIDIZED]
+SECOND_DERIVATIVE = "second derivative"
+CHECKS = [SHAPES, TYPES, GRADIENT, SECOND_DERIVATIVE, ADD, IN_PLACE, EMPTY, HYBRIDIZED]
 
 
 class Verdict(IntEnum):
