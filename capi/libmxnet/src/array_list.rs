@@ -4,9 +4,9 @@ use std::ffi::{CString, c_char, c_int};
 
 use remx_abi::{DType, Device, Result, error};
 use remx_runtime::array::Array;
-use remx_runtime::eager;
+use remx_runtime::base::Boxed;
 use remx_runtime::files::arrays_from_bytes;
-use remx_runtime::handle::Boxed;
+use remx_runtime::graph::eager;
 
 use crate::contents::narrow_shape;
 use crate::ffi::{Handle, List, New, Out, c_string, status};

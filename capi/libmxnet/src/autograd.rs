@@ -3,9 +3,9 @@
 use std::ffi::c_int;
 
 use remx_abi::{Result, bail};
+use remx_runtime::autograd::NdArray;
 use remx_runtime::autograd::{self, Head, Request};
-use remx_runtime::handle::NdArray;
-use remx_runtime::mode::{self, NumpyShape};
+use remx_runtime::base::mode::{self, NumpyShape};
 use remx_runtime::symbol::SymbolCell;
 
 use crate::ffi::{Handle, List, New, NewList, Out, slot, status};

@@ -3,10 +3,10 @@
 use std::ffi::{c_char, c_int};
 
 use remx_abi::{Device, Result, StorageKind, ensure};
-use remx_runtime::array::check_device;
+use remx_runtime::autograd::NdArray;
 use remx_runtime::autograd::Request;
-use remx_runtime::executor::{BindOptions, Binding, Executor};
-use remx_runtime::handle::NdArray;
+use remx_runtime::device::check_device;
+use remx_runtime::model::executor::{BindOptions, Binding, Executor};
 use remx_runtime::symbol::{Symbol, SymbolCell};
 
 use crate::ffi::{Handle, List, New, NewList, Out, Text, slot, status};

@@ -3,8 +3,8 @@
 use std::ffi::c_int;
 
 use remx_abi::{Result, error};
-use remx_runtime::cached_op::CachedOp;
-use remx_runtime::handle::NdArray;
+use remx_runtime::autograd::NdArray;
+use remx_runtime::model::cached_op::CachedOp;
 use remx_runtime::symbol::SymbolCell;
 
 use crate::ffi::{Handle, List, New, Out, Text, pairs, status};

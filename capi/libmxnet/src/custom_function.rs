@@ -4,8 +4,9 @@ use std::ffi::{c_int, c_void};
 
 use remx_abi::{CallbackList, Result, ensure};
 use remx_runtime::array::Array;
+use remx_runtime::autograd::NdArray;
 use remx_runtime::autograd::{Function, record_function};
-use remx_runtime::handle::{Boxed, NdArray};
+use remx_runtime::base::Boxed;
 use remx_runtime::host::is_shutting_down;
 
 use crate::ffi::{Handle, List, status};

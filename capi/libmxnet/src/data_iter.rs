@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_int, c_uint};
 
 use remx_abi::{Result, error};
-use remx_runtime::handle::NdArray;
-use remx_runtime::iterator::{self, DataIterator, Source};
+use remx_runtime::autograd::NdArray;
+use remx_runtime::host::iterator::{self, DataIterator, Source};
 
 use crate::ffi::{Handle, List, New, Out, Text, lasting, pairs, status};
 use crate::library::with_plugins;

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use remx_abi::{DType, Device, DeviceKind, Result, Tuple, bail, ensure, error};
 use remx_runtime::array::{Array, foreign};
-use remx_runtime::handle::NdArray;
+use remx_runtime::autograd::NdArray;
 use remx_runtime::host::is_shutting_down;
 
 use crate::contents::read_shape;

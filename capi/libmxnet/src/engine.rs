@@ -3,9 +3,10 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 use remx_abi::{Device, Error, Result, error};
-use remx_runtime::array::{Array, check_device};
+use remx_runtime::array::Array;
+use remx_runtime::autograd::NdArray;
+use remx_runtime::device::check_device;
 use remx_runtime::engine::external::{self, Pending};
-use remx_runtime::handle::NdArray;
 
 use crate::ffi::{Handle, List, Text, status};
 

@@ -2,8 +2,8 @@
 
 use std::ffi::{c_char, c_int};
 
-use remx_runtime::executor::Executor;
-use remx_runtime::handle::NdArray;
+use remx_runtime::autograd::NdArray;
+use remx_runtime::model::executor::Executor;
 use remx_runtime::symbol::SymbolCell;
 
 use crate::ffi::{Handle, List, New, NewList, Out, slot, status};

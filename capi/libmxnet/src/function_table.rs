@@ -4,8 +4,10 @@ use std::ffi::{c_char, c_int};
 
 use remx_abi::{DType, Device, Result, Tuple, bail, ensure, error};
 use remx_runtime::array::Array;
-use remx_runtime::handle::NdArray;
-use remx_runtime::{eager, mode, views};
+use remx_runtime::autograd::NdArray;
+use remx_runtime::autograd::views;
+use remx_runtime::base::mode;
+use remx_runtime::{autograd, operator};
 
 use crate::ffi::{Handle, List, Out, Text, lasting, status};
 use crate::library::with_plugins;
@@ -77,13 +79,14 @@ static FUNCTIONS: [Function; 4] = [
 ];
 
 fn apply(operator: &str, attrs: &[(&str, &str)], inputs: &[&NdArray]) -> Result<NdArray> {
-    Ok(eager::invoke(eager::operator(operator)?, attrs, inputs, &[])?.remove(0))
+    Ok(autograd::invoke(operator::by_name(operator)?, attrs, inputs, &[])?.remove(0))
 }
 
 impl Call<'_> {
     /// Runs the operator of the function's name.
     fn operator(&self, attrs: &[(&str, &str)]) -> Result<()> {
-        eager::invoke(eager::operator(self.name)?, attrs, &self.arrays, &[self.target]).map(drop)
+        autograd::invoke(operator::by_name(self.name)?, attrs, &self.arrays, &[self.target])
+            .map(drop)
     }
 }
 
@@ -116,7 +119,7 @@ fn decode_image(call: &Call) -> Result<()> {
     let is_batch = given.is_some_and(|array| array.shape().len() == 4);
     let row = is_batch.then(|| views::at(call.target, index as i64)).transpose()?;
     let target = row.as_ref().unwrap_or(call.target);
-    eager::invoke(eager::operator("_copyto")?, &[], &[&planes], &[target]).map(drop)
+    autograd::invoke(operator::by_name("_copyto")?, &[], &[&planes], &[target]).map(drop)
 }
 
 #[repr(transparent)]

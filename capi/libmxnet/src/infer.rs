@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use remx_abi::{DType, PartialShape, Result, ensure, error};
-use remx_runtime::mode;
+use remx_runtime::base::mode;
 use remx_runtime::symbol::{Known, SymbolCell, from_user_shape};
 
 use crate::ffi::{Handle, List, Out, Slot, Text, slot, status};

@@ -7,9 +7,10 @@ use remx_abi::{
     ArrayHandle, KvStoreRef, NamedTable, Object, Outcome, Result, StoreEntry, StoreKey, Updater,
     bail, guard,
 };
-use remx_runtime::handle::{Boxed, NdArray};
-use remx_runtime::key_numbers::KeyNumbers;
-use remx_runtime::kvstore::{KvStore, Transfer};
+use remx_runtime::autograd::NdArray;
+use remx_runtime::base::Boxed;
+use remx_runtime::base::key_numbers::KeyNumbers;
+use remx_runtime::host::kvstore::{KvStore, Transfer};
 
 use crate::ffi::{Handle, List, New, Out, Text, lasting, pairs, status};
 use crate::library::with_plugins;

@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::sync::Once;
 
 use remx_abi::{ArrayHandle, Result, StoreEntry};
-use remx_runtime::handle::NdArray;
-use remx_runtime::kvstore::{KvStore, Transfer};
+use remx_runtime::autograd::NdArray;
+use remx_runtime::host::kvstore::{KvStore, Transfer};
 
 use crate::ffi::{Handle, List, Text, status};
 use crate::kvstore::{Key, entries};

@@ -3,8 +3,8 @@
 use std::ffi::{CString, c_char, c_int, c_void};
 
 use remx_abi::{Controller, Object, Outcome, RStr, error, guard};
-use remx_runtime::kvstore::{self, KvStore};
-use remx_runtime::profiler::remote::{self, Command};
+use remx_runtime::host::kvstore::{self, KvStore};
+use remx_runtime::host::profiler_commands::{self, Command};
 
 use crate::ffi::{Handle, List, Out, Text, pairs, status};
 use crate::library::with_plugins;
@@ -81,7 +81,7 @@ unsafe extern "C" fn control(state: &Object, head: i32, body: RStr<'_>) -> Outco
     // SAFETY: the state was made with this function, and the callback is the caller's.
     guard(|| unsafe {
         let &Callback { controller, context, rank } = state.get();
-        if head == remote::HEAD {
+        if head == profiler_commands::HEAD {
             return Command::parse(&body)?.run_on_server(rank);
         }
         controller(head, CString::new(body.as_str())?.as_ptr(), context);

@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 use remx_abi::{Device, DeviceKind, Result, ensure, error};
-use remx_runtime::array::{check_device, release_idle_memory};
+use remx_runtime::device::gpu;
+use remx_runtime::device::{check_device, release_idle_memory};
 use remx_runtime::engine::{random, threads};
 use remx_runtime::symbol::MXNET_VERSION;
-use remx_runtime::{gpu, host, profiler};
+use remx_runtime::{host, profiler};
 
 use crate::ffi::{Out, Text, c_string, lasting, status};
 

@@ -4,10 +4,11 @@ use std::ffi::{c_char, c_int, c_void};
 use std::sync::Arc;
 
 use remx_abi::{Result, error};
-use remx_runtime::Sight;
-use remx_runtime::cached_op::CachedOp;
-use remx_runtime::executor::Executor;
-use remx_runtime::handle::{Boxed, NdArray};
+use remx_runtime::autograd::NdArray;
+use remx_runtime::base::Boxed;
+use remx_runtime::graph::Sight;
+use remx_runtime::model::cached_op::CachedOp;
+use remx_runtime::model::executor::Executor;
 
 use crate::ffi::{Handle, c_string, status};
 

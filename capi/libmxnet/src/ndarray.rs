@@ -4,8 +4,10 @@ use std::ffi::c_int;
 
 use remx_abi::{DType, Result, StorageKind};
 use remx_runtime::array::Array;
-use remx_runtime::handle::NdArray;
-use remx_runtime::{engine, mode, views};
+use remx_runtime::autograd::NdArray;
+use remx_runtime::autograd::views;
+use remx_runtime::base::mode;
+use remx_runtime::engine;
 
 pub use crate::contents::read_shape;
 use crate::contents::{copy_in, copy_out, narrow_shape};

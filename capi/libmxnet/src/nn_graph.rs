@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use remx_abi::{Result, bail, ensure, error};
-use remx_runtime::handle::Boxed;
+use remx_runtime::base::Boxed;
 use remx_runtime::symbol::{Symbol, SymbolCell};
 use serde_json::{Value, json};
 

@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use remx_abi::{Argument, CustomOp, Result, Schema, ensure, error};
-use remx_runtime::eager;
-use remx_runtime::handle::NdArray;
+use remx_runtime::autograd::NdArray;
+use remx_runtime::{autograd, operator};
 
 use crate::ffi::{Handle, List, NewList, Out, Text, lasting, pairs, slot, status};
 use crate::library::with_plugins;
@@ -57,7 +57,7 @@ pub extern "C" fn MXSymbolListAtomicSymbolCreators(
 
 #[unsafe(no_mangle)]
 extern "C" fn NNGetOpHandle(name: Text, out: Out<OpHandle>) -> c_int {
-    with_plugins(|| out.set(OpHandle(without_alias(eager::operator(name.get()?)?))))
+    with_plugins(|| out.set(OpHandle(without_alias(operator::by_name(name.get()?)?))))
 }
 
 #[unsafe(no_mangle)]
@@ -148,7 +148,7 @@ extern "C" fn MXImperativeInvoke(
     status(|| {
         let (attrs, inputs) = (pairs(attr_count, &keys, &values)?, inputs.values(input_count)?);
         with_outputs(&output_count, &outputs, None, |given| {
-            eager::invoke(op.get()?, &attrs, &inputs, given)
+            autograd::invoke(op.get()?, &attrs, &inputs, given)
         })
     })
 }
@@ -168,7 +168,7 @@ extern "C" fn MXImperativeInvokeEx(
     status(|| {
         let (attrs, inputs) = (pairs(attr_count, &keys, &values)?, inputs.values(input_count)?);
         with_outputs(&output_count, &outputs, Some(&storage_types), |given| {
-            eager::invoke(op.get()?, &attrs, &inputs, given)
+            autograd::invoke(op.get()?, &attrs, &inputs, given)
         })
     })
 }

@@ -4,8 +4,9 @@ use std::ffi::{c_char, c_int};
 
 use remx_abi::{Result, ensure};
 use remx_runtime::array::Array;
-use remx_runtime::handle::NdArray;
-use remx_runtime::symbol::{PassOptions, SymbolCell};
+use remx_runtime::autograd::NdArray;
+use remx_runtime::host::passes::PassOptions;
+use remx_runtime::symbol::SymbolCell;
 
 use crate::ffi::{Handle, List, New, NewList, Out, Text, pairs, slot, status};
 use crate::infer::{read_dtypes, read_shapes};

@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char, c_int};
 
 use remx_abi::{Packed, Result, TypeCode, bail, ensure};
-use remx_runtime::function::{self, PluginFunction};
-use remx_runtime::handle::Boxed;
+use remx_runtime::base::Boxed;
+use remx_runtime::host::function::{self, PluginFunction};
 
 use crate::ffi::{Handle, List, New, Out, Slot, Text, lasting, slot, status};
 use crate::library::with_plugins;

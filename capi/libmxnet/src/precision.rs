@@ -3,7 +3,8 @@
 use std::ffi::{c_char, c_int};
 
 use remx_abi::{DType, Result, error};
-use remx_runtime::symbol::{Optimized, PassOptions, Symbol, SymbolCell};
+use remx_runtime::host::passes::{Optimized, PassOptions};
+use remx_runtime::symbol::{Symbol, SymbolCell};
 use serde_json::{Map, Value, json};
 
 use crate::ffi::{Handle, List, New, Out, Text, slot, status};

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use remx_abi::{PartialShape, Result, ensure};
 use remx_runtime::files::arrays_from_bytes;
-use remx_runtime::predictor::{self, Model, Predictor};
+use remx_runtime::model::predictor::{self, Model, Predictor};
 use remx_runtime::symbol::Symbol;
 
 use crate::contents::{copy_in, copy_out, narrow_shape};

@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_int};
 
 use remx_abi::{Result, bail, ensure};
-use remx_runtime::kvstore::KvStore;
-use remx_runtime::profiler::remote::Command;
+use remx_runtime::host::kvstore::KvStore;
+use remx_runtime::host::profiler_commands::Command;
 use remx_runtime::profiler::{self, Format, Object as Profiled, Order};
 
 use crate::ffi::{Handle, List, New, Out, Text, pairs, slot, status};

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use remx_recordio::{Reader, Writer};
-use remx_runtime::handle::Boxed;
+use remx_runtime::base::Boxed;
 
 use crate::ffi::{Handle, List, Out, Text, status};
 

@@ -3,8 +3,9 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use remx_abi::{DType, Result, bail, ensure};
-use remx_runtime::gpu::rtc::{Argument, Kernel, Module, Parameter};
-use remx_runtime::handle::{Boxed, NdArray};
+use remx_runtime::autograd::NdArray;
+use remx_runtime::base::Boxed;
+use remx_runtime::host::rtc::{Argument, Kernel, Module, Parameter};
 
 use crate::ffi::{Handle, List, New, Out, Text, status};
 use crate::library::with_plugins;

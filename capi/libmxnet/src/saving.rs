@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_int};
 
 use remx_abi::Result;
+use remx_runtime::autograd::NdArray;
 use remx_runtime::files::{self, ArrayList};
-use remx_runtime::handle::NdArray;
 
 use crate::ffi::{Handle, List, New, NewList, Out, Text, slot, status};
 

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use remx_abi::{DType, Result};
 use remx_runtime::array::foreign;
-use remx_runtime::handle::NdArray;
+use remx_runtime::autograd::NdArray;
 
 use crate::contents::read_shape;
 use crate::ffi::{Handle, List, New, Out, slot, status};

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use remx_runtime::array::Snapshot;
-use remx_runtime::handle::NdArray;
+use remx_runtime::autograd::NdArray;
 
 use crate::ffi::{Handle, New, status};
 

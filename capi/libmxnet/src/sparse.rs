@@ -4,8 +4,8 @@ use std::ffi::{c_int, c_void};
 
 use remx_abi::{DType, Device, Result, Spec, StorageKind, ensure, error};
 use remx_runtime::array::Array;
-use remx_runtime::eager;
-use remx_runtime::handle::NdArray;
+use remx_runtime::autograd::NdArray;
+use remx_runtime::graph::eager;
 
 use crate::ffi::{Handle, List, Out, status};
 use crate::library::{device, with_plugins};

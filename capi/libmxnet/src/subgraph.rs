@@ -5,8 +5,9 @@ use std::ffi::c_int;
 use std::sync::{Mutex, PoisonError};
 
 use remx_abi::{NamedTable, PassRef, Result, Tuple, ensure, error};
-use remx_runtime::eager;
-use remx_runtime::symbol::{PassOptions, Symbol, SymbolCell};
+use remx_runtime::host::passes::PassOptions;
+use remx_runtime::operator;
+use remx_runtime::symbol::{Symbol, SymbolCell};
 
 use crate::ffi::{Handle, List, New, NewList, Out, Text, slot, status};
 use crate::symbol::variable_names;
@@ -55,7 +56,7 @@ pub extern "C" fn MXSymbolGrad(
         ensure!(!positions.is_empty(), "name at least one argument to differentiate for");
         let (count, positions) = ((known.len() + 1).to_string(), Tuple(&positions).to_string());
         let node = Symbol::atomic(
-            eager::operator("_symbol_gradient")?,
+            operator::by_name("_symbol_gradient")?,
             &[("num_args", &count), ("wrt", &positions)],
         )?;
         let arguments = [vec![symbol.clone()], symbol.variables()].concat();

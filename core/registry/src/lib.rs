@@ -6,7 +6,9 @@ mod tables;
 
 pub use custom_ops::{custom_op, register_custom_op};
 pub use loader::{load, plugins_in};
-pub use tables::{Kernel, Operator, Slot, by_role, find, generation, kernels, offers, slot, slots};
+pub use tables::{
+    Kernel, Operator, Slot, Stack, by_role, find, generation, kernels, offers, slot, slots, stacked,
+};
 
 /// Shows a warning to the user.
 pub fn warn(message: impl std::fmt::Display) {

@@ -50,10 +50,14 @@ impl Slot {
 
 #[derive(Clone, Copy)]
 pub struct Kernel {
+    pub name: &'static str,
     pub priority: i32,
     pub table: KernelRef,
     pub item: Item,
 }
+
+/// Offers, best first, each with the plugin that made it.
+pub type Stack = Vec<(Offer, Arc<str>)>;
 
 #[derive(Clone, Default)]
 struct Tables {
@@ -61,8 +65,8 @@ struct Tables {
     roles: FxHashMap<&'static str, &'static Slot>,
     /// Best first.
     kernels: FxHashMap<&'static str, Vec<Kernel>>,
-    /// The best of every other kind and name.
-    others: BTreeMap<(&'static str, &'static str), Offer>,
+    /// By kind and name.
+    others: BTreeMap<(&'static str, &'static str), Stack>,
 }
 
 static TABLES: Lazy<ArcSwap<Tables>> = Lazy::new(ArcSwap::default);
@@ -96,13 +100,22 @@ pub fn kernels(operator: &str) -> Vec<Kernel> {
 /// The best offer of a kind other than operators and kernels.
 pub fn find(kind: &str, name: &str) -> Option<Offer> {
     let tables = TABLES.load();
-    let others: &BTreeMap<(&str, &str), Offer> = &tables.others;
-    others.get(&(kind, name)).copied()
+    let others: &BTreeMap<(&str, &str), Stack> = &tables.others;
+    others.get(&(kind, name)).map(|stack| stack[0].0)
+}
+
+/// As [`find`], with the worse offers too.
+pub fn stacked(kind: &str, name: &str) -> Stack {
+    let tables = TABLES.load();
+    let others: &BTreeMap<(&str, &str), Stack> = &tables.others;
+    others.get(&(kind, name)).cloned().unwrap_or_default()
 }
 
 /// The best offer of each name, sorted by name.
 pub fn offers(kind: &str) -> Vec<Offer> {
-    TABLES.load().others.values().filter(|offer| offer.table.name() == kind).copied().collect()
+    let tables = TABLES.load();
+    let best = tables.others.values().map(|stack| stack[0].0);
+    best.filter(|offer| offer.table.name() == kind).collect()
 }
 
 /// Opens each distinct table once, because the check is slow.
@@ -134,14 +147,14 @@ pub(crate) fn register(offers: &[Offer], plugin: &str) -> Result<()> {
             }
             operators.push(operator);
         } else if table.name() == KernelRef::NAME {
-            let kernel = Kernel { priority, table: open_once(&mut kernel_tables, table)?, item };
+            let kernel =
+                Kernel { name, priority, table: open_once(&mut kernel_tables, table)?, item };
             let kernels = tables.kernels.entry(name).or_default();
             kernels.insert(kernels.partition_point(|known| known.priority > priority), kernel);
         } else {
-            let best = tables.others.entry((table.name(), name)).or_insert(offer);
-            if priority >= best.priority {
-                *best = offer;
-            }
+            let stack = tables.others.entry((table.name(), name)).or_default();
+            let place = stack.partition_point(|(known, _)| known.priority > priority);
+            stack.insert(place, (offer, plugin.into()));
         }
     }
     // Nothing below fails, and only now do slots that others can see change.

@@ -37,9 +37,7 @@ impl BatchNorm {
 impl Operator for BatchNorm {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         self.add_ports(signature);
-        if !self.0.use_global_stats {
-            signature.keeps_statistics();
-        }
+        signature.keeps_statistics();
         Ok(())
     }
 
@@ -88,7 +86,7 @@ impl Operator for BatchNorm {
     }
 
     fn update_statistics(&self, inputs: &[Value], outputs: &[Value]) -> Result<()> {
-        if inputs[0].size() > 0 {
+        if inputs[0].size() > 0 && !self.0.use_global_stats {
             let update = op("_update_moving_statistics").attr("momentum", self.0.momentum);
             update.attr("eps", self.0.eps).call_all([outputs[1], outputs[2], inputs[3], inputs[4]]);
         }

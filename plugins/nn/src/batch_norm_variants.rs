@@ -13,7 +13,7 @@ fn normalise(BatchNorm(params): &BatchNorm, forward: &Forward) -> Vec<Value> {
 }
 
 #[derive(Params)]
-struct BatchNormV1 {
+pub struct BatchNormV1 {
     /// Added to the variance.
     #[param(default = 1e-3)]
     eps: f32,
@@ -32,7 +32,7 @@ struct BatchNormV1 {
 }
 
 impl BatchNormV1 {
-    fn modern(&self) -> BatchNorm {
+    pub fn modern(&self) -> BatchNorm {
         BatchNorm(remx_nn_spec::BatchNorm {
             eps: self.eps.into(),
             momentum: self.momentum,
@@ -71,51 +71,6 @@ impl Operator for BatchNormV1 {
             *last = map([*last], |[inverse]| inverse.square().recip() - self.eps);
         }
         Ok(outputs)
-    }
-}
-
-#[derive(Params)]
-struct Synchronised {
-    #[param(flatten)]
-    local: BatchNormV1,
-    /// The number of devices that share a batch.
-    #[param(default = 1, min = 1)]
-    ndev: usize,
-    /// Names the layer across devices.
-    #[param(name = "key")]
-    _key: String,
-}
-
-/// `BatchNorm` for a batch that is spread over devices. Its third output is the variance.
-///
-/// Training with the batch's statistics is implemented for one device only.
-#[operator(
-    name = "_contrib_SyncBatchNorm",
-    inputs = ["data", "gamma", "beta", "moving_mean", "moving_var"],
-    mutates = ["moving_mean", "moving_var"],
-)]
-impl Operator for Synchronised {
-    fn signature(&self, signature: &mut Signature) -> Result<()> {
-        self.local.modern().add_ports(signature);
-        Ok(())
-    }
-
-    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        self.local.shapes(shapes)
-    }
-
-    fn types(&self, types: &mut Types) -> Result<()> {
-        self.local.types(types)
-    }
-
-    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        // Each device's call ends before the next begins, so none can wait for the others.
-        ensure!(
-            self.ndev == 1 || !self.local.modern().0.uses_batch_statistics(forward.is_training()),
-            "ndev is {}, but training on more than one device is not implemented",
-            self.ndev
-        );
-        self.local.compose(forward)
     }
 }
 

@@ -21,6 +21,7 @@ mod sequence;
 mod softmax;
 mod softmax_output;
 mod sums;
+mod sync_batch_norm;
 mod upsampling;
 mod v1;
 

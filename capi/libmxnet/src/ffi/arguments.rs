@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use remx_abi::{Result, ensure, error};
-use remx_runtime::handle::Boxed;
+use remx_runtime::base::Boxed;
 
 use super::Slot;
 

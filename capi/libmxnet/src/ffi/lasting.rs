@@ -4,14 +4,16 @@
 use std::collections::HashSet;
 use std::ffi::c_char;
 use std::hash::Hash;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
+
+use remx_runtime::base::Mutex;
 
 use super::c_string;
 
 type Pool<T> = LazyLock<Mutex<HashSet<&'static [T]>>>;
 
 fn intern<T: Copy + Eq + Hash>(pool: &Pool<T>, items: &[T]) -> *const T {
-    let mut known = pool.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = pool.lock();
     let found = known.get(items).copied();
     let stored = found.unwrap_or_else(|| items.to_vec().leak());
     if found.is_none() {

@@ -39,7 +39,7 @@ impl Derived {
     }
 
     pub(super) fn clear(&self) {
-        let _running = crate::engine::fork::hold_off();
+        let _running = crate::base::fork::hold_off();
         self.has_entries.store(false, Relaxed);
         let entries = std::mem::take(&mut *self.entries.lock());
         drop(entries);
@@ -59,7 +59,7 @@ impl Array {
 
     pub(crate) fn derived<T: Any + Send + Sync>(&self, key: &[u8]) -> Option<Arc<T>> {
         self.version()?;
-        let _running = crate::engine::fork::hold_off();
+        let _running = crate::base::fork::hold_off();
         let entries = self.storage.derived.entries.lock();
         let entry = entries.iter().find(|entry| self.is_origin(entry, key))?;
         entry.value.clone().downcast().ok()
@@ -70,7 +70,7 @@ impl Array {
         if self.version().is_none() {
             return;
         }
-        let _running = crate::engine::fork::hold_off();
+        let _running = crate::base::fork::hold_off();
         let mut entries = self.storage.derived.entries.lock();
         entries.retain(|entry| !self.is_origin(entry, key));
         entries.truncate(MOST_KEPT - 1);

@@ -5,9 +5,8 @@ use std::ptr::NonNull;
 
 use remx_abi::{DType, Device, DeviceKind, Result, ensure};
 
-use super::memory::{Memory, Segment};
-use super::{Array, check_device, checked_bytes};
-use crate::engine;
+use super::{Array, checked_bytes};
+use crate::device::{Memory, Segment, check_device};
 
 const SHARED: Device = Device { kind: DeviceKind::CPU_SHARED, id: 0 };
 
@@ -20,7 +19,7 @@ struct Loan {
 impl Drop for Loan {
     fn drop(&mut self) {
         // A GPU that has failed does nothing more, and says so at each later use.
-        self.gpu.into_iter().for_each(|gpu| drop(crate::gpu::drain(gpu)));
+        self.gpu.into_iter().for_each(|gpu| drop(crate::device::gpu::drain(gpu)));
     }
 }
 
@@ -56,7 +55,7 @@ pub fn share(array: &Array) -> Result<(RawFd, Array)> {
         return Ok((descriptor, array.clone()));
     }
     let copy = Array::allocate(array.shape(), array.dtype(), SHARED)?;
-    engine::copy(array, &copy);
+    super::copy(array, &copy);
     share(&copy)
 }
 

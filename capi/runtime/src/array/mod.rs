@@ -1,9 +1,12 @@
 //! Arrays and their views.
 
+pub(crate) mod backlog;
 mod contents;
+mod deferred_error;
 mod derived;
 pub mod foreign;
-mod memory;
+mod gpu_copy;
+mod locks;
 mod ownership;
 mod snapshot;
 mod sparse;
@@ -12,14 +15,15 @@ mod storage;
 
 use std::sync::{Arc, Weak};
 
-pub(crate) use memory::forget_parents_pool;
-pub use memory::release_idle_memory;
+pub(crate) use contents::{copy, transfer};
+pub(crate) use deferred_error::{DeferredError, mark_written, raise, raise_unseen};
+pub(crate) use locks::{Claims, release};
 use remx_abi::{DType, Device, DeviceKind, Result, Spec, Tuple, bail, ensure, error};
 use smallvec::SmallVec;
 pub use snapshot::Snapshot;
 pub(crate) use storage::Storage;
 
-use crate::{engine, gpu};
+use crate::device::{Memory, check_device};
 
 /// The most axes that an array can have.
 pub const MAX_RANK: usize = 32;
@@ -68,25 +72,16 @@ pub(crate) fn checked_bytes(shape: &[usize], dtype: DType) -> Result<usize> {
     }
 }
 
-/// Refuses a device that nothing can compute on.
-pub fn check_device(device: Device) -> Result<()> {
-    match device.kind {
-        DeviceKind::CPU | DeviceKind::CPU_PINNED | DeviceKind::CPU_SHARED => Ok(()),
-        DeviceKind::GPU => gpu::open(device.id).map(drop),
-        DeviceKind(code) => bail!("{code} is not the code of a device type"),
-    }
-}
-
 impl Array {
     /// The contents are arbitrary.
     pub fn allocate(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
         check_device(device)?;
         let bytes = checked_bytes(shape, dtype)?;
-        Ok(Self::in_memory(memory::Memory::for_device(bytes, device)?, shape, dtype, device))
+        Ok(Self::in_memory(Memory::for_device(bytes, device)?, shape, dtype, device))
     }
 
     /// `memory` must hold a tensor of this shape and type.
-    fn in_memory(memory: memory::Memory, shape: &[usize], dtype: DType, device: Device) -> Self {
+    fn in_memory(memory: Memory, shape: &[usize], dtype: DType, device: Device) -> Self {
         let bytes = shape.iter().product::<usize>() * dtype.size();
         let storage = Arc::new(Storage::new(memory, bytes, device));
         Self { storage, offset: 0, shape: short_copy(shape), dtype }
@@ -191,8 +186,8 @@ impl Array {
     }
 
     pub fn duplicate_on(&self, device: Device) -> Result<Self> {
-        let copy = Self::with_storage(&self.spec(), self.storage_kind(), device)?;
-        self.copy_to(&copy).map(|()| copy)
+        let made = Self::with_storage(&self.spec(), self.storage_kind(), device)?;
+        self.copy_to(&made).map(|()| made)
     }
 
     /// Copies into an array of the same size, type and storage kind.
@@ -201,7 +196,7 @@ impl Array {
             return self.copy_parts(to);
         }
         self.pass_state_to(to);
-        engine::copy(self, to);
+        copy(self, to);
         Ok(())
     }
 

@@ -17,9 +17,9 @@ use super::Array;
 const EXPOSED: usize = 0;
 
 impl Array {
-    /// Whether the runtime allocated it, and no other handle, view, tape or library can reach it.
+    /// Whether the runtime allocated it, and no other handle, view, tape, monitor or library can reach it.
     pub(crate) fn is_spare(&self) -> bool {
-        self.is_sole_owner() && !self.is_exposed()
+        self.is_sole_owner() && !self.is_exposed() && Arc::weak_count(&self.storage) == 0
     }
 
     /// For an array that has been given away, along with any address of it.

@@ -6,14 +6,18 @@ use std::sync::{Arc, Weak};
 
 use remx_abi::Result;
 
-use super::{Array, short_copy};
-use crate::engine::{self, Claims, Failure, Mutex};
+use super::{Array, Claims, DeferredError, backlog, short_copy, transfer};
+use crate::base::{Boxed, Mutex};
 
 /// The array itself, its copy, or why no copy could be made.
 type Contents = Mutex<Result<Array>>;
 
 #[derive(Clone)]
 pub struct Snapshot(Arc<Contents>);
+
+impl Boxed for Snapshot {
+    const KIND: &'static str = "SnapshotHandle";
+}
 
 impl Snapshot {
     fn new(contents: Result<Array>) -> Self {
@@ -63,6 +67,10 @@ impl Array {
     /// Exposed memory can be written unseen, so it is copied at once. A weight that is used at each
     /// step of a sequence gets the same snapshot each time.
     pub fn snapshot(&self) -> Snapshot {
+        // Its contents are yet to come, and their arrival must not move the snapshot away.
+        if backlog::will_write(self) {
+            return Snapshot::new(self.duplicate_on(self.result_device()));
+        }
         let (snapshots, is_exposed) = (&self.storage.snapshots, self.is_exposed());
         let is_current =
             |kept: Array| if is_exposed { kept.is_copy_of(self) } else { kept.is_same(self) };
@@ -84,8 +92,9 @@ impl Array {
 
     fn is_copy_of(&self, original: &Self) -> bool {
         let _held = Claims::new([(self, false), (original, false)]).hold();
-        let is_readable =
-            |array: &Self| !array.is_on_gpu() && !array.is_sparse() && Failure::of(array).is_none();
+        let is_readable = |array: &Self| {
+            !array.is_on_gpu() && !array.is_sparse() && DeferredError::of(array).is_none()
+        };
         // SAFETY: both are held, and in host memory.
         let bytes =
             |array: &Self| unsafe { std::slice::from_raw_parts(array.data(), array.bytes()) };
@@ -145,7 +154,7 @@ impl Array {
         }
         self.pass_state_to(&copy);
         // SAFETY: the caller's promise, and nothing else knows the copy.
-        unsafe { engine::transfer(self, &copy) };
+        unsafe { transfer(self, &copy) };
         Ok(copy)
     }
 }

@@ -9,10 +9,9 @@ use remx_abi::{
 };
 use smallvec::SmallVec;
 
-use super::memory::Memory;
 use super::sparse_format::{check_indices, check_sizes, merged, sorted};
-use super::{Array, Storage, check_device, checked_bytes};
-use crate::engine::{Claims, Failure};
+use super::{Array, Claims, DeferredError, Storage, checked_bytes};
+use crate::device::{Memory, check_device};
 
 pub(crate) struct Sparse {
     kind: StorageKind,
@@ -160,10 +159,10 @@ impl Array {
             places.clone_from_slice(&parts);
             contents.ordered = None;
             drop(contents);
-            if let Some(failure) = parts.iter().find_map(Failure::of) {
+            if let Some(failure) = parts.iter().find_map(DeferredError::of) {
                 self.discard_contents();
                 // SAFETY: `write` holds it.
-                unsafe { failure.spoil(self) };
+                unsafe { failure.attach_to(self) };
             }
             Ok(())
         })
@@ -193,10 +192,8 @@ impl Array {
     }
 
     pub(super) fn copy_parts_unheld(&self, to: &Self) -> Result<()> {
-        if let Some(failure) = Failure::of(self) {
-            let _held = Claims::new([(to, true)]).hold();
-            // SAFETY: it is held.
-            unsafe { failure.spoil(to) };
+        if let Some(failure) = DeferredError::of(self) {
+            failure.pass_to(to);
             return Ok(());
         }
         let parts = self.contents()?.lock().parts.clone();

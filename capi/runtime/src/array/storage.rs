@@ -4,11 +4,11 @@ use std::sync::atomic::AtomicBool;
 use parking_lot::{Mutex, RwLock};
 use remx_abi::{Device, Object};
 
+use super::deferred_error::ErrorSlot;
 use super::derived::Derived;
-use super::memory::Memory;
 use super::snapshot::Snapshots;
 use super::sparse::Sparse;
-use crate::engine::Spoilage;
+use crate::device::Memory;
 
 /// The memory of an array and of its views.
 pub(crate) struct Storage {
@@ -18,7 +18,7 @@ pub(crate) struct Storage {
     /// Held to read or write the memory. Take several in the order of their addresses.
     pub access: RwLock<()>,
     /// Why the contents are not valid, until that has been raised.
-    pub failure: Spoilage,
+    pub failure: ErrorSlot,
     /// State that a kernel hands to its backward pass.
     pub attachment: Mutex<Option<Arc<Object>>>,
     pub derived: Derived,
@@ -32,7 +32,7 @@ pub(crate) struct Storage {
 impl Storage {
     pub fn new(memory: Memory, bytes: usize, device: Device) -> Self {
         let (access, attachment, derived, snapshots) = Default::default();
-        let (failure, is_exposed) = (Spoilage::new(memory.is_filled()), memory.is_shared().into());
+        let (failure, is_exposed) = (ErrorSlot::new(memory.is_filled()), memory.is_shared().into());
         Self {
             memory,
             bytes,

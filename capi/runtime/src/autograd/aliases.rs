@@ -8,7 +8,7 @@ use remx_abi::error;
 use super::tape::{Kind, Reach, current_step};
 use super::{Entry, TapeNode};
 use crate::array::Array;
-use crate::engine::Mutex;
+use crate::base::Mutex;
 
 #[derive(Default)]
 struct Writes {

@@ -4,26 +4,56 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use remx_abi::{Result, Spec, Tuple, ensure, error, role};
 
-use super::pass::Pass;
-use super::record::record_view;
-use super::tape::Key;
-use super::{Entry, Tracked};
+use super::caller::record_view;
+use super::pass::{Afterwards, Pass, RELEASED, Seed};
+use super::tape::{Key, end_step};
+use super::{Caller, Entry, NdArray, Tracked};
 use crate::array::Array;
-use crate::caller::Caller;
-use crate::eager;
-use crate::handle::NdArray;
-use crate::op::by_role;
+use crate::graph::eager;
+use crate::operator::by_role;
 
 /// An output, and its gradient. None stands for ones.
 pub type Head<'a> = (&'a NdArray, Option<&'a NdArray>);
 
+fn start(heads: &[Head], retain: bool, create_graph: bool, only: Option<&[Key]>) -> Result<Pass> {
+    let seed = |&(output, given): &Head| -> Result<Seed> {
+        let Tracked { array, entry } = output.tracked()?;
+        let entry = entry.ok_or_else(|| error!("cannot differentiate an array that is not in a computational graph. Compute it under autograd.record(). {RELEASED}"))?;
+        let given = given.filter(|given| given.get().is_some());
+        Ok((array, entry, given.map(|given| given.operand(create_graph)).transpose()?))
+    };
+    let afterwards = if retain { Afterwards::Retain } else { Afterwards::Release };
+    Pass::start(heads.iter().map(seed).collect::<Result<_>>()?, afterwards, create_graph, only)
+}
+
 /// Stores the gradient of every variable that the heads depend on, as that variable requests.
 pub fn backward(heads: &[Head], retain: bool, create_graph: bool) -> Result<()> {
-    let mut pass = Pass::start(heads, retain, create_graph, None)?;
+    let pass = start(heads, retain, create_graph, None)?;
+    ensure!(
+        !pass.nodes.is_empty(),
+        "no input of the computational graph requires a gradient; call attach_grad first"
+    );
+    end_step();
+    store_gradients(pass)
+}
+
+/// An executor's backward pass, which can be repeated. The `variables` that it does not reach get zeros.
+pub(crate) fn backward_into(
+    variables: &[Tracked],
+    heads: impl Iterator<Item = (Tracked, Option<Array>)>,
+) -> Result<()> {
+    let seed = |(Tracked { array, entry }, given): (Tracked, Option<Array>)| {
+        Some((array, entry?, given.map(Tracked::from)))
+    };
+    let mut pass = Pass::start(heads.filter_map(seed).collect(), Afterwards::Follow, false, None)?;
+    let nodes = variables.iter().flat_map(|variable| &variable.entry).map(|entry| &entry.node);
+    pass.nodes.extend(nodes.map(|node| (node.number, node.clone())));
+    store_gradients(pass)
+}
+
+fn store_gradients(mut pass: Pass) -> Result<()> {
     pass.copy_heads_that_are_buffers()?;
-    if !create_graph {
-        pass.find_direct_buffers()?;
-    }
+    pass.find_direct_buffers()?;
     pass.run()?;
     for node in pass.nodes.values() {
         if let Some(variable) = node.variable() {
@@ -48,12 +78,13 @@ pub fn gradients(
         entry.as_ref().map(Entry::key).ok_or_else(missing)
     };
     let keys = variables.iter().enumerate().map(key).collect::<Result<Vec<_>>>()?;
-    let mut pass = Pass::start(heads, retain, create_graph, Some(&keys))?;
+    let mut pass = start(heads, retain, create_graph, Some(&keys))?;
     if let Some(index) = keys.iter().position(|(number, _)| !pass.nodes.contains_key(number)) {
         return Err(error!(
             "cannot differentiate with respect to variable {index}: no output depends on it"
         ));
     }
+    end_step();
     pass.run()?;
     let result = |(variable, key): (&&NdArray, &Key)| {
         let variable = variable.array()?;
@@ -72,24 +103,7 @@ pub fn gradients(
     variables.iter().zip(&keys).map(|pair| result(pair).map(finish)).collect()
 }
 
-/// The gradient of each of some variables, or none for zero. The tape stays as it is.
-pub(crate) fn gradients_or_zero(
-    heads: &[Head],
-    variables: &[&Entry],
-) -> Result<Vec<Option<Array>>> {
-    let keys: Vec<Key> = variables.iter().map(|entry| entry.key()).collect();
-    let mut pass = Pass::start(heads, true, false, Some(&keys))?;
-    pass.run()?;
-    Ok(keys.iter().map(|key| Some(pass.totals.remove(key)?.array)).collect())
-}
-
-/// A gradient that a user gave for an output, in that output's shape and type.
-pub(crate) fn fit_head(head: Array, output: &Spec) -> Result<Array> {
-    let caller = Caller::for_gradients(head.result_device(), false);
-    Ok(fit(head.into(), output, caller)?.array)
-}
-
-/// As [`fit_head`], and it stays on the tape.
+/// A gradient that a user gave for an output, in that output's shape and type. It stays on the tape.
 pub(super) fn fit(mut head: Tracked, output: &Spec, caller: Caller) -> Result<Tracked> {
     let (has, needs) = (Tuple(head.array.shape()), Tuple(output.shape()));
     ensure!(

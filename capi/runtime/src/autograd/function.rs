@@ -5,11 +5,9 @@ use std::sync::Arc;
 use remx_abi::{Device, Result, Spec, ensure};
 
 use super::tape::{Origin, Reach, Rule};
-use super::{Operation, Tracked};
-use crate::array::Array;
-use crate::engine::Failure;
-use crate::handle::NdArray;
-use crate::mode;
+use super::{NdArray, Operation, Tracked};
+use crate::array::{Array, DeferredError};
+use crate::base::mode;
 
 pub trait Function: Send + Sync {
     /// Writes the gradient of each input, from that of each output.
@@ -21,13 +19,13 @@ pub(crate) struct Callback {
     inputs: Vec<Spec>,
     is_training: bool,
     /// Of the forward pass.
-    failure: Option<Arc<Failure>>,
+    failure: Option<Arc<DeferredError>>,
 }
 
 impl Callback {
     /// As with a kernel, a failure waits on the gradients until they are read.
     pub fn run(&self, heads: Vec<Array>, device: Device) -> Result<Vec<Array>> {
-        let inherited = self.failure.clone().or_else(|| heads.iter().find_map(Failure::of));
+        let inherited = self.failure.clone().or_else(|| heads.iter().find_map(DeferredError::of));
         let failure = match inherited {
             Some(failure) => failure,
             None => {
@@ -36,8 +34,8 @@ impl Callback {
                 let gradients = zeros.collect::<Result<Vec<_>>>()?;
                 let call = || self.function.backward(heads, gradients.clone(), self.is_training);
                 match mode::unrecorded(self.is_training, call) {
-                    Err(error) => Failure::new(error),
-                    Ok(()) => match gradients.iter().find_map(Failure::of) {
+                    Err(error) => DeferredError::new(error),
+                    Ok(()) => match gradients.iter().find_map(DeferredError::of) {
                         Some(failure) => failure,
                         None => return Ok(gradients),
                     },
@@ -66,7 +64,7 @@ pub fn record_function(
             function,
             inputs: tracked.iter().map(|input| input.array.spec()).collect(),
             is_training: mode::is_training(),
-            failure: arrays.iter().find_map(Failure::of),
+            failure: arrays.iter().find_map(DeferredError::of),
         };
         let rule = Rule::Callback(Arc::new(callback));
         Operation::new(Origin::Function, rule, &tracked, &arrays).record(arrays)

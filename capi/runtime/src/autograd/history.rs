@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use remx_abi::{Result, Tuple, bail, error, role};
+use remx_abi::{Result, Spec, Tuple, bail, error, role};
 use rustc_hash::FxHashMap;
 
-use super::tape::{Kind, Origin};
-use super::{Entry, Operation};
+use super::tape::{Kind, Rule};
+use super::{Entry, NdArray, Operation, Origin};
 use crate::array::Identity;
-use crate::handle::NdArray;
-use crate::op::{Config, by_role};
+use crate::graph::Graph;
+use crate::operator::{Config, by_role};
 use crate::symbol::Symbol;
 
 enum Argument {
@@ -24,15 +24,29 @@ fn arguments(operation: &Operation) -> Vec<Argument> {
     operation.inputs.iter().filter_map(argument).collect()
 }
 
-fn atomic(config: &Config, operation: &Operation) -> Result<Symbol> {
+fn atomic(config: &Config, outputs: &[Spec]) -> Result<Symbol> {
     // A symbol cannot state its output's shape, as the calls of this role do.
     if config.operator.schema.role == role::REINTERPRET {
-        let shape = Tuple(operation.outputs[0].shape()).to_string();
+        let shape = Tuple(outputs[0].shape()).to_string();
         return Symbol::atomic(by_role(role::RESHAPE)?, &[("shape", &shape)]);
     }
     let attrs: Vec<_> =
         config.attrs.iter().map(|attr| (attr.key.as_str(), attr.value.as_str())).collect();
     Symbol::atomic(config.slot, &attrs)
+}
+
+fn applied(graph: &Graph, name: &str, mut values: Vec<Symbol>) -> Result<Symbol> {
+    values.resize(graph.specs.len(), Symbol::group(Vec::new()));
+    for (count, node) in graph.nodes.iter().enumerate() {
+        let Some(op) = node.op() else { continue };
+        let inputs: Vec<Symbol> = node.inputs.iter().map(|&value| values[value].clone()).collect();
+        let name = format!("{name}_{count}");
+        let made = atomic(&op.config, &op.outputs)?.compose(Some(&name), None, &inputs)?;
+        for (index, &value) in node.outputs[..op.config.visible].iter().enumerate() {
+            values[value] = made.output(index)?;
+        }
+    }
+    Ok(Symbol::group(graph.outputs.iter().map(|&value| values[value].clone()).collect::<Vec<_>>()))
 }
 
 /// The arrays that it starts from become variables named `var0`, `var1` and so on.
@@ -67,17 +81,20 @@ pub fn symbol_of(array: &NdArray) -> Result<Symbol> {
         let inputs = arguments(operation).into_iter().map(|argument| find(&made, argument));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let name = format!("node_{count}");
-        let outputs = match &operation.origin {
-            Origin::Operator(config) => {
-                atomic(config, operation)?.compose(Some(&name), None, &inputs)?
+        let outputs = match (&operation.origin, &operation.rule) {
+            (Origin::Operator(config), _) => {
+                atomic(config, &operation.outputs)?.compose(Some(&name), None, &inputs)?
             }
-            Origin::Cached { symbol, is_inlined: true, .. } => symbol.apply(&inputs),
-            Origin::Cached { symbol, .. } => {
+            (Origin::Symbol(symbol, true), _) => symbol.apply(&inputs),
+            (Origin::Symbol(symbol, false), _) => {
                 Symbol::atomic(by_role(role::SUBGRAPH)?, &[("subgraph", &symbol.to_json())])?
                     .compose(Some(&name), None, &inputs)?
             }
-            Origin::Link => inputs[0].clone(),
-            Origin::Function => bail!("a Function cannot be part of a symbol"),
+            (Origin::Graph, Rule::Program { program, .. }) => {
+                applied(&program.graph, &name, inputs)?
+            }
+            (Origin::Link, _) => inputs[0].clone(),
+            _ => bail!("a Function cannot be part of a symbol"),
         };
         made.insert(number, outputs);
     }

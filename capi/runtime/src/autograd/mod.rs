@@ -1,22 +1,29 @@
-//! The tape of eager calls, and its backward pass.
+//! The tape, the calls that a frontend makes on it, and its backward pass.
 
 mod aliases;
 mod backward;
+mod caller;
 mod function;
 mod history;
+mod invoke;
+mod live;
+mod ndarray;
 mod pass;
-mod record;
-mod tap;
 mod tape;
+pub mod views;
 
-pub(crate) use aliases::Aliases;
+use aliases::Aliases;
+pub(crate) use backward::backward_into;
 pub use backward::{Head, backward, gradients};
-pub(crate) use backward::{fit_head, gradients_or_zero};
+pub(crate) use caller::Caller;
 pub use function::{Function, record_function};
 pub use history::symbol_of;
-pub(crate) use record::{apply, link, out_of_the_way, record, record_view};
-pub(crate) use tap::Tap;
-pub(crate) use tape::{Entry, Operation, Origin, Reach, TapeNode};
+pub(crate) use invoke::Invocation;
+pub use invoke::invoke;
+pub(crate) use live::LiveTracer;
+pub use ndarray::NdArray;
+pub(crate) use tape::Origin;
+use tape::{Entry, Operation, Reach, TapeNode};
 pub use tape::{
     Request, Tracked, gradient_of, is_gradient_fresh, mark_variable, set_gradient_fresh,
 };

@@ -6,14 +6,25 @@ use std::sync::Arc;
 use remx_abi::{Device, Result, ensure, error, role};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::backward::{Head, fit};
-use super::record::{link, replay};
-use super::tape::{Key, Kind, Origin, Rule};
-use super::{Entry, Operation, Request, TapeNode, Tracked};
+use super::backward::fit;
+use super::caller::{link, untracked};
+use super::tape::{Key, Kind, Rule};
+use super::{Caller, Entry, Operation, Origin, Request, TapeNode, Tracked};
 use crate::array::Array;
-use crate::caller::Caller;
-use crate::graph::{Source, no_second_derivative};
-use crate::{eager, mode};
+use crate::base::mode;
+use crate::graph::{Gradient, Label, Source, eager};
+
+/// An output, its place on the tape, and its gradient. None stands for ones.
+pub(super) type Seed = (Array, Entry, Option<Tracked>);
+
+/// What becomes of the operations that a pass goes through.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Afterwards {
+    Release,
+    Retain,
+    /// They stay, but see later writes, so that an optimizer's step need not copy the weights.
+    Follow,
+}
 
 pub(super) struct Pass {
     /// The nodes between the heads and the variables, by number.
@@ -24,47 +35,42 @@ pub(super) struct Pass {
     asked: FxHashSet<Key>,
     /// The variables whose buffer can take their one part as it is computed.
     direct: FxHashSet<u64>,
-    retain: bool,
+    afterwards: Afterwards,
     create_graph: bool,
 }
 
-const RELEASED: &str = "To go through a graph twice, pass retain_graph=True to the first backward";
+pub(super) const RELEASED: &str =
+    "To go through a graph twice, pass retain_graph=True to the first backward";
 
 impl Pass {
     pub fn start(
-        heads: &[Head],
-        retain: bool,
+        seeds: Vec<Seed>,
+        afterwards: Afterwards,
         create_graph: bool,
         only: Option<&[Key]>,
     ) -> Result<Self> {
-        let entry = |(output, _): &Head| {
-            output.tracked()?.entry.ok_or_else(|| error!("cannot differentiate an array that is not in a computational graph. Compute it under autograd.record(). {RELEASED}"))
-        };
-        let entries = heads.iter().map(entry).collect::<Result<Vec<_>>>()?;
-        let nodes = reachable(&entries, only)?;
-        ensure!(
-            only.is_some() || !nodes.is_empty(),
-            "no input of the computational graph requires a gradient; call attach_grad first"
-        );
-        let mut pass = Self {
-            nodes,
-            totals: Default::default(),
-            asked: only.unwrap_or_default().iter().copied().collect(),
-            direct: Default::default(),
-            retain,
-            create_graph,
-        };
-        for (&(output, given), entry) in heads.iter().zip(&entries) {
-            let output = output.array()?;
-            let head = match given.filter(|given| given.get().is_some()) {
+        let nodes = reachable(&seeds, only)?;
+        let asked = only.unwrap_or_default().iter().copied().collect();
+        let (totals, direct) = Default::default();
+        let mut pass = Self { nodes, totals, asked, direct, afterwards, create_graph };
+        let mut read_heads = FxHashMap::default();
+        for (output, entry, given) in seeds {
+            let read = read_heads.entry(entry.node.number).or_insert_with(|| heads_read(&entry));
+            let is_read =
+                only.is_some() || read.as_ref().is_none_or(|it| it.contains(&entry.index));
+            // An executor's integers, such as a shape, have no gradient, but need something in its place.
+            let counts = is_read || output.dtype().is_float() || afterwards != Afterwards::Follow;
+            let (spec, device) = (output.spec(), output.result_device());
+            let head = match given.filter(|_| counts) {
                 Some(given) => {
-                    let given = given.operand(create_graph)?;
                     let caller = pass.caller(given.array.result_device());
-                    fit(given, &output.spec(), caller)?
+                    fit(given, &spec, caller)?
                 }
-                None => eager::filled(&output.spec(), 1.0, output.result_device())?.into(),
+                None if is_read => eager::filled(&spec, 1.0, device)?.into(),
+                // A loss layer's gradient reads no head gradient, which can be large.
+                None => Array::for_spec(&spec, device)?.into(),
             };
-            pass.add(entry, head)?;
+            pass.add(&entry, head)?;
         }
         Ok(pass)
     }
@@ -91,8 +97,8 @@ impl Pass {
                 .iter()
                 .flatten()
                 .for_each(|input| *parts.entry(input.node.number).or_default() += 1);
-            if let Rule::Recipe { saved, .. } = &operation.rule {
-                read.extend(saved.arrays()?.iter().flatten().map(Array::alias_class));
+            for array in operation.rule.saved().iter().flat_map(|saved| saved.arrays()) {
+                read.insert(array?.alias_class());
             }
         }
         let is_direct = |node: &&Arc<TapeNode>| {
@@ -124,7 +130,8 @@ impl Pass {
             && let Some(Origin::Operator(config)) =
                 to.node.operation().as_ref().map(|it| &it.origin)
         {
-            return Err(no_second_derivative(config.name()));
+            let operator = Some(config.name());
+            return Err(Label { operator, order: 1, ..Label::default() }.no_derivative());
         }
         let key = to.key();
         if let Some(total) = self.totals.remove(&key) {
@@ -145,7 +152,6 @@ impl Pass {
     }
 
     pub fn run(&mut self) -> Result<()> {
-        super::tape::end_step();
         // What has led to an intermediate array that is asked for stays on the tape.
         let is_on_the_way = |operation: Arc<Operation>| {
             operation
@@ -159,9 +165,13 @@ impl Pass {
         };
         let operations: Vec<_> = self.nodes.values().filter(is_operation).cloned().collect();
         for node in operations.into_iter().rev() {
-            let operation = if self.retain { node.operation() } else { node.release() };
+            let releases = self.afterwards == Afterwards::Release;
+            let operation = if releases { node.release() } else { node.operation() };
             let operation = operation
                 .ok_or_else(|| error!("another thread has freed the graph. {RELEASED}"))?;
+            if self.afterwards == Afterwards::Follow {
+                node.follow_writes();
+            }
             // Once released, the saved arrays are ours alone, to overwrite or free as we go.
             self.step(&node, Arc::unwrap_or_clone(operation))?;
         }
@@ -169,14 +179,20 @@ impl Pass {
     }
 
     fn step(&mut self, node: &Arc<TapeNode>, operation: Operation) -> Result<()> {
-        let Operation { inputs, origin, outputs, device, rule, .. } = operation;
-        let program = match &origin {
-            Origin::Cached { program, .. } => Some(program),
-            _ => None,
+        let Operation { inputs, outputs, device, rule, .. } = operation;
+        let count = if let Rule::Program { program, .. } = &rule {
+            program.flows.len()
+        } else {
+            outputs.len()
         };
-        let count = program.map_or(outputs.len(), |program| program.forward.graph.outputs.len());
         let mut heads: Vec<_> =
             (0..count).map(|index| self.take_total((node.number, index))).collect();
+        if let Rule::Program { program, .. } = &rule {
+            heads
+                .iter_mut()
+                .zip(&program.flows)
+                .for_each(|(it, flows)| drop(it.take_if(|_| !flows)));
+        }
         if heads.iter().all(Option::is_none) {
             return Ok(());
         }
@@ -184,92 +200,86 @@ impl Pass {
             head.map_or_else(|| Array::zeros(&outputs[index], device).map(Tracked::from), Ok)
         };
         let (gradient, saved) = match rule {
-            Rule::Recipe { gradient, saved } => {
-                let (whole, has_head) = (gradient?, heads.iter().map(Option::is_some));
-                let is_usual = has_head.clone().eq((0..count).map(|index| index < outputs.len()));
-                match program.filter(|_| !is_usual) {
-                    Some(program) => {
-                        let part = program.gradient_from(&has_head.collect::<Vec<_>>())?;
-                        (part.clone(), whole.select(saved, &part)?)
-                    }
-                    None => (whole, saved),
-                }
-            }
-            Rule::Tap(tap) => {
-                let gradient = or_zeros(heads[0].take(), 0)?;
-                tap.keep(&gradient.array);
-                return self.add_all(inputs.iter().map(Option::as_ref).zip([gradient]));
+            Rule::Operator { gradient, saved } => (gradient?, saved),
+            Rule::Program { program, passes, saved } => {
+                let plain =
+                    self.create_graph || heads.iter().flatten().any(|it| it.array.is_sparse());
+                (
+                    program.gradient(
+                        &passes,
+                        heads.iter().map(Option::is_some).collect(),
+                        plain,
+                    )?,
+                    saved,
+                )
             }
             Rule::Callback(callback) => {
-                ensure!(
-                    !self.create_graph,
-                    "higher-order gradients of a Function are not implemented"
-                );
+                ensure!(!self.create_graph, "a Function has no second derivative");
                 let heads = heads.into_iter().zip(0..).map(|(head, index)| or_zeros(head, index));
                 let heads = heads.map(|head| Ok(head?.array)).collect::<Result<_>>()?;
-                let parts = callback.run(heads, device)?.into_iter().map(Tracked::from);
+                let parts = untracked(callback.run(heads, device)?);
                 return self.add_all(inputs.iter().map(Option::as_ref).zip(parts));
             }
         };
         let targets = || gradient.targets.iter().map(|&input| inputs[input].as_ref());
         if let Some(lost) = gradient.lost_results(&saved, |index| heads[index].is_some(), device) {
-            return self.add_all(targets().zip(lost?.into_iter().map(Tracked::from)));
+            return self.add_all(targets().zip(untracked(lost?)));
         }
-        let operand = |(&source, array): (&Source, Option<Array>)| {
-            let index = match source {
-                Source::Head(index) => {
-                    let head = heads[index].take().map(|head| saved.head(index, head));
-                    return or_zeros(head.transpose()?, index);
-                }
-                Source::Input(index) | Source::Output(index) => index,
-            };
-            let array = array.expect("every source but a head is saved");
-            let own = |index| Entry { node: node.clone(), index };
+        let operand = |&source: &Source| {
+            if let Source::Head(index) = source {
+                let head = heads[index].take().map(|head| saved.head(index, head));
+                return or_zeros(head.transpose()?, index);
+            }
+            let (array, own) = (saved.get(source)?, |index| Entry { node: node.clone(), index });
             let entry = match source {
-                Source::Input(_) => inputs[index].clone(),
-                _ if index < count => Some(own(index)),
+                _ if !self.create_graph => None,
+                Source::Input(index) => inputs[index].clone(),
+                Source::Output(index) if index < count => Some(own(index)),
                 // Integers have no derivative, but any other hidden output may depend on the inputs.
                 _ => array.dtype().is_float().then(|| own(Entry::HIDDEN)),
             };
             Ok(Tracked { array, entry })
         };
-        let operands = gradient.sources.iter().zip(saved.arrays()?).map(operand);
-        let operands = operands.collect::<Result<Vec<_>>>()?;
+        let operands = gradient.sources.iter().map(operand).collect::<Result<Vec<_>>>()?;
         drop(saved);
-
-        let parts: Vec<Tracked> = if self.create_graph {
-            // The gradient of a linear operator reads no input, yet has a derivative: zero.
-            let is_unread = |&(index, _): &(usize, _)| {
-                self.retain && !gradient.sources.contains(&Source::Input(index))
-            };
-            let unread: Vec<Entry> = inputs
-                .iter()
-                .enumerate()
-                .filter(is_unread)
-                .filter_map(|(_, input)| input.clone())
-                .collect();
-            let parts = replay(&gradient.recipe.graph, operands, self.caller(device))?.into_iter();
-            parts.map(|part| link(part, &unread, mode::current())).collect::<Result<_>>()?
-        } else {
-            let buffer = |target: Option<&Entry>| {
-                let variable = target
-                    .filter(|target| self.direct.contains(&target.node.number))?
-                    .node
-                    .variable()?;
-                variable.gradient.discard_contents();
-                Some(variable.gradient.clone())
-            };
-            let buffers: Vec<_> = targets().map(buffer).collect();
-            let arrays = operands.into_iter().map(|operand| operand.array).collect();
-            gradient
-                .recipe
-                .plan()
-                .run(arrays, &buffers, 0, device)?
-                .into_iter()
-                .map(Tracked::from)
-                .collect()
+        if self.create_graph {
+            return self
+                .add_all(targets().zip(self.record(&gradient, &operands, &inputs, device)?));
+        }
+        let buffer = |(target, &value): (Option<&Entry>, &usize)| {
+            let node = &target.filter(|target| self.direct.contains(&target.node.number))?.node;
+            let buffer = &node.variable()?.gradient;
+            buffer.discard_contents();
+            buffer.has_spec(&gradient.recipe.graph.specs[value]).then(|| buffer.clone())
         };
-        self.add_all(targets().zip(parts))
+        let buffers: Vec<_> = targets().zip(&gradient.recipe.graph.outputs).map(buffer).collect();
+        let arrays = operands.into_iter().map(|operand| operand.array).collect();
+        let parts = gradient.recipe.run(arrays, &buffers, 0, device)?;
+        self.add_all(targets().zip(untracked(parts)))
+    }
+
+    /// Runs a gradient as a node of the tape. `inputs` are those of its forward pass.
+    fn record(
+        &self,
+        gradient: &Gradient,
+        operands: &[Tracked],
+        inputs: &[Option<Entry>],
+        device: Device,
+    ) -> Result<Vec<Tracked>> {
+        let (caller, count) = (self.caller(device), gradient.targets.len());
+        let program =
+            gradient.recipe.program(caller.usage(operands, |_| false), caller.mode, count)?;
+        let parts = caller.run(&program, Origin::Graph, operands, &[])?;
+        // The gradient of a linear operator reads no input, yet has a derivative: zero.
+        let mut unread =
+            if self.afterwards == Afterwards::Release { vec![] } else { inputs.to_vec() };
+        for source in &gradient.sources {
+            if let Source::Input(index) = *source {
+                unread.get_mut(index).map(Option::take);
+            }
+        }
+        let unread: Vec<Entry> = unread.into_iter().flatten().collect();
+        parts.into_iter().map(|part| link(part, &unread, mode::current())).collect()
     }
 
     fn add_all<'a>(
@@ -280,11 +290,17 @@ impl Pass {
     }
 }
 
+/// The outputs of an entry's node whose gradients it reads, if that is known.
+fn heads_read(entry: &Entry) -> Option<FxHashSet<usize>> {
+    let head = |source: &Source| if let Source::Head(index) = source { Some(*index) } else { None };
+    Some(entry.node.operation()?.rule.gradient()?.sources.iter().filter_map(head).collect())
+}
+
 /// The nodes on a way from the heads to a variable that wants a gradient, or to one of `only`.
-fn reachable(heads: &[Entry], only: Option<&[Key]>) -> Result<BTreeMap<u64, Arc<TapeNode>>> {
+fn reachable(seeds: &[Seed], only: Option<&[Key]>) -> Result<BTreeMap<u64, Arc<TapeNode>>> {
     let mut nodes = BTreeMap::new();
     let mut pending: Vec<_> =
-        heads.iter().map(|head| head.node.clone()).filter(|node| node.needs_gradient()).collect();
+        seeds.iter().map(|seed| seed.1.node.clone()).filter(|node| node.needs_gradient()).collect();
     let inputs_of = |node: &TapeNode| -> Vec<Arc<TapeNode>> {
         node.operation()
             .iter()

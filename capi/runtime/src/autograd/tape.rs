@@ -6,14 +6,12 @@ use std::sync::{Arc, LazyLock, Weak};
 use parking_lot::Mutex;
 use remx_abi::{Device, Error, Result, Spec, bail, ensure, role};
 
-use super::Tap;
+use super::NdArray;
 use super::function::Callback;
 use crate::array::{Array, Identity};
-use crate::graph::{Gradient, Program, Saved};
-use crate::handle::NdArray;
-use crate::op::Config;
+use crate::graph::{Gradient, Passes, Program, Saved, assign, eager};
+use crate::operator::Config;
 use crate::symbol::Listing;
-use crate::{eager, sparse};
 
 /// What to do with a gradient.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,11 +45,13 @@ impl Request {
         match (self, gradient) {
             (Self::Write, None) => buffer.clear()?,
             (_, Some(gradient)) if gradient.dtype() != buffer.dtype() => {
-                self.store(Some(&super::fit_head(gradient.clone(), &buffer.spec())?), buffer)?;
+                let converted = Array::for_spec(&buffer.spec(), gradient.result_device())?;
+                eager::copy(gradient, &converted)?;
+                self.store(Some(&converted), buffer)?;
             }
             (Self::Write, Some(gradient)) if !gradient.is_same(buffer) => {
                 buffer.discard_contents();
-                sparse::assign(gradient, buffer)?
+                assign(gradient, buffer)?
             }
             (Self::Add, Some(gradient)) => {
                 eager::run_role(role::SUM, &[], &[buffer, gradient], buffer)?
@@ -176,7 +176,7 @@ pub(crate) struct Variable {
     last_step: AtomicU64,
 }
 
-/// A recorded call of an operator or of a cached operator.
+/// A recorded call of an operator or of a program.
 #[derive(Clone)]
 pub(crate) struct Operation {
     /// Those that need a gradient.
@@ -194,12 +194,10 @@ pub(crate) struct Operation {
 #[derive(Clone)]
 pub(crate) enum Origin {
     Operator(Arc<Config>),
-    /// A cached operator. The values that it saves are further outputs, for higher orders.
-    Cached {
-        symbol: Arc<Listing>,
-        program: Arc<Program>,
-        is_inlined: bool,
-    },
+    /// A cached operator, and whether its nodes stand singly in the symbol of a history.
+    Symbol(Arc<Listing>, bool),
+    /// The graph of its program: a gradient, or a stage of a symbol.
+    Graph,
     Function,
     /// Nothing: its output is its first input.
     Link,
@@ -208,13 +206,36 @@ pub(crate) enum Origin {
 /// How an operation's gradient is computed.
 #[derive(Clone)]
 pub(crate) enum Rule {
-    Recipe {
-        /// An error waits until a gradient arrives.
+    /// An error waits until a gradient arrives.
+    Operator {
         gradient: Result<Arc<Gradient>>,
         saved: Saved,
     },
+    /// All outputs of the program's graph are outputs of the node, since higher orders read them.
+    Program {
+        program: Arc<Program>,
+        passes: Arc<Passes>,
+        saved: Saved,
+    },
     Callback(Arc<Callback>),
-    Tap(Tap),
+}
+
+impl Rule {
+    /// The gradient from all heads.
+    pub fn gradient(&self) -> Option<&Gradient> {
+        match self {
+            Self::Operator { gradient, .. } => gradient.as_deref().ok(),
+            Self::Program { program, .. } if program.error.is_none() => program.roots.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn saved(&self) -> Option<&Saved> {
+        let (Self::Operator { saved, .. } | Self::Program { saved, .. }) = self else {
+            return None;
+        };
+        Some(saved)
+    }
 }
 
 impl Operation {
@@ -237,11 +258,9 @@ impl Operation {
         let flows = |input: &Option<Entry>| {
             input.as_ref().is_some_and(|entry| entry.node.reach == Reach::Gradient)
         };
-        let flows = match &self.rule {
-            Rule::Recipe { gradient: Ok(gradient), .. } => {
-                gradient.targets.iter().any(|&target| flows(&self.inputs[target]))
-            }
-            _ => self.inputs.iter().any(flows),
+        let flows = match self.rule.gradient() {
+            Some(gradient) => gradient.targets.iter().any(|&target| flows(&self.inputs[target])),
+            None => self.inputs.iter().any(flows),
         };
         if flows { Reach::Gradient } else { Reach::Zeros }
     }
@@ -320,6 +339,17 @@ impl TapeNode {
     pub fn operation(&self) -> Option<Arc<Operation>> {
         let Kind::Operation(operation) = &self.kind else { return None };
         operation.lock().clone()
+    }
+
+    /// From now on a write need not preserve what it has saved.
+    pub fn follow_writes(&self) {
+        let Kind::Operation(operation) = &self.kind else { return };
+        if let Some(operation) = &mut *operation.lock()
+            && let Rule::Operator { saved, .. } | Rule::Program { saved, .. } =
+                &mut Arc::make_mut(operation).rule
+        {
+            saved.follow_writes();
+        }
     }
 
     /// Takes the operation, with all that it has saved, off the tape.

@@ -8,12 +8,32 @@ use remx_abi::{
 };
 use smallvec::SmallVec;
 
-use super::locks::Claims;
 use super::placement::{Home, warn_of_copies};
-use super::{Failure, mark_written, random};
-use crate::array::Array;
-use crate::gpu;
-use crate::op::{Handler, Prepared};
+use super::random;
+use crate::array::{Array, Claims, DeferredError, copy, mark_written, transfer};
+use crate::device::gpu;
+use crate::operator::{Handler, Prepared};
+
+/// One call of a prepared operator, on arrays of the shapes and types that it was prepared for.
+#[derive(Clone, Copy)]
+pub(crate) struct Launch<'a> {
+    pub handler: Handler,
+    pub inputs: &'a [&'a Array],
+    pub outputs: &'a [&'a Array],
+    /// For the first outputs, whether nothing will read them.
+    pub unused: &'a [bool],
+    /// The user's layer, for an error to name.
+    pub layer: Option<&'a Arc<str>>,
+}
+
+impl<'a> Launch<'a> {
+    /// Each with whether it is written.
+    pub fn operands(&self, op: &Prepared) -> impl Iterator<Item = (&'a Array, bool)> {
+        let read = self.inputs.iter().enumerate();
+        let read = read.map(|(index, &input)| (input, op.config.mutates(index)));
+        read.chain(self.outputs.iter().map(|&output| (output, true)))
+    }
+}
 
 /// What a [`Frame`] points to.
 pub(crate) struct Operands<'a> {
@@ -25,14 +45,13 @@ pub(crate) struct Operands<'a> {
     pub lent: RefCell<Vec<Arc<Object>>>,
 }
 
-/// Runs the kernel of `op` on arrays of the shapes and types that it was prepared for. If the
-/// kernel fails, or an input has, the error goes to everything that would have been written.
-pub(crate) fn execute(
-    op: &Prepared,
-    inputs: &[&Array],
-    outputs: &[&Array],
-    unused: &[bool],
-) -> Result<()> {
+/// If the kernel fails, or an input has, the error goes to everything that would have been written.
+pub(crate) fn execute(op: &Prepared, launch: &Launch) -> Result<()> {
+    let Launch { inputs, outputs, .. } = *launch;
+    if launch.handler != Handler::Dense {
+        execute_sparse(op, launch);
+        return Ok(());
+    }
     let home = if gpu::is_in_use() { Home::if_away(op, inputs, outputs) } else { None };
     if let Some(home) = home {
         if let ([from], [to], role::COPY) = (inputs, outputs, &*op.config.operator.schema.role)
@@ -45,29 +64,23 @@ pub(crate) fn execute(
             warn_of_copies(op, "has no GPU kernel for its operands");
         }
     }
-    let claims = claim(op, inputs, outputs);
+    let claims = Claims::new(launch.operands(op));
     if claims.may_overlap && needs_separating(op, inputs, outputs)? || home.is_some() {
-        return execute_on_stand_ins(op, [inputs, outputs], unused, &claims, home);
+        return execute_on_stand_ins(op, launch, &claims, home);
     }
     let held = claims.hold();
     // A callback may use any array, its own operands above all, so it only waits for them.
     let _held = (!op.config.has(Traits::REENTRANT)).then_some(held);
-    run(op, Handler::Dense, [inputs, outputs], unused, generator(outputs));
+    run(op, launch, generator(outputs));
     Ok(())
 }
 
 /// Runs a kernel that has taken sparse operands. It may call operators on them while it holds them.
-pub(crate) fn execute_sparse(
-    op: &Prepared,
-    handler: Handler,
-    inputs: &[&Array],
-    outputs: &[&Array],
-    unused: &[bool],
-) {
-    let claims = claim(op, inputs, outputs);
+fn execute_sparse(op: &Prepared, launch @ &Launch { inputs, outputs, .. }: &Launch) {
+    let claims = Claims::new(launch.operands(op));
     let held = claims.hold();
     let run = || {
-        run(op, handler, [inputs, outputs], unused, generator(outputs));
+        run(op, launch, generator(outputs));
         outputs.iter().copied().chain(mutated(op, inputs)).for_each(Array::adopt_ordered_parts);
     };
     if op.config.has(Traits::REENTRANT) {
@@ -78,13 +91,8 @@ pub(crate) fn execute_sparse(
     }
 }
 
-fn claim<'a>(op: &Prepared, inputs: &[&'a Array], outputs: &[&'a Array]) -> Claims<'a> {
-    let read = inputs.iter().enumerate().map(|(index, &input)| (input, op.config.mutates(index)));
-    Claims::new(read.chain(outputs.iter().map(|&output| (output, true))))
-}
-
 fn clashes(op: &Prepared, written: &Array, read: &Array) -> bool {
-    written.overlaps(read) && !(op.works_in_place() && written.is_same(read))
+    written.overlaps(read) && !(op.works_in_place(Handler::Dense) && written.is_same(read))
 }
 
 fn mutated<'a>(op: &'a Prepared, inputs: &'a [&Array]) -> impl Iterator<Item = &'a Array> + Clone {
@@ -117,8 +125,7 @@ fn output_clashes(op: &Prepared, inputs: &[&Array], outputs: &[&Array], index: u
 /// to other threads.
 fn execute_on_stand_ins(
     op: &Prepared,
-    [inputs, outputs]: [&[&Array]; 2],
-    unused: &[bool],
+    launch @ &Launch { inputs, outputs, unused, .. }: &Launch,
     claims: &Claims,
     home: Option<Home>,
 ) -> Result<()> {
@@ -136,8 +143,8 @@ fn execute_on_stand_ins(
         arrays.iter().zip(stand_ins).map(|(&array, own)| own.as_ref().unwrap_or(array)).collect()
     }
     let (own_inputs, own_outputs) = (own(inputs, &copies), own(outputs, &scratch));
-    // A kernel may leave a part of its output as it was.
-    // Only inputs are sure to be copied first, and so to pass on the error of a GPU.
+    // A kernel may leave a part of its output as it was, so the stand-in starts as a copy. That
+    // download would swallow a GPU's deferred error, unless an input's download has reported it first.
     let is_read = inputs.iter().any(|input| away(input).is_some());
     let has_contents =
         |output: &Array| is_read && away(output).is_some() && output.version() != Some(0);
@@ -155,7 +162,7 @@ fn execute_on_stand_ins(
     let kept = (0..outputs.len()).filter(|&i| has_contents[i]);
     kept.for_each(|i| hand_over(outputs[i], own_outputs[i]));
     let held = (!op.config.has(Traits::REENTRANT)).then_some(held);
-    run(op, Handler::Dense, [&own_inputs, &own_outputs], unused, generator(outputs));
+    run(op, &Launch { inputs: &own_inputs, outputs: &own_outputs, ..*launch }, generator(outputs));
     let _held = held.unwrap_or_else(|| claims.hold());
     op.config.mutated.iter().for_each(|&i| hand_over(own_inputs[i], inputs[i]));
     let used = (0..outputs.len()).filter(|&i| unused.get(i) != Some(&true));
@@ -168,63 +175,31 @@ fn generator(outputs: &[&Array]) -> Device {
     outputs.first().map_or(Device::CPU, |output| output.device())
 }
 
-/// Copies the bytes, or passes an error on and leaves the old contents.
-///
-/// # Safety
-/// The caller must hold both arrays.
-pub(crate) unsafe fn transfer(from: &Array, to: &Array) {
-    assert_eq!(from.bytes(), to.bytes());
-    if let Some(failure) = Failure::of(from) {
-        // SAFETY: the caller's promise.
-        return unsafe { failure.spoil(to) };
-    }
-    mark_written(to);
-    if from.is_on_gpu() || to.is_on_gpu() {
-        // SAFETY: the caller's promise.
-        return unsafe {
-            gpu::copy(from, to).unwrap_or_else(|error| {
-                to.discard_contents();
-                Failure::new(error).spoil(to);
-            })
-        };
-    }
-    // SAFETY: both have that many bytes, and the caller keeps others away.
-    unsafe { std::ptr::copy(from.data(), to.data(), to.bytes()) };
-}
-
-/// Copies between arrays of one size and type, which may overlap.
-pub(crate) fn copy(from: &Array, to: &Array) {
-    let _held = Claims::new([(from, false), (to, true)]).hold();
-    // SAFETY: both are held.
-    unsafe { transfer(from, to) }
-}
-
-fn run(
-    op: &Prepared,
-    handler: Handler,
-    [inputs, outputs]: [&[&Array]; 2],
-    unused: &[bool],
-    generator: Device,
-) {
+fn run(op: &Prepared, launch @ &Launch { inputs, outputs, layer, .. }: &Launch, generator: Device) {
     // SAFETY: the operands are held, or belong to a callback.
-    let spoil = |failure: &Arc<Failure>, array| unsafe { failure.spoil(array) };
+    let attach_to = |failure: &Arc<DeferredError>, array| unsafe { failure.attach_to(array) };
     let written = outputs.iter().copied().chain(mutated(op, inputs));
-    if let Some(failure) = inputs.iter().find_map(|input| Failure::of(input)) {
-        return written.for_each(|array| spoil(&failure, array));
+    if let Some(failure) = inputs.iter().find_map(|input| DeferredError::of(input)) {
+        return written.for_each(|array| attach_to(&failure, array));
     }
     // A kernel checks its operands before it writes, but a callback can stop anywhere.
     let is_callback = op.config.has(Traits::REENTRANT);
     let stays_good: SmallVec<[bool; 8]> =
         outputs.iter().map(|output| mark_written(output) && !is_callback).collect();
-    if let Err(error) = call_kernel(op, handler, [inputs, outputs], unused, generator) {
+    if let Err(error) = call_kernel(op, launch, generator) {
         let lost = outputs.iter().zip(stays_good).filter(|(_, stays_good)| !stays_good);
         lost.for_each(|(output, _)| output.discard_contents());
-        let failure = Failure::new(error);
-        written.for_each(|array| spoil(&failure, array));
+        let failure = DeferredError::new(match layer {
+            Some(layer) => error.within(format_args!("in node '{layer}'")),
+            None => error,
+        });
+        written.for_each(|array| attach_to(&failure, array));
     } else if is_callback {
-        for (output, failure) in outputs.iter().filter_map(|&out| Some((out, Failure::of(out)?))) {
+        for (output, failure) in
+            outputs.iter().filter_map(|&out| Some((out, DeferredError::of(out)?)))
+        {
             output.discard_contents();
-            spoil(&failure, output);
+            attach_to(&failure, output);
         }
     }
 }
@@ -244,13 +219,8 @@ fn lend(array: &Array, writable: bool, unused: bool) -> Tensor<'_> {
     }
 }
 
-fn call_kernel(
-    op: &Prepared,
-    handler: Handler,
-    [inputs, outputs]: [&[&Array]; 2],
-    unused: &[bool],
-    generator: Device,
-) -> Result<()> {
+fn call_kernel(op: &Prepared, launch: &Launch, generator: Device) -> Result<()> {
+    let Launch { handler, inputs, outputs, unused, .. } = *launch;
     // An empty array can have a very long axis, which a kernel would loop over or allocate for.
     let mut written = outputs.iter().copied().chain(mutated(op, inputs));
     let has_effects = op.config.has(Traits::REENTRANT) || outputs.is_empty();
@@ -283,5 +253,9 @@ fn call_kernel(
     };
     // SAFETY: the arrays are held or belong to a callback, and overlap only as the kernel allows.
     let run = || unsafe { op.run(handler, &call) };
-    if is_reentrant { crate::mode::unrecorded(op.mode.has(Mode::TRAINING), run) } else { run() }
+    if is_reentrant {
+        crate::base::mode::unrecorded(op.mode.has(Mode::TRAINING), run)
+    } else {
+        run()
+    }
 }

@@ -3,24 +3,23 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 use remx_abi::{Error, Result, error};
 
-use super::locks::{self, Claims};
-use super::{Failure, fork, mark_written, raise};
-use crate::array::Array;
+use crate::array::{self, Array, Claims, DeferredError, backlog, mark_written, raise};
+use crate::base::{self, fork};
 
 #[derive(Default)]
 struct Progress {
     /// Once it is over, whether it failed.
-    outcome: Mutex<Option<Option<Arc<Failure>>>>,
+    outcome: Mutex<Option<Option<Arc<DeferredError>>>>,
     over: Condvar,
 }
 
 impl Progress {
-    fn wait(&self) -> Option<Arc<Failure>> {
+    fn wait(&self) -> Option<Arc<DeferredError>> {
         let mut outcome = self.outcome.lock();
         self.over.wait_while(&mut outcome, |outcome| outcome.is_none());
         outcome.clone().flatten()
@@ -33,8 +32,7 @@ thread_local! {
 }
 
 /// The arrays of all work that has not been completed.
-static UNFINISHED: LazyLock<super::Mutex<BTreeMap<usize, Operands>>> =
-    LazyLock::new(Default::default);
+static UNFINISHED: base::Mutex<BTreeMap<usize, Operands>> = base::Mutex::new(BTreeMap::new());
 
 struct Operands {
     /// One for each storage, and whether it is written.
@@ -44,14 +42,14 @@ struct Operands {
 
 impl Operands {
     /// Call once.
-    fn release(&self, failure: Option<&Arc<Failure>>) {
+    fn release(&self, failure: Option<&Arc<DeferredError>>) {
         let _running = fork::hold_off();
         // SAFETY: `push` took these locks and forgot their guards.
         unsafe {
             for array in &self.written {
-                failure.map_or_else(|| _ = mark_written(array), |failure| failure.spoil(array));
+                failure.map_or_else(|| _ = mark_written(array), |failure| failure.attach_to(array));
             }
-            self.held.iter().for_each(|(array, written)| locks::release(array, *written));
+            self.held.iter().for_each(|(array, written)| array::release(array, *written));
         }
     }
 }
@@ -64,7 +62,7 @@ pub(super) fn abandon_unfinished() {
         for array in &operands.written {
             let error = error!("the process was forked while pushed work was writing the array");
             // SAFETY: this is the only thread. It is marked as written, so shared memory stays.
-            unsafe { Failure::new(error).spoil(array) };
+            unsafe { DeferredError::new(error).attach_to(array) };
         }
     }
     // Freeing an array can call a frontend, which is not ready for that.
@@ -87,10 +85,10 @@ impl Pending {
 
     /// `clean_up` may use the arrays, and is over before a wait for this work ends.
     pub fn complete_with_cleanup(self, error: Option<Error>, clean_up: impl FnOnce()) {
-        self.finish(error.map(Failure::new), clean_up);
+        self.finish(error.map(DeferredError::new), clean_up);
     }
 
-    fn finish(self, failure: Option<Arc<Failure>>, clean_up: impl FnOnce()) {
+    fn finish(self, failure: Option<Arc<DeferredError>>, clean_up: impl FnOnce()) {
         let release = |operands: &Operands| operands.release(failure.as_ref());
         // `fork` waits for the list, so a child finds the work either listed or over.
         let operands = UNFINISHED.lock().remove(&self.key()).inspect(release);
@@ -112,7 +110,7 @@ pub fn push(read: &[Array], written: &[Array], wait: bool, start: impl FnOnce(Pe
     let operands = Operands { held: held.keep_locks(), written: written.to_vec() };
     UNFINISHED.lock().insert(pending.key(), operands);
     drop(held);
-    match read.iter().find_map(Failure::of) {
+    match read.iter().find_map(DeferredError::of) {
         Some(failure) => pending.finish(Some(failure), || ()),
         None => claims.lend_to_this_thread(|| start(pending)),
     }
@@ -140,9 +138,13 @@ pub(crate) fn hold(read: &[Array], written: &[Array]) -> Result<Pending> {
     }
 }
 
-/// Waits for what this thread has pushed, and returns the failures. A forked child has none of the
-/// threads that would complete its parent's work.
-pub(super) fn wait_for_pushed() -> Vec<Arc<Failure>> {
+/// Raises the first of the calling thread's unseen errors, and clears them all. Only GPUs, the backlog
+/// and what it has pushed can still be running: a CPU kernel runs when it is called.
+pub fn wait_all() -> Result<()> {
+    backlog::wait_for_all();
+    // A forked child has none of the threads that would complete its parent's work.
     let own = PUSHED.take().into_iter().filter(|(process, _)| *process == std::process::id());
-    own.filter_map(|(_, progress)| progress.wait()).collect()
+    let pushed = own.filter_map(|(_, progress)| progress.wait()).collect();
+    let on_gpus = crate::device::gpu::synchronize_all();
+    array::raise_unseen(pushed).and(on_gpus)
 }

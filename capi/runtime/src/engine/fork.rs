@@ -1,76 +1,23 @@
-//! Makes `fork` wait until no thread holds an array, so that the child finds all of them free.
+//! What each layer does when the process forks.
 
-use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
-
-static RUNNING: AtomicUsize = AtomicUsize::new(0);
-static FORKING: AtomicUsize = AtomicUsize::new(0);
-
-thread_local! {
-    static DEPTH: Cell<usize> = const { Cell::new(0) };
-}
-
-fn wait_while(busy: impl Fn() -> bool) {
-    while busy() {
-        std::thread::sleep(Duration::from_micros(100));
-    }
-}
-
-/// While it lives, `fork` waits. So nothing may call a frontend meanwhile.
-pub(crate) struct Running(());
-
-pub(crate) fn hold_off() -> Running {
-    if DEPTH.replace(DEPTH.get() + 1) == 0 {
-        RUNNING.fetch_add(1, SeqCst);
-        while FORKING.load(SeqCst) > 0 {
-            RUNNING.fetch_sub(1, SeqCst);
-            wait_while(|| FORKING.load(SeqCst) > 0);
-            RUNNING.fetch_add(1, SeqCst);
-        }
-    }
-    Running(())
-}
-
-/// Whether a `fork` would go ahead if this thread let go of its one [`Running`].
-pub(super) fn waits_for_this_call() -> bool {
-    DEPTH.get() == 1 && FORKING.load(SeqCst) > 0
-}
-
-/// For a worker of the pool. Its tasks must never wait for a `fork`, which waits for their caller.
-pub(super) fn exempt_this_thread() {
-    DEPTH.set(1);
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if DEPTH.replace(DEPTH.get() - 1) == 1 {
-            RUNNING.fetch_sub(1, SeqCst);
-        }
-    }
-}
+use crate::base::fork::{after_fork_in_child, after_fork_in_parent, before_fork};
 
 /// Call once.
-pub(crate) fn install_handlers() {
+pub(crate) fn install_fork_handlers() {
     extern "C" fn before() {
         super::random::count_fork();
-        FORKING.fetch_add(1, SeqCst);
-        let own = usize::from(DEPTH.get() > 0);
-        wait_while(|| RUNNING.load(SeqCst) > own);
-    }
-    extern "C" fn in_parent() {
-        FORKING.fetch_sub(1, SeqCst);
+        before_fork();
     }
     extern "C" fn in_child() {
-        RUNNING.store(usize::from(DEPTH.get() > 0), SeqCst);
-        FORKING.store(0, SeqCst);
+        after_fork_in_child();
         super::threads::use_one_thread();
         super::random::branch_off();
-        crate::array::forget_parents_pool();
-        crate::gpu::forget_parents_work();
+        crate::device::forget_parents_pool();
+        crate::device::gpu::forget_parents_work();
+        crate::array::backlog::forget_parents_work();
         super::external::abandon_unfinished();
     }
     // SAFETY: the child's handler takes only locks that `before` has waited for, and the C library
     // drops the handlers if we are unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    unsafe { libc::pthread_atfork(Some(before), Some(after_fork_in_parent), Some(in_child)) };
 }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use remx_abi::{Device, DeviceKind, Traits};
 
 use crate::array::Array;
-use crate::op::Prepared;
+use crate::operator::Prepared;
 
 /// The device that a kernel needs its operands on.
 #[derive(Clone, Copy)]

@@ -28,7 +28,7 @@ thread_local! {
 }
 
 fn with_generators<R>(action: impl FnOnce(&mut Generators) -> R) -> R {
-    let _running = super::fork::hold_off();
+    let _running = crate::base::fork::hold_off();
     action(&mut GENERATORS.lock())
 }
 

@@ -140,7 +140,7 @@ impl Pool {
     fn get() -> Option<&'static Self> {
         if POOL.load(Acquire).is_null() {
             let builder = rayon::ThreadPoolBuilder::new().num_threads(thread_count().max(2) - 1);
-            let builder = builder.start_handler(|_| super::fork::exempt_this_thread());
+            let builder = builder.start_handler(|_| crate::base::fork::exempt_this_thread());
             let workers = builder.thread_name(|index| format!("remx-{index}")).build().ok()?;
             let pool = Self { workers, job: None.into(), published: 0.into(), awake: 0.into() };
             let pool = Box::into_raw(Box::new(pool));

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use remx_abi::{DType, Device, Result, Spec, StorageKind, bail, ensure, error};
 
 use crate::array::{Array, MAX_RANK, checked_bytes};
-use crate::mode::{self, NumpyShape};
+use crate::base::mode::{self, NumpyShape};
 
 const LIST_MAGIC: u64 = 0x112;
 /// A record with 64-bit dimensions. An older one starts with its rank instead.

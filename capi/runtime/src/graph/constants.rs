@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use remx_abi::{Device, Result};
 
-use super::{Graph, Plan, Value};
-use crate::array::{Array, Identity};
-use crate::cache::Key;
-use crate::engine::Failure;
+use super::{Graph, Node, Plan, Value};
+use crate::array::{Array, DeferredError, Identity};
+use crate::base::cache::Key;
 
 pub(super) struct Constants {
     plan: Plan,
@@ -25,33 +24,19 @@ struct Results {
 
 impl Constants {
     /// Takes the constant nodes out of `graph`, which gets their results as further inputs.
-    pub fn split_off(graph: &mut Graph, is_constant: &[bool]) -> Option<Self> {
-        if !is_constant.contains(&true) {
-            return None;
-        }
-        let part = |wanted: bool| {
-            let nodes = graph.nodes.iter().zip(is_constant).filter(|(_, is)| **is == wanted);
-            Graph {
-                specs: graph.specs.clone(),
-                input_count: graph.input_count,
-                nodes: nodes.map(|(node, _)| node.clone()).collect(),
-                outputs: graph.outputs.clone(),
-            }
-        };
-        let (mut constant, rest) = (part(true), part(false));
-        let is_read = rest.read_values();
-        let made = constant.nodes.iter().flat_map(|node| &node.outputs).copied();
+    pub fn split_off(graph: &mut Graph) -> Option<Self> {
+        let (constant, rest): (Vec<&Node>, Vec<&Node>) =
+            graph.nodes.iter().partition(|node| node.is_constant);
+        constant.first()?;
+        let is_read = graph.flags(rest.iter().flat_map(|node| &node.inputs).chain(&graph.outputs));
+        let made = constant.iter().flat_map(|node| &node.outputs).copied();
         let results: Vec<Value> = made.filter(|&value| is_read[value]).collect();
-        constant.outputs = results.clone();
-        let sources = constant.drop_unused_inputs();
+        let (mut constant, sources) = graph.cut(&constant, &results);
         sources.first()?;
-
-        let inputs: Vec<Value> = (0..rest.input_count).chain(results).collect();
-        let mut places = vec![Value::MAX; rest.specs.len()];
-        inputs.iter().enumerate().for_each(|(place, &value)| places[value] = place);
-        *graph = Graph::new(rest.specs_of(&inputs));
-        graph.outputs = graph.inline(&rest, &places, |_| None);
-        Some(Self { key: describe(&constant), plan: Plan::of_flat(constant), sources })
+        constant.nodes.iter_mut().for_each(|node| node.is_constant = false);
+        *graph =
+            graph.part(rest, [&[graph.inputs(), results].concat(), &graph.outputs], |_| None).0;
+        Some(Self { key: describe(&constant), plan: Plan::new(constant), sources })
     }
 
     /// The results, for these inputs of the whole graph.
@@ -63,7 +48,7 @@ impl Constants {
         let anchor = &inputs[self.sources[0]];
         if let Some(kept) = anchor.derived::<Results>(self.key.bytes())
             && sources().zip(&kept.versions).all(is_current)
-            && sources().all(|source| Failure::of(source).is_none())
+            && sources().all(|source| DeferredError::of(source).is_none())
         {
             return Ok(kept.values.clone());
         }
@@ -73,7 +58,7 @@ impl Constants {
         // Private results, because one that shared the anchor's memory would keep it alive.
         let values = self.plan.run(sources().cloned().collect(), &[], usize::MAX, device)?;
         if let Some(versions) = versions
-            && values.iter().all(|value| Failure::of(value).is_none())
+            && values.iter().all(|value| DeferredError::of(value).is_none())
         {
             let results = Results { versions, values: values.clone() };
             anchor.keep_derived(self.key.bytes(), Arc::new(results));
@@ -85,10 +70,10 @@ impl Constants {
 fn describe(graph: &Graph) -> Key {
     let mut key = Key::new(Default::default());
     key.number(graph.nodes.len());
-    for node in &graph.nodes {
-        let (config, counts) = (&node.op.config, [node.inputs.len(), node.outputs.len()]);
+    for (node, op) in graph.nodes.iter().filter_map(|node| Some((node, node.op()?))) {
+        let (config, counts) = (&op.config, [node.inputs.len(), node.outputs.len()]);
         key.text(config.name());
-        let numbers = [node.op.mode.0 as usize, config.attrs.len()].into_iter().chain(counts);
+        let numbers = [op.mode.0 as usize, config.attrs.len()].into_iter().chain(counts);
         numbers.chain(node.inputs.iter().copied()).for_each(|number| key.number(number));
         config
             .attrs

@@ -2,20 +2,24 @@
 
 use std::sync::Arc;
 
-use remx_abi::{Device, Result, bail};
-use rustc_hash::FxHashMap;
+use remx_abi::{Device, Error, Result, error};
 
-use super::{Graph, Recipe};
-use crate::array::{Array, Snapshot};
-use crate::engine::Failure;
+use super::Recipe;
+use crate::array::{Array, DeferredError, Snapshot};
 
 /// What an input of a backward graph is, in terms of the forward pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
     Input(usize),
     Output(usize),
-    /// The gradient of a visible output.
+    /// The gradient of an output.
     Head(usize),
+}
+
+impl Source {
+    pub(super) fn unsaved() -> Error {
+        error!("this gradient needs a value that the forward pass has not saved")
+    }
 }
 
 pub(crate) struct Gradient {
@@ -42,57 +46,23 @@ pub(crate) enum Labels {
 /// What one forward pass has left for its gradient.
 #[derive(Clone, Default)]
 pub(crate) struct Saved {
-    /// For each source that is no head.
+    /// For each input, and then for each output.
     values: Vec<Option<Snapshot>>,
+    input_count: usize,
     /// Of the visible outputs that have failed, by index.
-    failures: Vec<(usize, Arc<Failure>)>,
+    failures: Vec<(usize, Arc<DeferredError>)>,
 }
 
 impl Gradient {
     pub(super) fn new(
-        graph: Graph,
+        recipe: Recipe,
         sources: Vec<Source>,
         targets: Vec<usize>,
         labels: Vec<usize>,
     ) -> Self {
-        let mut is_state = graph.mutated_values();
+        let mut is_state = recipe.graph.mutated_values();
         is_state.truncate(sources.len());
-        Self { recipe: Recipe::new(graph), sources, targets, labels, is_state }
-    }
-
-    /// `outputs` start with the `visible` ones.
-    pub fn save(
-        &self,
-        inputs: &[impl AsRef<Array>],
-        outputs: &[Array],
-        visible: usize,
-        labels: Labels,
-    ) -> Saved {
-        let is_late = |input| labels == Labels::AtBackward && self.labels.contains(&input);
-        let save = |(&source, &is_state): (&Source, &bool)| match source {
-            Source::Input(index) if is_state || is_late(index) => {
-                Some(Snapshot::following(inputs[index].as_ref()))
-            }
-            Source::Input(index) => Some(inputs[index].as_ref().snapshot()),
-            Source::Output(index) => Some(outputs[index].snapshot()),
-            Source::Head(_) => None,
-        };
-        let failure = |(index, output)| Some((index, Failure::of(output)?));
-        Saved {
-            values: self.sources.iter().zip(&self.is_state).map(save).collect(),
-            failures: outputs[..visible].iter().enumerate().filter_map(failure).collect(),
-        }
-    }
-
-    /// What `other` needs, of what was saved for this gradient of the same forward pass.
-    pub fn select(&self, saved: Saved, other: &Self) -> Result<Saved> {
-        let values: FxHashMap<_, _> = self.sources.iter().zip(saved.values).collect();
-        let find = |source| match (source, values.get(source)) {
-            (&Source::Head(_), _) => Ok(None),
-            (_, Some(value)) => Ok(value.clone()),
-            _ => bail!("this gradient needs a value that the hybridized block has not saved"),
-        };
-        Ok(Saved { values: other.sources.iter().map(find).collect::<Result<_>>()?, ..saved })
+        Self { recipe, sources, targets, labels, is_state }
     }
 
     /// Lost results, if an output that is differentiated has failed and no head gradient can carry its
@@ -106,11 +76,45 @@ impl Gradient {
         let (_, failure) = saved.failures.iter().find(|&&(index, _)| {
             is_differentiated(index) && !self.sources.contains(&Source::Head(index))
         })?;
-        Some(self.recipe.output_specs().map(|spec| failure.lost_array(spec, device)).collect())
+        Some(self.recipe.output_specs().iter().map(|it| failure.lost_array(it, device)).collect())
     }
 }
 
 impl Saved {
+    /// Keeps what any of the gradients reads. `outputs` start with the `visible` ones.
+    pub fn new<'a>(
+        gradients: impl IntoIterator<Item = &'a Arc<Gradient>>,
+        inputs: &[impl AsRef<Array>],
+        (outputs, visible): (&[Array], usize),
+        labels: Labels,
+    ) -> Self {
+        let (mut values, input_count) = (vec![None; inputs.len() + outputs.len()], inputs.len());
+        for gradient in gradients {
+            let is_late = |input| labels == Labels::AtBackward && gradient.labels.contains(&input);
+            for (&source, &is_state) in gradient.sources.iter().zip(&gradient.is_state) {
+                let (place, array, follows) = match source {
+                    Source::Input(at) => (at, inputs[at].as_ref(), is_state || is_late(at)),
+                    Source::Output(at) => (input_count + at, &outputs[at], false),
+                    Source::Head(_) => continue,
+                };
+                let save = || if follows { Snapshot::following(array) } else { array.snapshot() };
+                values[place].get_or_insert_with(save);
+            }
+        }
+        let failure = |(index, output)| Some((index, DeferredError::of(output)?));
+        let failures = outputs[..visible].iter().enumerate().filter_map(failure).collect();
+        Self { values, input_count, failures }
+    }
+
+    pub fn get(&self, source: Source) -> Result<Array> {
+        let saved = match source {
+            Source::Input(index) => self.values[index].as_ref(),
+            Source::Output(index) => self.values[self.input_count + index].as_ref(),
+            Source::Head(_) => None,
+        };
+        saved.ok_or_else(Source::unsaved)?.array()
+    }
+
     /// The head gradient of an output that has failed is lost too, so that one bad batch is one error.
     pub fn head<T: AsRef<Array> + From<Array>>(&self, index: usize, given: T) -> Result<T> {
         let head = given.as_ref();
@@ -122,9 +126,8 @@ impl Saved {
         }
     }
 
-    /// For each source; none for a head.
-    pub fn arrays(&self) -> Result<Vec<Option<Array>>> {
-        self.values.iter().map(|value| value.as_ref().map(Snapshot::array).transpose()).collect()
+    pub fn arrays(&self) -> impl Iterator<Item = Result<Array>> {
+        self.values.iter().flatten().map(Snapshot::array)
     }
 
     /// From now on a write need not preserve them.

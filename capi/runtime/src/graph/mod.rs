@@ -1,45 +1,44 @@
-//! Graphs of prepared operators. Compositions, gradients, executors and cached operators are all
-//! one of these, and run through a [`Plan`].
+//! Graphs of prepared operators, and the one pipeline that compiles and runs them:
+//! trace, differentiate, optimize, keep or recompute, split, plan, run.
 
 mod constants;
 mod differentiate;
+pub mod eager;
 mod gradient;
-mod interpreter;
+mod launch;
+mod node;
+mod op;
 mod optimize;
 mod plan;
 mod program;
+mod recipe;
+mod recompute;
 mod replay;
-mod stepwise;
-mod trace;
+mod sparse;
+pub(crate) mod trace;
+mod watch;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-pub(crate) use differentiate::no_second_derivative;
+use differentiate::differentiate;
 pub(crate) use gradient::{Gradient, Labels, Saved, Source};
-pub(crate) use interpreter::Interpreter;
-pub use interpreter::{Monitor, Sight};
-pub(crate) use plan::Plan;
-pub(crate) use program::Program;
+pub(crate) use node::{Action, Label, Node};
+pub(crate) use op::Op;
+use plan::Plan;
+pub(crate) use program::{HeadsSeen, Options, Passes, Program, Usage};
+pub(crate) use recipe::Recipe;
 use remx_abi::{Attr, Mode, Result, Spec, StorageKind};
-pub(crate) use trace::{
-    call_symbol, differentiate_symbol, run_body, trace_body, trace_gradient, trace_lowering,
-    trace_with_update,
-};
+pub(crate) use sparse::assign;
+pub(crate) use watch::Watch;
+pub use watch::{Monitor, Sight};
 
-use crate::op::{Config, Prepared, by_role};
+use crate::operator::{Config, by_role};
 
 /// The index of a tensor in a graph.
 pub(crate) type Value = usize;
 
-#[derive(Clone)]
-pub(crate) struct Node {
-    pub op: Arc<Prepared>,
-    pub inputs: Vec<Value>,
-    pub outputs: Vec<Value>,
-}
-
 /// The first values are the inputs. Nodes stand in the order in which they run.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Graph {
     pub specs: Vec<Spec>,
     pub input_count: usize,
@@ -47,104 +46,33 @@ pub(crate) struct Graph {
     pub outputs: Vec<Value>,
 }
 
-/// Chooses the compositions that are replaced by their bodies.
-type Expand = fn(&Prepared) -> Option<&Recipe>;
+/// Chooses the nodes that are replaced by their bodies.
+type Expand = fn(&Node) -> Option<&Recipe>;
 
 impl Graph {
     pub fn new(inputs: Vec<Spec>) -> Self {
-        Self { input_count: inputs.len(), specs: inputs, nodes: Vec::new(), outputs: Vec::new() }
+        Self { input_count: inputs.len(), specs: inputs, ..Self::default() }
     }
 
     pub fn specs_of(&self, values: &[Value]) -> Vec<Spec> {
         values.iter().map(|&value| self.specs[value].clone()).collect()
     }
 
-    /// Appends a node, and returns its outputs.
-    pub fn push(&mut self, op: Arc<Prepared>, inputs: Vec<Value>) -> Vec<Value> {
-        let outputs: Vec<Value> = (self.specs.len()..).take(op.outputs.len()).collect();
-        self.specs.extend_from_slice(&op.outputs);
-        self.nodes.push(Node { op, inputs, outputs: outputs.clone() });
-        outputs
+    /// Appends a node with new outputs of these specs, and returns them.
+    pub fn push(&mut self, mut node: Node, outputs: Vec<Spec>) -> Vec<Value> {
+        node.outputs = (self.specs.len()..).take(outputs.len()).collect();
+        self.specs.extend(outputs);
+        self.nodes.push(node);
+        self.nodes[self.nodes.len() - 1].outputs.clone()
     }
 
-    /// Appends the nodes of `other`, applied to `inputs`, and returns its outputs.
-    fn inline(&mut self, other: &Self, inputs: &[Value], expand: Expand) -> Vec<Value> {
-        let mut places = inputs.to_vec();
-        places.resize(other.specs.len(), Value::MAX);
-        for node in &other.nodes {
-            let inputs: Vec<Value> = node.inputs.iter().map(|&value| places[value]).collect();
-            let outputs = match expand(&node.op) {
-                Some(body) => self.inline(&body.graph, &inputs, expand),
-                None => self.push(node.op.clone(), inputs),
-            };
-            node.outputs.iter().zip(outputs).for_each(|(&value, place)| places[value] = place);
-        }
-        other.outputs.iter().map(|&value| places[value]).collect()
-    }
-
-    fn expanded(&self, expand: Expand) -> Self {
-        let mut graph = Self::new(self.specs[..self.input_count].to_vec());
-        graph.outputs = graph.inline(self, &(0..self.input_count).collect::<Vec<_>>(), expand);
-        graph
-    }
-
-    /// Drops the nodes that nothing needs, and says which values are still read. A node that
-    /// mutates an input always stays.
-    fn prune(&mut self) -> Vec<bool> {
-        let mut used = vec![false; self.specs.len()];
-        self.outputs.iter().for_each(|&value| used[value] = true);
-        self.nodes.reverse();
-        self.nodes.retain(|node| {
-            let stays =
-                !node.op.config.mutated.is_empty() || node.outputs.iter().any(|&value| used[value]);
-            node.inputs.iter().for_each(|&value| used[value] |= stays);
-            stays
-        });
-        self.nodes.reverse();
-        used
-    }
-
-    /// Whether a value can be sparse although the inputs are dense.
-    pub fn makes_sparse(&self) -> bool {
-        self.nodes.iter().any(|node| node.op.makes_sparse())
-    }
-
-    /// The storage of its outputs.
-    pub fn infer_storage(&self, inputs: &[StorageKind]) -> Result<Vec<StorageKind>> {
-        let mut kinds = inputs.to_vec();
-        kinds.resize(self.specs.len(), StorageKind::DENSE);
-        for node in &self.nodes {
-            let inputs: Vec<_> = node.inputs.iter().map(|&value| kinds[value]).collect();
-            if inputs.iter().any(|kind| kind.is_sparse()) || node.op.makes_sparse() {
-                let outputs = node.op.infer_storage(&inputs, &[])?.1;
-                node.outputs.iter().zip(outputs).for_each(|(&value, kind)| kinds[value] = kind);
-            }
-        }
-        Ok(self.outputs.iter().map(|&value| kinds[value]).collect())
-    }
-
-    /// For each value, whether a node reads it or it is an output.
-    pub fn read_values(&self) -> Vec<bool> {
-        let mut is_read = vec![false; self.specs.len()];
-        self.nodes
-            .iter()
-            .flat_map(|node| &node.inputs)
-            .chain(&self.outputs)
-            .for_each(|&value| is_read[value] = true);
-        is_read
-    }
-
-    /// For each value, whether a node may change it.
-    fn mutated_values(&self) -> Vec<bool> {
-        let mut is_mutated = vec![false; self.specs.len()];
-        for node in &self.nodes {
-            node.op.config.mutated.iter().for_each(|&input| is_mutated[node.inputs[input]] = true);
-        }
-        is_mutated
+    pub fn call(&mut self, op: Arc<Op>, inputs: Vec<Value>, label: Label) -> Vec<Value> {
+        let outputs = op.outputs.clone();
+        self.push(Node::new(Action::Call(op), inputs, label), outputs)
     }
 
     /// Appends a call of the operator of a role, and returns its output.
-    fn push_role(
+    fn call_role(
         &mut self,
         (role, attrs): (&str, Vec<Attr>),
         inputs: Vec<Value>,
@@ -152,39 +80,121 @@ impl Graph {
         mode: Mode,
     ) -> Result<Value> {
         let config = Config::new(by_role(role)?, attrs, Some(inputs.len()))?;
-        let op = Prepared::new(config, mode, self.specs_of(&inputs), &[Some(output)])?;
-        Ok(self.push(op, inputs)[0])
+        let op = Op::new(config, mode, self.specs_of(&inputs), &[Some(output)])?;
+        Ok(self.call(op, inputs, Label::default())[0])
     }
 
-    /// Prunes it, drops the inputs that it does not read, and returns the indices of the others.
-    fn drop_unused_inputs(&mut self) -> Vec<usize> {
-        let used = self.prune();
-        let kept: Vec<usize> = (0..self.input_count).filter(|&input| used[input]).collect();
-        let mut places = vec![Value::MAX; self.input_count];
-        kept.iter().enumerate().for_each(|(place, &input)| places[input] = place);
-        let mut graph = Self::new(self.specs_of(&kept));
-        graph.outputs = graph.inline(self, &places, |_| None);
-        *self = graph;
-        kept
-    }
-}
-
-/// A graph that an operator has emitted, and its plan once it has been run alone.
-pub(crate) struct Recipe {
-    pub graph: Graph,
-    plan: OnceLock<Plan>,
-}
-
-impl Recipe {
-    fn new(graph: Graph) -> Self {
-        Self { graph, plan: OnceLock::new() }
+    /// Appends the nodes of `other`, applied to `inputs`, and returns its outputs.
+    pub fn inline(&mut self, other: &Self, inputs: &[Value], outer: &Label) -> Vec<Value> {
+        let places = self.append(other, &other.nodes, inputs.to_vec(), outer, |_| None);
+        other.outputs.iter().map(|&value| places[value]).collect()
     }
 
-    pub fn plan(&self) -> &Plan {
-        self.plan.get_or_init(|| Plan::new(&self.graph))
+    /// Appends some nodes of `other`. `places` says where that graph's values are in this one, and
+    /// is returned with the new ones.
+    fn append<'a>(
+        &mut self,
+        other: &Self,
+        nodes: impl IntoIterator<Item = &'a Node>,
+        mut places: Vec<Value>,
+        outer: &Label,
+        expand: Expand,
+    ) -> Vec<Value> {
+        places.resize(other.specs.len(), Value::MAX);
+        for node in nodes {
+            let inputs: Vec<Value> = node.inputs.iter().map(|&value| places[value]).collect();
+            let outputs = if let Some(Recipe { graph: body, .. }) = expand(node) {
+                let label = node.full_label().within(outer);
+                let inner = self.append(body, &body.nodes, inputs, &label, expand);
+                body.outputs.iter().map(|&value| inner[value]).collect()
+            } else {
+                let (action, label) = (node.action.clone(), node.label.within(outer));
+                let copy = Node { action, inputs, outputs: Vec::new(), label, ..*node };
+                self.push(copy, other.specs_of(&node.outputs))
+            };
+            node.outputs.iter().zip(outputs).for_each(|(&value, place)| places[value] = place);
+        }
+        places
     }
 
-    pub fn output_specs(&self) -> impl Iterator<Item = &Spec> {
-        self.graph.outputs.iter().map(|&value| &self.graph.specs[value])
+    /// A graph of some of its nodes, with the given values as inputs and outputs. It also returns
+    /// where each value is there.
+    fn part<'a>(
+        &self,
+        nodes: impl IntoIterator<Item = &'a Node>,
+        [inputs, outputs]: [&[Value]; 2],
+        expand: Expand,
+    ) -> (Self, Vec<Value>) {
+        let mut places = vec![Value::MAX; self.specs.len()];
+        inputs.iter().enumerate().for_each(|(place, &value)| places[value] = place);
+        let mut part = Self::new(self.specs_of(inputs));
+        let places = part.append(self, nodes, places, &Label::default(), expand);
+        part.outputs = outputs.iter().map(|&value| places[value]).collect();
+        (part, places)
+    }
+
+    /// As [`Graph::part`], with whatever the nodes and outputs take from elsewhere as its inputs. It
+    /// returns those.
+    fn cut(&self, nodes: &[&Node], outputs: &[Value]) -> (Self, Vec<Value>) {
+        let mut is_known = self.flags(nodes.iter().flat_map(|node| &node.outputs));
+        let read = nodes.iter().flat_map(|node| &node.inputs).chain(outputs).copied();
+        let inputs: Vec<Value> =
+            read.filter(|&value| !std::mem::replace(&mut is_known[value], true)).collect();
+        (self.part(nodes.iter().copied(), [&inputs, outputs], |_| None).0, inputs)
+    }
+
+    fn inputs(&self) -> Vec<Value> {
+        (0..self.input_count).collect()
+    }
+
+    fn expanded(&self, expand: Expand) -> (Self, Vec<Value>) {
+        self.part(&self.nodes, [&self.inputs(), &self.outputs], expand)
+    }
+
+    /// With the bodies of the nodes that cannot be differentiated whole.
+    fn differentiable(&self) -> Self {
+        self.expanded(|node| node.op()?.differentiable_expansion()).0
+    }
+
+    /// Drops the nodes that nothing needs, and says which values are still read.
+    fn prune(&mut self) -> Vec<bool> {
+        let mut used = self.flags(&self.outputs);
+        self.nodes.reverse();
+        self.nodes.retain(|node| {
+            let stays = node.has_effects() || node.outputs.iter().any(|&value| used[value]);
+            node.inputs.iter().for_each(|&value| used[value] |= stays);
+            stays
+        });
+        self.nodes.reverse();
+        used
+    }
+
+    /// For each value, whether it is among these.
+    fn flags<'a>(&self, values: impl IntoIterator<Item = &'a Value>) -> Vec<bool> {
+        let mut flags = vec![false; self.specs.len()];
+        values.into_iter().for_each(|&value| flags[value] = true);
+        flags
+    }
+
+    fn mutated_values(&self) -> Vec<bool> {
+        self.flags(self.nodes.iter().flat_map(Node::mutated))
+    }
+
+    /// The storage of each value. Head gradients count as dense.
+    fn infer_storage(&self, inputs: &[StorageKind]) -> Result<Vec<StorageKind>> {
+        let mut kinds = inputs.to_vec();
+        kinds.resize(self.specs.len(), StorageKind::DENSE);
+        for node in &self.nodes {
+            let inputs: Vec<_> = node.inputs.iter().map(|&value| kinds[value]).collect();
+            let outputs = match &node.action {
+                Action::Call(op) if inputs.iter().any(|it| it.is_sparse()) || op.makes_sparse() => {
+                    op.infer_storage(&inputs, &[])?.1
+                }
+                Action::Tap(_) => inputs,
+                _ => continue,
+            };
+            node.outputs.iter().zip(outputs).for_each(|(&value, kind)| kinds[value] = kind);
+        }
+        Ok(kinds)
     }
 }

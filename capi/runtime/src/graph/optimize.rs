@@ -1,113 +1,159 @@
-//! Hands a graph to the backend's optimizer, and checks what comes back.
+//! Hands a graph to each optimizer of its device, and checks what comes back.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::sync::LazyLock;
 
-use parking_lot::Mutex;
 use remx_abi::{
-    FlatGraph, FlatNode, Item, Mode, NamedTable, NewGraph, NewNode, OptimizerRef, Result, ensure,
-    error,
+    ABSORBED, FlatGraph, FlatNode, HEAD_GRADIENTS, Mode, NamedTable, NewGraph, NewNode, OPAQUE,
+    Offer, OptimizerRef, Result, StorageKind, Traits, ensure, error,
 };
 
-use super::{Graph, Node};
-use crate::op::{Config, Prepared};
+use super::{Action, Graph, Label, Node, Op, Value};
+use crate::base::cache::OpenTables;
+use crate::operator::Config;
 
 static IS_ENABLED: LazyLock<bool> =
     LazyLock::new(|| remx_abi::environment_switch("MXNET_USE_FUSION", true));
+static TABLES: OpenTables<OptimizerRef> = OpenTables::new();
 
-/// Opening a table is slow, so each is kept.
-fn optimizer(device: &str) -> Result<Option<(OptimizerRef, Item)>> {
-    static OPENED: Mutex<BTreeMap<usize, OptimizerRef>> = Mutex::new(BTreeMap::new());
-    let Some(offer) = remx_registry::find(OptimizerRef::NAME, device).filter(|_| *IS_ENABLED)
-    else {
-        return Ok(None);
-    };
-    let _running = crate::engine::fork::hold_off();
-    let table = match OPENED.lock().entry(offer.table.address()) {
-        Entry::Occupied(known) => *known.get(),
-        Entry::Vacant(place) => *place.insert(offer.table.open()?),
-    };
-    Ok(Some((table, offer.item)))
-}
+impl Node {
+    /// Its operator, unless it is a node that only the host understands.
+    fn open_op(&self) -> Option<&Op> {
+        self.op().filter(|_| !self.is_sparse).map(|op| &**op)
+    }
 
-fn describe(Node { op, inputs, outputs }: &Node) -> FlatNode<'_> {
-    FlatNode {
-        operator: op.config.name().into(),
-        attrs: op.config.attrs[..].into(),
-        inputs: inputs[..].into(),
-        outputs: outputs[..].into(),
-        mutated: op.config.mutated[..].into(),
-        traits: op.config.instance.traits,
-        mode: op.mode,
-        expression: op.expression.as_ref().into(),
-        priority: op.priority,
+    fn describe(&self, mode: Mode) -> FlatNode<'_> {
+        let (op, is_between) = (self.open_op(), matches!(self.action, Action::HeadGradients));
+        let own_name = if is_between { HEAD_GRADIENTS } else { OPAQUE };
+        FlatNode {
+            operator: op.map_or(own_name, |op| op.config.name()).into(),
+            attrs: op.map_or(&[][..], |op| &op.config.attrs).into(),
+            inputs: self.inputs[..].into(),
+            outputs: self.outputs[..].into(),
+            mutated: self.op().map_or(&[][..], |op| op.mutated()).into(),
+            traits: op.map_or(Traits::REENTRANT, |op| op.config.instance.traits),
+            mode: op.map_or(mode, |op| op.mode),
+            expression: op.and_then(|op| op.expression.as_ref()).into(),
+            priority: op.map_or(0, |op| op.priority),
+        }
     }
 }
 
 impl Graph {
-    /// A faster graph for the same outputs, and which of its nodes are constant. Its compositions
-    /// must have been expanded.
-    pub(super) fn optimized(&self) -> Result<Option<(Self, Vec<bool>)>> {
-        let is_on_gpu = self.nodes.iter().any(|node| node.op.mode.has(Mode::GPU));
-        let Some((table, item)) = optimizer(if is_on_gpu { "gpu" } else { "cpu" })? else {
-            return Ok(None);
-        };
-        let nodes: Vec<FlatNode> = self.nodes.iter().map(describe).collect();
+    /// A faster graph for the same outputs, in which every dense node has a kernel. For each of this
+    /// one's values it also returns the index that it has there if it is still made, and its storage.
+    pub(super) fn optimized(
+        &self,
+        inputs: &[StorageKind],
+    ) -> Result<(Self, Vec<Value>, Vec<StorageKind>)> {
+        let (storage, mut marked) = (self.infer_storage(inputs)?, self.clone());
+        for node in &mut marked.nodes {
+            let mut operands = node.inputs.iter().chain(&node.outputs);
+            node.is_sparse = operands.any(|&value| storage[value].is_sparse());
+        }
+        let (mut graph, places) = marked.expanded(|node| node.open_op()?.expansion());
+        graph.prune();
+        let modes = graph.nodes.iter().filter_map(Node::op).map(|op| op.mode);
+        let mode = modes.fold(Mode::NONE, |all, mode| all.with(mode, true));
+        let device = if mode.has(Mode::GPU) { "gpu" } else { "cpu" };
+        let optimizers = remx_registry::stacked(OptimizerRef::NAME, device);
+        for (offer, plugin) in optimizers.into_iter().filter(|_| *IS_ENABLED) {
+            match graph.optimized_by(offer, mode) {
+                Ok(optimized) => graph = optimized,
+                Err(error) => remx_registry::warn(format_args!(
+                    "a graph runs unoptimized by {plugin}, because that has failed: {error}"
+                )),
+            }
+        }
+        Ok((graph, places, storage))
+    }
+
+    fn optimized_by(&self, offer: Offer, mode: Mode) -> Result<Self> {
+        let nodes: Vec<FlatNode> = self.nodes.iter().map(|node| node.describe(mode)).collect();
         let flat = FlatGraph {
             specs: self.specs[..].into(),
             input_count: self.input_count,
             nodes: nodes[..].into(),
             outputs: self.outputs[..].into(),
         };
+        let optimize = TABLES.open(offer.table)?.optimize();
         // SAFETY: the item belongs to the table.
-        let NewGraph { specs, nodes } = unsafe { table.optimize()(item, &flat) }.into_result()?;
+        let NewGraph { specs, nodes } = unsafe { optimize(offer.item, &flat) }.into_result()?;
         ensure!(specs.starts_with(&self.specs), "it changed the specs of old values");
-        let mut graph = Self {
-            specs: specs.into(),
-            input_count: self.input_count,
-            nodes: Vec::with_capacity(nodes.len()),
-            outputs: self.outputs.clone(),
-        };
+        let mut graph = Self { outputs: self.outputs.clone(), ..Self::new(specs.into()) };
+        graph.input_count = self.input_count;
         // For each value that is there, whether it is constant.
         let mut made = vec![None; graph.specs.len()];
         made[..self.input_count].fill(Some(true));
-        let is_constant = nodes.iter().map(|node| node.is_constant).collect();
+        let mut opaque = (0..self.nodes.len()).filter(|&old| self.nodes[old].open_op().is_none());
         for node in nodes {
-            let is_ready = |&value: &usize| {
-                made.get(value).copied().flatten().is_some_and(|is| is || !node.is_constant)
-            };
-            ensure!(node.inputs.iter().all(is_ready), "a node reads a value that is not there");
+            let old = self.nodes.get(node.origin);
+            let old = old.ok_or_else(|| error!("there is no node {}", node.origin))?;
+            ensure!(
+                old.open_op().is_some()
+                    || !node.operator.is_empty()
+                    || opaque.next() == Some(node.origin) && !node.is_constant,
+                "it moved or dropped a node of the host's"
+            );
+            let read = node.inputs.iter().map(|&value| made.get(value).copied().flatten());
+            let read: Option<Vec<bool>> = read.collect();
+            let reads_constants = read.map(|read| !read.contains(&false));
+            let reads_constants = reads_constants.filter(|&only| only || !node.is_constant);
+            let reads_constants =
+                reads_constants.ok_or_else(|| error!("a node reads a value that is not there"))?;
+            let is_constant = node.is_constant || old.is_constant && reads_constants;
             for &value in &node.outputs {
                 ensure!(made.get(value) == Some(&None), "value {value} is made twice or unknown");
-                made[value] = Some(node.is_constant);
+                made[value] = Some(is_constant);
             }
-            let node = graph.prepare(node, self)?;
-            graph.nodes.push(node);
+            let node = graph.prepare(node, (self, old), mode)?;
+            graph.nodes.push(Node { is_constant, ..node });
         }
+        ensure!(opaque.next().is_none(), "it dropped a node of the host's");
         ensure!(graph.outputs.iter().all(|&value| made[value].is_some()), "an output is missing");
-        Ok(Some((graph, is_constant)))
+        Ok(graph)
     }
 
-    fn prepare(&self, node: NewNode, old: &Self) -> Result<Node> {
-        let NewNode { origin, operator, attrs, inputs, outputs, .. } = node;
-        let origin = &old.nodes.get(origin).ok_or_else(|| error!("there is no node {origin}"))?.op;
-        let op = if operator.is_empty() {
-            origin.clone()
+    fn prepare(&self, node: NewNode, (former, old): (&Self, &Node), mode: Mode) -> Result<Node> {
+        let NewNode { origin, operator, mut attrs, inputs, outputs, .. } = node;
+        let absorbed =
+            attrs.iter().position(|attr| attr.key == ABSORBED).map(|at| attrs.remove(at));
+        let absorbed = absorbed.iter().flat_map(|attr| attr.value.split(','));
+        let label = former.fused_label(origin, absorbed.filter_map(|index| index.parse().ok()));
+        let (action, is_sparse) = if operator.is_empty() {
+            let fits = |new: &[Value], old: &[Value]| self.specs_of(new) == former.specs_of(old);
+            let is_sound = fits(&inputs, &old.inputs) && fits(&outputs, &old.outputs);
+            ensure!(is_sound, "it gave node {origin} operands of other shapes or types");
+            (old.action.clone(), old.is_sparse)
         } else {
             let slot = remx_registry::slot(&operator)
                 .ok_or_else(|| error!("there is no operator {operator}"))?;
             let config = Config::new(slot, attrs.into(), Some(inputs.len()))?;
             let given: Vec<_> = self.specs_of(&outputs).into_iter().map(Some).collect();
-            Prepared::new(config, origin.mode, self.specs_of(&inputs), &given)?
+            let mode = old.op().map_or(mode, |op| op.mode);
+            let op = Op::new(config, mode, self.specs_of(&inputs), &given)?;
+            ensure!(
+                op.outputs.len() == outputs.len()
+                    && op.expansion().is_none()
+                    && !op.config.has(Traits::READS_DATA),
+                "{operator} has no kernel for the operands that it was given"
+            );
+            (Action::Call(op), false)
         };
-        let fits =
-            |values: &[usize], specs| values.iter().map(|&value| &self.specs[value]).eq(specs);
-        ensure!(
-            fits(&inputs, &op.inputs) && fits(&outputs, &op.outputs) && op.expansion().is_none(),
-            "{} has no kernel for the operands that it was given",
-            op.config.name()
-        );
-        Ok(Node { op, inputs: inputs.into(), outputs: outputs.into() })
+        Ok(Node { outputs: outputs.into(), is_sparse, ..Node::new(action, inputs.into(), label) })
+    }
+
+    fn fused_label(&self, origin: usize, absorbed: impl Iterator<Item = usize>) -> Label {
+        let mut places: Vec<usize> = absorbed.filter(|&place| place < self.nodes.len()).collect();
+        let mut label = self.nodes[origin].label.clone();
+        if !places.is_empty() {
+            places.push(origin);
+            places.sort_unstable();
+            let labels = || places.iter().map(|&place| &self.nodes[place].label);
+            let mut layers: Vec<&str> = labels().filter_map(|it| it.layer.as_deref()).collect();
+            layers.dedup();
+            label.layer = (!layers.is_empty()).then(|| layers.join("+").into());
+            label.is_mirrored = labels().any(|label| label.is_mirrored);
+        }
+        label
     }
 }

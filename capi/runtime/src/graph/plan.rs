@@ -2,17 +2,22 @@
 //!
 //! A value is allocated when its node runs and goes back to the pool after its last reader. A
 //! reshape shares its input's memory, and a kernel that works in place takes over a dying input.
+//! A step with sparse operands chooses its kernel as an eager call does.
 //! A run keeps nothing in the plan, so one plan serves many threads at once.
+
+use std::fmt;
+use std::sync::Arc;
 
 use remx_abi::{Device, Result, Traits};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::constants::Constants;
-use super::{Graph, Node, Value};
+use super::launch::launch;
+use super::{Action, Graph, Node, Op, Value, assign, eager};
 use crate::array::Array;
-use crate::engine;
-use crate::op::Prepared;
+use crate::engine::Launch;
+use crate::operator::Handler;
 
 struct Step {
     node: Node,
@@ -23,66 +28,55 @@ struct Step {
     releases: Vec<Value>,
 }
 
+/// Which destinations the step that makes an output can write straight to.
+#[derive(Clone, Copy, PartialEq)]
+enum Accepts {
+    Dense,
+    Any,
+    None,
+}
+
 pub(crate) struct Plan {
-    /// With its compositions whole, for runs with sparse values.
-    pub graph: Graph,
     /// Gives the steps further inputs.
     constants: Option<Box<Constants>>,
     steps: Vec<Step>,
     value_count: usize,
     outputs: Vec<Value>,
     /// For each output, the value whose memory it has, unless an input or an earlier output has it.
-    own_memory: Vec<Option<Value>>,
+    own_memory: Vec<Option<(Value, Accepts)>>,
     /// Counting steps from 1: when each input is last read, and when each other value is made.
     times: Vec<usize>,
     is_mutated: Vec<bool>,
-    only_queues: bool,
 }
 
 impl Plan {
-    pub fn new(graph: &Graph) -> Self {
-        let mut whole = graph.clone();
-        whole.prune();
-        let mut graph = graph.expanded(Prepared::expansion);
+    /// For a graph that has been [optimized](Graph::optimized).
+    pub(super) fn new(mut graph: Graph) -> Self {
         graph.prune();
-        let mut constants = None;
-        match graph.optimized() {
-            Ok(Some((optimized, is_constant))) => {
-                graph = optimized;
-                constants = Constants::split_off(&mut graph, &is_constant).map(Box::new);
-            }
-            Ok(None) => {}
-            Err(error) => remx_registry::warn(format_args!(
-                "a graph runs unoptimized, because its optimizer failed: {}",
-                error.message()
-            )),
-        }
-        let flat = Self::of_flat(graph);
-        let only_queues = flat.only_queues && constants.is_none();
-        Self { graph: whole, constants, only_queues, ..flat }
-    }
-
-    /// For dense values, and a graph in which every node has a kernel.
-    pub(super) fn of_flat(mut graph: Graph) -> Self {
-        let used = graph.prune();
-        let value_count = graph.specs.len();
+        let constants = Constants::split_off(&mut graph).map(Box::new);
+        let (used, value_count) = (graph.prune(), graph.specs.len());
         let is_mutated = graph.mutated_values();
+        let is_read = graph.flags(graph.nodes.iter().flat_map(|node| &node.inputs));
         let mut owners: Vec<Value> = (0..value_count).collect();
+        let mut accepts = vec![Accepts::Dense; value_count];
         let mut steps = Vec::new();
         for node in graph.nodes {
             let unused: Vec<bool> = node.outputs.iter().map(|&value| !used[value]).collect();
-            let is_view = match (node.inputs.first(), node.outputs.first()) {
-                (Some(&input), Some(&output)) if node.op.config.has(Traits::SAME_BYTES) => {
+            let is_view = match (node.op(), &node.inputs[..], &node.outputs[..]) {
+                (Some(op), &[input, ..], &[output, ..]) if op.config.has(Traits::SAME_BYTES) => {
                     let (from, to) = (&graph.specs[input], &graph.specs[output]);
                     (from.size(), from.dtype()) == (to.size(), to.dtype())
-                        && !(is_mutated[input]
-                            || is_mutated[output]
-                            || unused[1..].contains(&false))
+                        && !(node.is_sparse || is_mutated[input] || is_mutated[output])
+                        && !unused[1..].contains(&false)
                 }
                 _ => false,
             };
-            if is_view {
-                owners[node.outputs[0]] = owners[node.inputs[0]];
+            let aliases = if node.op().is_none() { usize::MAX } else { is_view.into() };
+            let aliases = node.inputs.iter().zip(&node.outputs).take(aliases);
+            aliases.for_each(|(&input, &output)| owners[output] = owners[input]);
+            // A destination of another storage would change what later steps read.
+            for &value in node.outputs.iter().filter(|_| node.is_sparse) {
+                accepts[value] = if is_read[value] { Accepts::None } else { Accepts::Any };
             }
             steps.push(Step { node, is_view, unused, releases: Vec::new() });
         }
@@ -109,27 +103,28 @@ impl Plan {
         passed_on.for_each(|input| times[input] = usize::MAX);
         let mut claimed = FxHashSet::default();
         let own = |&value: &Value| {
-            Some(owners[value]).filter(|&owner| owner >= graph.input_count && claimed.insert(owner))
+            let owner = owners[value];
+            (owner >= graph.input_count && claimed.insert(owner)).then_some((owner, accepts[owner]))
         };
-        let only_queues = |Step { node: Node { op, .. }, is_view, .. }: &Step| {
-            *is_view || op.is_on_gpu && !op.config.has(Traits::RANDOM) && !op.is_stateful()
-        };
+        let own_memory = graph.outputs.iter().map(own).collect();
         Self {
-            only_queues: steps.iter().all(only_queues),
-            is_mutated,
-            graph: Graph::new(Vec::new()),
-            constants: None,
-            own_memory: graph.outputs.iter().map(own).collect(),
-            times,
+            constants,
             steps,
             value_count,
             outputs: graph.outputs,
+            own_memory,
+            times,
+            is_mutated,
         }
     }
 
     /// Whether a run does nothing but queue the same work on a GPU.
     pub fn only_queues(&self) -> bool {
-        self.only_queues && !self.graph.makes_sparse()
+        let only_queues = |Step { node, is_view, .. }: &Step| {
+            let queues = |op: &Arc<Op>| op.is_on_gpu && op.is_deterministic() && !node.is_sparse;
+            *is_view || node.op().is_some_and(queues)
+        };
+        self.constants.is_none() && self.steps.iter().all(only_queues)
     }
 
     pub fn mutates(&self, input: usize) -> bool {
@@ -141,7 +136,9 @@ impl Plan {
         let mut bytes = vec![0; self.value_count];
         let (mut held, mut peak) = (0, 0);
         for Step { node, is_view, releases, .. } in &self.steps {
-            for (&output, spec) in node.outputs.iter().zip(&node.op.outputs) {
+            for (&output, spec) in
+                node.outputs.iter().zip(node.op().iter().flat_map(|op| &op.outputs))
+            {
                 // A view takes over its input's memory.
                 bytes[output] = if *is_view {
                     std::mem::take(&mut bytes[node.inputs[0]])
@@ -166,11 +163,6 @@ impl Plan {
         private: usize,
         device: Device,
     ) -> Result<Vec<Array>> {
-        if inputs.iter().chain(destinations.iter().flatten()).any(Array::is_sparse)
-            || self.graph.makes_sparse()
-        {
-            return self.graph.run_stepwise(inputs, destinations, private, device);
-        }
         if let Some(constants) = &self.constants {
             inputs.extend(constants.values(&inputs, device)?);
         }
@@ -178,7 +170,9 @@ impl Plan {
         let mut values: Vec<Option<Array>> = inputs.into_iter().map(Some).collect();
         values.resize(self.value_count, None);
         for (destination, owner) in destinations.iter().zip(&self.own_memory) {
-            if let (Some(destination), Some(owner)) = (destination, *owner)
+            if let (Some(destination), Some((owner, accepts))) = (destination, *owner)
+                && (accepts == Accepts::Any
+                    || accepts == Accepts::Dense && !destination.is_sparse())
                 && needed_until
                     .get(&destination.alias_class())
                     .is_some_and(|&time| time <= self.times[owner])
@@ -211,7 +205,7 @@ impl Plan {
             if let Some(destination) =
                 destination(index).filter(|destination| !destination.is_same(output))
             {
-                engine::copy(output, destination);
+                assign(output, destination)?;
                 *output = destination.clone();
             }
         }
@@ -225,6 +219,9 @@ impl Plan {
         destinations: &[Option<Array>],
     ) -> FxHashMap<usize, usize> {
         let mut until = FxHashMap::default();
+        if destinations.is_empty() {
+            return until;
+        }
         for destination in destinations.iter().flatten() {
             // Destinations that may overlap are written at the end, in order.
             until
@@ -245,7 +242,32 @@ fn computed(values: &[Option<Array>], value: Value) -> &Array {
 
 impl Step {
     fn run(&self, values: &mut [Option<Array>], device: Device) -> Result<()> {
-        let Node { op, inputs, outputs } = &self.node;
+        let Node { action, inputs, outputs, is_sparse, .. } = &self.node;
+        let operands = || inputs.iter().map(|&value| computed(values, value));
+        let (places, results) = match action {
+            // A head gradient can be sparse unforeseen, and so can what follows from it.
+            Action::Call(op) if *is_sparse || operands().any(Array::is_sparse) => {
+                let view = |(&value, spec): (&Value, &remx_abi::Spec)| {
+                    values[value].as_ref().map(|given| given.view(0, spec.shape())).transpose()
+                };
+                let given =
+                    outputs.iter().zip(&op.outputs).map(view).collect::<Result<Vec<_>>>()?;
+                (outputs, eager::run(op, operands(), &given, &self.unused, device)?)
+            }
+            Action::Call(op) => return self.run_dense(op, values, device),
+            Action::Show(watch) => {
+                let mut arrays: Vec<Array> = operands().cloned().collect();
+                watch.show(&mut arrays);
+                (inputs, arrays)
+            }
+            Action::Tap(_) | Action::HeadGradients => (outputs, operands().cloned().collect()),
+        };
+        places.iter().zip(results).for_each(|(&value, result)| values[value] = Some(result));
+        Ok(())
+    }
+
+    fn run_dense(&self, op: &Arc<Op>, values: &mut [Option<Array>], device: Device) -> Result<()> {
+        let Node { inputs, outputs, label, .. } = &self.node;
         if self.is_view {
             values[outputs[0]] = Some(computed(values, inputs[0]).view(0, op.outputs[0].shape())?);
             return Ok(());
@@ -262,7 +284,7 @@ impl Step {
             let spare = || inputs.iter().enumerate().find_map(reuse);
             values[output] = Some(match &values[output] {
                 Some(destination) => destination.view(0, spec.shape())?,
-                None => match op.works_in_place().then(spare).flatten() {
+                None => match op.works_in_place(Handler::Dense).then(spare).flatten() {
                     Some(input) => input,
                     None => {
                         Array::for_spec(spec, device).map_err(|error| op.config.blame(error))?
@@ -270,10 +292,22 @@ impl Step {
                 },
             });
         }
-        let [inputs, outputs] = [inputs, outputs].map(|list| {
+        let [inputs, outputs] = &[inputs, outputs].map(|list| {
             list.iter().map(|&value| computed(values, value)).collect::<SmallVec<[&Array; 6]>>()
         });
-        let _span = crate::profiler::span(op);
-        engine::execute(op, &inputs, &outputs, &self.unused)
+        let _span = crate::profiler::span(op.config.name());
+        let (unused, layer) = (&self.unused, label.layer.as_ref());
+        launch(op, &Launch { handler: Handler::Dense, inputs, outputs, unused, layer })
+    }
+}
+
+/// One line for each kernel, with the user's layers that it computes.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Step { node, .. } in self.steps.iter().filter(|step| !step.is_view) {
+            let (Some(op), layers) = (node.op(), node.label.layer.as_deref()) else { continue };
+            writeln!(f, "Step:{}, Layers: {}", op.config.name(), layers.unwrap_or_default())?;
+        }
+        Ok(())
     }
 }

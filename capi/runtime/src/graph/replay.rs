@@ -7,9 +7,8 @@ use parking_lot::Mutex;
 use remx_abi::{Device, Object, Result};
 
 use super::Plan;
-use crate::array::{Array, Identity};
-use crate::engine::{self, Claims, Failure};
-use crate::gpu;
+use crate::array::{Array, Claims, DeferredError, Identity, backlog, copy, raise};
+use crate::device::gpu;
 
 /// For each GPU. It is only ever tried: a thread that finds it busy runs the plan itself.
 #[derive(Default)]
@@ -33,9 +32,9 @@ impl Replays {
     /// The outputs, in memory of their own. None if the caller must run the plan.
     pub fn run(&self, plan: &Plan, inputs: &[Array], device: Device) -> Result<Option<Vec<Array>>> {
         let suits = |input: &Array| {
-            input.has_gpu_memory() && input.device() == device && Failure::of(input).is_none()
+            input.has_gpu_memory() && input.device() == device && DeferredError::of(input).is_none()
         };
-        let is_possible = plan.only_queues() && inputs.iter().all(suits);
+        let is_possible = inputs.iter().all(suits) && !backlog::is_in_use() && plan.only_queues();
         let Some(mut replays) = self.0.try_lock().filter(|_| is_possible) else { return Ok(None) };
         let Some((_, replay)) = replays.iter_mut().find(|(known, _)| *known == device) else {
             let fixed = inputs.iter().map(|input| Some(input.identity())).collect();
@@ -68,13 +67,13 @@ impl Recording {
         backend.begin_capture()(on.id).into_result()?;
         let outputs = plan.run(operands, &[], 0, on);
         let (work, outputs) = (backend.end_capture()(on.id).into_result()?, outputs?);
-        outputs.iter().try_for_each(|output| engine::raise(output.storage()))?;
+        outputs.iter().try_for_each(|output| raise(output.storage()))?;
         Ok(Self { work, stand_ins, outputs })
     }
 
     fn run(&self, plan: &Plan, inputs: &[Array], device: Device) -> Result<Vec<Array>> {
         for (input, stand_in) in inputs.iter().zip(&self.stand_ins) {
-            stand_in.iter().for_each(|stand_in| engine::copy(input, stand_in));
+            stand_in.iter().for_each(|stand_in| copy(input, stand_in));
         }
         let operands = inputs.iter().enumerate().map(|(index, input)| (input, plan.mutates(index)));
         let held = Claims::new(operands).hold();

@@ -8,17 +8,17 @@ use remx_abi::{
 };
 
 use crate::array::Array;
+use crate::autograd::{self, NdArray};
+use crate::base::{Boxed, mode};
 use crate::engine::external::{self, Pending};
-use crate::handle::{Boxed, NdArray};
-use crate::{eager, mode};
 
-pub(crate) fn hand_out(array: impl Into<NdArray>) -> ArrayHandle {
+pub(super) fn hand_out(array: impl Into<NdArray>) -> ArrayHandle {
     ArrayHandle(array.into().into_handle())
 }
 
 /// # Safety
 /// The handle must be valid, and the caller's to give away.
-pub(crate) unsafe fn take_array(handle: ArrayHandle) -> Result<NdArray> {
+pub(super) unsafe fn take_array(handle: ArrayHandle) -> Result<NdArray> {
     // SAFETY: the caller's promise.
     unsafe {
         let array = NdArray::from_handle(handle.0)?.clone();
@@ -142,7 +142,7 @@ unsafe extern "C" fn invoke(
         let (inputs, outputs) = (borrow(&inputs)?, borrow(&outputs)?);
         let attrs: Vec<_> =
             attrs.iter().map(|attr| (attr.key.as_str(), attr.value.as_str())).collect();
-        let call = || eager::invoke(slot, &attrs, &inputs, &outputs);
+        let call = || autograd::invoke(slot, &attrs, &inputs, &outputs);
         let made = if may_record { call() } else { mode::unrecorded(mode::is_training(), call) }?;
         Ok(made.into_iter().map(hand_out).collect())
     })

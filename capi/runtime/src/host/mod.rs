@@ -1,14 +1,20 @@
-//! The host as plugins see it, and the loading of plugins.
+//! The host as plugins see it, the loading of plugins, and the kinds of offer that are no operators.
 
 mod arrays;
 mod callbacks;
 mod derived;
+pub mod function;
+pub mod iterator;
+pub mod kvstore;
+pub mod passes;
+pub mod profiler_commands;
+pub mod rtc;
 mod subgraphs;
 
 use std::path::Path;
 use std::sync::LazyLock;
 
-pub(crate) use arrays::{hand_out, take_array};
+use arrays::{hand_out, take_array};
 pub use callbacks::{is_shutting_down, notify_shutdown};
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
@@ -16,7 +22,7 @@ use remx_abi::{
     guard,
 };
 
-use crate::engine::{fork, threads};
+use crate::engine::{install_fork_handlers, threads};
 
 static TABLES: LazyLock<[Table; 4]> =
     LazyLock::new(|| [arrays::table(), callbacks::table(), derived::table(), subgraphs::table()]);
@@ -43,12 +49,12 @@ extern "C" fn warn(message: RStr<'_>) {
 }
 
 static HOST: LazyLock<HostRef> = LazyLock::new(|| {
-    fork::install_handlers();
+    install_fork_handlers();
     Host { table, find, thread_count, parallel_for, warn }.leak_into_prefix()
 });
 
 /// The best offer of a kind and name.
-pub(crate) fn offer<T: NamedTable>(name: &str) -> Result<(T, Item)> {
+fn offer<T: NamedTable>(name: &str) -> Result<(T, Item)> {
     let Some(offer) = remx_registry::find(T::NAME, name) else {
         let known: Vec<&str> =
             remx_registry::offers(T::NAME).iter().map(|offer| offer.name.as_str()).collect();

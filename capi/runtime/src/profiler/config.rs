@@ -20,7 +20,7 @@ impl Subject {
 
 pub struct Config {
     pub(super) subjects: u8,
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
     /// None if the file is written only on request and at exit.
     pub(super) dump_period: Option<Duration>,
     pub(super) keeps_totals: bool,

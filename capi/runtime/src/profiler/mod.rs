@@ -3,7 +3,6 @@
 mod config;
 mod objects;
 mod probes;
-pub mod remote;
 mod totals;
 mod trace;
 
@@ -22,7 +21,7 @@ pub use totals::{Format, Order};
 use totals::{Totals, Unit};
 use trace::{Label, Trace};
 
-use crate::engine::fork;
+use crate::base::fork;
 
 /// The subjects that are being recorded now, a bit for each.
 static RECORDED: AtomicU8 = AtomicU8::new(0);

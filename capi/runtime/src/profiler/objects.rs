@@ -10,7 +10,7 @@ use super::config::Subject;
 use super::totals::Unit;
 use super::trace::Label;
 use super::{is_recorded, now, with_profiler};
-use crate::handle::Boxed;
+use crate::base::Boxed;
 
 /// What a `ProfileHandle` points to.
 pub struct Object {

@@ -12,7 +12,6 @@ use super::config::Subject;
 use super::totals::Unit;
 use super::trace::Label;
 use super::{is_recorded, now, with_profiler};
-use crate::op::Prepared;
 
 /// What this thread is in the middle of.
 #[derive(Clone, Copy)]
@@ -64,8 +63,8 @@ impl Drop for Span {
 }
 
 #[inline]
-pub(crate) fn span(op: &Prepared) -> Option<Span> {
-    if is_recorded(OPERATORS) { start_operator(op.config.name()) } else { None }
+pub(crate) fn span(operator: &'static str) -> Option<Span> {
+    if is_recorded(OPERATORS) { start_operator(operator) } else { None }
 }
 
 /// The operators that another one runs have a category of their own, so no time counts twice.

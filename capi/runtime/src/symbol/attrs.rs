@@ -3,18 +3,10 @@
 use remx_abi::{Result, SUBGRAPHS, bail, ensure, error};
 
 use super::{Attrs, Label, Symbol};
-use crate::op::Config;
-
-/// Users write these without the underscores, and they are listed both ways.
-const SHORT_KEYS: [&str; 5] =
-    ["ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage"];
-
-pub(crate) fn is_short_key(key: &str) -> bool {
-    SHORT_KEYS.contains(&key)
-}
+use crate::operator::{Config, SHORT_KEYS};
 
 fn is_parameter(key: &str) -> bool {
-    !(key.starts_with("__") && key.ends_with("__") || is_short_key(key))
+    !(key.starts_with("__") && key.ends_with("__") || SHORT_KEYS.contains(&key))
 }
 
 pub(super) fn pairs(attrs: &Attrs) -> impl Iterator<Item = (&str, &str)> {
@@ -22,7 +14,7 @@ pub(super) fn pairs(attrs: &Attrs) -> impl Iterator<Item = (&str, &str)> {
 }
 
 pub(super) fn long_key(key: &str) -> String {
-    if is_short_key(key) { format!("__{key}__") } else { key.into() }
+    if SHORT_KEYS.contains(&key) { format!("__{key}__") } else { key.into() }
 }
 
 /// Splits `weight_lr_mult`, the old way to set an attribute of an input.

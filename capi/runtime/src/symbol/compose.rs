@@ -6,7 +6,7 @@ use remx_abi::{Result, Traits, bail, ensure};
 use rustc_hash::FxHashMap;
 
 use super::{Label, Node, Output, Symbol};
-use crate::op::Config;
+use crate::operator::Config;
 
 /// Completes an operator's inputs with new variables, named `NODE_INPUT`.
 pub(super) fn fill_inputs(

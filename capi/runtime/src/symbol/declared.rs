@@ -5,8 +5,9 @@ use std::sync::Arc;
 use remx_abi::{DType, Mode, PartialShape, Result, Spec, Traits, ensure, error};
 
 use crate::array::{MAX_RANK, checked_bytes};
-use crate::mode;
-use crate::op::{Config, Fact, Prepared, to_known, to_partial};
+use crate::base::mode;
+use crate::graph::Op;
+use crate::operator::{Config, Fact, to_known, to_partial};
 
 /// Outside NumPy mode a dimension of 0 is unknown, and so is a rank of 0.
 pub fn from_user_shape(dims: &[i64]) -> Result<PartialShape> {
@@ -108,7 +109,7 @@ impl Declared for PartialShape {
         let Some(inputs) = inputs.iter().map(spec).collect::<Option<Result<Vec<_>>>>() else {
             return Ok(());
         };
-        let op = Prepared::new(config.clone(), mode, inputs?, &[])?;
+        let op = Op::new(config.clone(), mode, inputs?, &[])?;
         for (output, traced) in outputs.iter_mut().zip(&op.outputs) {
             let merged = output.merge(&to_partial(traced.shape()));
             *output = merged.ok_or_else(|| {

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use super::solver::Solver;
 use super::{Declared, Listing, Variable};
 use crate::array::checked_bytes;
-use crate::mode;
-use crate::op::{Fact, to_known, to_partial};
+use crate::base::mode;
+use crate::operator::{Fact, to_known, to_partial};
 
 /// What the user says about some variables.
 pub enum Known<'a, F> {
@@ -77,7 +77,7 @@ impl Listing {
     }
 
     /// What follows for each entry from what is known of some variables.
-    pub(super) fn infer_entries<F: Declared>(&self, known: &FxHashMap<&str, F>) -> Result<Vec<F>> {
+    pub(crate) fn infer_entries<F: Declared>(&self, known: &FxHashMap<&str, F>) -> Result<Vec<F>> {
         let variables = self.variables();
         Ok(Solver::solve(self, &variables, look_up(&variables, known), mode::current())?.facts)
     }

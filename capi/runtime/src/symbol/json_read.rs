@@ -9,8 +9,8 @@ use super::attrs::{self, long_key, split_input_key};
 use super::compose::{fill_inputs, set_variable_attrs};
 use super::listing::Edge;
 use super::{Attrs, Declared, Label, Node, Output, Symbol};
-use crate::mode;
-use crate::op::{Config, by_name};
+use crate::base::mode;
+use crate::operator::{Config, by_name};
 
 /// Files of 0.8 state no version.
 const OLDEST: u32 = 800;

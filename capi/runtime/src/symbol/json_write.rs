@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Listing;
 use super::listing::ListedNode;
-use crate::mode;
+use crate::base::mode;
 
 /// As `MXGetVersion` and `mxnet_version` give it.
 pub const MXNET_VERSION: u32 = 10901;

@@ -7,7 +7,7 @@ use remx_abi::{Error, Result, StorageKind, Traits};
 use rustc_hash::FxHashMap;
 
 use super::{Attrs, Label, Output, Symbol};
-use crate::op::Config;
+use crate::operator::Config;
 
 /// The index of a node, and of one of its outputs.
 pub(crate) type Edge = (usize, usize);
@@ -133,7 +133,7 @@ impl Listing {
         Symbol { outputs: find(&entries, &self.heads) }
     }
 
-    /// Whether it has an operator that reads data, and so can have no plan.
+    /// Whether it has an operator that reads data, and so is planned in stages.
     pub(crate) fn reads_data(&self) -> bool {
         self.nodes.iter().flat_map(|node| &node.config).any(|config| config.has(Traits::READS_DATA))
     }

@@ -7,7 +7,6 @@ mod infer;
 mod json_read;
 mod json_write;
 mod listing;
-mod optimize;
 mod solver;
 mod subgraph;
 
@@ -19,13 +18,12 @@ pub use declared::from_user_shape;
 pub use infer::{Inferred, Known};
 pub use json_write::MXNET_VERSION;
 pub use listing::{Listing, Variable};
-pub use optimize::{Optimized, PassOptions};
 use parking_lot::RwLock;
 use remx_abi::{Result, bail, ensure};
 use remx_registry::Slot;
 
-use crate::handle::Boxed;
-use crate::op::Config;
+use crate::base::Boxed;
+use crate::operator::Config;
 
 pub type Attrs = BTreeMap<String, String>;
 

@@ -6,7 +6,7 @@ use remx_abi::{Result, SUBGRAPHS, ensure, error};
 use rustc_hash::FxHashMap;
 
 use super::{Attrs, Label, Node, Output, Symbol, attrs};
-use crate::op::Config;
+use crate::operator::Config;
 
 /// The frontend gives this attribute to each node that it makes for a body.
 const SCOPE: &str = "__subgraph_name__";

@@ -1,0 +1,192 @@
+//! Keeps large blocks for reuse, because fresh pages cost more than most kernels, and returns to the
+//! system what has lain unused.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::pages::Pages;
+use crate::base::fork;
+
+const LARGEST_POOLED: usize = 256 << 20;
+/// Idle and used blocks together stay below one and a half times the peak in use, plus this. So
+/// little is not worth a thread that returns it.
+const SLACK: usize = 16 << 20;
+const TICK: Duration = Duration::from_secs(1);
+/// A block goes back once it has been idle at this many ticks.
+const IDLE_TICKS: u64 = 4;
+
+/// It is only ever tried, never waited for, so `fork` cannot leave it stuck.
+static IDLE: Mutex<Idle> = Mutex::new(Idle::EMPTY);
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+/// What small arrays have given back to the C library since that was last trimmed.
+static FREED_TO_HEAP: AtomicUsize = AtomicUsize::new(0);
+static HAS_REAPER: AtomicBool = AtomicBool::new(false);
+
+struct Idle {
+    /// By size, the oldest first, each with the tick at which it became idle.
+    blocks: BTreeMap<usize, VecDeque<(u64, Pages)>>,
+    bytes: usize,
+    ticks: u64,
+}
+
+impl Idle {
+    const EMPTY: Self = Self { blocks: BTreeMap::new(), bytes: 0, ticks: 0 };
+
+    fn put(&mut self, pages: Pages) {
+        self.bytes += pages.size;
+        self.blocks.entry(pages.size).or_default().push_back((self.ticks, pages));
+    }
+
+    /// The smallest block of at least `size`, if it is at most twice that. The stages of a
+    /// convolutional network halve their values, and so share their blocks.
+    fn take(&mut self, size: usize) -> Option<Pages> {
+        let (&found, blocks) = self.blocks.range_mut(size..=size.saturating_mul(2)).next()?;
+        let (_, pages) = blocks.pop_back()?;
+        if blocks.is_empty() {
+            self.blocks.remove(&found);
+        }
+        self.bytes -= found;
+        Some(pages)
+    }
+
+    fn shrink_to(&mut self, limit: usize) {
+        while self.bytes > limit
+            && let Some((&largest, _)) = self.blocks.last_key_value()
+        {
+            self.take(largest);
+        }
+    }
+
+    /// Takes out the blocks that are now too old.
+    fn tick(&mut self) -> Vec<Pages> {
+        self.ticks += 1;
+        let mut expired = Vec::new();
+        self.blocks.retain(|_, blocks| {
+            let count = blocks.partition_point(|(since, _)| since + IDLE_TICKS <= self.ticks);
+            expired.extend(blocks.drain(..count).map(|(_, pages)| pages));
+            !blocks.is_empty()
+        });
+        self.bytes -= expired.iter().map(|pages| pages.size).sum::<usize>();
+        expired
+    }
+}
+
+pub(super) fn obtain(size: usize) -> Option<Pages> {
+    let mut idle = IDLE.try_lock();
+    let reused = idle.as_mut().and_then(|idle| idle.take(size));
+    let pages = reused.or_else(|| Pages::map(size)).or_else(|| {
+        idle.as_mut()?.shrink_to(0);
+        Pages::map(size)
+    })?;
+    let in_use = IN_USE.fetch_add(pages.size, Relaxed) + pages.size;
+    let peak = PEAK.fetch_max(in_use, Relaxed).max(in_use);
+    if let Some(idle) = &mut idle {
+        idle.shrink_to(peak + peak / 2 + SLACK - in_use);
+    }
+    Some(pages)
+}
+
+pub(super) fn give_back(mut pages: Pages) {
+    pages.is_new = false;
+    IN_USE.fetch_sub(pages.size, Relaxed);
+    if pages.size <= LARGEST_POOLED
+        && let Some(mut idle) = IDLE.try_lock()
+    {
+        idle.put(pages);
+        if idle.bytes > SLACK {
+            start_reaper();
+        }
+    }
+}
+
+pub(super) fn note_freed_to_heap(bytes: usize) {
+    // The count need not be exact, and a locked addition would slow each small call.
+    let total = FREED_TO_HEAP.load(Relaxed) + bytes;
+    FREED_TO_HEAP.store(total, Relaxed);
+    if total > SLACK {
+        start_reaper();
+    }
+}
+
+/// A thread does it, since a program that has stopped computing makes no further call.
+fn start_reaper() {
+    if !HAS_REAPER.load(Relaxed) && !HAS_REAPER.swap(true, Relaxed) {
+        let builder = std::thread::Builder::new().name("remx-memory".into()).stack_size(128 << 10);
+        HAS_REAPER.store(builder.spawn(reap).is_ok(), Relaxed);
+    }
+}
+
+fn reap() {
+    for tick in 1u64.. {
+        std::thread::sleep(TICK);
+        let _running = fork::hold_off();
+        let expired = IDLE.try_lock().map(|mut idle| idle.tick()).unwrap_or_default();
+        if !expired.is_empty() || tick % IDLE_TICKS == 0 && FREED_TO_HEAP.load(Relaxed) > SLACK {
+            trim_heap();
+        }
+    }
+}
+
+/// glibc keeps whatever has been freed below the last block in use.
+fn trim_heap() {
+    FREED_TO_HEAP.store(0, Relaxed);
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only free memory.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
+/// Returns the idle blocks to the system.
+pub fn release_idle_memory() {
+    release_blocks();
+    trim_heap();
+}
+
+fn release_blocks() {
+    if let Some(mut idle) = IDLE.try_lock() {
+        idle.shrink_to(0);
+        PEAK.store(IN_USE.load(Relaxed), Relaxed);
+    }
+}
+
+/// A forked child has no reaper, and would have to copy each idle page that it wrote.
+pub(crate) fn forget_parents_pool() {
+    HAS_REAPER.store(false, Relaxed);
+    FREED_TO_HEAP.store(0, Relaxed);
+    release_blocks();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::pages::PAGE;
+    use super::*;
+
+    #[test]
+    fn idle_blocks_are_reused_only_if_they_nearly_fit() {
+        let mut idle = Idle::EMPTY;
+        idle.put(Pages::map(30 * PAGE).unwrap());
+        assert!(idle.take(31 * PAGE).is_none());
+        assert!(idle.take(10 * PAGE).is_none());
+        assert_eq!(idle.take(20 * PAGE).map(|pages| pages.size), Some(30 * PAGE));
+        assert_eq!(idle.bytes, 0);
+    }
+
+    #[test]
+    fn a_block_that_is_reused_stays_while_its_like_expire() {
+        let mut idle = Idle::EMPTY;
+        (0..3).for_each(|_| idle.put(Pages::map(PAGE).unwrap()));
+        let step = |_| {
+            let pages = idle.take(PAGE).unwrap();
+            idle.put(pages);
+            idle.tick().len()
+        };
+        assert_eq!((0..6).map(step).collect::<Vec<_>>(), [0, 0, 0, 2, 0, 0]);
+        assert_eq!(idle.bytes, PAGE);
+    }
+}
