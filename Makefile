@@ -11,6 +11,7 @@
 # make docs                 write docs/operators.md from the registry
 # make bench [ARGS=...]     remx beside stock MXNet, PyTorch, ONNX Runtime and OpenVINO
 # make bench-models         more models, shapes and batch sizes, beside stock
+# make bench-recomputation  memory and time of training with MXNET_BACKWARD_DO_MIRROR=1
 # make bench-call           one small eager call from C
 # make bench-train          one epoch of Fashion-MNIST on stock MXNet and on remx
 # make bench-extensions     a Python operator beside stock, and a user's operator beside ours
@@ -51,7 +52,7 @@ fail = { echo "error: $(1)" >&2; exit 1; }
 
 .PHONY: demo test docs bench-train bench-extensions build lint-rust lint-python test-rust test-python toolchain
 .PHONY: install libraries test-ecosystem test-ecosystem-quick bench-ecosystem
-.PHONY: mpi bench-distributed bench bench-models bench-call soak sweep fuzz
+.PHONY: mpi bench-distributed bench bench-models bench-recomputation bench-call soak sweep fuzz
 .PHONY: test-gpu bench-gpu gpu-bundle
 .NOTPARALLEL:
 
@@ -70,6 +71,9 @@ bench: .venv/tests.stamp .venv/peers.stamp libraries
 
 bench-models: .venv/tests.stamp libraries
 	$(BIN)/python benchmarks/other_models.py --library "$(RELEASE)/libmxnet.so"
+
+bench-recomputation: .venv/tests.stamp libraries
+	$(BIN)/python benchmarks/recomputation.py --library "$(RELEASE)/libmxnet.so"
 
 bench-call: libraries
 	cc -O2 benchmarks/eager_call.c -I capi/libmxnet/include -L "$(RELEASE)" -lmxnet \

@@ -197,7 +197,12 @@ impl Joint {
     }
 
     /// Appends a backward pass that computes again what it needs, and returns the targets' gradients.
-    pub(super) fn inline_into(&self, graph: &mut Graph, inputs: &[Value], heads: &[Value]) -> Vec<Value> {
+    pub(super) fn inline_into(
+        &self,
+        graph: &mut Graph,
+        inputs: &[Value],
+        heads: &[Value],
+    ) -> Vec<Value> {
         let ((pass, read), sources) = (self.backward_pass(|_| false), self.sources());
         let operand = |value| match sources[value] {
             Source::Head(head) => heads[head],

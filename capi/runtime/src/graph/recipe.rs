@@ -8,7 +8,8 @@ use remx_abi::{
 
 use super::trace::{GraphTracer, Tracer};
 use super::{
-    Gradient, Graph, Label, Node, Op, Options, Plan, Program, Source, Usage, Value, differentiate, eager,
+    Gradient, Graph, Label, Node, Op, Options, Plan, Program, Source, Usage, Value, differentiate,
+    eager,
 };
 use crate::array::Array;
 use crate::base::Mutex;
@@ -91,7 +92,8 @@ fn labelled(mut graph: Graph, op: &Prepared, order: usize) -> Graph {
     for Node { label, .. } in &mut graph.nodes {
         // However often the recipe has differentiated its own calls, to the user it is one step.
         label.order = order.max(label.order.min(1));
-        label.operator = label.operator.filter(|_| label.layer.is_some()).or(Some(op.config.name()));
+        label.operator =
+            label.operator.filter(|_| label.layer.is_some()).or(Some(op.config.name()));
     }
     graph
 }

@@ -86,13 +86,15 @@ impl GraphTracer {
     /// Differentiates the nodes that lead from `inputs` to `outputs`.
     fn differentiate(&mut self, [outputs, heads, inputs]: [&[Value]; 3]) -> Result<RVec<ValueId>> {
         // Every value so far is an input of the copy, under the same index.
-        let (mut forward, wanted) = (Graph::new(self.graph.specs.clone()), self.graph.flags(inputs));
+        let (mut forward, wanted) =
+            (Graph::new(self.graph.specs.clone()), self.graph.flags(inputs));
         let (all, mut places) = (forward.inputs(), forward.inputs());
         for node in &self.graph.nodes {
             if node.inputs.iter().any(|&value| wanted[value] || places[value] != value) {
                 let inputs = node.inputs.iter().map(|&value| places[value]).collect();
                 let copy = Node { inputs, ..node.clone() };
-                let copies = node.outputs.iter().zip(forward.push(copy, forward.specs_of(&node.outputs)));
+                let copies =
+                    node.outputs.iter().zip(forward.push(copy, forward.specs_of(&node.outputs)));
                 copies.filter(|(it, _)| !wanted[**it]).for_each(|(&it, copy)| places[it] = copy);
             }
         }
@@ -136,8 +138,9 @@ impl dyn Tracer {
         recipe: impl FnOnce(Builder, &[ValueId]) -> Outcome<R>,
     ) -> Result<R> {
         thread_local!(static NESTING: Cell<usize> = const { Cell::new(0) });
-        static TABLE: LazyLock<BuilderRef> =
-            LazyLock::new(|| BuilderTable { call, read, constant, spec, differentiate }.leak_into_prefix());
+        static TABLE: LazyLock<BuilderRef> = LazyLock::new(|| {
+            BuilderTable { call, read, constant, spec, differentiate }.leak_into_prefix()
+        });
         let (inputs, depth) = (ids(0..self.specs().len()), NESTING.get());
         ensure!(depth < MAX_NESTING, "compositions are nested more than {MAX_NESTING} deep");
         NESTING.set(depth + 1);
