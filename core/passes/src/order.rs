@@ -46,6 +46,9 @@ impl Graph {
     pub(crate) fn order(&self) -> Result<Vec<NodeId>> {
         let results = || self.outputs.iter().map(|entry| entry.node);
         let Some(schedule) = &self.schedule else { return self.depth_first(results()) };
+        if let Some(order) = self.present_order(schedule) {
+            return Ok(order);
+        }
         let is_barrier: Vec<bool> = self.nodes.iter().map(|node| node.is_barrier()).collect();
         let kept = self.ids().filter(|&id| is_barrier[id.0] || self[id].is_variable());
         let mut is_needed = vec![false; self.nodes.len()];
@@ -64,6 +67,25 @@ impl Graph {
         let label = moved.map_or("", |&id| self[id].label());
         ensure!(moved.is_none(), "'{label}' would move past a node that has side effects");
         Ok(order)
+    }
+
+    /// The needed nodes of a typed graph, if none was added and each follows its inputs. Most passes
+    /// leave most graphs so, and this takes a fraction of the time of sorting.
+    fn present_order(&self, schedule: &Schedule) -> Option<Vec<NodeId>> {
+        let mut is_needed = vec![false; schedule.ordered];
+        (schedule.ordered == self.nodes.len()).then_some(())?;
+        for result in &self.outputs {
+            *is_needed.get_mut(result.node.0)? = true;
+        }
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            is_needed[index] = is_needed[index] || node.is_variable() || node.is_barrier();
+            if is_needed[index] {
+                for input in &node.inputs {
+                    *is_needed[..index].get_mut(input.node.0)? = true;
+                }
+            }
+        }
+        Some(self.ids().filter(|id| is_needed[id.0]).collect())
     }
 
     /// Numbers the nodes of `order` so that two have one number if neither is a barrier, and none

@@ -164,6 +164,11 @@ impl Graph {
     /// The matches, which share no node, in the order of their first nodes. Variables, and nodes that
     /// [`Graph::tidy`] would drop, are in none. The time is linear in the size of the graph.
     pub fn matches(&self, pattern: &Pattern) -> Result<Vec<Match>> {
+        // Most patterns concern few graphs, so look for each required step before sorting.
+        let occurs = |step: &Step| self.nodes.iter().any(|node| step.test.accepts(node));
+        if !pattern.steps.iter().all(|step| step.is_optional || occurs(step)) {
+            return Ok(Vec::new());
+        }
         let mut order = self.order()?;
         let is_taken = self.nodes.iter().map(Node::is_variable).collect();
         let mut search =

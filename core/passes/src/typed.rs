@@ -1,7 +1,6 @@
 //! The graph of a graph optimizer: from the host's [`FlatGraph`], and back to a [`NewGraph`].
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use remx_sdk::expr::Formula;
@@ -30,7 +29,7 @@ pub struct Origin {
     priority: i32,
     formula: Option<Formula>,
     op: String,
-    attrs: BTreeMap<String, String>,
+    attrs: Vec<(String, String)>,
 }
 
 impl Node {
@@ -53,7 +52,8 @@ impl Node {
 
     /// The origin, if the node still has its operator and its attributes.
     fn same_call(&self) -> Option<&Origin> {
-        self.same_operator().filter(|origin| origin.attrs == self.attrs)
+        self.same_operator()
+            .filter(|origin| origin.attrs.iter().map(|(key, value)| (key, value)).eq(&self.attrs))
     }
 
     /// Whether it has side effects, so that it is never dropped and no node moves past it.
@@ -142,7 +142,7 @@ impl Graph {
                 priority: given.priority,
                 formula: optimizer::formula(given),
                 op: node.op.clone(),
-                attrs: node.attrs.clone(),
+                attrs: node.attrs.iter().map(|(key, value)| (key.clone(), value.clone())).collect(),
             }));
             let id = graph.add(node);
             for (&value, entry) in given.outputs.iter().zip(graph.outputs_of(id)) {

@@ -202,6 +202,42 @@ fn edits_reach_readers_and_results() {
 }
 
 #[test]
+fn replace_sees_every_edit_before_it() {
+    for seed in 0..300 {
+        let (mut graph, mut rng) = (random_graph(seed), SmallRng::seed_from_u64(seed));
+        for _ in 0..30 {
+            let count = graph.nodes().len();
+            let [old, new] = [(); 2].map(|()| Entry::from(NodeId(rng.random_range(0..count))));
+            match rng.random_range(0..4) {
+                0 => graph[old.node].inputs.insert(0, new),
+                1 => graph[old.node].inputs.truncate(1),
+                2 => _ = graph.add(Node::new("a", "added").with_inputs([old, new])),
+                _ => {
+                    let mut expected = graph.clone();
+                    expected.reroute(|entry| if entry == old { new } else { entry });
+                    expected[new.node] = graph[new.node].clone();
+                    graph.replace(old, new);
+                    assert_eq!(graph, expected, "seed {seed}");
+                }
+            }
+        }
+    }
+}
+
+/// A search of the whole graph for each would not finish.
+#[test]
+fn every_node_of_a_deep_chain_is_replaced() {
+    let mut graph = Graph::default();
+    let mut top = graph.add(Node::variable("v"));
+    for _ in 0..300_000 {
+        top = graph.add(Node::new("copy", "copy").with_inputs([top]));
+    }
+    graph.outputs = vec![top.into()];
+    graph.find("copy").into_iter().for_each(|id| graph.replace(id, graph[id].inputs[0]));
+    assert_eq!(graph.outputs, [NodeId(0).into()]);
+}
+
+#[test]
 fn damaged_graphs_are_errors() {
     let cycle = build(&[("a", "p", &[1]), ("a", "q", &[0])]).tidy().unwrap_err();
     assert!(cycle.message().contains("'q' depends on itself"));

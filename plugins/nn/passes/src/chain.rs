@@ -1,5 +1,7 @@
 //! A convolution or a dense layer, and the steps after it that one kernel can take over.
 
+use std::cell::LazyCell;
+
 use remx_nn_spec as spec;
 use remx_passes::{Entry, Graph, Match, Node, NodeId, Pattern};
 use remx_sdk::expr::Primitive;
@@ -33,7 +35,7 @@ impl LayerChain {
         sums: SharedSum,
         accepts: impl Fn(Self) -> bool,
     ) -> Result<Vec<Self>> {
-        let reads = graph.reads();
+        let reads = LazyCell::new(|| graph.reads());
         let is_accepted = |_: &Graph, found: &Match| accepts(Self::of(found));
         let is_sum = |node: &Node| match node.origin {
             Some(_) => node.inputs.len() == 2 && ClampedSum::of(node).is_some(),
