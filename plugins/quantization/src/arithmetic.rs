@@ -3,11 +3,11 @@
 use remx_sdk::params::{Attrs, ParamInfo};
 use remx_sdk::prelude::*;
 
+use crate::float_layer::{AttrMap, FloatLayer, Quantized};
 use crate::range::{
     Calibration, INT32_STEPS, RANGED_OUTPUTS, Range, byte_type, elementwise_shapes, number,
     range_types, rescale, saturate, steps, typed,
 };
-use crate::twin::{AttrMap, FloatLayer, Twin};
 
 const INPUTS: [&str; 6] = [
     "lhs: The first operand, as int8 or uint8.",
@@ -213,7 +213,7 @@ impl FloatLayer for Concat {
     count = "num_args",
     zero_gradient,
 )]
-impl Operator for Twin<Concat> {
+impl Operator for Quantized<Concat> {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         for index in 0..self.params.num_args {
             signature.add_input(format!("arg{index}_min"));

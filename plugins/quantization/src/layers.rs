@@ -4,12 +4,12 @@ use remx_nn_spec::{BatchNorm, PoolType, Pooling};
 use remx_sdk::params::ToAttr;
 use remx_sdk::prelude::*;
 
+use crate::float_layer::{FloatLayer, Quantized};
 use crate::linear::along;
 use crate::range::{
     Calibration, RANGED_OUTPUTS, Range, byte_type, elementwise_shapes, number, range_types,
     rescale, saturate, steps, typed,
 };
-use crate::twin::{FloatLayer, Twin};
 
 const INPUTS: [&str; 3] = [
     "data: The input, as int8 or uint8.",
@@ -78,7 +78,7 @@ impl FloatLayer for Pooling {
     outputs = RANGED_OUTPUTS,
     zero_gradient,
 )]
-impl Operator for Twin<Pooling> {
+impl Operator for Quantized<Pooling> {
     fn signature(&self, _: &mut Signature) -> Result<()> {
         let kind = self.params.pool_type;
         let stays_in_range = matches!(kind, PoolType::Max | PoolType::Avg);
@@ -120,7 +120,7 @@ impl FloatLayer for Flatten {
     outputs = RANGED_OUTPUTS,
     zero_gradient,
 )]
-impl Operator for Twin<Flatten> {
+impl Operator for Quantized<Flatten> {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         self.infer_shapes(shapes)
     }
@@ -174,7 +174,7 @@ impl FloatLayer for Embedding {
     outputs = RANGED_OUTPUTS,
     zero_gradient,
 )]
-impl Operator for Twin<Embedding> {
+impl Operator for Quantized<Embedding> {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         self.infer_shapes(shapes)
     }
@@ -207,7 +207,7 @@ impl FloatLayer for BatchNorm {
     }
 }
 
-impl Twin<BatchNorm> {
+impl Quantized<BatchNorm> {
     fn calibration(&self) -> Calibration {
         Calibration::of(self.params.min_calib_range, self.params.max_calib_range)
     }
@@ -231,7 +231,7 @@ impl Twin<BatchNorm> {
     mutates = ["moving_mean", "moving_var"],
     zero_gradient,
 )]
-impl Operator for Twin<BatchNorm> {
+impl Operator for Quantized<BatchNorm> {
     fn signature(&self, _: &mut Signature) -> Result<()> {
         self.calibration().check()
     }

@@ -5,6 +5,7 @@
 mod arithmetic;
 mod convert;
 mod entropy;
+mod float_layer;
 mod fused;
 mod layers;
 mod linear;
@@ -12,6 +13,5 @@ mod passes;
 mod products;
 mod range;
 mod rnn;
-mod twin;
 
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

@@ -3,9 +3,9 @@
 use remx_nn_spec::{Convolution, FullyConnected, Layout};
 use remx_sdk::prelude::*;
 
+use crate::float_layer::{FloatLayer, Quantized};
 use crate::products::{convolve, dense};
 use crate::range::{RANGED_OUTPUTS, Range, byte_type, range_types, saturate, steps};
-use crate::twin::{FloatLayer, Twin};
 
 const INPUTS: [&str; 9] = [
     "data: The examples, as int8 or uint8.",
@@ -39,7 +39,7 @@ pub fn along(shape: &[usize], axis: usize) -> Vec<usize> {
 }
 
 /// Adds the bias along an axis, in the steps of the sums, and gives them their range.
-fn finish(forward: &Forward, sums: Value, channel_axis: usize) -> Vec<Value> {
+fn epilogue(forward: &Forward, sums: Value, channel_axis: usize) -> Vec<Value> {
     let (operands, dtype) = (forward.inputs().len() / 3, forward.input(0).dtype());
     let range = |operand: usize| Range::at(forward, operands + 2 * operand);
     let with_bias = || {
@@ -70,7 +70,7 @@ impl FloatLayer for Convolution {
     outputs = RANGED_OUTPUTS,
     zero_gradient,
 )]
-impl Operator for Twin<Convolution> {
+impl Operator for Quantized<Convolution> {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         let is_last = Layout::has_channels_last(self.params.layout);
         ensure!(!is_last, "layout must have the channels second");
@@ -88,7 +88,7 @@ impl Operator for Twin<Convolution> {
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let (operands, out) = ([forward.input(0), forward.input(1)], forward.output_spec(0)?);
-        Ok(finish(forward, convolve(&self.attrs, operands, out.shape(), DType::I32), 1))
+        Ok(epilogue(forward, convolve(&self.attrs, operands, out.shape(), DType::I32), 1))
     }
 }
 
@@ -107,7 +107,7 @@ impl FloatLayer for FullyConnected {
     outputs = RANGED_OUTPUTS,
     zero_gradient,
 )]
-impl Operator for Twin<FullyConnected> {
+impl Operator for Quantized<FullyConnected> {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         keep_bias_if(signature, !self.params.no_bias);
         Ok(())
@@ -124,6 +124,6 @@ impl Operator for Twin<FullyConnected> {
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let (operands, shape) =
             ([forward.input(0), forward.input(1)], forward.output_spec(0)?.shape());
-        Ok(finish(forward, dense(operands, shape, DType::I32)?, shape.len() - 1))
+        Ok(epilogue(forward, dense(operands, shape, DType::I32)?, shape.len() - 1))
     }
 }

@@ -2,8 +2,8 @@
 
 use remx_sdk::prelude::*;
 
+use crate::float_layer::{AttrMap, FloatLayer, Quantized};
 use crate::range::{Range, per_unit, range_types, saturate};
-use crate::twin::{AttrMap, FloatLayer, Twin};
 
 #[derive(Choice, Clone, Copy, PartialEq)]
 enum Mode {
@@ -76,7 +76,7 @@ impl FloatLayer for Lstm {
     ],
     zero_gradient,
 )]
-impl Operator for Twin<Lstm> {
+impl Operator for Quantized<Lstm> {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         let lstm = &self.params;
         ensure!(lstm.mode == Mode::Lstm, "mode must be lstm");

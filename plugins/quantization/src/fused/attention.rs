@@ -3,19 +3,19 @@
 use remx_sdk::prelude::*;
 
 use crate::arithmetic::Results;
+use crate::float_layer::{AttrMap, FloatLayer, Quantized};
 use crate::products::{batch_dot, sum_type};
 use crate::range::{Calibration, Range, byte_type, number, range_types, rescale};
-use crate::twin::{AttrMap, FloatLayer, Twin};
 
 register!(|offers| {
     const ALL: &str = "queries_keys_values: As (steps, batch, heads * 3 * size).";
     const WEIGHTS: &str = "attention: The weights, as (batch * heads, steps, steps).";
     let definition = Definition::new("_sg_mkldnn_selfatt_qk")
         .doc("`interleaved_matmul_selfatt_qk`, in float or on 8-bit integers.");
-    offers.operator::<Twin<Attention<1>>>(definition.inputs([ALL]));
+    offers.operator::<Quantized<Attention<1>>>(definition.inputs([ALL]));
     let definition = Definition::new("_sg_mkldnn_selfatt_valatt")
         .doc("`interleaved_matmul_selfatt_valatt`, in float or on 8-bit integers.");
-    offers.operator::<Twin<Attention<2>>>(definition.inputs([ALL, WEIGHTS]));
+    offers.operator::<Quantized<Attention<2>>>(definition.inputs([ALL, WEIGHTS]));
 });
 
 /// With one operand it makes the scores, and with two it mixes the values.
@@ -88,7 +88,7 @@ fn transpose(value: Value, axes: [usize; 3]) -> Value {
 }
 
 #[operator]
-impl<const OPERANDS: usize> Operator for Twin<Attention<OPERANDS>> {
+impl<const OPERANDS: usize> Operator for Quantized<Attention<OPERANDS>> {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         if self.params.quantized {
             let ranges = ["min_qkv", "max_qkv", "min_attention", "max_attention"];

@@ -7,13 +7,13 @@ use remx_sdk::subgraph::{SUBGRAPHS, Subgraph};
 
 use super::chain::{Chain, attr};
 use crate::arithmetic::Results;
+use crate::float_layer::{call_with, shapes_of};
 use crate::layers::normalization;
 use crate::linear::along;
 use crate::products::{convolve, dense, sum_type};
 use crate::range::{
     Calibration, INT32_STEPS, Range, byte_type, number, range_types, rescale, saturate, typed,
 };
-use crate::twin::{call_with, shapes_of};
 
 register!(|offers| {
     const CONVOLUTION: &str = "A `Convolution`, and perhaps a `BatchNorm`, a sum and an \

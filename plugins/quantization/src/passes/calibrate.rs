@@ -30,8 +30,9 @@ pub fn observed_name(graph: &Graph, names: &OutputNames, id: NodeId) -> Option<S
         entry = graph[entry.node].inputs[0];
     }
     let source = &graph[entry.node];
-    let is_twin = source.op.starts_with("_contrib_quantized_") || source.op.starts_with("_sg_");
-    let Some(name) = source.name.strip_prefix(PREFIX).filter(|_| is_twin) else {
+    let is_quantized =
+        source.op.starts_with("_contrib_quantized_") || source.op.starts_with("_sg_");
+    let Some(name) = source.name.strip_prefix(PREFIX).filter(|_| is_quantized) else {
         return Some(names.of(graph, entry));
     };
     // Only an LSTM has several results.

@@ -6,7 +6,7 @@ use remx_passes::{Graph, Node, NodeId};
 use remx_sdk::{DType, Result};
 
 use super::calibrate::{calibration, set_calibration};
-use super::{DEQUANTIZE, QUANTIZE, REQUANTIZE, redirect, sole_readers};
+use super::{DEQUANTIZE, QUANTIZE, REQUANTIZE};
 use crate::fused::{Chain, attr};
 
 const CONVOLUTION: &str = "_sg_mkldnn_conv";
@@ -53,10 +53,18 @@ pub fn run(graph: &mut Graph) -> Result<()> {
             replacements.extend((0..3).map(|index| (requantize.output(index), id.output(index))));
         }
     }
-    redirect(graph, &replacements);
+    graph.reroute(|entry| replacements.get(&entry).copied().unwrap_or(entry));
     graph.tidy()?;
     align_joined_ranges(graph);
     Ok(())
+}
+
+/// For each node, the one node that reads it, if no other does and it gives no result.
+fn sole_readers(graph: &Graph) -> Vec<Option<NodeId>> {
+    let sole = |all: Vec<NodeId>| all.first().copied().filter(|one| all.iter().all(|id| id == one));
+    let mut readers: Vec<_> = graph.readers().into_iter().map(sole).collect();
+    graph.outputs.iter().for_each(|result| readers[result.node.0] = None);
+    readers
 }
 
 fn chain(node: &Node) -> Result<Chain> {

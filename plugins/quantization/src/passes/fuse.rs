@@ -1,11 +1,10 @@
 //! Gathers each layer and the steps after it into one node, named as MXNet's oneDNN passes name it.
 
-use std::collections::HashMap;
-
-use remx_passes::{Entry, Graph, Node, NodeId};
+use remx_nn_passes::{LayerChain, SharedSum};
+use remx_nn_spec::BatchNorm;
+use remx_passes::{Graph, Node, NodeId};
 use remx_sdk::Result;
 
-use super::{redirect, sole_readers};
 use crate::fused::{attr, is_relu};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,24 +17,24 @@ pub enum Goal {
 
 pub fn run(graph: &mut Graph, goal: Goal) -> Result<()> {
     if goal == Goal::Int8 {
-        drop_identities(graph)?;
+        drop_identities(graph);
     }
-    let mut readers = sole_readers(graph);
-    let mut counts = [0; 3];
+    graph.tidy()?;
+    let chains =
+        LayerChain::find(graph, SharedSum::ToEarlier, |chain| accepts(graph, chain, goal))?;
+    let (mut chains, mut counts) = (chains.into_iter().peekable(), [0; 3]);
     for id in graph.ids() {
-        let mut growing = Growing { graph, readers: &readers, members: vec![id], goal };
-        let (kind, node) = match graph[id].op.as_str() {
-            "Convolution" if is_image_convolution(&graph[id]) => (0, growing.convolution()),
-            "FullyConnected" => (1, growing.dense()),
-            "_contrib_interleaved_matmul_selfatt_qk" => (2, attention("qk", &graph[id])),
-            "_contrib_interleaved_matmul_selfatt_valatt" => (2, attention("valatt", &graph[id])),
+        let chain = chains.next_if(|chain| chain.layer == id);
+        let (kind, node) = match (graph[id].op.as_str(), chain) {
+            ("Convolution", Some(chain)) => (0, convolution(chain)),
+            (_, Some(chain)) => (1, dense(chain)),
+            ("_contrib_interleaved_matmul_selfatt_qk", _) => (2, attention("qk", &graph[id])),
+            ("_contrib_interleaved_matmul_selfatt_valatt", _) => {
+                (2, attention("valatt", &graph[id]))
+            }
             _ => continue,
         };
-        let members = growing.members;
-        // A sum has two operands, and only one of their chains can have it.
-        for input in members.iter().flat_map(|&member| &graph[member].inputs) {
-            readers[input.node.0] = None;
-        }
+        let members = chain.map_or(vec![id], |chain| chain.nodes().collect());
         let name = format!("{}_{}", node.name, counts[kind]);
         counts[kind] += 1;
         enclose(graph, &members, Node { name, ..node })?;
@@ -43,16 +42,13 @@ pub fn run(graph: &mut Graph, goal: Goal) -> Result<()> {
     graph.tidy()
 }
 
-fn drop_identities(graph: &mut Graph) -> Result<()> {
+fn drop_identities(graph: &mut Graph) {
     let is_identity = |node: &Node| {
         let is_idle = node.op == "Dropout" && node.attr("mode") != Some("always");
         (is_idle || node.op == "_copy") && !graph[node.inputs[0].node].is_variable()
     };
-    let identities = graph.ids().filter(|&id| is_identity(&graph[id]));
-    let sources: HashMap<Entry, Entry> =
-        identities.map(|id| (id.into(), graph[id].inputs[0])).collect();
-    redirect(graph, &sources);
-    graph.tidy()
+    let identities: Vec<NodeId> = graph.ids().filter(|&id| is_identity(&graph[id])).collect();
+    identities.into_iter().for_each(|id| graph.replace(id, graph[id].inputs[0]));
 }
 
 pub fn has_channels_second(convolution: &Node) -> bool {
@@ -70,76 +66,64 @@ fn attention(product: &str, original: &Node) -> Node {
         .with_attr("enable_float_output", "False")
 }
 
-/// A chain of nodes, each read only by the next.
-struct Growing<'a> {
-    graph: &'a Graph,
-    readers: &'a [Option<NodeId>],
-    members: Vec<NodeId>,
-    goal: Goal,
+/// Whether MXNet fuses these steps.
+fn accepts(graph: &Graph, chain: LayerChain, goal: Goal) -> bool {
+    let (layer, is_float) = (&graph[chain.layer], goal == Goal::Float);
+    let activation = chain.activation.map(|id| &graph[id]);
+    if layer.op == "FullyConnected" {
+        return chain.normalization.or(chain.sum).is_none()
+            && activation.is_none_or(|node| follows_dense(node, is_float));
+    }
+    let is_plain = |params: BatchNorm| params.axis == 1 && !params.output_mean_var;
+    is_image_convolution(layer)
+        && chain.normalization.is_none_or(|id| graph[id].params().is_ok_and(is_plain))
+        && activation.is_none_or(|node| follows_convolution(node, is_float, chain.sum.is_some()))
 }
 
-impl Growing<'_> {
-    /// Adds the reader of the last member, if it fits and reads that once, as one of `places`.
-    fn take(&mut self, places: usize, fits: impl Fn(&Node) -> bool) -> bool {
-        let last = self.members[self.members.len() - 1];
-        let reader = self.readers[last.0].filter(|&reader| {
-            let inputs = &self.graph[reader].inputs;
-            fits(&self.graph[reader])
-                && inputs.iter().filter(|input| input.node == last).count() == 1
-                && inputs.iter().take(places).any(|&input| input == last.into())
-        });
-        self.members.extend(reader);
-        reader.is_some()
+/// MXNet applies the activation to the steps of int8, which only some can bear.
+fn follows_convolution(activation: &Node, is_float: bool, has_sum: bool) -> bool {
+    match (activation.op.as_str(), activation.attr("act_type")) {
+        ("Activation", Some("sigmoid" | "tanh" | "softrelu")) => is_float,
+        ("LeakyReLU", Some("gelu")) => is_float,
+        ("LeakyReLU", None | Some("leaky")) => is_float || !has_sum,
+        ("clip", _) => clips_at_zero(activation) && (is_float || !has_sum),
+        _ => is_relu(activation),
     }
+}
 
-    fn convolution(&mut self) -> Node {
-        let is_float = self.goal == Goal::Float;
-        let has_normalization = self.take(1, |node| {
-            node.op == "BatchNorm"
-                && attr(node, "axis").is_none_or(|axis: i32| axis == 1)
-                && attr(node, "output_mean_var") != Some(true)
-        });
-        let has_sum = self.take(2, |node| node.op == "elemwise_add");
-        // MXNet applies the activation to the steps of int8, which only some can bear.
-        let has_activation = self.take(1, |node| match (node.op.as_str(), node.attr("act_type")) {
-            ("Activation", Some("sigmoid" | "tanh" | "softrelu")) => is_float,
-            ("LeakyReLU", Some("gelu")) => is_float,
-            ("LeakyReLU", None | Some("leaky")) => is_float || !has_sum,
-            ("clip", _) => clips_at_zero(node) && (is_float || !has_sum),
-            _ => is_relu(node),
-        });
-
-        let mut node = Node::new("_sg_mkldnn_conv", "sg_mkldnn_conv");
-        for (is_present, flag, word) in [
-            (has_normalization, "with_bn", "_bn"),
-            (has_sum, "with_sum", "_add"),
-            (has_activation, if has_sum { "with_postsum_act" } else { "with_act" }, "_act"),
-        ] {
-            if is_present {
-                node.name += word;
-                node = node.with_attr(flag, true);
-            }
-        }
-        node
+fn follows_dense(activation: &Node, is_float: bool) -> bool {
+    match (activation.op.as_str(), activation.attr("act_type")) {
+        ("Activation", Some("sigmoid" | "tanh" | "softrelu")) => is_float,
+        // MXNet would give the result of a leaky ReLU the type uint8.
+        ("LeakyReLU", None | Some("leaky")) | ("square" | "sqrt" | "exp", _) => is_float,
+        ("LeakyReLU", Some("elu" | "gelu")) | ("abs", _) => true,
+        ("clip", _) => clips_at_zero(activation),
+        _ => is_relu(activation),
     }
+}
 
-    fn dense(&mut self) -> Node {
-        let is_float = self.goal == Goal::Float;
-        let has_activation = self.take(1, |node| match (node.op.as_str(), node.attr("act_type")) {
-            ("Activation", Some("sigmoid" | "tanh" | "softrelu")) => is_float,
-            // MXNet would give the result of a leaky ReLU the type uint8.
-            ("LeakyReLU", None | Some("leaky")) | ("square" | "sqrt" | "exp", _) => is_float,
-            ("LeakyReLU", Some("elu" | "gelu")) | ("abs", _) => true,
-            ("clip", _) => clips_at_zero(node),
-            _ => is_relu(node),
-        });
-        let op = "_sg_mkldnn_fully_connected";
-        match has_activation {
-            true => {
-                Node::new(op, "sg_mkldnn_fully_connected_eltwise").with_attr("with_eltwise", "True")
-            }
-            false => Node::new(op, "sg_mkldnn_fully_connected"),
+fn convolution(LayerChain { normalization, sum, activation, .. }: LayerChain) -> Node {
+    let mut node = Node::new("_sg_mkldnn_conv", "sg_mkldnn_conv");
+    for (step, flag, word) in [
+        (normalization, "with_bn", "_bn"),
+        (sum, "with_sum", "_add"),
+        (activation, if sum.is_some() { "with_postsum_act" } else { "with_act" }, "_act"),
+    ] {
+        if step.is_some() {
+            node.name += word;
+            node = node.with_attr(flag, true);
         }
+    }
+    node
+}
+
+fn dense(chain: LayerChain) -> Node {
+    let op = "_sg_mkldnn_fully_connected";
+    match chain.activation {
+        Some(_) => {
+            Node::new(op, "sg_mkldnn_fully_connected_eltwise").with_attr("with_eltwise", "True")
+        }
+        None => Node::new(op, "sg_mkldnn_fully_connected"),
     }
 }
 
@@ -147,7 +131,8 @@ fn clips_at_zero(node: &Node) -> bool {
     attr(node, "a_min") == Some(0.0_f32)
 }
 
-/// Puts `fused` in the place of the last member, with a copy of the chain as its subgraph.
+/// Puts `fused` in the place of the last member, with a copy of the chain as its subgraph. The nodes
+/// there keep the names that the user gave them.
 fn enclose(graph: &mut Graph, members: &[NodeId], mut fused: Node) -> Result<()> {
     let mut inner = Graph::default();
     for (position, &member) in members.iter().enumerate() {
@@ -163,6 +148,6 @@ fn enclose(graph: &mut Graph, members: &[NodeId], mut fused: Node) -> Result<()>
     }
     inner.tidy()?;
     fused.subgraphs = vec![inner];
-    graph[members[members.len() - 1]] = fused;
+    graph.fuse(members.iter().copied(), fused);
     Ok(())
 }

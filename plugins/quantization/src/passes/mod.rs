@@ -87,22 +87,3 @@ impl OutputNames {
         self.0.get(&entry).cloned().unwrap_or_else(|| format!("{}{suffix}", node.name))
     }
 }
-
-/// For each node, the one node that reads it, if no other does and it gives no result.
-fn sole_readers(graph: &Graph) -> Vec<Option<NodeId>> {
-    let sole = |all: Vec<NodeId>| all.first().copied().filter(|one| all.iter().all(|id| id == one));
-    let mut readers: Vec<_> = graph.readers().into_iter().map(sole).collect();
-    graph.outputs.iter().for_each(|result| readers[result.node.0] = None);
-    readers
-}
-
-/// Makes whatever reads an entry of `replacements` read its replacement, through any chain of them.
-fn redirect(graph: &mut Graph, replacements: &HashMap<Entry, Entry>) {
-    let follow = |entry: &mut Entry| {
-        while let Some(&next) = replacements.get(entry) {
-            *entry = next;
-        }
-    };
-    graph.ids().for_each(|id| graph[id].inputs.iter_mut().for_each(follow));
-    graph.outputs.iter_mut().for_each(follow);
-}

@@ -1,4 +1,4 @@
-//! Replaces float operators by their twins, and converts where the two kinds meet.
+//! Replaces float operators by quantized ones, and converts where the two kinds meet.
 
 use std::collections::{HashMap, HashSet};
 
@@ -74,18 +74,18 @@ impl Rewriter<'_> {
             }
         }
         node.inputs.extend(ranges);
-        let mut twin = self.graph.add(node);
+        let mut last = self.graph.add(node);
         if output == Output::Float {
-            self.floats.extend(outputs(id).into_iter().zip(outputs(twin)));
+            self.floats.extend(outputs(id).into_iter().zip(outputs(last)));
             return;
         }
         if output == Output::Sums {
             let node = Node::new(REQUANTIZE, format!("requantize_{}", self.graph[id].name));
-            twin = self
+            last = self
                 .graph
-                .add(node.with_attr("out_type", self.out_type).with_inputs(outputs(twin)));
+                .add(node.with_attr("out_type", self.out_type).with_inputs(outputs(last)));
         }
-        self.produced.insert(id.into(), outputs(twin));
+        self.produced.insert(id.into(), outputs(last));
     }
 
     fn all_float(&mut self, entries: Vec<Entry>) -> Vec<Entry> {

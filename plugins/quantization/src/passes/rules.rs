@@ -81,7 +81,7 @@ fn plan(float: &Node, is_channel_wise: bool) -> Option<Plan> {
     let is_set = |key| attr(float, key) == Some(true);
     let is_one_of = |key, values: &[&str]| float.attr(key).is_none_or(|own| values.contains(&own));
     // How it takes its first input, and how the others.
-    let (twin, first, others, output) = match float.op.as_str() {
+    let (suffix, first, others, output) = match float.op.as_str() {
         "Convolution" if has_channels_second(float) => ("conv", Data, Weight, Sums),
         "FullyConnected" => ("fully_connected", Data, Weight, Sums),
         "RNN" if is_plain_lstm(float) => ("rnn", Shifted, Float, Output::Float),
@@ -106,9 +106,9 @@ fn plan(float: &Node, is_channel_wise: bool) -> Option<Plan> {
     inputs[0] = first;
     let name = format!("{PREFIX}{}", float.name);
     let mut node = Node { name, inputs: Vec::new(), outputs: Vec::new(), ..float.clone() };
-    match twin {
+    match suffix {
         "" => node = node.with_attr("quantized", "True"),
-        _ => node.op = format!("_contrib_quantized_{twin}"),
+        _ => node.op = format!("_contrib_quantized_{suffix}"),
     }
     match float.op.as_str() {
         "_sg_mkldnn_conv" if is_set("with_sum") => inputs[float.inputs.len() - 1] = Data,
@@ -116,11 +116,11 @@ fn plan(float: &Node, is_channel_wise: bool) -> Option<Plan> {
             node = node.with_attr("channel_wise_quantize", "True");
         }
         "Concat" => node = node.with_attr("num_args", inputs.len()),
-        // These accept any attribute, which their twins do not.
+        // These accept any attribute, which the quantized ones do not.
         "elemwise_add" | "elemwise_mul" => node.attrs.retain(|key, _| key.starts_with("__")),
         _ => {}
     }
-    let is_heavy = ["", "conv", "fully_connected", "rnn"].contains(&twin);
+    let is_heavy = ["", "conv", "fully_connected", "rnn"].contains(&suffix);
     Some(Plan { node, inputs, output, is_heavy })
 }
 

@@ -6,8 +6,8 @@ use remx_passes::{Entry, Graph};
 use remx_sdk::pass::Rewrite;
 use remx_sdk::{DType, Result};
 
+use super::Options;
 use super::precision::{CAST, Casts, DECLARED_TYPE, TENTATIVE};
-use super::{Options, redirect};
 
 pub fn run(graph: &mut Graph, rewrite: &mut Rewrite) -> Result<()> {
     let params = Options(&rewrite.options).names("params")?;
@@ -35,11 +35,9 @@ pub fn run(graph: &mut Graph, rewrite: &mut Rewrite) -> Result<()> {
                 CAST => *casts.0.entry((input, to.0)).or_insert(output),
                 _ => casts.of(graph, input, to),
             };
-            if replacement != output {
-                replacements.insert(output, replacement);
-            }
+            replacements.insert(output, *replacements.get(&replacement).unwrap_or(&replacement));
         }
     }
-    redirect(graph, &replacements);
+    graph.reroute(|entry| *replacements.get(&entry).unwrap_or(&entry));
     Ok(())
 }

@@ -12,7 +12,7 @@ use remx_nn_spec::{Axis, ConvolutionGeometry};
 use remx_sdk::prelude::*;
 
 use self::tiles::{Bytes, Product};
-use crate::twin::{AttrMap, call_with};
+use crate::float_layer::{AttrMap, call_with};
 
 /// The type to sum in for a result of type `result`. Formulas on float32 are the faster.
 pub fn sum_type(result: DType) -> DType {

@@ -1,4 +1,4 @@
-//! A quantized operator borrows the shape rule of its float twin, and sometimes its body.
+//! A quantized operator borrows the shape rule of the float operator, and sometimes its body.
 
 use std::collections::BTreeMap;
 
@@ -25,13 +25,13 @@ pub trait FloatLayer: Params {
     fn adjust(&self, _attrs: &mut AttrMap) {}
 }
 
-pub struct Twin<P> {
+pub struct Quantized<P> {
     pub params: P,
     pub attrs: AttrMap,
     pub float: Subgraph,
 }
 
-impl<P: FloatLayer> Params for Twin<P> {
+impl<P: FloatLayer> Params for Quantized<P> {
     /// The float operator refuses unknown keys.
     fn parse(attrs: &mut Attrs) -> Result<Self> {
         let mut own: AttrMap = attrs.rest().into_iter().collect();
@@ -47,7 +47,7 @@ impl<P: FloatLayer> Params for Twin<P> {
     }
 }
 
-impl<P> Twin<P> {
+impl<P> Quantized<P> {
     pub fn infer_shapes(&self, shapes: &mut Shapes) -> Result<()> {
         shapes_of(&self.float, shapes)
     }
