@@ -1,103 +1,11 @@
 //! Discrete Fourier transforms along the last axis.
 
-use std::f64::consts::PI;
-
 use remx_sdk::prelude::*;
+use rustfft::num_complex::Complex64;
+use rustfft::{FftDirection, FftPlannerScalar};
 
-/// The real and the imaginary part.
-type Complex = [f64; 2];
-
-fn times([a, b]: Complex, [c, d]: Complex) -> Complex {
-    [a * c - b * d, a * d + b * c]
-}
-
-fn conjugate([real, imaginary]: Complex) -> Complex {
-    [real, -imaginary]
-}
-
-/// `e^(-i pi numerator / denominator)`
-fn rotation(numerator: usize, denominator: usize) -> Complex {
-    let (sin, cos) = (-PI * numerator as f64 / denominator as f64).sin_cos();
-    [cos, sin]
-}
-
-/// The transform of a length that is a power of two.
-struct Butterflies {
-    twiddles: Vec<Complex>,
-}
-
-impl Butterflies {
-    fn new(length: usize) -> Self {
-        Self { twiddles: scratch::collect((0..length / 2).map(|k| rotation(2 * k, length))) }
-    }
-
-    fn transform(&self, values: &mut [Complex]) {
-        let (length, bits) = (values.len(), values.len().ilog2());
-        for index in 1..length {
-            let mirrored = index.reverse_bits() >> (usize::BITS - bits);
-            if index < mirrored {
-                values.swap(index, mirrored);
-            }
-        }
-        for half in (0..bits).map(|stage| 1 << stage) {
-            for block in values.chunks_mut(2 * half) {
-                let (evens, odds) = block.split_at_mut(half);
-                let twiddles = self.twiddles.iter().step_by(length / (2 * half));
-                for ((even, odd), &twiddle) in evens.iter_mut().zip(odds).zip(twiddles) {
-                    let ([a, b], [c, d]) = (*even, times(*odd, twiddle));
-                    (*even, *odd) = ([a + c, b + d], [a - c, b - d]);
-                }
-            }
-        }
-    }
-}
-
-/// The transform of any length. One that is no power of two is a convolution with a chirp, as in
-/// Bluestein's algorithm.
-struct Plan {
-    butterflies: Butterflies,
-    /// Empty for a power of two.
-    chirp: Vec<Complex>,
-    /// The transform of the convolution's filter.
-    spectrum: Vec<Complex>,
-}
-
-impl Plan {
-    fn new(length: usize) -> Self {
-        if length.is_power_of_two() {
-            return Self { butterflies: Butterflies::new(length), chirp: vec![], spectrum: vec![] };
-        }
-        let padded = (2 * length).next_power_of_two();
-        let square = |k: usize| ((k as u128).pow(2) % (2 * length) as u128) as usize;
-        let chirp: Vec<Complex> =
-            scratch::collect((0..length).map(|k| rotation(square(k), length)));
-        let (butterflies, mut spectrum) =
-            (Butterflies::new(padded), scratch::filled([0.0; 2], padded));
-        for (k, &value) in chirp.iter().enumerate() {
-            spectrum[k] = conjugate(value).map(|part| part / padded as f64);
-            spectrum[(padded - k) % padded] = spectrum[k];
-        }
-        butterflies.transform(&mut spectrum);
-        Self { butterflies, chirp, spectrum }
-    }
-
-    fn transform(&self, mut values: Vec<Complex>) -> Vec<Complex> {
-        if self.chirp.is_empty() {
-            self.butterflies.transform(&mut values);
-            return values;
-        }
-        values.iter_mut().zip(&self.chirp).for_each(|(x, &chirp)| *x = times(*x, chirp));
-        scratch::grow(&mut values, self.spectrum.len() - self.chirp.len());
-        values.resize(self.spectrum.len(), [0.0; 2]);
-        self.butterflies.transform(&mut values);
-        // The inverse transform is the conjugate of the transform of the conjugate.
-        values.iter_mut().zip(&self.spectrum).for_each(|(x, &by)| *x = conjugate(times(*x, by)));
-        self.butterflies.transform(&mut values);
-        scratch::collect(
-            values.iter().zip(&self.chirp).map(|(&x, &chirp)| times(conjugate(x), chirp)),
-        )
-    }
-}
+/// A plan holds fewer than this many numbers for each element of a row.
+const PLAN_FACTOR: usize = 16;
 
 register!(|offers| {
     offers.operator::<Fourier<false>>(Definition::new("_contrib_fft").doc(
@@ -140,16 +48,19 @@ impl<const INVERSE: bool> Operator for Fourier<INVERSE> {
         if out.is_empty() {
             return Ok(());
         }
-        let plan = Plan::new(from.min(to));
+        let length = from.min(to);
+        // The planner would end the process for lack of memory, whereas this fails the call.
+        std::hint::black_box(scratch::reserve::<Complex64>(PLAN_FACTOR * length));
+        let direction = if INVERSE { FftDirection::Inverse } else { FftDirection::Forward };
+        let plan = FftPlannerScalar::new().plan_fft(length, direction);
         parallel::rows(out, to, 32 * to, |row, out| {
-            let row = &data[row * from..][..from];
-            if INVERSE {
-                let values = plan
-                    .transform(scratch::collect(row.as_chunks().0.iter().copied().map(conjugate)));
-                out.iter_mut().zip(values).for_each(|(out, [real, _])| *out = real);
-            } else {
-                let values = plan.transform(scratch::collect(row.iter().map(|&real| [real, 0.0])));
-                out.copy_from_slice(values.as_flattened());
+            let numbers = data[row * from..][..from].chunks(from / length);
+            let complex = |parts: &[f64]| Complex64::new(parts[0], *parts.get(1).unwrap_or(&0.0));
+            let mut values = scratch::collect(numbers.map(complex));
+            let mut spare = scratch::filled(Complex64::ZERO, plan.get_inplace_scratch_len());
+            plan.process_with_scratch(&mut values, &mut spare);
+            for (out, value) in out.chunks_mut(to / length).zip(values) {
+                out.copy_from_slice(&[value.re, value.im][..out.len()]);
             }
         });
         Ok(())

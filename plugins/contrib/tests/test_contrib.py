@@ -77,7 +77,7 @@ CASES = [
     attention("selfatt_valatt", (5, 3, 24), (6, 5, 5)),
     attention("encdec_qk", (4, 3, 8), (5, 3, 16)),
     attention("encdec_valatt", (5, 3, 16), (6, 4, 5)),
-    *[Case("_contrib_fft", [Rand((2, n), "float64")], expect=fft) for n in (1, 2, 7, 12, 16)],
+    *[Case("_contrib_fft", [Rand((2, n), "float64")], expect=fft) for n in (1, 2, 7, 12, 16, 59)],
     *[Case("_contrib_ifft", [Rand((2, n), "float64")], expect=ifft) for n in (2, 8, 10)],
     Case("_contrib_fft", [(2, 1, 3, 1000)], expect=fft, grad=False),
     sketch([4, 0, 4, 2]),

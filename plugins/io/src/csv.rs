@@ -1,5 +1,7 @@
 //! `CSVIter`.
 
+use std::borrow::Cow;
+
 use remx_sdk::iterator::{Batch, DataIterator, DataSource};
 use remx_sdk::prelude::*;
 use remx_sdk::{Device, warn};
@@ -133,22 +135,31 @@ fn read_row(row: &Row, options: &CsvOptions, out: Slot, shape_name: &str) -> Res
     read(&row.text, row.layout(), options, out, shape_name).map_err(|error| row.blame(error))
 }
 
-/// Reads plain decimals for as long as a separator follows each, and returns the rest of the row.
-fn read_plain<'a, T: Parsed>(
-    row: &'a str,
+/// Reads decimals for as long as a separator follows each, and returns how many bytes are left.
+fn read_plain<T: Parsed>(
+    mut row: &[u8],
     separator: u8,
-    mark: u8,
     dtype: DType,
     values: &mut Vec<T>,
-) -> &'a str {
-    let mut rest = row.as_bytes();
-    while let Some((value, [next, after @ ..])) = leading(rest, dtype, mark)
+) -> usize {
+    while let Some((value, [next, after @ ..])) = leading(row, dtype)
         && *next == separator
     {
         values.push(value);
-        rest = after;
+        row = after;
     }
-    &row[row.len() - rest.len()..]
+    row.len()
+}
+
+/// A row with decimal commas, spelled for [`leading`]. It stops at what needs a closer look: points,
+/// and commas unless they `are_marks`.
+fn with_points(row: &str, are_marks: bool) -> Vec<u8> {
+    let respell = |byte| match byte {
+        b'.' => u8::MAX,
+        b',' if are_marks => b'.',
+        _ => byte,
+    };
+    row.bytes().map(respell).collect()
 }
 
 fn read_fields<T: Parsed>(
@@ -159,24 +170,23 @@ fn read_fields<T: Parsed>(
     shape_name: &str,
 ) -> Result<()> {
     let wanted = out.bytes.len() / out.dtype.size();
-    // Whole numbers with commas need a closer look, and so do commas between commas.
-    let mark = match decimal_mark {
-        DecimalMark::Comma if out.dtype.is_float() && separator != b',' => b',',
-        DecimalMark::Comma => b'\n',
-        _ => b'.',
-    };
     // Spreadsheets write empty columns after the last.
     let row = row.trim_end_matches(|c: char| c.is_whitespace() || c == char::from(separator));
     let mut values = Vec::with_capacity(wanted.min(row.len()));
-    let mut rest = if options.leaves_any_out() {
-        row
-    } else {
-        read_plain(row, separator, mark, out.dtype, &mut values)
+    let plain = match decimal_mark {
+        DecimalMark::Comma => {
+            Cow::from(with_points(row, out.dtype.is_float() && !b",.".contains(&separator)))
+        }
+        _ => Cow::from(row.as_bytes()),
     };
+    let mut rest = row;
+    if !options.leaves_any_out() {
+        rest = &row[row.len() - read_plain(&plain, separator, out.dtype, &mut values)..];
+    }
     for column in values.len().. {
         rest = skip_padding(rest, separator);
         let is_read = !options.leaves_out(column);
-        let (value, after) = match leading(rest.as_bytes(), out.dtype, mark) {
+        let (value, after) = match leading(&plain[row.len() - rest.len()..], out.dtype) {
             Some((value, after)) if after.first().is_none_or(|&next| next == separator) => {
                 (is_read.then_some(value), after.len())
             }

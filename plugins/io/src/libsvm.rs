@@ -158,9 +158,9 @@ impl Dataset for LibSvm {
 }
 
 fn plain_pair(field: &str) -> Option<(u64, f32)> {
-    let (index, rest) = leading::<i64>(field.as_bytes(), DType::I64, b'.')?;
-    let (value, rest) = leading(rest.strip_prefix(b":")?, DType::F32, b'.')?;
-    rest.is_empty().then_some((index.try_into().ok()?, value))
+    let colon = field.bytes().position(|byte| byte == b':')?;
+    let (value, rest) = leading(&field.as_bytes()[colon + 1..], DType::F32)?;
+    rest.is_empty().then_some((field[..colon].parse().ok()?, value))
 }
 
 fn pair(field: &str) -> Result<(u64, f32)> {

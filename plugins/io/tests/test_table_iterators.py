@@ -120,6 +120,17 @@ def test_csv_numbers_are_the_nearest_floats(tmp_path, dtype):
     assert row == np.array(fields, "float64").astype(dtype).tolist()
 
 
+def test_csv_numbers_with_exponents_are_the_nearest_floats(tmp_path):
+    # Each lies just above a tie between two float32s, which is its nearest float64.
+    fields = ["1.00000005960464477539062500001e0", "7.006492321624085354618648e-46"]
+    assert read_csv(table(tmp_path / "x.csv", [fields])) == [[1 + 2**-23, 2**-149]]
+
+
+def test_csv_integers_beyond_float64_are_exact(tmp_path):
+    fields = [2**53 + 1, -(2**63)]
+    assert read_csv(table(tmp_path / "x.csv", [fields]), dtype="int64") == [fields]
+
+
 def test_csv_warns_once_of_a_header(tmp_path, capfd):
     path = written(tmp_path / "x.csv", "a,b\n1,2\n")
     epochs("CSVIter", data_csv=path, data_shape=(2,), batch_size=1)
@@ -174,6 +185,7 @@ def test_random_tables_read_alike_in_every_dialect(tmp_path, separator, mark):
         (",5,7\n3,4\n", "float32", "line 1: column 1: a number is missing"),
         ("about 1,-2.5\n3,4\n", "float32", "line 1: column 1"),
         ("1,1e39\n", "float32", "line 1: column 2"),
+        ("1e309,1\n", "float64", "line 1: column 1"),
         ("1,70000\n", "float16", "line 1: column 2"),
         ("1,2.5\n", "int32", "line 1: column 2"),
         ("1,2147483648\n", "int32", "line 1: column 2"),

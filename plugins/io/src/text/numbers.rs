@@ -1,8 +1,11 @@
 //! Numbers as people and programs write them.
 
+use fast_float2::FastFloat;
 use remx_sdk::{DType, Error, Number, Result, ensure, error};
 
 const MINUS_SIGN: char = '\u{2212}';
+/// Beyond this a float does not tell one integer from the next.
+const EXACT: f64 = (1u64 << 53) as f64;
 
 /// A type that the numbers of some stored types are parsed as.
 pub trait Parsed: Number {
@@ -13,30 +16,12 @@ pub trait Parsed: Number {
     fn from_nearest(value: f64, dtype: DType) -> Option<Self>;
 }
 
-/// The plain decimal at the start of `text`, and what follows it. This is the quick way, for most
-/// numbers of most files. `mark` comes before a fraction. After None, [`number`] decides.
+/// The decimal at the start of `text`, and what follows it. This is the quick way, for most numbers of
+/// most files. After None, [`number`] decides.
 #[inline(always)]
-pub fn leading<T: Parsed>(text: &[u8], dtype: DType, mark: u8) -> Option<(T, &[u8])> {
-    /// With no more digits than these, both sides of the division are exact.
-    const POWERS: [f64; 16] =
-        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
-    let is_negative = text.first() == Some(&b'-');
-    let (mut rest, mut digits) = (&text[usize::from(is_negative)..], 0i64);
-    let mut take_digits = |rest: &mut &[u8]| {
-        let before = rest.len();
-        while let [digit @ b'0'..=b'9', tail @ ..] = *rest {
-            (digits, *rest) = (digits.wrapping_mul(10).wrapping_add((digit - b'0').into()), tail);
-        }
-        before - rest.len()
-    };
-    let (wholes, mut places) = (take_digits(&mut rest), 0);
-    if let Some(tail) = rest.strip_prefix(&[mark]) {
-        rest = tail;
-        places = take_digits(&mut rest);
-    }
-    (1..POWERS.len()).contains(&(wholes + places)).then_some(())?;
-    let value = if places == 0 { digits as f64 } else { digits as f64 / POWERS[places] };
-    Some((T::from_nearest(if is_negative { -value } else { value }, dtype)?, rest))
+pub fn leading<T: Parsed>(text: &[u8], dtype: DType) -> Option<(T, &[u8])> {
+    let (value, length) = f64::parse_float_partial(text).ok()?;
+    Some((T::from_nearest(value, dtype)?, &text[length..]))
 }
 
 fn spells_infinity(text: &str) -> bool {
@@ -57,7 +42,8 @@ impl Parsed for f32 {
         // Halfway between two float32s, the first rounding may have decided the second.
         const DROPPED: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
         let is_tie = value.to_bits().trailing_zeros() == DROPPED - 1;
-        (!is_tie && dtype != DType::F16).then_some(value as Self)
+        let is_normal = (f64::from(Self::MIN_POSITIVE)..=Self::MAX.into()).contains(&value.abs());
+        (!is_tie & (is_normal | (value == 0.0)) & (dtype != DType::F16)).then_some(value as Self)
     }
 }
 
@@ -69,15 +55,13 @@ impl Parsed for f64 {
 
     #[inline(always)]
     fn from_nearest(value: f64, _: DType) -> Option<Self> {
-        Some(value)
+        value.is_finite().then_some(value)
     }
 }
 
 impl Parsed for i64 {
     #[inline]
     fn from_text(text: &str, dtype: DType) -> Option<Self> {
-        /// Beyond this a float does not tell one integer from the next.
-        const EXACT: f64 = (1u64 << 53) as f64;
         // NumPy writes integers as 1.000e+00 unless it is told otherwise.
         let is_whole = |value: &f64| value.fract() == 0.0 && value.abs() < EXACT;
         let value =
@@ -87,7 +71,8 @@ impl Parsed for i64 {
 
     #[inline(always)]
     fn from_nearest(value: f64, dtype: DType) -> Option<Self> {
-        Some(value as Self).filter(|&whole| whole as f64 == value && fits(whole, dtype))
+        Some(value as Self)
+            .filter(|&whole| whole as f64 == value && value.abs() < EXACT && fits(whole, dtype))
     }
 }
 
