@@ -16,8 +16,8 @@ pub fn is_cut_short(bytes: &[u8]) -> bool {
     last.is_some_and(|marker| marker == START_OF_SCAN)
 }
 
-pub fn open(bytes: &[u8], wanted: Channels, upright: bool) -> Result<Opened<'_>> {
-    if !is_cut_short(bytes) {
+pub fn open(bytes: &[u8], wanted: Channels, upright: bool, is_cut: bool) -> Result<Opened<'_>> {
+    if !is_cut {
         return open_ended(bytes, wanted, upright, false);
     }
     let ended = [bytes, &END_OF_IMAGE].concat();

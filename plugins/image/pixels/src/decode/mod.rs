@@ -36,9 +36,13 @@ pub struct Encoded<'a> {
 impl<'a> Encoded<'a> {
     /// `upright` applies a JPEG's EXIF orientation. A TIFF's is always applied, as in MXNet.
     pub fn open(bytes: &'a [u8], channels: Channels, upright: bool) -> Result<Self> {
+        let mut is_cut_short = false;
         let (format, opened) = match bytes {
             [] => bail!("the image is empty"),
-            [0xFF, 0xD8, ..] => ("JPEG", jpeg::open(bytes, channels, upright)),
+            [0xFF, 0xD8, ..] => {
+                is_cut_short = jpeg::is_cut_short(bytes);
+                ("JPEG", jpeg::open(bytes, channels, upright, is_cut_short))
+            }
             [0x89, b'P', b'N', b'G', ..] => ("PNG", formats::open_png(bytes, channels)),
             [b'B', b'M', ..] => ("BMP", formats::open_bmp(bytes)),
             [b'P', b'1'..=b'7', ..] => ("PNM", formats::open_pnm(bytes)),
@@ -53,7 +57,6 @@ impl<'a> Encoded<'a> {
         };
         let opened = opened.map_err(|error| error.within(format_args!("bad {format} header")))?;
         opened.size.checked()?;
-        let is_cut_short = format == "JPEG" && jpeg::is_cut_short(bytes);
         Ok(Self { format, opened, channels, is_cut_short })
     }
 
