@@ -168,9 +168,14 @@ def compact(vertices, size):
         (lambda: mx.nd.sparse.retain(rows(), ids([3])), "retain: indices holds 3"),
         (lambda: mx.nd.Embedding(ids([3]), rows(), input_dim=3, output_dim=2), "the index 3"),
         (lambda: mx.nd.cast_storage(mx.nd.ones(3), "csr"), "csr array cannot have shape"),
-        (lambda: mx.nd.BatchNorm(rows(), *(mx.nd.ones(2) for _ in range(4))), "fix_gamma=False"),
     ],
 )
 def test_refusals(call, cause):
     with pytest.raises(mx.MXNetError, match=cause):
         call().wait_to_read()
+
+
+def test_batch_norm_with_a_fixed_gamma_takes_sparse_data():
+    others = [mx.nd.array([2, 3]) for _ in range(4)]
+    expected = mx.nd.BatchNorm(rows().tostype("default"), *others).asnumpy()
+    assert (mx.nd.BatchNorm(rows(), *others).asnumpy() == expected).all()

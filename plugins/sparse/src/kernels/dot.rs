@@ -3,18 +3,19 @@
 use remx_sdk::StorageKind;
 use remx_sdk::arrays::invoke;
 use remx_sdk::prelude::*;
+use remx_tensor_spec::Dot;
 
 use super::product::Factor;
-use super::{Case, Kernel, kind_named};
+use super::{Case, Kernel};
 use crate::arrays::keys::Groups;
 use crate::arrays::{CSR, DENSE, Dense, Indices, Operand, ROW_SPARSE, Sparse};
 
 fn transposes(case: &Case) -> (bool, bool) {
-    (case.flag("transpose_a"), case.flag("transpose_b"))
+    case.params().map_or((false, false), |dot: Dot| (dot.transpose_a, dot.transpose_b))
 }
 
 fn rule(case: &Case, inputs: &[StorageKind], wished: StorageKind) -> Option<StorageKind> {
-    let asked = case.param::<String>("forward_stype").and_then(|name| kind_named(&name));
+    let asked = case.params::<Dot>()?.forward_stype.map(StorageKind::from);
     asked.or(Some(match (inputs, transposes(case)) {
         _ if wished != StorageKind::UNKNOWN => wished,
         ([CSR, DENSE | ROW_SPARSE], (true, false)) => ROW_SPARSE,

@@ -1,6 +1,5 @@
 //! Sparse kernels for the operators of other plugins. Each is a storage rule and a function.
 
-mod batch_norm;
 mod copy;
 mod dot;
 mod embedding;
@@ -14,7 +13,8 @@ pub mod valuewise;
 use std::sync::OnceLock;
 
 use remx_sdk::arrays::{Array, invoke};
-use remx_sdk::params::ParamValue;
+use remx_sdk::optimizer::Attr;
+use remx_sdk::params::{Attrs, ParamValue};
 use remx_sdk::prelude::*;
 use remx_sdk::sparse::SparseKernel;
 use remx_sdk::{Offers, Spec, StorageKind};
@@ -38,7 +38,7 @@ impl Kernel {
             offers.sparse_kernel(name, move |request| {
                 Ok(Some(Case {
                     name,
-                    attrs: request.attrs().map(|(key, value)| (key.into(), value.into())).collect(),
+                    attrs: request.attrs().map(|(key, value)| Attr::new(key, value)).collect(),
                     inputs: request.inputs().to_vec(),
                     output: request.outputs()[0].clone(),
                     keeps_zeros: OnceLock::new(),
@@ -52,7 +52,7 @@ impl Kernel {
 /// An operator with its parameters, which it has already checked, and its operands' shapes.
 pub struct Case {
     pub name: &'static str,
-    attrs: Vec<(String, String)>,
+    attrs: Vec<Attr>,
     pub inputs: Vec<Spec>,
     pub output: Spec,
     keeps_zeros: OnceLock<bool>,
@@ -60,9 +60,14 @@ pub struct Case {
 }
 
 impl Case {
+    /// Those of the parameters that `P` has.
+    pub fn params<P: Params>(&self) -> Option<P> {
+        P::parse(&mut Attrs::new(&self.attrs)).ok()
+    }
+
     /// None if the parameter is not given, or is `None`.
     pub fn param<T: ParamValue>(&self, key: &str) -> Option<T> {
-        let text = &self.attrs.iter().rfind(|attr| attr.0 == key)?.1;
+        let text = &self.attrs.iter().rfind(|attr| attr.key == key)?.value;
         (text != "None").then(|| T::parse(text))?
     }
 
@@ -76,7 +81,7 @@ impl Case {
         inputs: impl IntoIterator<Item = &'a Dense>,
         out: &Dense,
     ) -> Result<()> {
-        let attrs: Vec<_> = self.attrs.iter().map(|(key, value)| (&**key, &**value)).collect();
+        let attrs: Vec<_> = self.attrs.iter().map(|attr| (&*attr.key, &*attr.value)).collect();
         let inputs: Vec<&Array> = inputs.into_iter().map(|input| &input.array).collect();
         if out.size() > 0 {
             invoke(self.name, &attrs, &inputs, &[&out.array])?;

@@ -4,6 +4,7 @@ use bytemuck::Pod;
 use remx_sdk::StorageKind;
 use remx_sdk::arrays::invoke;
 use remx_sdk::prelude::*;
+use remx_tensor_spec::axes::Axes;
 
 use super::{Case, Kernel};
 use crate::arrays::{CSR, DENSE, Dense, Operand, Sparse};
@@ -11,15 +12,15 @@ use crate::arrays::{CSR, DENSE, Dense, Operand, Sparse};
 /// The axis that a reduction leaves of a matrix, or none if it leaves nothing of any array. The
 /// outer none is for all else.
 fn kept_axis(case: &Case) -> Option<Option<usize>> {
-    let (axes, rank) =
-        (case.param::<Vec<i64>>("axis").unwrap_or_default(), case.inputs[0].shape().len());
+    let (Axes { axis, exclude, .. }, rank) = (case.params()?, case.inputs[0].shape().len());
+    let axes = axis.unwrap_or_default();
     match axes[..] {
         [] => Some(None),
         [axis] if rank == 2 => {
             let axis = axis_index(axis, rank).ok()?;
-            Some(Some(if case.flag("exclude") { axis } else { 1 - axis }))
+            Some(Some(if exclude { axis } else { 1 - axis }))
         }
-        _ => (axes.len() == rank && !case.flag("exclude")).then_some(None),
+        _ => (axes.len() == rank && !exclude).then_some(None),
     }
 }
 
@@ -74,8 +75,9 @@ fn along_axis(case: &Case, call: &Call, csr: &Sparse, kept: usize) -> Result<()>
         DType::F32 => totals((csr, kept), csr.values.slice(), out, |t, x: f32| add(t, x.into())),
         _ => totals((csr, kept), csr.values.cast(DType::F64)?.slice(), out, add),
     }
-    let finish = |total: f64| if order == Some(2) { total.sqrt() } else { total / divisor as f64 };
-    out.iter_mut().for_each(|total| *total = finish(*total));
+    let epilogue =
+        |total: f64| if order == Some(2) { total.sqrt() } else { total / divisor as f64 };
+    out.iter_mut().for_each(|total| *total = epilogue(*total));
     Ok(())
 }
 

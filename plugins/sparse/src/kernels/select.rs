@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use remx_sdk::prelude::*;
+use remx_tensor_spec::parts::Concat;
 use remx_tensor_spec::{Mode, slice_range};
 
 use super::{Case, Kernel, Rule, shared_kind};
@@ -89,7 +90,8 @@ register!(|offers| {
     };
     Kernel { rule, run: take, in_place: false }.offer(offers, &["take"]);
     let rule: Rule = |case, inputs, _| {
-        shared_kind(inputs).filter(|&kind| kind == CSR && case.param("dim") == Some(0))
+        shared_kind(inputs)
+            .filter(|&kind| kind == CSR && case.params().is_some_and(|Concat { dim, .. }| dim == 0))
     };
     Kernel { rule, run: concat, in_place: false }.offer(offers, &["Concat"]);
 });

@@ -1,25 +1,17 @@
 use remx_sdk::StorageKind;
 use remx_sdk::prelude::*;
+use remx_tensor_spec::axes::Axes;
 
 use crate::arrays::{DENSE, Dense, Operand, ROW_SPARSE, Sparse};
 use crate::kernels::valuewise::Pattern;
 use crate::kernels::{Case, Kernel};
 
 #[derive(Params)]
-struct SquareSum {
-    /// The axes to reduce. Without any, all are.
-    axis: Option<Vec<i64>>,
-    /// Keeps the reduced axes, with length 1.
-    #[param(default = false)]
-    keepdims: bool,
-    /// Reduces all axes but those in `axis`.
-    #[param(default = false)]
-    exclude: bool,
-}
+struct SquareSum(Axes);
 
 impl SquareSum {
     fn sum(&self, data: Value, keepdims: bool) -> Value {
-        let call = op("sum").attr("axis", &self.axis).attr("exclude", self.exclude);
+        let call = op("sum").attr("axis", &self.0.axis).attr("exclude", self.0.exclude);
         call.attr("keepdims", keepdims).call([data])
     }
 }
@@ -29,7 +21,7 @@ impl SquareSum {
 #[operator(name = "_square_sum")]
 impl Operator for SquareSum {
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        Ok(vec![self.sum(map([forward.input(0)], |[x]| x.square()), self.keepdims)])
+        Ok(vec![self.sum(map([forward.input(0)], |[x]| x.square()), self.0.keepdims)])
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
@@ -45,14 +37,15 @@ fn _twice_product(data: Expr, head: Expr) -> Expr {
 }
 
 fn keeps_rows(case: &Case) -> bool {
-    let (axes, rank) =
-        (case.param::<Vec<i64>>("axis").unwrap_or_default(), case.inputs[0].shape().len());
+    let Some(Axes { axis, exclude, .. }) = case.params() else { return false };
+    let (axes, rank) = (axis.unwrap_or_default(), case.inputs[0].shape().len());
     let names_rows = axes.iter().any(|&axis| axis_index(axis, rank) == Ok(0));
-    !axes.is_empty() && names_rows == case.flag("exclude")
+    !axes.is_empty() && names_rows == exclude
 }
 
 fn rule(case: &Case, inputs: &[StorageKind], _: StorageKind) -> Option<StorageKind> {
-    let output = || if keeps_rows(case) && case.flag("keepdims") { ROW_SPARSE } else { DENSE };
+    let Axes { keepdims, .. } = case.params()?;
+    let output = || if keeps_rows(case) && keepdims { ROW_SPARSE } else { DENSE };
     (inputs == [ROW_SPARSE]).then(output)
 }
 
