@@ -15,6 +15,8 @@ SOUND = {
     "plugins/nn/spec": ["core/sdk"],
     "plugins/nn": ["core/sdk", "plugins/nn/spec"],
     "ops-cpu": ["core/sdk", "plugins/nn/spec"],
+    "ops-cpu/part": ["core/sdk"],
+    "core/passes": ["core/sdk"],
     "outside/gemm": ["outside/rayon"],
     "outside/rayon": [],
 }
@@ -58,9 +60,18 @@ def test_checker_accepts_a_sound_workspace(tmp_path):
         ("capi/runtime", "core/sdk", "runtime must not depend on sdk"),
         ("capi/libmxnet", "outside/rayon", "libmxnet must not link rayon"),
         ("ops-cpu", "outside/gemm", "ops-cpu must not link rayon"),
+        ("ops-cuda", "ops-cpu/part", "ops-cuda must not use a part of ops-cpu"),
+        ("core/passes", "plugins/nn/spec", "passes must not depend on spec"),
         ("misc", "core/abi", "misc is in no folder that the layout knows"),
     ],
 )
 def test_checker_catches(tmp_path, crate, dependency, violation):
     crates = SOUND | {crate: [*SOUND.get(crate, []), dependency]}
     assert write_workspace(tmp_path, crates).violations() == [violation]
+
+
+@pytest.mark.parametrize("code", ['request.param::<Option<i32>>("axis")', 'node.attr("axis")'])
+def test_checker_catches_a_backend_that_reads_a_parameter_by_string(tmp_path, code):
+    workspace = write_workspace(tmp_path, SOUND)
+    (tmp_path / "ops-cpu/lib.rs").write_text(code)
+    assert workspace.violations() == ["ops-cpu must take parameters from a spec crate"]

@@ -4,6 +4,7 @@ Only normal dependencies count: tests and build scripts put nothing into a shipp
 """
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -31,6 +32,9 @@ MAY_DEPEND_ON = {
     "spec": {"abi", "files", "macros", "passes", "sdk", "spec"},
     "plugin": {"abi", "files", "macros", "passes", "recordio", "sdk", "spec"},
 }
+BACKENDS = {"ops-cpu", "ops-cuda"}
+# The ways to read one of an operator's attributes without its struct.
+BY_STRING = re.compile(r"\.(param|attr|attrs)(::<.*>)?\(|\.attrs\.(get|iter)\(|\.attrs\[")
 THREAD_POOL_CRATES = {"rayon", "rayon-core"}
 
 
@@ -61,6 +65,10 @@ class Workspace:
             for other in self.dependencies[member]:
                 if other in self.roles and self.roles[other] not in MAY_DEPEND_ON[role]:
                     found.append(f"{self._name(member)} must not depend on {self._name(other)}")
+                elif other in self.roles and self._top(other) in BACKENDS - {self._top(member)}:
+                    found.append(f"{self._name(member)} must not use a part of {self._top(other)}")
+            if self._top(member) in BACKENDS and self._reads_by_string(member):
+                found.append(f"{self._name(member)} must take parameters from a spec crate")
             if role != "runtime" and THREAD_POOL_CRATES & self._outside_crates(member):
                 found.append(f"{self._name(member)} must not link rayon")
         return sorted(found)
@@ -71,8 +79,18 @@ class Workspace:
     def _is(self, package, kind):
         return any(kind in target["kind"] for target in self.packages[package]["targets"])
 
+    def _folder(self, package):
+        return Path(self.packages[package]["manifest_path"]).parent.relative_to(self.root)
+
+    def _top(self, package):
+        return self._folder(package).parts[0]
+
+    def _reads_by_string(self, package):
+        files = (self.root / self._folder(package)).rglob("*.rs")
+        return any(BY_STRING.search(file.read_text()) for file in files)
+
     def _role(self, package):
-        folder = Path(self.packages[package]["manifest_path"]).parent.relative_to(self.root)
+        folder = self._folder(package)
         if folder.parts[:1] in [("plugins",), ("ops-cpu",), ("ops-cuda",)]:
             return "plugin" if self._is(package, "cdylib") else "spec"
         return CORE_FOLDERS.get(folder.as_posix())
