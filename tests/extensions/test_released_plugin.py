@@ -74,9 +74,9 @@ def run(tmp_path_factory):
     # CUDA's kernels would be asked about the plugin's GPUs.
     host = copy_libraries(tmp_path_factory.mktemp("host"), without=["libremx_ops_cuda.so"])
 
-    def run(script, **env):
+    def run(script, before="", **env):
         load = f"remx.load({built_plugin('released')!r})"
-        source = load + textwrap.dedent(START) + textwrap.dedent(script)
+        source = before + load + textwrap.dedent(START) + textwrap.dedent(script)
         return run_script(source, library=host, with_remx=True, **env).stderr
 
     return run
@@ -229,3 +229,12 @@ def test_backend(run):
         assert copy.context == mx.cpu() and copy.asnumpy().tolist() == [3, 6, 9]
     """
     run(script, RELEASED_BACKEND="1")
+
+
+def test_a_gemm_that_is_loaded_after_the_first_product_is_used(run):
+    script = """
+        assert nd.dot(matrix, matrix).asnumpy().tolist() == [[7, 10], [15, 22]]
+        assert released("products") == 1
+    """
+    before = "matrix = mx.nd.array([[1, 2], [3, 4]]); mx.nd.dot(matrix, matrix).wait_to_read()\n"
+    run(script, before, RELEASED_BACKEND="1")
