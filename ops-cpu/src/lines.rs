@@ -1,9 +1,11 @@
 //! Softmax and layer normalization of contiguous lines, each of which is read from memory once.
 
-use crate::rows::lane_sums;
+use crate::rows::{add_into_first, lane_sums};
 use crate::scratch::{LINE, Scratch};
-use crate::simd::{Level, MAX_LANES, Simd, Store, Twice, Vector, hint, interleaved, math};
-use crate::tasks::{self, Blocks};
+use crate::simd::{
+    Level, MAX_LANES, Simd, Store, Twice, Vector, hint, interleaved, math, vectorized,
+};
+use crate::tasks::{self, Blocks, Shared};
 
 /// Calls `body` with blocks of whole lines, and the way to store them.
 fn in_blocks(
@@ -36,7 +38,7 @@ pub fn softmax(level: Level, lines: (&[f32], usize), factor: f32, log: bool, out
     });
 }
 
-/// NaN is passed over: it spoils the sum.
+/// It ignores NaN, which makes the sum of the exponentials NaN anyway.
 #[inline(always)]
 fn largest<S: Simd>(s: S, line: &[f32], factor: S::Vector) -> f32 {
     let mut lanes = [f32::NEG_INFINITY; MAX_LANES];
@@ -98,19 +100,12 @@ fn sum<S: Simd>(s: S, values: &[f32]) -> f32 {
 }
 
 /// The lines are as long as `gamma` and `beta`.
-pub fn layer_norm(
-    level: Level,
-    data: &[f32],
-    [gamma, beta]: [&[f32]; 2],
-    eps: f32,
-    out: &mut [f32],
-) {
+pub fn layer_norm(level: Level, [data, gamma, beta]: [&[f32]; 3], eps: f32, out: &mut [f32]) {
     let length = gamma.len();
     in_blocks((data, length), out, |data, out, store| {
         interleaved!(level, s => for (line, out) in data.chunks(length).zip(out.chunks_mut(length)) {
-            let mean = sum(s, line) / length as f32;
-            let variance = squared_distance(s, line, mean) / length as f32;
-            let (mean, inverse) = (s.splat(mean), s.splat((variance + eps).sqrt().recip()));
+            let (mean, inverse) = statistics(s, line, eps);
+            let (mean, inverse) = (s.splat(mean), s.splat(inverse));
             store.fill(s, out, #[inline(always)] |at| {
                 hint(line.as_ptr().wrapping_add(at + length.max(AHEAD)));
                 let standard = (s.load(&line[at..]) - mean) * inverse;
@@ -120,9 +115,50 @@ pub fn layer_norm(
     });
 }
 
+/// The gradients of [`layer_norm`]'s data, gamma and beta. With `y = (x - mean) / deviation` and
+/// `g = head * gamma`, that of the data is `(g - mean(g) - y * mean(g * y)) / deviation`.
+pub fn layer_norm_gradient(
+    level: Level,
+    [head, data, gamma]: [&[f32]; 3],
+    eps: f32,
+    [to_data, to_gamma, to_beta]: [&mut [f32]; 3],
+) {
+    let (length, count) = (gamma.len(), data.len() / gamma.len());
+    // Each block has its own sums for gamma and beta, so their rounding does not depend on the threads.
+    let (size, mut sums) =
+        (count.isqrt() * length, Scratch::new(2 * length * count.div_ceil(count.isqrt())));
+    let (threads, shared) = (tasks::threads_for(4 * data.len()), Shared::new(&mut sums));
+    tasks::for_each_chunk(threads, to_data, size, |task, out| {
+        // SAFETY: each task has its own part.
+        let (sums, mut terms) =
+            (unsafe { shared.part(2 * length * task, 2 * length) }, Scratch::new(length));
+        sums.fill(0.0);
+        let (to_gamma, to_beta) = sums.split_at_mut(length);
+        let lines = head[task * size..].chunks(length).zip(data[task * size..].chunks(length));
+        vectorized!(level, s => for ((head, line), out) in lines.zip(out.chunks_mut(length)) {
+            let (mean, inverse) = statistics(s, line, eps);
+            let (head, line, out, terms) = (&head[..length], &line[..length], &mut out[..length], &mut terms[..length]);
+            let (gamma, to_gamma, to_beta) = (&gamma[..length], &mut to_gamma[..length], &mut to_beta[..length]);
+            for i in 0..length {
+                let (head, y) = (head[i], (line[i] - mean) * inverse);
+                (to_gamma[i], to_beta[i]) = (to_gamma[i] + head * y, to_beta[i] + head);
+                (out[i], terms[i]) = (head * gamma[i], head * gamma[i] * y);
+            }
+            let (shift, scale) = (sum(s, out) / length as f32, sum(s, terms) / length as f32);
+            for (g, x) in out.iter_mut().zip(line) {
+                *g = (*g - shift - (x - mean) * inverse * scale) * inverse;
+            }
+        })
+    });
+    let (gammas, betas) = add_into_first(level, &mut sums, 2 * length).split_at(length);
+    to_gamma.copy_from_slice(gammas);
+    to_beta.copy_from_slice(betas);
+}
+
+/// The mean, and the inverse of the standard deviation.
 #[inline(always)]
-fn squared_distance<S: Simd>(s: S, line: &[f32], mean: f32) -> f32 {
-    let mut total = 0.0;
+fn statistics<S: Simd>(s: S, line: &[f32], eps: f32) -> (f32, f32) {
+    let (mean, mut total) = (sum(s, line) / line.len() as f32, 0.0);
     for run in line.chunks(RUN) {
         let (mut sums, blocks) = ([s.splat(0.0); 4], run.chunks_exact(4 * S::LANES));
         let vectors = blocks.remainder().chunks_exact(S::LANES);
@@ -139,5 +175,5 @@ fn squared_distance<S: Simd>(s: S, line: &[f32], mean: f32) -> f32 {
         }
         total += f64::from(((sums[0] + sums[1]) + (sums[2] + sums[3])).sum() + rest);
     }
-    total as f32
+    (mean, (total as f32 / line.len() as f32 + eps).sqrt().recip())
 }
