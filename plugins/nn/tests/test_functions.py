@@ -194,10 +194,11 @@ def test_sparseness_penalty_follows_the_moving_mean_activation():
     symbol = mx.sym.IdentityAttachKLSparseReg(
         mx.sym.var("data"), sparseness_target=0.25, penalty=3, momentum=0.5
     )
-    grad, average = mx.nd.zeros((2, 2)), mx.nd.array([0.5, 0.25])
-    data = mx.nd.array([[0.25, 0.5], [0.75, 0]])
+    grad, average = mx.nd.zeros((2, 2)), mx.nd.array([0.5, 0])
+    data = mx.nd.array([[0.25, 0.5], [0.75, 0.5]])
     executor = symbol.bind(mx.cpu(), [data], [grad], aux_states=[average])
     np.testing.assert_array_equal(executor.forward(is_train=True)[0].asnumpy(), data.asnumpy())
-    executor.backward(mx.nd.ones((2, 2)))
-    np.testing.assert_array_equal(average.asnumpy(), [0.5, 0.25])
-    np.testing.assert_allclose(grad.asnumpy(), [[4, 1], [4, 1]])
+    for _ in range(2):
+        np.testing.assert_array_equal(average.asnumpy(), [0.5, 0.25])
+        executor.backward(mx.nd.ones((2, 2)))
+        np.testing.assert_allclose(grad.asnumpy(), [[4, 1], [4, 1]])

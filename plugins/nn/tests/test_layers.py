@@ -126,6 +126,8 @@ CASES = [
     embedding(np.array([-2, 4, 9, 4], "int32"), "float64"),
     Case("Dropout", [(3, 4)], train=False),
     Case("Dropout", [(3, 4)], {"p": 0}),
+    # Stock gives NaN.
+    Case("Dropout", [(3, 4)], {"p": 1}, expect=np.zeros_like),
 ]
 
 REFUSED = [
@@ -185,18 +187,6 @@ def test_channels_last_is_channels_first_transposed(op, layout, data):
 
     for got, expected in zip(run(-1, layout=layout), run(1), strict=True):
         assert_close(got, expected, atol=1e-4)
-
-
-def test_fully_connected_has_a_second_gradient():
-    data, weight = mx.nd.arange(6).reshape(2, 3), mx.nd.arange(12).reshape(4, 3)
-    data.attach_grad()
-    weight.attach_grad()
-    with mx.autograd.record():
-        out = mx.nd.FullyConnected(data, weight, mx.nd.ones(4), num_hidden=4)
-        [slope] = mx.autograd.grad(out, [data], create_graph=True)
-        penalty = (slope * slope).sum()
-    penalty.backward()
-    assert_close(weight.grad.asnumpy(), np.tile(4 * weight.asnumpy().sum(axis=0), (4, 1)))
 
 
 def test_convolution_infers_its_data_from_its_output():

@@ -40,7 +40,7 @@ def test_signatures():
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_second_derivative_is_the_slope_of_the_first(name):
+def test_second_derivative_through_a_chain_of_calls(name):
     def gradient(x, **options):
         x.attach_grad()
         with mx.autograd.record():

@@ -127,6 +127,8 @@ INFERRED_BACKWARDS = [
     (lambda x: mx.sym.split(x, 3, squeeze_axis=True)[1], (0, 0, 4), (2, 4), S),
     (lambda x: mx.sym.sum(x, axis=1), (0, 3, 0), (2, 4), S),
     (lambda x: mx.sym.dot(x, mx.sym.ones((4, 5))), (0, 0, 0), (2, 3, 5), S),
+    (lambda x: mx.sym.batch_dot(x, mx.sym.ones((2, 4, 5))), (0, 0, 0), (2, 3, 5), S),
+    (lambda x: mx.sym.where(x, x, x), (0, 3, 0), S, S),
 ]
 
 

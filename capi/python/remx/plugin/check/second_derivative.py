@@ -8,7 +8,7 @@ from typing import Any
 import mxnet as mx
 
 from .call import Call, is_float, require_same
-from .gradient import STALE, Differences, analytic, heads_for, widened
+from .gradient import Differences, analytic, heads_for, widened
 from .outcome import NotApplicable, NotChecked
 from .pairing import zip_equal
 
@@ -58,7 +58,8 @@ def check(call: Call) -> None:
     first = _GradientCall(wide.node, wide.inputs + heads, wide.seed)
     weights = heads_for(first.forward(), seed=1)
     try:
-        second = first.backward(weights, STALE)
+        # A head gradient that the operator ignores is not reached, and keeps these zeros.
+        second = first.backward(weights, 0)
     except mx.MXNetError as error:
         if absent := _ABSENT.search(str(error)):
             raise NotApplicable(absent[0]) from None
@@ -67,5 +68,5 @@ def check(call: Call) -> None:
     compared = [differences.compare(index, second[index]) for index in first.real_inputs()]
     if not any(compared):
         raise NotChecked("its gradient is not smooth there")
-    for index, found in first.backward(weights, STALE, hybridized=True).items():
+    for index, found in first.backward(weights, 0, hybridized=True).items():
         require_same(first.gradient_name(index), (second[index], "eagerly"), (found, "hybridized"))

@@ -32,6 +32,9 @@ _HINTS = {
     "_random_pdf_negative_binomial": Hints(ranges=_COUNTS),
     "_random_pdf_poisson": Hints(ranges=_COUNTS),
     "_random_pdf_uniform": Hints(ranges=[Range(1, 2), Range(0.1, 0.9), Range(2.1, 3)]),
+    # Near a divisor of 0, the steps of the gradient are too fine to tell from a smooth rise.
+    "_rmod_scalar": Hints(ranges=[Range(0.1, 0.9)]),
+    "_npi_rmod_scalar": Hints(ranges=[Range(0.1, 0.9)]),
     "col2im": Hints(params={"output_size": "(3, 4)", "kernel": "(2, 2)"}, shapes=[(2, 8, 6)]),
     "scatter_nd": Hints(params={"shape": "(5, 4)"}, shapes=[(2, 4), (1, 2)], ranges=_ROWS),
     "multi_lars": Hints(ranges=[Range(0.1, 0.9)]),
