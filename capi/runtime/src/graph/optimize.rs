@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use remx_abi::{
     ABSORBED, FlatGraph, FlatNode, HEAD_GRADIENTS, Mode, NamedTable, NewGraph, NewNode, OPAQUE,
-    Offer, OptimizerRef, Result, StorageKind, Traits, ensure, error,
+    Offer, OptimizerRef, Result, StorageKind, Traits, ensure, error, role,
 };
 
 use super::{Action, Graph, Label, Node, Op, Value};
 use crate::base::cache::OpenTables;
-use crate::operator::Config;
+use crate::operator::{Config, by_role};
 
 static IS_ENABLED: LazyLock<bool> =
     LazyLock::new(|| remx_abi::environment_switch("MXNET_USE_FUSION", true));
@@ -51,6 +51,7 @@ impl Graph {
             node.is_sparse = operands.any(|&value| storage[value].is_sparse());
         }
         let (mut graph, places) = marked.expanded(|node| node.open_op()?.expansion());
+        graph.narrow_views()?;
         graph.prune();
         let modes = graph.nodes.iter().filter_map(Node::op).map(|op| op.mode);
         let mode = modes.fold(Mode::NONE, |all, mode| all.with(mode, true));
@@ -65,6 +66,24 @@ impl Graph {
             }
         }
         Ok((graph, places, storage))
+    }
+
+    /// A view reads only its first input. Others are there for their shapes or for higher derivatives,
+    /// and would be saved in vain.
+    fn narrow_views(&mut self) -> Result<()> {
+        for node in &mut self.nodes {
+            let is_view = |op: &&Op| op.config.has(Traits::SAME_BYTES) && op.mutated().is_empty();
+            if let Some(op) = node.open_op().filter(is_view)
+                && let ([from, _, ..], [to]) = (&op.inputs[..], &op.outputs[..])
+                && (from.size(), from.dtype()) == (to.size(), to.dtype())
+            {
+                let config = Config::new(by_role(role::REINTERPRET)?, Vec::new(), None)?;
+                let view = Op::new(config, op.mode, vec![from.clone()], &[Some(to.clone())])?;
+                node.action = Action::Call(view);
+                node.inputs.truncate(1);
+            }
+        }
+        Ok(())
     }
 
     fn optimized_by(&self, offer: Offer, mode: Mode) -> Result<Self> {
