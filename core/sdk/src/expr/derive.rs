@@ -240,6 +240,6 @@ mod tests {
             vec![y.with_derivatives([(x[0], y.gt(0))])]
         };
         let mut gradient = derive(relu, &[DType::F32; 3], 1).remove(0).unwrap();
-        assert_eq!(gradient.drop_unused_inputs(), [1, 2]);
+        assert_eq!(gradient.drop_unused_inputs(), [2, 1]);
     }
 }
