@@ -4,10 +4,9 @@
 //! [`operators`]. The other modules are routines over slices that know no operator.
 
 mod batch_norm;
-mod conv;
+mod convolution;
 mod expression;
 mod kernels;
-mod layers;
 mod lines;
 mod matrix;
 mod operators;

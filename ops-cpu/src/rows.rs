@@ -53,6 +53,18 @@ pub fn add<S: Simd>(s: S, from: &[f32], to: &mut [f32]) {
     }
 }
 
+/// Adds the sum of all rows, which are `step` apart, to `totals`.
+#[inline(always)]
+pub fn add_column_sums<S: Simd>(s: S, rows: &[f32], step: usize, totals: &mut [f32]) {
+    for (column, totals) in (0..).step_by(S::LANES).zip(totals.chunks_mut(S::LANES)) {
+        let mut sums = [s.splat(0.0); 2];
+        for row in rows.chunks_exact(step) {
+            sums = [sums[1], sums[0] + s.load(&row[column..])];
+        }
+        s.store(s.load(totals) + (sums[0] + sums[1]), totals);
+    }
+}
+
 /// Adds all later chunks of `len` values to the first, in order, and returns that.
 pub fn add_into_first(level: Level, values: &mut [f32], len: usize) -> &[f32] {
     let (total, others) = values.split_at_mut(len);
@@ -60,22 +72,4 @@ pub fn add_into_first(level: Level, values: &mut [f32], len: usize) -> &[f32] {
         vectorized!(level, s => add(s, other, total));
     }
     total
-}
-
-/// Adds the sum of all rows of a microkernel's panel to `total`.
-pub fn add_panel_rows(level: Level, panel: &[f32], total: &mut [f32]) {
-    #[inline(always)]
-    fn kernel<S: Simd>(s: S, panel: &[f32], total: &mut [f32]) {
-        let width = S::TILE_VECTORS * S::LANES;
-        let mut sums = [s.splat(0.0); 4];
-        for row in panel.chunks_exact(width) {
-            for (j, sum) in sums.iter_mut().enumerate().take(S::TILE_VECTORS) {
-                *sum = *sum + s.load(&row[j * S::LANES..]);
-            }
-        }
-        for (total, sum) in total[..width].chunks_exact_mut(S::LANES).zip(sums) {
-            s.store(s.load(total) + sum, total);
-        }
-    }
-    vectorized!(level, s => kernel(s, panel, total))
 }

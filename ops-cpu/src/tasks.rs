@@ -26,6 +26,15 @@ pub fn run(threads: usize, tasks: usize, body: impl Fn(usize) + Sync) {
     }
 }
 
+/// As [`run`], and collects the results in the order of the tasks.
+pub fn map<R: Send>(threads: usize, tasks: usize, body: impl Fn(usize) -> R + Sync) -> Vec<R> {
+    if threads > 1 && tasks > 1 {
+        parallel::map(tasks, body)
+    } else {
+        (0..tasks).map(body).collect()
+    }
+}
+
 /// `0..len` cut into blocks of one size, but for a shorter last one.
 #[derive(Clone, Copy, Debug)]
 pub struct Blocks {
@@ -57,7 +66,9 @@ impl Blocks {
     }
 
     pub fn iter(self) -> impl Iterator<Item = Range<usize>> {
-        (0..self.count()).map(move |index| self.get(index))
+        let block =
+            move |start: usize| (start < self.len).then(|| start..self.len.min(start + self.size));
+        std::iter::successors(block(0), move |last| block(last.end))
     }
 }
 

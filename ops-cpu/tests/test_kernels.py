@@ -151,6 +151,16 @@ CASES = [
     convolution(1, 9, 20, (3, 30, 30), (1, 1, 1)),
     convolution(1, 6, 6, (2, 7, 7), (3, 3, 3), groups=6, pad=(4, 1, 1)),
     *(convolution(2, 3, 4, (4, 5, 6), (2, 3, 3), grad=[wanted]) for wanted in range(3)),
+    convolution(4, 130, 140, (2, 2), (3, 3), pad=(1, 1)),
+    convolution(1, 16, 24, (5, 300), (3, 3), pad=(1, 1)),
+    convolution(2, 40, 150, (5, 5), (1, 1)),
+    convolution(1, 2, 3, (9,), (3,), pad=(2**30,), stride=(2**30,)),
+    batch_norm((300, 20), fix_gamma=False),
+    batch_norm((3, 9, 9, 5), axis=3, use_global_stats=True),
+    *(
+        Case("Pooling", [whole(2, 7, 9, 20)], {"kernel": (3, 2), "layout": "NHWC", **attrs})
+        for attrs in ({"stride": (2, 1)}, {"pool_type": "avg", "pad": (3, 1)})
+    ),
 ]
 
 

@@ -18,17 +18,19 @@ sym = mx.sym
 class Network:
     """A random network of everything that is fused or keeps the channels last."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, trains=False):
         self.rng = random.Random(seed)
         self.axes = self.rng.choice([1, 2, 2, 2])
         self.shape = (self.pick(1, 2), self.pick(3, 16), *(self.pick(7, 12) for _ in self.each(0)))
         self.made = [sym.var("data")]
         steps = [self.convolution] * 4 + [self.normalization, self.activation, self.sum] * 2
         steps += [self.pooling, self.gate, self.concat, self.other]
+        steps += [self.deconvolution, self.residual, self.residual] if trains else []
         self.made.append(self.convolution(self.made[0]))
         for _ in range(12):
             self.made.append(self.rng.choice(steps)(self.made[-1]))
-        dense = sym.FullyConnected(self.made[-1], num_hidden=self.pick(5, 70), flatten=False)
+        options = {"num_hidden": self.pick(5, 70), "flatten": False, "no_bias": trains}
+        dense = sym.FullyConnected(self.made[-1], **options)
         dense = self.activation(sym.BatchNorm(dense, axis=self.pick(-1, 1)))
         self.symbol = sym.Group([dense, self.rng.choice(self.made[1:])])
 
@@ -54,6 +56,14 @@ class Network:
             stride=self.each(self.pick(1, 1, 1, 2)),
             no_bias=self.pick(False, True),
         )
+
+    def deconvolution(self, x):
+        window = {"kernel": self.each(self.pick(2, 3)), "stride": self.each(self.pick(1, 2))}
+        return sym.Deconvolution(x, num_filter=self.pick(6, 16), no_bias=False, **window)
+
+    def residual(self, x):
+        other = self.pick(x, sym.BatchNorm(x))
+        return self.activation(sym.BatchNorm(x * x, fix_gamma=False) + other)
 
     def normalization(self, x):
         return sym.BatchNorm(x, fix_gamma=self.pick(False, True), axis=self.pick(1, 1, 1, 2))
@@ -116,6 +126,32 @@ def test_a_random_network_predicts_as_on_the_plain_kernels(seed):
     found = worker.call(predict, network.symbol.tojson(), network.shape)
     for actual, wanted in zip(found, expected, strict=True):
         assert_close(actual, wanted, rtol=1e-4, atol=1e-4 * np.abs(wanted).max())
+
+
+def train(text, shape, is_training):
+    mx.random.seed(0)
+    symbol = sym.load_json(text)
+    arrays = arguments(symbol, data=shape)
+    for array in arrays:
+        array.attach_grad()
+    with mx.autograd.record(train_mode=is_training):
+        outputs = mx.nd.CachedOp(symbol)(*arrays)
+    rng = np.random.default_rng(2)
+    heads = [mx.nd.array(rng.uniform(-1, 1, out.shape)) for out in outputs]
+    mx.autograd.backward(outputs, heads, train_mode=is_training)
+    return [x.asnumpy() for x in outputs + arrays + [array.grad for array in arrays]]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_random_network_trains_as_on_the_plain_kernels(seed):
+    network = Network(seed, trains=True)
+    case = (network.symbol.tojson(), network.shape, seed % 5 != 0)
+    expected = PLAIN.call(train, *case)
+    found = remx_with(REMX_CPU=LEVELS[seed % len(LEVELS)]).call(train, *case)
+    # A bias before a batch norm has a gradient of 0, and what is computed for it is rounding.
+    noise = 1e-5 * max(np.abs(wanted).max() for wanted in expected)
+    for actual, wanted in zip(found, expected, strict=True):
+        assert_close(actual, wanted, rtol=1e-3, atol=1e-4 * np.abs(wanted).max() + noise)
 
 
 def random_formulas(seed):
@@ -181,6 +217,32 @@ def residual_block():
 def test_a_residual_block_runs_as_two_layers(tmp_path):
     ran = operators_run(residual_block(), tmp_path, data=(1, 4, 5, 5))
     assert ran == {"_cpu_convolution": 2, "_cpu_transpose": 2}
+
+
+def operators_trained(symbol, tmp_path, shape):
+    executor = symbol.simple_bind(mx.cpu(), data=shape)
+    head = mx.nd.ones(executor.outputs[0].shape)
+    return profiled(lambda: (executor.forward(is_train=True), executor.backward(head)), tmp_path)
+
+
+def test_training_transposes_only_the_data_the_output_and_their_gradients(tmp_path):
+    window = {"kernel": (2, 2), "stride": (2, 2)}
+    block = residual_block()
+    pooled = [sym.Pooling(block, pool_type=kind, **window) for kind in ("max", "avg")]
+    enlarged = sym.Deconvolution(sym.concat(*pooled), num_filter=3, **window)
+    ran = operators_trained(enlarged, tmp_path, (2, 4, 6, 6))
+    assert ran["_cpu_batch_norm"] == ran["_cpu_convolution_gradient"] == 2
+    assert ran["_cpu_deconvolution"] == ran["_cpu_deconvolution_gradient"] == 1
+    assert ran["_cpu_transpose"] == 4 and "transpose" not in ran
+
+
+def test_an_eager_gradient_is_one_call_that_transposes_its_own_tiles(tmp_path):
+    data, weight = mx.nd.ones((2, 4, 6, 6)), mx.nd.ones((4, 4, 3, 3))
+    data.attach_grad()
+    with mx.autograd.record():
+        out = mx.nd.Convolution(data, weight, kernel=(3, 3), num_filter=4, no_bias=True)
+    ran = profiled(lambda: out.backward(retain_graph=True), tmp_path)
+    assert ran["_backward_Convolution"] == 1 and "_cpu_transpose" not in ran
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -1,156 +1,178 @@
-//! `Convolution` over one or two spatial axes, with the channels second.
+//! `Convolution`, `Deconvolution` and their gradients.
+//!
+//! A deconvolution is a convolution whose forward pass and data gradient have changed places.
 
-use std::ops::Deref;
+use std::marker::PhantomData;
 
 use remx_nn_spec as spec;
 use remx_sdk::kernel::{Kernel, Request};
-use remx_sdk::{Call, Result, register};
+use remx_sdk::{Call, Params, Port, Result, register};
 
+use super::volumes::Volumes;
 use super::{have_sizes, is_single_precision, level};
-use crate::conv::{Axis, Convolution};
-use crate::simd::Level;
+use crate::batch_norm::channel_sums;
+use crate::convolution::{Axis, Convolution, Epilogue, Layout};
 
 register!(|offers| {
-    offers.kernel::<Forward>("Convolution");
-    offers.kernel::<Backward>("_backward_Convolution");
+    offers.kernel::<ConvolutionKernel<spec::Convolution, false>>("Convolution");
+    offers.kernel::<ConvolutionKernel<spec::Convolution, true>>("_backward_Convolution");
+    offers.kernel::<ConvolutionKernel<spec::Deconvolution, false>>("Deconvolution");
+    offers.kernel::<ConvolutionKernel<spec::Deconvolution, true>>("_backward_Deconvolution");
 });
 
+/// The convolution along the height and the width, unless some operand is empty or too large.
+pub fn of_images(geometry: spec::ConvolutionGeometry) -> Option<Convolution> {
+    let spec::ConvolutionGeometry { batch, channels, filters, groups, axes } = geometry;
+    let [_, height, width] =
+        axes.map(|spec::Axis { input, kernel, stride, pad, dilation, .. }| Axis {
+            input,
+            kernel,
+            stride,
+            pad,
+            dilation,
+        });
+    let conv = Some(Convolution { batch, channels, filters, groups, height, width })
+        .filter(Convolution::is_valid)?;
+    let fits = |size: [usize; 3], channels: usize| {
+        size.into_iter().try_fold(channels, usize::checked_mul).is_some_and(|len| len > 0)
+    };
+    (fits(conv.input_size(), channels) && fits(conv.output_size(), filters)).then_some(conv)
+}
+
+/// The parameters of `Convolution` or of `Deconvolution`.
+pub trait Convolves: Params + Send + Sync + 'static {
+    const IS_TRANSPOSED: bool;
+
+    fn has_bias(&self) -> bool;
+
+    fn geometry(&self, data: &[usize]) -> Result<spec::ConvolutionGeometry>;
+}
+
+macro_rules! convolves {
+    ($($params:ty: $is_transposed:literal),*) => {$(
+        impl Convolves for $params {
+            const IS_TRANSPOSED: bool = $is_transposed;
+
+            fn has_bias(&self) -> bool {
+                !self.no_bias
+            }
+
+            fn geometry(&self, data: &[usize]) -> Result<spec::ConvolutionGeometry> {
+                <$params>::geometry(self, data)
+            }
+        }
+    )*};
+}
+
+convolves!(spec::Convolution: false, spec::Deconvolution: true);
+
+/// A call of one of the four operators.
 pub struct Case {
-    pub conv: Convolution,
-    /// Of the data, the weight, and the bias if there is one.
-    pub input_sizes: Vec<usize>,
-    pub output_size: usize,
+    conv: Convolution,
+    /// The call's data is the output of `conv`.
+    is_transposed: bool,
+    has_bias: bool,
+    layout: Layout,
+    volumes: Option<Volumes>,
 }
 
 impl Case {
-    /// `data` is the position of that operand.
-    fn new(request: &Request, data: usize) -> Option<Self> {
-        let params = request.params::<spec::Convolution>().ok()?;
-        let geometry = match image_shape(request, data) {
-            Some(shape) => params.geometry(shape).ok()?,
-            None => as_image(params.geometry(volume_shape(request, data)?).ok()?)?,
+    /// `data` is the shape in NCHW, whatever the layout.
+    pub fn new<P: Convolves>(params: &P, data: &[usize], layout: Layout) -> Option<Self> {
+        let takes_volumes = !P::IS_TRANSPOSED && layout == Layout::Nchw;
+        let (geometry, volumes) = match data.len() {
+            _ if data.contains(&0) => return None,
+            3 | 4 => (params.geometry(data).ok()?, None),
+            5 if takes_volumes => Volumes::as_images(params.geometry(data).ok()?)?,
+            _ => return None,
         };
-        Self::from_geometry(geometry, !params.no_bias, false)
+        let (conv, has_bias) = (of_images(geometry)?, params.has_bias());
+        Some(Self { conv, is_transposed: P::IS_TRANSPOSED, has_bias, layout, volumes })
     }
 
-    /// The data of a `transposed` convolution is the output of the one in `geometry`.
-    pub fn from_geometry(
-        geometry: spec::ConvolutionGeometry,
-        has_bias: bool,
-        transposed: bool,
-    ) -> Option<Self> {
-        let spec::ConvolutionGeometry { batch, channels, filters, groups, axes } = geometry;
-        let [_, height, width] =
-            axes.map(|spec::Axis { input, kernel, stride, pad, dilation, .. }| Axis {
-                input,
-                kernel,
-                stride,
-                pad,
-                dilation,
-            });
-        let conv = Some(Convolution { batch, channels, filters, groups, height, width })
-            .filter(Convolution::is_valid)?;
-        let size = |dims: [usize; 4]| dims.into_iter().try_fold(1, usize::checked_mul);
-        let mut sides = [
-            [height.input, width.input, batch, channels],
-            [height.output(), width.output(), batch, filters],
-        ];
-        sides.rotate_left(transposed.into());
-        let [data, output] = sides;
-        let mut input_sizes =
-            vec![size(data)?, size([filters, channels / groups, height.kernel, width.kernel])?];
-        input_sizes.extend(has_bias.then_some(output[3]));
-        Some(Self { conv, input_sizes, output_size: size(output)? })
-    }
-
-    pub fn has_bias(&self) -> bool {
-        self.input_sizes.len() == 3
-    }
-
-    pub fn fits_forward(&self, request: &Request) -> bool {
-        have_sizes(request.inputs(), &self.input_sizes)
-            && have_sizes(request.outputs(), &[self.output_size])
-    }
-
-    pub fn fits_backward(&self, request: &Request) -> bool {
-        have_sizes(request.inputs(), &[self.output_size, self.input_sizes[0], self.input_sizes[1]])
-            && have_sizes(request.outputs(), &self.input_sizes)
-    }
-
-    /// The call has the weight, and takes its gradient and that of the bias.
-    pub fn backward<D: Deref<Target = [f32]>>(
-        &self,
-        level: Level,
-        call: &Call,
-        head: &[f32],
-        data: impl FnOnce() -> D,
-        data_grad: Option<&mut [f32]>,
-    ) {
-        let bias_grad = (self.has_bias() && call.wants(2)).then(|| call.output_slice(2));
-        if call.wants(1) {
-            self.conv.weight_gradient(level, head, &data(), call.output_slice(1), bias_grad);
-        } else if let Some(bias_grad) = bias_grad {
-            self.conv.bias_gradient(level, head, bias_grad);
-        }
-        // Last, so that the next layer's backward finds it in the cache.
-        if let Some(data_grad) = data_grad {
-            self.conv.data_gradient(level, head, call.input_slice(2), data_grad);
+    /// Of the data, the weight, the bias and the output.
+    fn sizes(&self) -> [usize; 4] {
+        let Convolution { batch, channels, filters, .. } = self.conv;
+        let weight = filters * self.conv.group_channels() * self.conv.taps();
+        let stacked = batch * channels * self.conv.input_plane();
+        let data = self.volumes.as_ref().map_or(stacked, |volumes| volumes.data_len(&self.conv));
+        let out = batch * filters * self.conv.output_plane();
+        if self.is_transposed {
+            [out, weight, channels, data]
+        } else {
+            [data, weight, filters, out]
         }
     }
-}
 
-/// The shape of an operand, if it has one or two spatial axes and the call's types suit.
-pub fn image_shape<'a>(request: &'a Request, operand: usize) -> Option<&'a [usize]> {
-    let shape = request.inputs().get(operand)?.shape();
-    (is_single_precision(request) && (3..=4).contains(&shape.len())).then_some(shape)
-}
-
-/// As [`image_shape`], with three spatial axes. None of them is empty.
-pub fn volume_shape<'a>(request: &'a Request, operand: usize) -> Option<&'a [usize]> {
-    let shape = request.inputs().get(operand)?.shape();
-    (is_single_precision(request) && shape.len() == 5 && !shape.contains(&0)).then_some(shape)
-}
-
-/// A volume is an image with a row for each slice, if the kernel extends in depth alone.
-pub fn as_image(geometry: spec::ConvolutionGeometry) -> Option<spec::ConvolutionGeometry> {
-    let [depth, height, width] = geometry.axes;
-    let is_pointwise = |axis: spec::Axis| (axis.kernel, axis.stride, axis.pad) == (1, 1, 0);
-    let (input, unit) = (height.input * width.input, spec::Axis::UNIT);
-    let axes = [unit, depth, spec::Axis { input, output: input, ..unit }];
-    (is_pointwise(height) && is_pointwise(width))
-        .then_some(spec::ConvolutionGeometry { axes, ..geometry })
-}
-
-struct Forward(Case);
-
-impl Kernel for Forward {
-    fn prepare(request: &Request) -> Result<Option<Self>> {
-        Ok(Case::new(request, 0).filter(|case| case.fits_forward(request)).map(Self))
+    pub fn forward(&self, call: &Call) -> Result<()> {
+        let (level, Self { conv, layout, .. }) = (level()?, self);
+        let ([data, weight], out) = ([0, 1].map(|i| call.input_slice(i)), call.output_slice(0));
+        let bias = self.has_bias.then(|| call.input_slice(2));
+        let epilogue = Epilogue { shift: bias, ..Epilogue::NOTHING };
+        match &self.volumes {
+            Some(volumes) => volumes.forward(level, conv, [data, weight], epilogue, out),
+            None if self.is_transposed => {
+                conv.data_gradient(level, *layout, [data, weight], bias, out)
+            }
+            None => conv.forward(level, *layout, [data, weight], epilogue, out),
+        }
+        Ok(())
     }
 
-    fn run(&self, call: &Call) -> Result<()> {
-        let bias = self.0.has_bias().then(|| call.input_slice(2));
-        self.0.conv.forward(
-            level()?,
-            call.input_slice(0),
-            call.input_slice(1),
-            bias,
-            call.output_slice(0),
-        );
+    pub fn gradient(&self, call: &Call) -> Result<()> {
+        let (level, Self { conv, layout, .. }) = (level()?, self);
+        let [head, data, weight] = [0, 1, 2].map(|i| call.input_slice(i));
+        let wanted = |output| call.wants(output).then(|| call.output_slice(output));
+        let mut bias_grad = self.has_bias.then(|| wanted(2)).flatten();
+        if let Some(bias_grad) = bias_grad.take_if(|_| self.is_transposed || !call.wants(1)) {
+            let (batch, channels) = (call.shape(Port::In(0))[0], bias_grad.len());
+            let inner = if *layout == Layout::Nhwc { 1 } else { head.len() / (batch * channels) };
+            channel_sums(
+                level,
+                [head.len() / (channels * inner), channels, inner],
+                head,
+                bias_grad,
+            );
+        }
+        if let Some(volumes) = &self.volumes {
+            volumes.gradient(level, conv, [head, data, weight], [wanted(0), wanted(1), bias_grad]);
+            return Ok(());
+        }
+        if let Some(out) = wanted(1) {
+            let operands = if self.is_transposed { [data, head] } else { [head, data] };
+            conv.weight_gradient(level, *layout, operands, out, bias_grad);
+        }
+        // Last, so that the next layer's gradient finds it in the cache.
+        match wanted(0) {
+            Some(out) if self.is_transposed => {
+                conv.forward(level, *layout, [head, weight], Epilogue::NOTHING, out)
+            }
+            Some(out) => conv.data_gradient(level, *layout, [head, weight], None, out),
+            None => (),
+        }
         Ok(())
     }
 }
 
-struct Backward(Case);
+struct ConvolutionKernel<P, const IS_GRADIENT: bool>(Case, PhantomData<P>);
 
-impl Kernel for Backward {
+impl<P: Convolves, const IS_GRADIENT: bool> Kernel for ConvolutionKernel<P, IS_GRADIENT> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
-        Ok(Case::new(request, 1).filter(|case| case.fits_backward(request)).map(Self))
+        let fits = |case: &Case| {
+            let sizes @ [data, weight, _, out] = case.sizes();
+            let given = &sizes[..2 + usize::from(case.has_bias)];
+            let [inputs, outputs] =
+                if IS_GRADIENT { [&[out, data, weight], given] } else { [given, &[out]] };
+            have_sizes(request.inputs(), inputs) && have_sizes(request.outputs(), outputs)
+        };
+        let data =
+            request.inputs().get(usize::from(IS_GRADIENT)).filter(|_| is_single_precision(request));
+        let case = data
+            .and_then(|data| Case::new(&request.params::<P>().ok()?, data.shape(), Layout::Nchw));
+        Ok(case.filter(fits).map(|case| Self(case, PhantomData)))
     }
 
     fn run(&self, call: &Call) -> Result<()> {
-        let (head, data_grad) = (call.input_slice(0), call.wants(0).then(|| call.output_slice(0)));
-        self.0.backward(level()?, call, head, || call.input_slice(1), data_grad);
-        Ok(())
+        if IS_GRADIENT { self.0.gradient(call) } else { self.0.forward(call) }
     }
 }

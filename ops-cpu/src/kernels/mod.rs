@@ -1,8 +1,7 @@
 //! What the backend offers to the host. A kernel declines every case that it does not handle.
 
-mod batch_norm;
+pub mod batch_norm;
 pub mod convolution;
-mod deconvolution;
 mod expression;
 mod fully_connected;
 mod gemm;

@@ -4,23 +4,14 @@
 //! The weights already lie in that order.
 
 use remx_nn_spec as spec;
-use remx_sdk::kernel::{Kernel, Request};
-use remx_sdk::{Call, Result, register};
 
-use super::convolution::{Case, as_image, volume_shape};
-use super::{have_sizes, level};
+use crate::convolution::{Convolution, Epilogue, Layout};
 use crate::rows;
 use crate::scratch::Scratch;
 use crate::simd::{Level, vectorized};
 use crate::tasks::{self, unravel};
 
-register!(|offers| {
-    offers.kernel::<Forward>("Convolution");
-    offers.kernel::<Backward>("_backward_Convolution");
-});
-
-struct Volumes {
-    images: Case,
+pub struct Volumes {
     batch: usize,
     channels: usize,
     depth: spec::Axis,
@@ -48,33 +39,70 @@ fn swap(from: &[f32], [batch, rows, columns]: [usize; 3], to: &mut [f32]) {
 }
 
 impl Volumes {
-    /// `data` is the position of that operand.
-    fn new(request: &Request, data: usize) -> Option<Self> {
-        let params = request.params::<spec::Convolution>().ok()?;
-        let geometry = params.geometry(volume_shape(request, data)?).ok();
-        let mut geometry = geometry.filter(|&geometry| as_image(geometry).is_none())?;
-        let (batch, channels, depth) = (geometry.batch, geometry.channels, geometry.axes[0]);
+    /// The convolution of images that stands for one of volumes, and how to stack them if need be.
+    pub fn as_images(
+        mut geometry: spec::ConvolutionGeometry,
+    ) -> Option<(spec::ConvolutionGeometry, Option<Self>)> {
+        let spec::ConvolutionGeometry { batch, channels, axes: [depth, height, width], .. } =
+            geometry;
+        if [height, width].iter().all(|axis| (axis.kernel, axis.stride, axis.pad) == (1, 1, 0)) {
+            // A kernel that extends in depth alone sees each slice as one row of an image.
+            let (input, unit) = (height.input * width.input, spec::Axis::UNIT);
+            geometry.axes = [unit, depth, spec::Axis { input, output: input, ..unit }];
+            return Some((geometry, None));
+        }
         geometry.batch = batch.checked_mul(depth.output)?;
         geometry.channels = channels.checked_mul(depth.kernel)?;
-        let images = Case::from_geometry(geometry, !params.no_bias, false)?;
-        (images.output_size > 0).then_some(Self { images, batch, channels, depth })
+        Some((geometry, Some(Self { batch, channels, depth })))
     }
 
-    /// The sizes of the data, the weight, and the bias if there is one.
-    fn input_sizes(&self) -> Vec<usize> {
-        let data = self.batch * self.channels * self.depth.input * self.images.conv.input_plane();
-        [&[data], &self.images.input_sizes[1..]].concat()
+    pub fn data_len(&self, conv: &Convolution) -> usize {
+        self.batch * self.channels * self.depth.input * conv.input_plane()
     }
 
-    /// `[batch, slices of the output, channels, taps]`
-    fn extents(&self) -> [usize; 4] {
-        [self.batch, self.depth.output, self.channels, self.depth.kernel]
+    pub fn forward(
+        &self,
+        level: Level,
+        conv: &Convolution,
+        [data, weight]: [&[f32]; 2],
+        epilogue: Epilogue,
+        out: &mut [f32],
+    ) {
+        let mut images = Scratch::new(out.len());
+        conv.forward(level, Layout::Nchw, [&self.stack(conv, data), weight], epilogue, &mut images);
+        swap(&images, [self.batch, self.depth.output, conv.filters], out);
     }
 
-    fn stack(&self, data: &[f32]) -> Scratch {
+    pub fn gradient(
+        &self,
+        level: Level,
+        conv: &Convolution,
+        [head, data, weight]: [&[f32]; 3],
+        [data_grad, weight_grad, bias_grad]: [Option<&mut [f32]>; 3],
+    ) {
+        let mut heads = Scratch::new(head.len());
+        swap(head, [self.batch, conv.filters, self.depth.output], &mut heads);
+        if let Some(out) = weight_grad {
+            conv.weight_gradient(
+                level,
+                Layout::Nchw,
+                [&heads, &self.stack(conv, data)],
+                out,
+                bias_grad,
+            );
+        }
+        if let Some(out) = data_grad {
+            let mut images = Scratch::new(conv.batch * conv.channels * conv.input_plane());
+            conv.data_gradient(level, Layout::Nchw, [&heads, weight], None, &mut images);
+            self.unstack(level, &images, out);
+        }
+    }
+
+    fn stack(&self, conv: &Convolution, data: &[f32]) -> Scratch {
         let spec::Axis { input, stride, dilation, pad, .. } = self.depth;
-        let mut images = Scratch::new(self.images.input_sizes[0]);
-        by_planes(&mut images, self.extents(), |[volume, slice, channel, tap], to| {
+        let mut images = Scratch::new(conv.batch * conv.channels * conv.input_plane());
+        let extents = [self.batch, self.depth.output, self.channels, self.depth.kernel];
+        by_planes(&mut images, extents, |[volume, slice, channel, tap], to| {
             // A slice before the volume wraps around to one far beyond it.
             let source = (slice * stride + tap * dilation).wrapping_sub(pad);
             if source >= input {
@@ -101,52 +129,5 @@ impl Volumes {
                 }
             }
         });
-    }
-}
-
-struct Forward(Volumes);
-
-impl Kernel for Forward {
-    fn prepare(request: &Request) -> Result<Option<Self>> {
-        let fits = |volumes: &Volumes| {
-            have_sizes(request.inputs(), &volumes.input_sizes())
-                && have_sizes(request.outputs(), &[volumes.images.output_size])
-        };
-        Ok(Volumes::new(request, 0).filter(fits).map(Self))
-    }
-
-    fn run(&self, call: &Call) -> Result<()> {
-        let Volumes { images, batch, depth, .. } = &self.0;
-        let (data, mut out) = (self.0.stack(call.input_slice(0)), Scratch::new(images.output_size));
-        let bias = images.has_bias().then(|| call.input_slice(2));
-        images.conv.forward(level()?, &data, call.input_slice(1), bias, &mut out);
-        swap(&out, [*batch, depth.output, images.conv.filters], call.output_slice(0));
-        Ok(())
-    }
-}
-
-struct Backward(Volumes);
-
-impl Kernel for Backward {
-    fn prepare(request: &Request) -> Result<Option<Self>> {
-        let fits = |volumes: &Volumes| {
-            let sizes = volumes.input_sizes();
-            have_sizes(request.inputs(), &[volumes.images.output_size, sizes[0], sizes[1]])
-                && have_sizes(request.outputs(), &sizes)
-        };
-        Ok(Volumes::new(request, 1).filter(fits).map(Self))
-    }
-
-    fn run(&self, call: &Call) -> Result<()> {
-        let (level, Volumes { images, batch, depth, .. }) = (level()?, &self.0);
-        let mut head = Scratch::new(images.output_size);
-        swap(call.input_slice(0), [*batch, images.conv.filters, depth.output], &mut head);
-        let mut data_grad = call.wants(0).then(|| Scratch::new(images.input_sizes[0]));
-        let data = || self.0.stack(call.input_slice(1));
-        images.backward(level, call, &head, data, data_grad.as_deref_mut());
-        if let Some(data_grad) = data_grad {
-            self.0.unstack(level, &data_grad, call.output_slice(0));
-        }
-        Ok(())
     }
 }

@@ -9,10 +9,51 @@ use super::prefetch::Prefetch;
 use super::view::span;
 use crate::scratch::LINE;
 use crate::simd::{Level, Simd, Vector, hint, vectorized};
-use crate::tasks::{Cells, address};
+use crate::tasks::{Blocks, Cells, address};
 
 /// The rows of accumulators that stay in registers.
 pub const TILE_ROWS: usize = 6;
+
+/// Some columns, cut into panels. One vector alone would leave the multipliers waiting, so where
+/// panels have two, an odd one joins the last panel, which then has tiles of fewer rows.
+#[derive(Clone, Copy)]
+pub struct Strips {
+    blocks: Blocks,
+    pub count: usize,
+}
+
+impl Strips {
+    pub fn new(level: Level, columns: usize) -> Self {
+        let blocks = Blocks::about(columns, columns.div_ceil(level.panel_width()), level.lanes());
+        let vectors = columns.div_ceil(level.lanes());
+        let joins = blocks.size == 2 * level.lanes() && vectors % 2 == 1;
+        Self { blocks, count: blocks.count() - usize::from(joins) }
+    }
+
+    pub fn get(self, index: usize) -> Range<usize> {
+        let own = self.blocks.get(index);
+        own.start..if index + 1 == self.count { self.blocks.len } else { own.end }
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Range<usize>> {
+        (0..self.count).map(move |index| self.get(index))
+    }
+}
+
+/// The rows of the next tile, out of so many. Four rows still hide the latency of the additions, so
+/// 4 + 4 is better than 6 + 2.
+#[inline(always)]
+pub fn tile_rows<S: Simd, const VECTORS: usize>(rows: usize) -> usize {
+    if const { VECTORS > S::TILE_VECTORS && VECTORS > 3 } {
+        unreachable!("the panel is wider than the registers");
+    }
+    match rows {
+        _ if VECTORS > S::TILE_VECTORS => rows.min(4),
+        7 | 8 => 4,
+        9 | 10 => 5,
+        _ => rows.min(TILE_ROWS),
+    }
+}
 
 /// How many rows a panel can have and still leave room in the first-level cache.
 pub fn panel_depth(level: Level) -> usize {
@@ -25,14 +66,11 @@ pub struct OffsetTable {
     largest: usize,
 }
 
-impl FromIterator<usize> for OffsetTable {
-    fn from_iter<I: IntoIterator<Item = usize>>(offsets: I) -> Self {
-        let offsets = Vec::from_iter(offsets);
-        Self { largest: offsets.iter().copied().max().unwrap_or(0), offsets }
-    }
-}
-
 impl OffsetTable {
+    pub fn new(offsets: Vec<usize>) -> Self {
+        Self { largest: offsets.iter().fold(0, |largest, &offset| offset.max(largest)), offsets }
+    }
+
     pub fn get(&self, range: Range<usize>) -> Offsets<'_> {
         Offsets {
             len: range.len(),
@@ -40,14 +78,6 @@ impl OffsetTable {
             listed: Some(&self.offsets[range]),
             bound: self.largest,
         }
-    }
-
-    pub fn as_slice(&self) -> &[usize] {
-        &self.offsets
-    }
-
-    pub fn largest(&self) -> usize {
-        self.largest
     }
 }
 
@@ -84,7 +114,7 @@ pub struct PanelProduct<'a> {
     /// One row per column of `left`, each readable up to a whole number of vectors.
     pub panel: &'a [f32],
     pub panel_step: usize,
-    /// At most [`Level::panel_width`].
+    /// At most those of one of the [`Strips`].
     pub columns: usize,
     pub out: Cells<'a>,
     /// Rows may overlap: they are updated one after another.
@@ -103,7 +133,7 @@ impl PanelProduct<'_> {
         let (rows, depth) = (self.left_rows.len, self.left_columns.len);
         let vectors = self.columns.div_ceil(level.lanes());
         assert!(rows > 0 && depth > 0 && rows == self.out_rows.len);
-        assert!((1..=level.panel_width()).contains(&self.columns));
+        assert!((1..=4).contains(&vectors));
         assert!(self.left_rows.bound.saturating_add(self.left_columns.bound) < self.left.len());
         assert!(span([depth, vectors * level.lanes()], [self.panel_step, 1]) <= self.panel.len());
         assert!(self.out_rows.bound.saturating_add(self.columns) <= self.out.len());
@@ -123,21 +153,17 @@ impl PanelProduct<'_> {
     /// The checks of `run` must have passed, and the columns must need exactly `VECTORS` vectors.
     #[inline(always)]
     unsafe fn tiles<S: Simd, const VECTORS: usize>(&self, s: S) {
-        if const { VECTORS > S::TILE_VECTORS } {
-            unreachable!("the panel is wider than the registers");
-        }
         let (mut row, rows) = (0, self.left_rows.len);
         while row < rows {
             self.upcoming.advance();
-            // Four rows still hide the latency of the additions, so prefer 4 + 4 to 6 + 2.
             // SAFETY: no tile is taller than the rows that remain.
             row += unsafe {
-                match rows - row {
+                match tile_rows::<S, VECTORS>(rows - row) {
                     1 => self.tile::<S, 1, VECTORS>(s, row),
                     2 => self.tile::<S, 2, VECTORS>(s, row),
                     3 => self.tile::<S, 3, VECTORS>(s, row),
-                    4 | 7 | 8 => self.tile::<S, 4, VECTORS>(s, row),
-                    5 | 9 => self.tile::<S, 5, VECTORS>(s, row),
+                    4 => self.tile::<S, 4, VECTORS>(s, row),
+                    5 => self.tile::<S, 5, VECTORS>(s, row),
                     _ => self.tile::<S, TILE_ROWS, VECTORS>(s, row),
                 }
             };
@@ -182,7 +208,7 @@ impl PanelProduct<'_> {
                     panel = panel.wrapping_add(self.panel_step);
                 }
             }
-            self.finish(s, sums, first);
+            self.store(s, sums, first);
         }
         ROWS
     }
@@ -191,7 +217,7 @@ impl PanelProduct<'_> {
     /// As for `tile`.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    unsafe fn finish<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn store<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &self,
         s: S,
         mut sums: [[S::Vector; VECTORS]; ROWS],

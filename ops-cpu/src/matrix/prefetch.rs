@@ -28,11 +28,6 @@ impl Prefetch {
         steps: [usize; 2],
         product_rows: usize,
     ) -> Self {
-        Self::in_parts(start, shape, steps, product_rows / TILE_ROWS)
-    }
-
-    /// Spreads a matrix over that many calls of [`Prefetch::advance`].
-    pub fn in_parts(start: *const f32, shape: [usize; 2], steps: [usize; 2], parts: usize) -> Self {
         let (rows, row_len, row_step) = match steps {
             [step, 1] => (shape[0], shape[1], step),
             [1, step] => (shape[1], shape[0], step),
@@ -41,7 +36,7 @@ impl Prefetch {
         let misaligned = !start.addr().is_multiple_of(LINE * size_of::<f32>())
             || (rows > 1 && !row_step.is_multiple_of(LINE));
         let row_lines = row_len.div_ceil(LINE) + usize::from(misaligned);
-        let per_part = (rows * row_lines).div_ceil(parts.max(1));
+        let per_part = (rows * row_lines).div_ceil((product_rows / TILE_ROWS).max(1));
         let remaining = Cell::new(rows * row_lines);
         Self { row: Cell::new(start), line: Cell::new(0), remaining, row_lines, row_step, per_part }
     }

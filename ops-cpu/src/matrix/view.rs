@@ -2,8 +2,13 @@
 
 use std::ops::Range;
 
-use crate::simd::{Level, SQUARE, Simd, Vector, vectorized};
+use crate::simd::{Level, SQUARE, Simd, Vector, hint, vectorized};
 use crate::tasks::{Cells, address, cells};
+
+/// Rows that are this far apart are fetched ahead, since the prefetcher follows only a few.
+const FAR: usize = 128;
+/// Rows that are a multiple of this apart would evict each other from the second-level cache.
+const ALIASED: usize = 16 << 10;
 
 /// A matrix whose every element is known to lie inside its slice.
 #[derive(Clone, Copy)]
@@ -62,8 +67,13 @@ impl<'a> Matrix<'a> {
     /// Copies into contiguous rows that are `step` apart.
     pub fn copy_to(self, level: Level, to: Cells, step: usize) {
         assert!(span(self.shape, [step, 1]) <= to.len());
+        // Rows that follow one another on both sides are one row, however short they are.
+        let is_dense = self.has_contiguous_rows() && [self.steps[0], step] == [self.shape[1]; 2];
+        let len = self.shape[0] * self.shape[1];
+        let matrix =
+            if is_dense { Self { shape: [1, len], steps: [len, 1], ..self } } else { self };
         // SAFETY: both matrices are in bounds, and cells cannot overlap a shared slice.
-        vectorized!(level, s => unsafe { self.copy(s, address(to), step) })
+        vectorized!(level, s => unsafe { matrix.copy(s, address(to), step) })
     }
 
     /// Copies into a panel for the microkernel: rows of `width` values, filled up with zeros.
@@ -92,21 +102,13 @@ impl<'a> Matrix<'a> {
                     }
                 }
             } else if row_step == 1 && rows >= SQUARE && columns >= SQUARE {
-                let (down, across) = (rows.div_ceil(SQUARE), columns.div_ceil(SQUARE));
                 // Finish the lines of whichever side is spread wider in memory before moving on.
-                let along_source = column_step > step;
-                let (outer, inner) = if along_source { (across, down) } else { (down, across) };
-                for a in 0..outer {
-                    for b in 0..inner {
-                        let (i, j) = if along_source { (b, a) } else { (a, b) };
-                        let (i, j) =
-                            ((i * SQUARE).min(rows - SQUARE), (j * SQUARE).min(columns - SQUARE));
-                        s.transpose_square(
-                            from.add(j * column_step + i),
-                            column_step,
-                            to.add(i * step + j),
-                            step,
-                        );
+                match column_step > step {
+                    true => {
+                        transpose::<S, true>(s, [columns, rows], (from, column_step), (to, step))
+                    }
+                    false => {
+                        transpose::<S, false>(s, [rows, columns], (from, column_step), (to, step))
                     }
                 }
             } else if rows > columns {
@@ -122,6 +124,42 @@ impl<'a> Matrix<'a> {
                     }
                 }
             }
+        }
+    }
+}
+
+/// Goes along the rows of the source, or else of the target. Those have this `shape`.
+///
+/// # Safety
+/// As for [`Matrix::copy`], and both sides are at least a square.
+#[inline(always)]
+unsafe fn transpose<S: Simd, const ALONG_SOURCE: bool>(
+    s: S,
+    [rows, len]: [usize; 2],
+    (from, from_step): (*const f32, usize),
+    (to, to_step): (*mut f32, usize),
+) {
+    let (wide, step) = if ALONG_SOURCE { (from, from_step) } else { (to.cast_const(), to_step) };
+    let fetches = step >= FAR && !step.is_multiple_of(ALIASED);
+    let ahead = if len > FAR { SQUARE } else { 2 * SQUARE };
+    for row in (0..rows).step_by(SQUARE).map(|row| row.min(rows - SQUARE)) {
+        for start in (0..len).step_by(SQUARE) {
+            if fetches {
+                // A line spans two squares, so each asks for half of the rows.
+                let next = wide.wrapping_add((row + ahead + start / 2 % SQUARE) * step + start);
+                (0..SQUARE / 2).for_each(|i| hint(next.wrapping_add(i * step)));
+            }
+            let at = start.min(len - SQUARE);
+            let (i, j) = if ALONG_SOURCE { (row, at) } else { (at, row) };
+            // SAFETY: the square is inside the shape.
+            unsafe {
+                s.transpose_square(
+                    from.add(i * from_step + j),
+                    from_step,
+                    to.add(j * to_step + i),
+                    to_step,
+                )
+            };
         }
     }
 }

@@ -3,16 +3,16 @@
 use remx_nn_spec::{ConvolutionGeometry, Window};
 use remx_sdk::prelude::*;
 
-use super::channels_second;
-use crate::conv::{Axis, Convolution};
-use crate::kernels::convolution::Case;
+use super::nchw_shape;
+use crate::convolution::{Axis, Convolution};
+use crate::kernels::convolution::of_images;
 
 /// Input 0 is the data and input 1 the weight.
 pub trait Geometry: Params + Send + Sync + 'static {
     fn convolution(&self, call: &Call) -> Result<Convolution>;
 }
 
-/// `Convolution`, of images with the channels last.
+/// `Convolution`, of NHWC images.
 #[derive(Params)]
 pub struct Images {
     #[param(flatten)]
@@ -22,7 +22,7 @@ pub struct Images {
 
 impl Geometry for Images {
     fn convolution(&self, call: &Call) -> Result<Convolution> {
-        let data = channels_second(call.shape(In(0)));
+        let data = nchw_shape(call.shape(In(0)));
         let geometry = ConvolutionGeometry {
             batch: data[0],
             channels: data[1],
@@ -30,8 +30,7 @@ impl Geometry for Images {
             groups: self.groups,
             axes: self.window.over(&data[2..])?,
         };
-        let case = Case::from_geometry(geometry, false, false);
-        Ok(case.ok_or_else(|| error!("the images are too large"))?.conv)
+        of_images(geometry).ok_or_else(|| error!("the images are too large"))
     }
 }
 

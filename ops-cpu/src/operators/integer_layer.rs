@@ -4,19 +4,19 @@ use remx_sdk::prelude::*;
 
 use super::bytes;
 use super::geometry::{Geometry, Images, Rows};
+use crate::convolution::bytes::{Requantize, Weights, best_method, run};
 use crate::kernels::level;
-use crate::layers::bytes::{Requantize, Weights, best_method, run};
 
 const INPUTS: [&str; 8] = ["data", "weight", "bias", "factor", "low", "high", "by", "addend"];
 
 register!(|offers| {
     let named = |name| Definition::new(name).internal();
-    offers.operator::<Layer<Images>>(named("_cpu_int8_convolution"));
-    offers.operator::<Layer<Rows>>(named("_cpu_int8_fully_connected"));
+    offers.operator::<FusedInt8<Images>>(named("_cpu_int8_convolution"));
+    offers.operator::<FusedInt8<Rows>>(named("_cpu_int8_fully_connected"));
 });
 
 #[derive(Params)]
-struct Layer<G: Geometry> {
+struct FusedInt8<G: Geometry> {
     #[param(flatten)]
     geometry: G,
     scale: bool,
@@ -24,7 +24,7 @@ struct Layer<G: Geometry> {
 }
 
 #[operator]
-impl<G: Geometry> Operator for Layer<G> {
+impl<G: Geometry> Operator for FusedInt8<G> {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         let count = 2 + 4 * usize::from(self.scale) + 2 * usize::from(self.addend);
         signature.set_inputs(INPUTS.into_iter().take(count));

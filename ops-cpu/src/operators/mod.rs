@@ -1,5 +1,7 @@
 //! The backend's own operators. Only its optimizer calls them, and states their outputs.
 
+mod batch_norm;
+mod convolution_gradient;
 mod geometry;
 mod integer_layer;
 mod layer;
@@ -10,10 +12,10 @@ mod widened;
 
 use remx_sdk::prelude::*;
 
-use crate::layers::bytes::Bytes;
+use crate::convolution::bytes::Bytes;
 
-/// The shape that images with the channels last would have with the channels second.
-fn channels_second(shape: &[usize]) -> Vec<usize> {
+/// The shape that NHWC images would have in NCHW.
+fn nchw_shape(shape: &[usize]) -> Vec<usize> {
     let mut shape = shape.to_vec();
     shape[1..].rotate_right(1);
     shape

@@ -3,9 +3,8 @@
 use remx_sdk::prelude::*;
 
 use super::layer::weights;
-use crate::conv::{Axis, Convolution};
+use crate::convolution::{self, Axis, Convolution, Epilogue, Filters, Layout, Method, Operands};
 use crate::kernels::level;
-use crate::layers::{self, Finish, Layer, Method};
 use crate::scratch::Scratch;
 
 /// The inputs are the data, and for each layer the weight and those of a scale and a shift that it has.
@@ -45,20 +44,20 @@ impl Operator for Widened {
                 let [scale, shift] = [0, 1].map(|i| {
                     (given[i] == 1).then(|| inputs.next())?.map(|input| call.input_slice(input))
                 });
-                let finish = Finish { scale, shift, addend: None, limits };
-                let operands = [0, weight].map(|input| call.input_slice(input));
-                Ok::<_, Error>((weights.method, weights.layer(conv, operands, finish)))
+                let epilogue = Epilogue { scale, shift, addend: None, limits };
+                let (data, filters) = (call.input_slice(0), Filters::new(call.input_slice(weight)));
+                Ok::<_, Error>(Operands { conv, data, filters, weights, epilogue })
             };
-        let (pointwise, first) =
+        let first =
             layer(Method::Direct, [1, 1, 0], &self.given[..2], [self.first_low, self.first_high])?;
-        let (depthwise, second) =
+        let second =
             layer(Method::Depthwise, [3, self.stride, 1], &self.given[2..], [self.low, self.high])?;
-        if depthwise == Method::Depthwise {
-            layers::widened::run(level, [&first, &second], call.output_slice(0));
+        if second.weights.method == Method::Depthwise {
+            convolution::widened::run(level, [&first, &second], call.output_slice(0));
         } else {
             let mut between = Scratch::new(batch * rows * columns * filters);
-            pointwise.run(level, &first, &mut between);
-            depthwise.run(level, &Layer { data: &between, ..second }, call.output_slice(0));
+            first.run(level, Layout::Nhwc, &mut between);
+            Operands { data: &between, ..second }.run(level, Layout::Nhwc, call.output_slice(0));
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use remx_sdk::{DType, Expr, Result, Spec};
 
 use super::is_f32;
 use super::layers::FusedLayer;
-use crate::layers::bytes::EXACT_DEPTH;
+use crate::convolution::bytes::EXACT_DEPTH;
 
 const CONVOLUTION: &str = "_int8_convolution";
 const DENSE: &str = "_int8_batch_dot";

@@ -1,4 +1,4 @@
-//! Lets the convolutions and dense layers of a prediction take the nodes after them as an epilogue.
+//! Lets convolutions and dense layers take the nodes after them as an epilogue.
 
 use remx_nn_passes::normalization::FixedNorm;
 use remx_nn_passes::{ClampedSum, LayerChain, SharedSum};
@@ -7,7 +7,7 @@ use remx_passes::{Graph, Node, NodeId};
 use remx_sdk::{DType, Params, Result};
 
 use super::f32_call;
-use crate::kernels::convolution::Case;
+use crate::kernels::convolution::of_images;
 
 /// A dense layer with fewer rows only waits for its weights, which packing would double.
 const LEAST_ROWS: usize = 5;
@@ -79,22 +79,20 @@ impl FusedLayer {
     /// Whether the layers can do this convolution of images of this shape.
     pub fn can_convolve(params: &spec::Convolution, data: &[usize]) -> bool {
         let geometry = params.geometry(data).ok().filter(|_| data.len() <= 4);
-        geometry.and_then(|geometry| Case::from_geometry(geometry, false, false)).is_some()
+        geometry.and_then(of_images).is_some()
     }
 
     /// For a `Convolution` or `FullyConnected` alone.
     fn plain(graph: &Graph, id: NodeId) -> Option<Self> {
         let node = &graph[id];
-        // In training the weights change at each step, and the gradient needs every result.
-        if node.is_training() {
-            return None;
-        }
         let convolution = f32_call::<spec::Convolution>(graph, id, "Convolution");
         let suits = if let Some(params) = &convolution {
             Self::can_convolve(params, graph.spec(node.inputs[0]).shape())
         } else {
             let params: spec::FullyConnected = f32_call(graph, id, "FullyConnected")?;
-            graph.spec(id).size() / params.num_hidden >= LEAST_ROWS
+            // In training the weights change at each step, so packing them would gain nothing.
+            !node.is_training()
+                && graph.spec(id).size() / params.num_hidden >= LEAST_ROWS
                 && node.inputs.get(2).is_none_or(|&bias| graph.spec(bias).shape().len() == 1)
         };
         suits.then(|| Self::new(convolution, false, node.inputs.len() == 3))

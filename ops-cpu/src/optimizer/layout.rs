@@ -1,17 +1,18 @@
-//! Keeps images with their channels last (NHWC) from one convolution to the next.
+//! Keeps images with their channels last (NHWC) from one convolution to the next, and through the
+//! gradients of those nodes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use remx_nn_spec as spec;
 use remx_passes::{Entry, Graph, Node, NodeId, VIEW};
 use remx_sdk::expr::Primitive;
-use remx_sdk::optimizer::Traits;
-use remx_sdk::{DType, Result, Spec, axis_index};
-use remx_tensor_spec::parts::Concat;
+use remx_sdk::optimizer::HEAD_GRADIENTS;
+use remx_sdk::{DType, Result, Spec};
 
-use super::layers::FusedLayer;
-use super::{f32_call, is_f32};
-use crate::kernels::pooling::windows;
+use super::is_f32;
+use super::nhwc_calls::{self, NhwcCall, When};
+
+/// The barriers between the forward and the backward nodes, which change no image.
+const HARMLESS: [&str; 2] = [HEAD_GRADIENTS, "_update_moving_statistics"];
 
 /// A node that works on NHWC is added beside the old one, which is left to be dropped. So the keys are
 /// entries of the old graph, and have its shapes.
@@ -19,10 +20,12 @@ struct Layouts<'a> {
     graph: &'a mut Graph,
     /// The values that are made in NHWC, and that no reader has needed otherwise yet.
     only_nhwc: HashMap<Entry, Entry>,
-    /// The values that were made in NHWC, with their channels second again.
+    /// The results of new nodes, in the old layout.
     restored: HashMap<Entry, Entry>,
     /// NHWC copies, which hold until the next barrier, since that may change the value.
     copies: HashMap<Entry, Entry>,
+    /// The old shapes of the images that nodes have read in NHWC.
+    shapes: HashSet<Option<Vec<usize>>>,
 }
 
 impl Layouts<'_> {
@@ -79,43 +82,20 @@ impl Layouts<'_> {
         copy
     }
 
-    /// The node for NHWC, if it can and should work on that, and which of its inputs are images.
-    fn convert(&self, id: NodeId, rank: usize) -> Option<(Node, Vec<usize>)> {
+    /// The call for NHWC, if the node can and should work on that.
+    fn convert(&self, id: NodeId, rank: usize) -> Option<NhwcCall> {
         let (graph, old) = (&*self.graph, &self.graph[id]);
-        if let Some(layer) = FusedLayer::of(old) {
-            let images = [0].into_iter().chain(layer.addend.then(|| old.inputs.len() - 1));
-            return layer.convolution.map(|_| (old.clone(), images.collect()));
-        }
         let rank_of = |entry: Entry| graph.spec(entry).shape().len();
-        let leads = |entry: &Entry| self.only_nhwc.contains_key(entry) && rank_of(*entry) == rank;
         let fits = |entry| graph.spec(entry).size() > 0 && rank_of(entry) <= rank;
-        if !old.inputs.iter().any(leads) || !graph.operands(id).all(fits) {
+        if rank < 3 || !graph.operands(id).all(fits) {
             return None;
         }
-        let call = |op| Node::new(op, "").with_inputs(old.inputs.clone());
-        let node = if let Some(formula) = graph.f32_formula(id) {
-            Node::expression(&formula, old.inputs.clone())
-        } else if let Some(params) = f32_call::<spec::Pooling>(graph, id, "Pooling") {
-            let is_nchw = !spec::Layout::has_channels_last(params.layout);
-            windows(&params, graph.spec(old.inputs[0]).shape()).filter(|_| is_nchw)?;
-            Node { attrs: old.attrs.clone(), ..call("_cpu_pooling") }
-        } else if let Some(Concat { dim, .. }) = old.call_of("Concat") {
-            let moved = match axis_index(dim, rank).ok()? {
-                0 => 0,
-                1 => rank - 1,
-                axis => axis - 1,
-            };
-            call("Concat").with_attr("dim", moved)
-        } else if old.traits().has(Traits::SAME_BYTES)
-            && (old.inputs.len(), old.outputs.len()) == (1, 1)
-            && graph.shape(old.inputs[0]) == graph.shape(id)
-        {
-            call(VIEW)
-        } else {
-            return None;
-        };
-        let images = (0..node.inputs.len()).collect();
-        Some((node, images))
+        let leads = |entry: Entry| self.only_nhwc.contains_key(&entry) && rank_of(entry) == rank;
+        nhwc_calls::of(graph, id, rank).filter(|call| {
+            call.when == When::Always
+                || call.images.iter().any(|&index| leads(old.inputs[index]))
+                || call.when == When::ForwardWasNhwc && self.shapes.contains(&graph.shape(id))
+        })
     }
 
     /// The bytes that `floats` only converts, which a pooling can read instead.
@@ -132,35 +112,45 @@ impl Layouts<'_> {
 
     fn visit(&mut self, id: NodeId) {
         let rank = self.graph[id].outputs.first().and_then(|out| out.shape.as_ref()).map(Vec::len);
-        let Some((rank, (mut node, images))) =
+        let Some((rank, NhwcCall { mut node, images, image_outputs, .. })) =
             rank.zip(rank.and_then(|rank| self.convert(id, rank)))
         else {
             for index in 0..self.graph[id].inputs.len() {
                 self.graph[id].inputs[index] = self.nchw(self.graph[id].inputs[index]);
             }
-            if self.graph[id].is_barrier() {
+            if self.graph[id].is_barrier() && !HARMLESS.contains(&self.graph[id].op.as_str()) {
                 self.copies = HashMap::new();
             }
             return;
         };
+        self.shapes.insert(self.graph.shape(node.inputs[0]));
         let mut images = images.into_iter().peekable();
         for (index, input) in node.inputs.iter_mut().enumerate() {
             let is_image = images.next_if_eq(&index).is_some();
             *input = if is_image { self.nhwc(*input, rank) } else { self.nchw(*input) };
         }
-        if node.op == "_cpu_pooling" {
-            node.inputs[0] = self.converted_bytes(node.inputs[0]).unwrap_or(node.inputs[0]);
+        if node.op == "Pooling"
+            && let Some(bytes) = self.converted_bytes(node.inputs[0])
+        {
+            (node.op, node.inputs[0]) = ("_cpu_int8_pooling".into(), bytes);
         }
-        let outputs = self.graph.outputs_of(id).map(|entry| self.nhwc_spec(entry, rank));
-        let node = node.with_outputs(outputs);
+        let spec = |old: Entry| match old.output < image_outputs {
+            true => self.nhwc_spec(old, rank),
+            false => self.graph.spec(old),
+        };
+        let node = node.with_outputs(self.graph.outputs_of(id).map(spec));
         let new = self.graph.add_in_place_of(id, node);
-        self.only_nhwc.extend(self.graph.outputs_of(id).zip(self.graph.outputs_of(new)));
+        for (old, new) in self.graph.outputs_of(id).zip(self.graph.outputs_of(new)) {
+            let known =
+                if old.output < image_outputs { &mut self.only_nhwc } else { &mut self.restored };
+            known.insert(old, new);
+        }
     }
 }
 
 pub fn put_channels_last(graph: &mut Graph) -> Result<()> {
     let [only_nhwc, restored, copies] = Default::default();
-    let mut layouts = Layouts { graph, only_nhwc, restored, copies };
+    let mut layouts = Layouts { graph, only_nhwc, restored, copies, shapes: HashSet::new() };
     layouts.graph.ids().for_each(|id| layouts.visit(id));
     let results = layouts.graph.outputs.clone();
     graph.outputs = results.into_iter().map(|result| layouts.nchw(result)).collect();

@@ -1,10 +1,12 @@
 //! Rewrites each graph before it is planned. Every pass takes time in proportion to the nodes, and
 //! leaves the graph tidy.
 
+mod batch_norm;
 mod constants;
 mod integers;
 mod layers;
 mod layout;
+mod nhwc_calls;
 mod row_sums;
 mod sampling;
 mod widened;
@@ -26,6 +28,7 @@ impl Optimizer for Passes {
             layers::fuse_epilogues(graph)?;
             normalization::lower(graph, &[DType::F32])?;
             layout::put_channels_last(graph)?;
+            batch_norm::fuse_epilogues(graph)?;
             sampling::skip_unread_pixels(graph)?;
             constants::mark(graph);
             widened::join(graph)?;

@@ -1,10 +1,21 @@
-//! The maximum of 2x2 windows that do not overlap, with vectors along the rows.
+//! The maximum of 2x2 windows that do not overlap, in images with one channel, with vectors along the rows.
 //!
 //! Rows are often shorter than a vector. So loads and stores run on past a row's end, in an order
 //! in which whatever they spoil is written afterwards.
 
-use super::{Pooling, keeps, winner};
+use super::Pooling;
 use crate::simd::{Level, Simd, Vector, vectorized};
+
+/// Where `top` stays the maximum although `next` follows it.
+#[inline(always)]
+fn keeps<V: Vector>(top: V, next: V) -> V::Mask {
+    next.le(top) | top.ne(top)
+}
+
+#[inline(always)]
+fn winner<V: Vector>(top: V, next: V) -> V {
+    V::select(keeps(top, next), top, next)
+}
 
 #[inline(always)]
 fn load_pair<S: Simd>(s: S, values: &[f32], at: usize) -> (S::Vector, S::Vector) {
@@ -45,10 +56,10 @@ pub fn forward(level: Level, pooling: &Pooling, data: &[f32], out: &mut [f32]) {
             }
         }
     }
-    vectorized!(level, s => kernel(s, pooling.height, pooling.width, data, out))
+    vectorized!(level, s => kernel(s, pooling.size[1], pooling.size[2], data, out))
 }
 
-pub fn backward(level: Level, pooling: &Pooling, head: &[f32], data: &[f32], grad: &mut [f32]) {
+pub fn gradient(level: Level, pooling: &Pooling, head: &[f32], data: &[f32], grad: &mut [f32]) {
     #[inline(always)]
     fn kernel<S: Simd>(
         s: S,
@@ -97,5 +108,5 @@ pub fn backward(level: Level, pooling: &Pooling, head: &[f32], data: &[f32], gra
             }
         }
     }
-    vectorized!(level, s => kernel(s, pooling.height, pooling.width, head, data, grad))
+    vectorized!(level, s => kernel(s, pooling.size[1], pooling.size[2], head, data, grad))
 }

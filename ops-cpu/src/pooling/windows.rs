@@ -1,116 +1,298 @@
-//! Pooling with any windows. Planes are transposed to `[pixel][plane]`, so each lane has its own.
+//! Pooling with any windows, with vectors across the channels.
 
-use super::{Pooling, Reduction, keeps, winner};
-use crate::matrix::Matrix;
-use crate::scratch::Scratch;
-use crate::simd::{Level, Simd, Vector, vectorized};
-use crate::tasks::cells;
+use std::ops::Range;
 
-fn stage(level: Level, planes: &[f32], len: usize, staged: &mut [f32]) {
-    Matrix::row_major(planes, [planes.len() / len, len], len).transposed().pack(
-        level,
-        staged,
-        level.lanes(),
+use super::{Pooling, Reduction, Span};
+use crate::simd::{Element, Level, MAX_LANES, Simd, Vector, vectorized};
+use crate::tasks::unravel;
+
+const LANE_NUMBERS: [f32; MAX_LANES] =
+    [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+
+/// The windows of one row of the output.
+#[derive(Clone, Copy)]
+struct Row<'a> {
+    /// The lines of the data that they cover, counted through all slices and images.
+    lines: &'a [usize],
+    /// The values of a line, and of a pixel.
+    line_len: usize,
+    channels: usize,
+    divisor: f32,
+    columns: &'a [Span],
+}
+
+/// What is done to each window of a row, for some of its channels.
+trait Visitor {
+    /// # Safety
+    /// The operands must have the row's lines, and a pixel those lanes.
+    unsafe fn visit<S: Simd, const MAX: bool, const VECTORS: usize>(
+        &mut self,
+        s: S,
+        row: Row,
+        window: Window,
     );
 }
 
-fn unstage(level: Level, staged: &[f32], len: usize, planes: &mut [f32]) {
-    let by_pixel = Matrix::row_major(staged, [len, planes.len() / len], level.lanes());
-    by_pixel.transposed().copy_to(level, cells(planes), len);
+/// Some channels of a window.
+#[derive(Clone, Copy)]
+struct Window {
+    /// Where they start in a line of the data, and in the row of the output.
+    start: usize,
+    output: usize,
+    width: usize,
+    /// The lanes of each vector.
+    count: usize,
+    /// So many of the first have been visited before.
+    skipped: usize,
+    divisor: f32,
 }
 
-pub fn forward(level: Level, pooling: &Pooling, data: &[f32], out: &mut [f32]) {
-    let ((input, output), lanes) = (pooling.plane_lens(), level.lanes());
-    let (mut staged, mut results) = (Scratch::new(input * lanes), Scratch::new(output * lanes));
-    for (data, out) in data.chunks(input * lanes).zip(out.chunks_mut(output * lanes)) {
-        stage(level, data, input, &mut staged);
-        match pooling.reduction {
-            Reduction::Max => {
-                vectorized!(level, s => reduce::<_, true>(s, pooling, &staged, &mut results))
-            }
-            Reduction::Mean => {
-                vectorized!(level, s => reduce::<_, false>(s, pooling, &staged, &mut results))
-            }
+impl Pooling {
+    /// Row `index` of the output, counted through all slices and images.
+    fn row<'a>(&'a self, index: usize, channels: usize, lines: &'a mut Vec<usize>) -> Row<'a> {
+        let ([slices, rows, columns], [depth, height, width]) = (&self.spans, self.size);
+        let [image, z, y] = unravel(index, [usize::MAX, slices.len(), rows.len()]);
+        lines.clear();
+        for slice in slices[z].covered.clone() {
+            lines.extend(rows[y].covered.clone().map(|row| (image * depth + slice) * height + row));
         }
-        unstage(level, &results, output, out);
+        let divisor = slices[z].divisor as f32 * rows[y].divisor as f32;
+        Row { lines, line_len: width * channels, channels, divisor, columns }
+    }
+
+    /// Fills `out` with the rows of the output from `first` on.
+    pub(super) fn pool_rows(
+        &self,
+        level: Level,
+        (data, channels): (&[impl Element], usize),
+        first: usize,
+        out: &mut [f32],
+    ) {
+        let mut lines = Vec::new();
+        for (index, out) in (first..).zip(out.chunks_exact_mut(self.spans[2].len() * channels)) {
+            let row = self.row(index, channels, &mut lines);
+            assert!(row.lines.last().is_none_or(|last| (last + 1) * row.line_len <= data.len()));
+            // SAFETY: the lines rise, so the data has them all.
+            vectorized!(level, s => unsafe { row.for_each_window(s, self.reduction, &mut Pool { data, out }) });
+        }
+    }
+
+    /// Fills `grad` with some `lines` of the gradient. Only a maximum reads `data`.
+    pub(super) fn gradient_lines(
+        &self,
+        level: Level,
+        [head, data]: [&[f32]; 2],
+        channels: usize,
+        own: Range<usize>,
+        grad: &mut [f32],
+    ) {
+        let (rows, image_lines) =
+            (self.spans[0].len() * self.spans[1].len(), self.size[0] * self.size[1]);
+        let (mut lines, mut cleared, row_len) = (Vec::new(), 0, self.spans[2].len() * channels);
+        for index in own.start / image_lines * rows..own.end.div_ceil(image_lines) * rows {
+            let row = self.row(index, channels, &mut lines);
+            let Some(last) = row.lines.iter().rfind(|line| own.contains(line)) else { continue };
+            // Each line is cleared just before its first use, so that it is in the cache.
+            let end = cleared.max((last + 1 - own.start) * row.line_len);
+            grad[std::mem::replace(&mut cleared, end)..end].fill(0.0);
+            let reach = (row.lines[row.lines.len() - 1] + 1) * row.line_len;
+            assert!(self.reduction == Reduction::Mean || reach <= data.len());
+            let head = &head[index * row_len..][..row_len];
+            // SAFETY: the data has all lines if it is read, and `grad` those that are its own.
+            vectorized!(level, s => unsafe {
+                row.for_each_window(s, self.reduction, &mut Distribute { data, head, own: own.clone(), grad })
+            });
+        }
+        grad[cleared..].fill(0.0);
     }
 }
 
-pub fn backward(level: Level, pooling: &Pooling, head: &[f32], data: &[f32], grad: &mut [f32]) {
-    let ((input, output), lanes) = (pooling.plane_lens(), level.lanes());
-    let (mut heads, mut sums) = (Scratch::new(output * lanes), Scratch::new(input * lanes));
-    let mut staged = Scratch::new(if data.is_empty() { 0 } else { input * lanes });
-    for (index, (head, grad)) in
-        head.chunks(output * lanes).zip(grad.chunks_mut(input * lanes)).enumerate()
-    {
-        stage(level, head, output, &mut heads);
-        sums.fill(0.0);
-        match pooling.reduction {
-            Reduction::Max => {
-                stage(level, &data[index * input * lanes..][..grad.len()], input, &mut staged);
-                vectorized!(level, s => distribute::<_, true>(s, pooling, &heads, &staged, &mut sums))
-            }
-            Reduction::Mean => {
-                vectorized!(level, s => distribute::<_, false>(s, pooling, &heads, &[], &mut sums))
-            }
+impl Row<'_> {
+    /// # Safety
+    /// The visitor's operands must have the row's lines.
+    #[inline(always)]
+    unsafe fn for_each_window<S: Simd>(
+        self,
+        s: S,
+        reduction: Reduction,
+        visitor: &mut impl Visitor,
+    ) {
+        let mut lane = 0;
+        while lane < self.channels {
+            // Short vectors are slow, so the last one overlaps those before it where it can.
+            let (first, skipped) = match self.channels.checked_sub(S::LANES) {
+                Some(last) if lane > last => (last, lane - last),
+                _ => (lane, 0),
+            };
+            let (rest, lanes) = (self.channels - first, [first, skipped, S::LANES]);
+            // SAFETY: the caller's promise, and no more lanes are taken than remain.
+            lane += unsafe {
+                match (reduction, rest / S::LANES) {
+                    (Reduction::Max, 0) => self.sweep::<S, true, 1>(s, [0, 0, rest], visitor),
+                    (Reduction::Max, 1..4) => self.sweep::<S, true, 1>(s, lanes, visitor),
+                    (Reduction::Max, _) => self.sweep::<S, true, 4>(s, lanes, visitor),
+                    (Reduction::Mean, 0) => self.sweep::<S, false, 1>(s, [0, 0, rest], visitor),
+                    (Reduction::Mean, 1..4) => self.sweep::<S, false, 1>(s, lanes, visitor),
+                    (Reduction::Mean, _) => self.sweep::<S, false, 4>(s, lanes, visitor),
+                }
+            };
         }
-        unstage(level, &sums, input, grad);
     }
-}
 
-#[inline(always)]
-fn reduce<S: Simd, const MAX: bool>(s: S, pooling: &Pooling, staged: &[f32], results: &mut [f32]) {
-    let line = pooling.width * S::LANES;
-    for (i, (down, results)) in
-        pooling.rows.iter().zip(results.chunks_mut(pooling.columns.len() * S::LANES)).enumerate()
-    {
-        for (j, (across, result)) in
-            pooling.columns.iter().zip(results.chunks_exact_mut(S::LANES)).enumerate()
-        {
-            let (left, right) = (across.covered.start * S::LANES, across.covered.end * S::LANES);
-            let mut total = s.splat(if MAX { f32::NEG_INFINITY } else { 0.0 });
-            for y in down.covered.clone() {
-                for pixel in staged[y * line + left..y * line + right].chunks_exact(S::LANES) {
-                    total = if MAX { winner(total, s.load(pixel)) } else { total + s.load(pixel) };
+    /// Visits vectors of `count` lanes from `lane` on in each window, and returns how many lanes that is.
+    ///
+    /// # Safety
+    /// As for [`Visitor::visit`].
+    #[inline(always)]
+    unsafe fn sweep<S: Simd, const MAX: bool, const VECTORS: usize>(
+        self,
+        s: S,
+        [lane, skipped, count]: [usize; 3],
+        visitor: &mut impl Visitor,
+    ) -> usize {
+        for (x, Span { covered, divisor }) in self.columns.iter().enumerate() {
+            let [start, output] = [covered.start * self.channels + lane, x * self.channels + lane];
+            let divisor = (self.divisor * *divisor as f32).max(1.0);
+            let window = Window { start, output, width: covered.len(), count, skipped, divisor };
+            // With one vector, the loop along a narrow window is only fast if it is unrolled.
+            // SAFETY: the caller's promise.
+            unsafe {
+                match window.width {
+                    2 if VECTORS == 1 => {
+                        visitor.visit::<S, MAX, 1>(s, self, Window { width: 2, ..window })
+                    }
+                    3 if VECTORS == 1 => {
+                        visitor.visit::<S, MAX, 1>(s, self, Window { width: 3, ..window })
+                    }
+                    _ => visitor.visit::<S, MAX, VECTORS>(s, self, window),
                 }
             }
-            s.store(if MAX { total } else { total / s.splat(pooling.divisor(i, j)) }, result);
+        }
+        VECTORS * count
+    }
+
+    /// The maxima or the sums of a window.
+    ///
+    /// # Safety
+    /// As for [`Visitor::visit`].
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn reduce<S: Simd, E: Element, const MAX: bool, const VECTORS: usize>(
+        self,
+        s: S,
+        window: Window,
+        data: &[E],
+    ) -> [S::Vector; VECTORS] {
+        let lowest =
+            if self.lines.is_empty() || window.width == 0 { f32::MIN } else { f32::NEG_INFINITY };
+        let mut totals = [s.splat(if MAX { lowest } else { 0.0 }); VECTORS];
+        for line in self.lines {
+            // A sum for each line keeps the rounding of a large window small.
+            let mut parts = if MAX { totals } else { [s.splat(0.0); VECTORS] };
+            for column in 0..window.width {
+                let at = line * self.line_len + window.start + column * self.channels;
+                for j in 0..VECTORS {
+                    // SAFETY: the caller's promise, and windows lie within a line.
+                    let value =
+                        unsafe { E::read(s, data.as_ptr().add(at + j * S::LANES), window.count) };
+                    parts[j] = match MAX {
+                        true => Vector::select(value.ne(value), value, value.max_or(parts[j])),
+                        false => parts[j] + value,
+                    };
+                }
+            }
+            for j in 0..VECTORS {
+                totals[j] = if MAX { parts[j] } else { totals[j] + parts[j] };
+            }
+        }
+        totals
+    }
+}
+
+/// `out` is one row.
+struct Pool<'a, E> {
+    data: &'a [E],
+    out: &'a mut [f32],
+}
+
+impl<E: Element> Visitor for Pool<'_, E> {
+    #[inline(always)]
+    unsafe fn visit<S: Simd, const MAX: bool, const VECTORS: usize>(
+        &mut self,
+        s: S,
+        row: Row,
+        window: Window,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let totals = row.reduce::<S, E, MAX, VECTORS>(s, window, self.data);
+            for (j, &total) in totals.iter().enumerate() {
+                let result = if MAX { total } else { total / s.splat(window.divisor) };
+                s.write_some(
+                    result,
+                    self.out.as_mut_ptr().add(window.output + j * S::LANES),
+                    window.count,
+                );
+            }
         }
     }
 }
 
-#[inline(always)]
-fn distribute<S: Simd, const MAX: bool>(
-    s: S,
-    pooling: &Pooling,
-    heads: &[f32],
-    staged: &[f32],
-    sums: &mut [f32],
-) {
-    let (line, zero, one) = (pooling.width * S::LANES, s.splat(0.0), s.splat(1.0));
-    for (i, (down, heads)) in
-        pooling.rows.iter().zip(heads.chunks(pooling.columns.len() * S::LANES)).enumerate()
-    {
-        for (j, (across, head)) in
-            pooling.columns.iter().zip(heads.chunks_exact(S::LANES)).enumerate()
-        {
-            let (left, right) = (across.covered.start * S::LANES, across.covered.end * S::LANES);
-            let (mut top, mut best, mut place) = (s.splat(f32::NEG_INFINITY), zero, zero);
-            for y in if MAX { down.covered.clone() } else { 0..0 } {
-                for pixel in staged[y * line + left..y * line + right].chunks_exact(S::LANES) {
-                    let stays = keeps(top, s.load(pixel));
-                    top = Vector::select(stays, top, s.load(pixel));
-                    (best, place) = (Vector::select(stays, best, place), place + one);
-                }
+/// Adds one row of `head` to the pixels of its windows. `grad` has only its `own` lines.
+struct Distribute<'a> {
+    data: &'a [f32],
+    head: &'a [f32],
+    own: Range<usize>,
+    grad: &'a mut [f32],
+}
+
+impl Visitor for Distribute<'_> {
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn visit<S: Simd, const MAX: bool, const VECTORS: usize>(
+        &mut self,
+        s: S,
+        row: Row,
+        window: Window,
+    ) {
+        let (zero, count) = (s.splat(0.0), window.count);
+        let (data, grad) =
+            (self.data, self.grad.as_mut_ptr().wrapping_sub(self.own.start * row.line_len));
+        // SAFETY: the caller's promise, and windows lie within a line.
+        unsafe {
+            let tops = if MAX {
+                row.reduce::<S, f32, MAX, VECTORS>(s, window, data)
+            } else {
+                [zero; VECTORS]
+            };
+            let mut shares = [zero; VECTORS];
+            for j in 0..VECTORS {
+                let head = s.read_some(self.head.as_ptr().add(window.output + j * S::LANES), count);
+                let head = Vector::select(
+                    s.splat(window.skipped as f32).le(s.load(&LANE_NUMBERS)),
+                    head,
+                    zero,
+                );
+                shares[j] = if MAX { head } else { head / s.splat(window.divisor) };
             }
-            let head =
-                if MAX { s.load(head) } else { s.load(head) / s.splat(pooling.divisor(i, j)) };
-            place = zero;
-            for y in down.covered.clone() {
-                for sum in sums[y * line + left..y * line + right].chunks_exact_mut(S::LANES) {
-                    let share = if MAX { Vector::select(place.eq(best), head, zero) } else { head };
-                    s.store(s.load(sum) + share, sum);
-                    place = place + one;
+            for line in row.lines {
+                let (is_own, first) = (self.own.contains(line), line * row.line_len + window.start);
+                for column in 0..window.width {
+                    for j in 0..VECTORS {
+                        let (at, mut share) =
+                            (first + column * row.channels + j * S::LANES, shares[j]);
+                        if MAX {
+                            // The first winner takes the share, and leaves none for later ones.
+                            let value = s.read_some(data.as_ptr().add(at), count);
+                            share =
+                                Vector::select(value.eq(tops[j]) | value.ne(value), share, zero);
+                            shares[j] = shares[j] ^ share;
+                        }
+                        if is_own {
+                            let to = grad.wrapping_add(at);
+                            s.write_some(s.read_some(to, count) + share, to, count);
+                        }
+                    }
                 }
             }
         }

@@ -8,6 +8,7 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod element;
 mod level;
 pub mod math;
 mod portable;
@@ -16,6 +17,7 @@ mod twice;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 
+pub use element::Element;
 pub use level::Level;
 pub(crate) use level::vectorized;
 pub use store::{Store, hint, hint_write};

@@ -232,7 +232,7 @@ mod tests {
                     let mut out = [-1.0; 33];
                     s.store(s.load(&values), &mut out[..count]);
                     assert!(out[..count] == values[..count] && out[count..].iter().all(|&x| x < 0.0));
-                    assert_eq!(s.load(&values[..count]).sum(), values[..count].iter().sum());
+                    assert_eq!(s.load(&values[..count]).sum(), values[..count].iter().sum::<f32>());
                 }
                 let (even, odd) = s.load(&values).deinterleave(s.load(&values[s.lanes()..]));
                 let ((low, high), mut out) = (even.interleave(odd), vec![0.0; 3 * s.lanes()]);

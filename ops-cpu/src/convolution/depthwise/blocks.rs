@@ -1,0 +1,132 @@
+//! Any kernel, a few neighbours in a row at a time, through all their channels.
+
+use smallvec::SmallVec;
+
+use crate::convolution::Convolution;
+use crate::convolution::product::{Place, Sink};
+use crate::simd::{Element, Simd, Vector};
+
+/// The pixels that share each load of a weight. The widths of the usual images are multiples of it.
+const PIXELS: usize = 7;
+
+/// Row `y` of `image`, whose rows `source` gives.
+///
+/// # Safety
+/// The rows of `source` must be whole, and this one the caller's to write.
+#[inline(always)]
+pub unsafe fn row<S: Simd, E: Element>(
+    s: S,
+    conv: &Convolution,
+    weights: &[f32],
+    [image, y]: [usize; 2],
+    source: impl Fn(usize) -> *const E,
+    sink: &impl Sink,
+) {
+    let Convolution { channels, height, width, .. } = *conv;
+    assert!(conv.is_depthwise() && weights.len() == channels * conv.taps());
+    let line = |tap: usize| {
+        let row = y * height.stride + tap * height.dilation - height.pad;
+        (source(row), weights[tap * width.kernel * channels..].as_ptr())
+    };
+    let lines: SmallVec<[_; 8]> = height.taps_inside(y).map(line).collect();
+    let first = (image * height.output() + y) * width.output() * channels;
+    let row = Row { conv, lines: &lines, first };
+    let is_plain = width.dilation == 1 && channels.is_multiple_of(S::LANES);
+    // SAFETY: the caller's promise, and only plain rows are given their own kernel.
+    unsafe {
+        match (is_plain, width.kernel, width.stride) {
+            (true, 3, 1) => row.run::<S, 3, 1>(s, sink),
+            (true, 3, 2) => row.run::<S, 3, 2>(s, sink),
+            (true, 5, 1) => row.run::<S, 5, 1>(s, sink),
+            (true, 5, 2) => row.run::<S, 5, 2>(s, sink),
+            (true, 7, 1) => row.run::<S, 7, 1>(s, sink),
+            _ => row.run::<S, 1, 1>(s, sink),
+        }
+    }
+}
+
+struct Row<'a, E> {
+    conv: &'a Convolution,
+    /// The data and the weights for each row of the kernel that is inside the image.
+    lines: &'a [(*const E, *const f32)],
+    /// The element of the output at which it starts.
+    first: usize,
+}
+
+impl<E: Element> Row<'_, E> {
+    /// Takes `TAPS` taps across at a time, and loads each input once for all of them.
+    ///
+    /// # Safety
+    /// As for [`row`]. Unless `TAPS` is 1, it and `STRIDE` must be those of an undilated kernel, and
+    /// the channels must fill whole vectors.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn run<S: Simd, const TAPS: usize, const STRIDE: usize>(&self, s: S, sink: &impl Sink) {
+        let Convolution { channels, width, .. } = *self.conv;
+        let (pieces, spacing) = if TAPS == 1 { (width.kernel, width.stride) } else { (1, 1) };
+        let outputs = width.output();
+        for x in (0..outputs).step_by(PIXELS) {
+            for lane in (0..channels).step_by(S::LANES) {
+                let count = if TAPS == 1 { S::LANES.min(channels - lane) } else { S::LANES };
+                let mut sums = [s.splat(0.0); PIXELS];
+                // SAFETY: only columns of the image are read, and only those of the output written.
+                unsafe {
+                    for &(data, weights) in self.lines {
+                        for piece in 0..pieces {
+                            let mut taps = [s.splat(0.0); TAPS];
+                            for i in 0..TAPS {
+                                taps[i] =
+                                    s.read_some(weights.add((piece + i) * channels + lane), count);
+                            }
+                            // A column before the image wraps around to one far beyond it.
+                            let left =
+                                (x * width.stride + piece * width.dilation).wrapping_sub(width.pad);
+                            let mut from =
+                                data.wrapping_add(left.wrapping_mul(channels).wrapping_add(lane));
+                            // Spelled out, because a loop that is not unrolled would keep the sums in memory.
+                            macro_rules! columns {
+                                ($($column:literal)*) => {$(
+                                    if $column < (PIXELS - 1) * STRIDE + TAPS
+                                        && left.wrapping_add(spacing.wrapping_mul($column)) < width.input
+                                    {
+                                        let value = E::read(s, from, count);
+                                        add_column::<_, TAPS, STRIDE>(&mut sums, &taps, $column, value);
+                                    }
+                                    from = from.wrapping_add(spacing * channels);
+                                )*};
+                            }
+                            columns!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
+                            let _ = from;
+                        }
+                    }
+                    let (at, step) = (self.first + x * channels + lane, channels);
+                    let place =
+                        Place { at, step, filter: lane, count, is_first: true, is_last: true };
+                    if x + PIXELS <= outputs {
+                        sink.store(s, sums, place);
+                    } else {
+                        let ragged = sums;
+                        for i in 0..outputs - x {
+                            sink.store(s, [ragged[i]], Place { at: at + i * step, ..place });
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Adds one input to each window that covers it.
+#[inline(always)]
+fn add_column<V: Vector, const TAPS: usize, const STRIDE: usize>(
+    sums: &mut [V; PIXELS],
+    taps: &[V; TAPS],
+    column: usize,
+    value: V,
+) {
+    for (pixel, sum) in sums.iter_mut().enumerate() {
+        if let Some(&tap) = taps.get(column.wrapping_sub(pixel * STRIDE)) {
+            *sum = value.mul_add(tap, *sum);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Any convolution as `[pixel][window] * [window][filter]`, with the windows read where they lie.
+
+use super::epilogue::Floats;
+use super::panels::{Panel, PanelSource, Panels};
+use super::patch::{Layout, Tiles};
+use super::product::{Product, Sink};
+use super::windows::Windows;
+use super::{Convolution, Filters, Operands};
+use crate::matrix::Matrix;
+use crate::matrix::microkernel::TILE_ROWS;
+use crate::scratch::Scratch;
+use crate::simd::Level;
+use crate::tasks::{self, Blocks};
+
+/// The pixels of a task have about this many values, which stay in the second-level cache.
+const TASK_VALUES: usize = 64 << 10;
+const TASK_PIXELS: [usize; 2] = [54, 192];
+/// With fewer channels in a group, the windows are read from patches of up to so many pixels.
+const FEW_CHANNELS: usize = 32;
+const PATCH_PIXELS: usize = 768;
+/// A core reads this many weights from memory in a cycle.
+const STREAMED_PER_CYCLE: usize = 2;
+
+/// Up to so many pixels pass each panel in one go, so that it need not be packed beforehand.
+const ONE_BLOCK_PIXELS: usize = 256;
+/// The values of a window that are reordered together, in the first-level cache.
+const PACKED_ROWS: usize = 288;
+
+/// Roughly the cycles for this many multiplications by weights that come from memory.
+pub fn product_cost(level: Level, products: usize, weights: usize, counts_packing: bool) -> usize {
+    let (computing, reading) = (products / (2 * level.lanes()), weights / STREAMED_PER_CYCLE);
+    match counts_packing {
+        true => computing + reading,
+        false => computing.max(reading) + computing.min(reading) / 4,
+    }
+}
+
+pub fn cost(level: Level, conv: &Convolution, counts_packing: bool) -> usize {
+    let weights = conv.filters * conv.group_channels() * conv.taps();
+    let products = weights.saturating_mul(conv.batch * conv.output_plane());
+    product_cost(level, products, weights, counts_packing)
+}
+
+pub fn is_one_block(conv: &Convolution) -> bool {
+    conv.batch * conv.output_plane() <= ONE_BLOCK_PIXELS.min(4 * conv.filters)
+}
+
+pub fn panels(level: Level, conv: &Convolution) -> Panels {
+    Panels::new(level, conv.groups, conv.group_filters(), conv.taps() * conv.group_channels())
+}
+
+pub fn pack(level: Level, conv: &Convolution, filters: Filters) -> Scratch {
+    panels(level, conv).pack(|panel, packed| fill(level, conv, filters, panel, packed))
+}
+
+/// A panel's rows are `[tap][channel]`.
+fn fill(level: Level, conv: &Convolution, filters: Filters, panel: &Panel, packed: &mut [f32]) {
+    let (channels, taps, width) = (conv.group_channels(), conv.taps(), panel.width);
+    if taps == 1 {
+        return filters.copy_to(level, conv, [&panel.filters, &(0..channels)], (packed, width));
+    }
+    for block in Blocks::of(channels, PACKED_ROWS / taps).iter() {
+        let mut kernels = Scratch::new(block.len() * taps * width);
+        filters.copy_to(level, conv, [&panel.filters, &block], (&mut kernels, width));
+        for (tap, rows) in packed.chunks_mut(channels * width).enumerate() {
+            let from = &kernels[filters.place(tap, taps) * width..];
+            Matrix::row_major(from, [block.len(), width], taps * width).pack(
+                level,
+                &mut rows[block.start * width..],
+                width,
+            );
+        }
+    }
+}
+
+/// The padding has the value `blank`.
+pub fn run(level: Level, threads: usize, operands: &Operands, blank: f32, out: &mut [f32]) {
+    let Operands { conv, data, filters, weights, epilogue } = operands;
+    let fill = |panel: &Panel, packed: &mut [f32]| fill(level, conv, *filters, panel, packed);
+    let source = weights
+        .packed
+        .as_deref()
+        .map_or(PanelSource::Deferred(&fill, filters.values), PanelSource::Packed);
+    let sink = Floats { out: out.as_mut_ptr(), epilogue };
+    // SAFETY: the caller has checked the sizes, and the output is borrowed.
+    unsafe { multiply(level, threads, conv, (data, blank), source, &sink) }
+}
+
+/// The data comes with the value of its padding, which may be skipped if all its bits are 0.
+///
+/// # Safety
+/// The data must have the convolution's size, and the sink room for all results. See also
+/// [`Product::run`].
+pub unsafe fn multiply(
+    level: Level,
+    threads: usize,
+    conv: &Convolution,
+    data: (&[f32], f32),
+    weights: PanelSource,
+    sink: &(impl Sink + Sync),
+) {
+    let panels = panels(level, conv);
+    // A thread that keeps its pixels from layer to layer reads nothing that another has written.
+    let count = conv.batch * conv.output_plane();
+    let by_pixels =
+        count >= threads * TASK_PIXELS[0] || count * (conv.channels + conv.filters) > panels.len();
+    let most = (TASK_VALUES / conv.channels).clamp(2 * TASK_PIXELS[0], TASK_PIXELS[1]);
+    let mut blocks = count.div_ceil(if by_pixels { most } else { TASK_PIXELS[1] });
+    if by_pixels || panels.count() < 2 * threads {
+        blocks = blocks.next_multiple_of(threads);
+    }
+    if matches!(weights, PanelSource::Deferred(..)) && is_one_block(conv) {
+        blocks = 1;
+    }
+    let pixels = Blocks::about(count, blocks, if blocks > 8 * threads { TILE_ROWS } else { 1 });
+    let wanted = if threads > 1 { 8 * threads } else { 1 };
+    let tiles = (conv.group_channels() < FEW_CHANNELS && conv.taps() > 1).then(|| {
+        let most = PATCH_PIXELS.min(TASK_VALUES / conv.channels).min(count / wanted);
+        Tiles::new(conv.output_size(), most.max(pixels.size), 1)
+    });
+    let blocks = tiles.as_ref().map_or(pixels.count(), Tiles::count);
+    let strips = Blocks::about(panels.count(), wanted.div_ceil(blocks), 1);
+
+    tasks::run(threads, blocks * strips.count(), |task| {
+        let (block, strip) = match by_pixels {
+            true => (task / strips.count(), task % strips.count()),
+            false => (task % blocks, task / blocks),
+        };
+        let (first, windows) = match tiles.as_ref().map(|tiles| tiles.get(block)) {
+            Some(tile) => (
+                tile.start(conv.output_size()),
+                Windows::in_patch(level, conv, (data.0, Layout::Nhwc), data.1, &tile),
+            ),
+            None => (pixels.get(block).start, Windows::in_place(conv, data, pixels.get(block))),
+        };
+        for panel in strips.get(strip).map(|index| panels.get(index)) {
+            weights.with(&panel, conv.filters, |packed, upcoming| {
+                let (first, upcoming) =
+                    (first * conv.filters + panel.filters.start, upcoming.map(<[f32]>::as_ptr));
+                let product =
+                    Product { first, upcoming, ..windows.product(conv, &panel, packed, sink) };
+                // SAFETY: each run has all groups' values, and these filters of these pixels belong
+                // to this task alone.
+                unsafe { product.run(level) }
+            });
+        }
+    });
+}

@@ -1,0 +1,323 @@
+//! The weight gradient: `[window][pixel] * [pixel][filter]`, summed over tiles of pixels.
+
+use std::ops::Range;
+
+use super::patch::{Layout, Patch, Tiles};
+use super::windows::offsets;
+use super::winograd::{PointSums, Terms};
+use super::{Convolution, Method};
+use crate::batch_norm::channel_sums;
+use crate::matrix::microkernel::{OffsetTable, PanelProduct, Strips};
+use crate::matrix::{Gemm, Matrix, Prefetch, gemm};
+use crate::rows;
+use crate::scratch::{LINE, Scratch, spread};
+use crate::simd::{Level, Vector, vectorized};
+use crate::tasks::{self, Blocks, Shared, unravel};
+
+/// A task's sums for this many values of a window and filters stay in the second-level cache.
+const TASK_WINDOW: usize = 576;
+const TASK_FILTERS: usize = 64;
+/// So do a tile's data and head gradient, with about this many values or Winograd's tiles.
+const TILE_VALUES: usize = 32 << 10;
+const WINOGRAD_TILES: usize = 48;
+/// The tiles are cut into shares, each with sums of its own, until there are this many tasks.
+/// It does not follow the number of threads, so that the result does not either.
+const TASKS: usize = 16;
+/// A share covers at least this many pixels, to be worth its sums.
+const SHARE_PIXELS: usize = 512;
+/// The terms are many and mostly cancel. Adding them in runs of this many pixels loses less to rounding.
+const RUN_PIXELS: usize = 72;
+
+impl Convolution {
+    /// Also sums the bias gradient, if asked, while `head` is in the cache. No operand may be empty.
+    pub fn weight_gradient(
+        &self,
+        level: Level,
+        layout: Layout,
+        [head, data]: [&[f32]; 2],
+        out: &mut [f32],
+        mut bias_grad: Option<&mut [f32]>,
+    ) {
+        self.check(data, out, head);
+        let pixels = self.batch * self.output_plane();
+        let method = Method::best_for_one_call(level, self);
+        let tile_side = method.tile_side().filter(|_| self.height.input.min(self.width.input) > 1);
+        let plan = Plan::new(self, tile_side);
+        let is_product = self.is_pointwise() && pixels <= SHARE_PIXELS;
+        // What several tasks read is transposed once for all of them.
+        let copies = [
+            (head, [self.filters, self.output_plane()], plan.channels),
+            (data, [self.channels, self.input_plane()], plan.filters),
+        ]
+        .map(|(images, shape, readers)| {
+            (is_product || readers.count() > 2).then(|| layout.nhwc_copy(level, images, shape))?
+        });
+        let [head, data] = [(head, &copies[0]), (data, &copies[1])].map(|(given, copy)| {
+            copy.as_deref().map_or((given, layout), |copy| (copy, Layout::Nhwc))
+        });
+        if is_product {
+            // It writes the gradient where it lies, which matters when that is most of the work.
+            let a = Matrix::row_major(head.0, [pixels, self.filters], self.filters).transposed();
+            let b = Matrix::row_major(data.0, [pixels, self.channels], self.channels);
+            gemm(level, &Gemm { a, b, alpha: 1.0, beta: 0.0, bias: None }, out, self.channels);
+            if let Some(out) = bias_grad {
+                channel_sums(level, [pixels, self.filters, 1], head.0, out);
+            }
+        } else if !plan.run(level, [head, data], out, bias_grad.as_deref_mut()) {
+            Plan::new(self, None).run(level, [head, data], out, bias_grad);
+        }
+    }
+}
+
+/// How the work is cut. A task sums one block of the gradient over one share of the tiles.
+struct Plan<'a> {
+    conv: &'a Convolution,
+    /// For Winograd's method.
+    tile_side: Option<usize>,
+    /// A block has either several whole groups, or some channels and filters of one.
+    groups: Blocks,
+    channels: Blocks,
+    filters: Blocks,
+    tiles: Tiles,
+}
+
+impl<'a> Plan<'a> {
+    fn new(conv: &'a Convolution, tile_side: Option<usize>) -> Self {
+        let cut = |len: usize, most: usize| {
+            Blocks::about(
+                len,
+                len.div_ceil(most.max(1)),
+                if len > most && most >= LINE { LINE } else { 1 },
+            )
+        };
+        let channels =
+            cut(conv.group_channels(), (TASK_WINDOW / conv.taps()).min(4 * TASK_FILTERS));
+        let spare =
+            if tile_side.is_some() { 1 } else { TASK_WINDOW / (channels.size * conv.taps()) };
+        let filters = cut(conv.group_filters(), TASK_FILTERS * spare.clamp(1, 4));
+        let together = TASK_FILTERS / 2 / channels.len.max(filters.len);
+        let groups = cut(conv.groups, if channels.count() == 1 { together } else { 1 });
+        let tiles = match tile_side {
+            Some(side) => Tiles::new(conv.output_size(), WINOGRAD_TILES * side * side, side),
+            None => {
+                let strides = (conv.height.stride * conv.width.stride).min(conv.taps());
+                let pixels = TILE_VALUES / (groups.size * (channels.size * strides + filters.size));
+                Tiles::new(conv.output_size(), pixels.clamp(2 * RUN_PIXELS, SHARE_PIXELS), 1)
+            }
+        };
+        Self { conv, tile_side, groups, channels, filters, tiles }
+    }
+
+    /// Returns false if Winograd's method has spoiled the result.
+    fn run(
+        &self,
+        level: Level,
+        operands: [(&[f32], Layout); 2],
+        out: &mut [f32],
+        mut bias_grad: Option<&mut [f32]>,
+    ) -> bool {
+        let (conv, len) = (self.conv, out.len());
+        let extents = [self.groups, self.filters, self.channels].map(Blocks::count);
+        let blocks: usize = extents.iter().product();
+        let share_pixels = SHARE_PIXELS * self.tile_side.unwrap_or(1);
+        let count = (TASKS / blocks).min(conv.batch * conv.output_plane() / share_pixels);
+        let shares = Blocks::about(self.tiles.count(), count, 1);
+        let mut others = Scratch::new((shares.count() - 1) * len);
+        let targets: Vec<_> =
+            [&mut *out].into_iter().chain(others.chunks_mut(len)).map(Shared::new).collect();
+        let has_bias = bias_grad.is_some();
+        let results = tasks::map(conv.threads(), shares.count() * blocks, |task| {
+            let (share, [group, filter, channel]) =
+                (task / blocks, unravel(task % blocks, extents));
+            let block =
+                [self.groups.get(group), self.filters.get(filter), self.channels.get(channel)];
+            let mut bias = vec![0.0; if has_bias && channel == 0 { conv.filters } else { 0 }];
+            let targets = (&targets[share], &mut bias[..]);
+            // SAFETY: each block of each share is one task.
+            (unsafe { self.sum_block(level, operands, block, shares.get(share), targets) }, bias)
+        });
+        if let Some(out) = &mut bias_grad {
+            out.fill(0.0);
+            for (_, part) in results.iter().filter(|(_, part)| !part.is_empty()) {
+                vectorized!(level, s => rows::add(s, part, out));
+            }
+        }
+        for other in others.chunks(len) {
+            vectorized!(level, s => rows::add(s, other, out));
+        }
+        let total = |block| {
+            results
+                .iter()
+                .map(|(terms, _)| terms)
+                .skip(block)
+                .step_by(blocks)
+                .fold(Terms::default(), Terms::add)
+        };
+        (0..blocks).all(|block| total(block).are_even())
+    }
+
+    /// Adds its filters' sums to `bias`, unless that is empty.
+    ///
+    /// # Safety
+    /// No other task may touch this block of `out`.
+    unsafe fn sum_block(
+        &self,
+        level: Level,
+        [head, data]: [(&[f32], Layout); 2],
+        [groups, filters, channels]: [Range<usize>; 3],
+        tiles: Range<usize>,
+        (out, bias): (&Shared, &mut [f32]),
+    ) -> Terms {
+        let (conv, taps) = (self.conv, self.conv.taps());
+        let in_all = |own: &Range<usize>, each| {
+            groups.start * each + own.start..(groups.end - 1) * each + own.end
+        };
+        let (all_filters, all_channels) =
+            (in_all(&filters, self.filters.len), in_all(&channels, self.channels.len));
+        // The sums are `[part][channel, tap][filter]`. A part is a group, or all that are depthwise.
+        let parts = if conv.is_depthwise() { 1 } else { groups.len() };
+        let [window, columns] = [channels.len() * taps, all_filters.len() / parts];
+        let width = columns.next_multiple_of(level.lanes());
+        let mut sums = Scratch::new(parts * window * spread(width));
+        let mut points =
+            self.tile_side.map(|side| PointSums::new(side, channels.len(), filters.len()));
+        let is_dense = !all_channels.len().is_multiple_of(64) && !conv.is_depthwise();
+        let data_step = if is_dense { all_channels.len() } else { spread(all_channels.len()) };
+        let steps = [spread((parts - 1) * columns + width), data_step];
+        let bias = bias.get_mut(all_filters.clone()).unwrap_or_default();
+        if points.is_none() {
+            sums.fill(0.0);
+        }
+        for tile in tiles.map(|index| self.tiles.get(index)) {
+            let (own, patch) = Patch::under(conv, &tile);
+            let own = Convolution {
+                channels: all_channels.len(),
+                filters: all_filters.len(),
+                groups: groups.len(),
+                ..own
+            };
+            let outputs = Patch::of(conv.output_size(), conv.filters, &tile, 0);
+            if let Some(points) = &mut points {
+                let sources =
+                    [(&outputs, head, all_filters.clone()), (&patch, data, all_channels.clone())];
+                points.add(level, &own, sources, bias);
+                continue;
+            }
+            let (mut head_copy, mut data_copy) = (None, None);
+            let (head, head_step) = outputs.borrow(head, &all_filters).unwrap_or_else(|| {
+                (
+                    head_copy.insert(outputs.read(
+                        level,
+                        head,
+                        all_filters.clone(),
+                        (steps[0], 0.0),
+                    )),
+                    steps[0],
+                )
+            });
+            let (data, data_step) = patch.borrow(data, &all_channels).unwrap_or_else(|| {
+                (
+                    data_copy.insert(patch.read(
+                        level,
+                        data,
+                        all_channels.clone(),
+                        (steps[1], 0.0),
+                    )),
+                    steps[1],
+                )
+            });
+            let add = if conv.is_depthwise() { add_depthwise } else { add_products };
+            add(level, &own, [head, data], [head_step, data_step], &mut sums);
+            vectorized!(level, s => rows::add_column_sums(s, &head[..tile.len() * head_step], head_step, bias));
+        }
+        let terms = points.map_or(Terms::default(), |points| points.into_taps(level, &mut sums));
+        let step = conv.group_channels() * taps;
+        for (part, sums) in sums.chunks(window * spread(width)).enumerate() {
+            let start = (all_filters.start + part * columns) * step + channels.start * taps;
+            let by_filter = Matrix::row_major(sums, [window, columns], spread(width)).transposed();
+            // SAFETY: the caller's promise.
+            by_filter.copy_to(level, unsafe { &out.cells()[start..] }, step);
+        }
+        terms
+    }
+}
+
+/// Adds the terms of one patch, whose pixels are `steps` apart.
+fn add_products(
+    level: Level,
+    conv: &Convolution,
+    [head, data]: [&[f32]; 2],
+    steps: [usize; 2],
+    sums: &mut [f32],
+) {
+    let (channels, filters, [windows, taps]) =
+        (conv.group_channels(), conv.group_filters(), offsets(conv, steps[1]));
+    let (width, window) = (filters.next_multiple_of(level.lanes()), channels * taps.len());
+    // The rows go tap by tap, so that those of a tile of registers share a line of the patch.
+    let [mut values, mut places] = [(); 2].map(|()| Vec::with_capacity(window));
+    for (tap, offset) in taps.iter().enumerate() {
+        values.extend(*offset..offset + channels);
+        places.extend((0..channels).map(|channel| (channel * taps.len() + tap) * spread(width)));
+    }
+    let strips = Strips::new(level, width);
+    let runs = Blocks::up_to(windows.len(), RUN_PIXELS);
+    let [windows, values, places] = [windows, values, places].map(OffsetTable::new);
+    for (group, sums) in sums.chunks_mut(window * spread(width)).enumerate() {
+        for pixels in runs.iter() {
+            for strip in strips.iter() {
+                PanelProduct {
+                    left: &data[group * channels..],
+                    left_rows: values.get(0..window),
+                    left_columns: windows.get(pixels.clone()),
+                    panel: &head[pixels.start * steps[0] + group * filters + strip.start..],
+                    panel_step: steps[0],
+                    columns: strip.len(),
+                    out: tasks::cells(&mut sums[strip.start..]),
+                    out_rows: places.get(0..window),
+                    alpha: 1.0,
+                    beta: 1.0,
+                    bias: None,
+                    upcoming: &Prefetch::nothing(),
+                }
+                .run(level);
+            }
+        }
+    }
+}
+
+/// As [`add_products`], where each lane is a channel with one filter of its own.
+fn add_depthwise(
+    level: Level,
+    conv: &Convolution,
+    [head, data]: [&[f32]; 2],
+    steps: [usize; 2],
+    sums: &mut [f32],
+) {
+    /// The taps that share each load of the head gradient.
+    const TAPS: usize = 9;
+    let ([windows, taps], width) =
+        (offsets(conv, steps[1]), conv.channels.next_multiple_of(level.lanes()));
+    assert!(windows[windows.len() - 1] + taps[taps.len() - 1] + width <= data.len());
+    assert!((windows.len() - 1) * steps[0] + width <= head.len());
+    for (taps, sums) in taps.chunks(TAPS).zip(sums.chunks_mut(TAPS * spread(width))) {
+        let taps: [usize; TAPS] = std::array::from_fn(|i| taps[i.min(taps.len() - 1)]);
+        vectorized!(level, s => for (windows, head) in windows.chunks(RUN_PIXELS).zip(head.chunks(RUN_PIXELS * steps[0])) {
+            for lane in (0..width).step_by(s.lanes()) {
+                let mut parts = [s.splat(0.0); TAPS];
+                for (pixel, window) in windows.iter().enumerate() {
+                    // SAFETY: the offsets rise, so the assertions above cover them all.
+                    unsafe {
+                        let head = s.read(head.as_ptr().add(pixel * steps[0] + lane));
+                        for (part, tap) in parts.iter_mut().zip(&taps) {
+                            *part = s.read(data.as_ptr().add(window + lane + tap)).mul_add(head, *part);
+                        }
+                    }
+                }
+                let totals = parts;
+                for (row, &part) in sums.chunks_mut(spread(width)).zip(&totals) {
+                    s.store(s.load(&row[lane..]) + part, &mut row[lane..]);
+                }
+            }
+        });
+    }
+}
