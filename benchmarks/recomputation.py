@@ -70,9 +70,8 @@ def main() -> None:
             pairs = [(step(plain), step(lean)) for _ in range(1 + options.steps)][1:]
         slowdown = statistics.median(mirrored[0] / usual[0] for usual, mirrored in pairs)
         (_, before), (_, after) = pairs[-1]
-        print(
-            f"{model}: {after} of {before} MiB ({after / before:.0%}), {slowdown:.2f} times the time"
-        )
+        memory = f"{after} of {before} MiB ({after / before:.0%})"
+        print(f"{model}: {memory}, {slowdown:.2f} times the time")
 
 
 if __name__ == "__main__":
