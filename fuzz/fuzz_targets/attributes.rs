@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(init: load_plugins(), |text: &str| {
         round_trip::<Vec<Option<i64>>>(value);
         round_trip::<Option<Vec<f64>>>(value);
     }
-    let Some(slot) = accepted(remx_runtime::eager::operator(name)) else { return };
+    let Some(slot) = accepted(remx_runtime::operator::by_name(name)) else { return };
     let composed = Symbol::atomic(slot, &attrs).and_then(|op| op.compose(Some("op"), None, &[]));
     if let Some(listing) = accepted(composed.and_then(|symbol| symbol.listing().complete())) {
         accepted(listing.infer_shapes(Known::ByPosition(vec![])));

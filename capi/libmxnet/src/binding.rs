@@ -129,7 +129,7 @@ extern "C" fn MXExecutorBindEX(
         let arguments = arguments.zip(requests.get(count)?).map(argument).collect::<Result<_>>()?;
         let states =
             states.values(state_count)?.into_iter().map(NdArray::array).collect::<Result<_>>()?;
-        let symbol = for_binding(symbol.symbol()?)?;
+        let symbol = for_binding(symbol.symbol()?);
         out.hand(Executor::bind(&symbol, device(kind, id), arguments, states)?.placed(&groups)?)
     })
 }
@@ -215,7 +215,7 @@ macro_rules! simple_bind {
             shared: Handle<Executor>, out: New<Executor>,
         ) -> c_int {
             status(|| {
-                let symbol = for_binding(symbol.symbol()?)?;
+                let symbol = for_binding(symbol.symbol()?);
                 let read_buffers = |count: u32| -> Result<_> {
                     let named = buffer_names.texts(count)?.into_iter().zip(buffers.values(count)?);
                     named.map(|(name, array)| Ok((name.to_owned(), array.array()?))).collect()

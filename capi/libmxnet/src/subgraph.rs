@@ -89,15 +89,21 @@ pub fn partition(symbol: &Symbol, backend: &str, names: Option<&str>) -> Result<
 }
 
 /// The symbol that an executor runs: after the pass that `MXNET_SUBGRAPH_BACKEND` names, if that
-/// is loaded and keeps the variables in their order.
-pub fn for_binding(symbol: Symbol) -> Result<Symbol> {
+/// is loaded and keeps the variables in their order. The program has not asked for the pass, so a
+/// failure of it is only a warning.
+pub fn for_binding(symbol: Symbol) -> Symbol {
     let backend = std::env::var("MXNET_SUBGRAPH_BACKEND").unwrap_or_default();
     if remx_registry::find(PassRef::NAME, &backend).is_none() {
-        return Ok(symbol);
+        return symbol;
     }
-    let partitioned = partition(&symbol, &backend, operator_names(&backend).as_deref())?;
-    let agree = |kind| variable_names(&partitioned, kind) == variable_names(&symbol, kind);
-    Ok(if agree(Some(false)) && agree(Some(true)) { partitioned } else { symbol })
+    let keeps_ports = |partitioned: &Symbol| {
+        let agree = |kind| variable_names(partitioned, kind) == variable_names(&symbol, kind);
+        let counts = [partitioned, &symbol].map(|symbol| symbol.output_names().len());
+        agree(Some(false)) && agree(Some(true)) && counts[0] == counts[1]
+    };
+    let partitioned = partition(&symbol, &backend, operator_names(&backend).as_deref());
+    let warn = |error: &_| remx_registry::warn(format_args!("a graph runs without its {error}"));
+    partitioned.inspect_err(warn).ok().filter(keeps_ports).unwrap_or(symbol)
 }
 
 /// Partitions a symbol with a backend, which gathers the named operators.

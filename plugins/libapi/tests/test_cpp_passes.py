@@ -164,3 +164,10 @@ def test_failure_names_the_pass(backend, options, words):
     with pytest.raises(mx.MXNetError) as raised:
         partition(backend, options)
     assert all(word in str(raised.value) for word in [backend, *words]), raised.value
+
+
+def test_a_failing_pass_from_the_environment_is_named_and_left_out(monkeypatch, capfd):
+    expected = run(model(), arrays())
+    monkeypatch.setenv("MXNET_SUBGRAPH_BACKEND", "cpp_faulty_pass")
+    assert_close(run(model(), arrays()), expected)
+    assert "runs without its graph pass 'cpp_faulty_pass'" in capfd.readouterr().err

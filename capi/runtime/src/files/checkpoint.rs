@@ -52,11 +52,11 @@ impl ChangedSymbol {
     const MAX_KEPT: usize = 8;
 
     /// Unless something else has written the file since.
-    fn take(path: &Path) -> Option<Self> {
+    fn take(path: &Path, on_disk: impl FnOnce() -> Option<Vec<u8>>) -> Option<Self> {
         let changed = CHANGED_SYMBOLS
             .with_borrow_mut(|all| all.extract_if(.., |changed| changed.path == path).next())?;
         let expected = if changed.is_put_back { &changed.former } else { &changed.later };
-        (read_regular(path)? == *expected).then_some(changed)
+        (on_disk()? == *expected).then_some(changed)
     }
 
     fn keep(self) {
@@ -85,7 +85,7 @@ pub(super) fn save_graph(location: &Path, later: Vec<u8>) -> Result<()> {
     let path = absolute(location).filter(|path| path.to_string_lossy().ends_with(SYMBOL_SUFFIX));
     let Some(path) = path.filter(|_| is_alone) else { return save_bytes(location, &later) };
     let on_disk = read_regular(&path);
-    let earlier = ChangedSymbol::take(&path);
+    let earlier = ChangedSymbol::take(&path, || on_disk.clone());
     if let Err(error) = save_bytes(location, &later) {
         earlier.into_iter().for_each(ChangedSymbol::keep);
         return Err(error);
@@ -102,7 +102,8 @@ pub(super) fn save_parameters(
     location: &Path,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
-    let symbol = absolute(location).and_then(|path| ChangedSymbol::take(&symbol_of(&path)?));
+    let path = absolute(location).and_then(|path| symbol_of(&path));
+    let symbol = path.and_then(|path| ChangedSymbol::take(&path, || read_regular(&path)));
     let Some(mut symbol) = symbol.filter(|_| OPEN.with_borrow(Vec::is_empty)) else {
         return submit(vec![Staged::new(location, write)?]);
     };

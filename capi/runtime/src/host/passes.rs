@@ -99,7 +99,8 @@ impl Symbol {
         // SAFETY: the item belongs to the table.
         let result = unsafe { table.run()(item, &call) }.into_result().and_then(|result| {
             let (arguments, states) = (take(result.arguments)?, take(result.states)?);
-            Ok(Optimized { symbol: Self::from_plugin_json(&result.json)?, arguments, states })
+            let symbol = Self::from_plugin_json(&result.json)?;
+            symbol.listing().complete().map(|_| Optimized { symbol, arguments, states })
         });
         result.map_err(|error| error.within(format_args!("{} '{backend}'", PassRef::NAME)))
     }
