@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use remx_abi::error;
 
-use super::tape::{Kind, Reach, current_step};
+use super::tape::{Kind, Reach};
+use super::variable::current_step;
 use super::{Entry, TapeNode};
 use crate::array::Array;
 use crate::base::Mutex;

@@ -6,7 +6,8 @@ use remx_abi::{Result, Spec, Tuple, ensure, error, role};
 
 use super::caller::record_view;
 use super::pass::{Afterwards, Pass, RELEASED, Seed};
-use super::tape::{Key, end_step};
+use super::tape::Key;
+use super::variable::end_step;
 use super::{Caller, Entry, NdArray, Tracked};
 use crate::array::Array;
 use crate::graph::eager;

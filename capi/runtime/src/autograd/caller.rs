@@ -102,7 +102,7 @@ impl Caller {
         let mut outputs = passes.forward.run(arrays, destinations, count, self.device)?;
         let Some(roots) = &program.roots else { return Ok(untracked(outputs)) };
         let visible = program.options.visible;
-        let gradients = passes.backward.iter().chain([roots]);
+        let gradients = passes.backward.iter().chain([&roots.gradient]);
         let saved = Saved::new(gradients, &kept, (&outputs, visible), self.labels);
         outputs.truncate(count);
         let rule = Rule::Program { program: program.clone(), passes, saved };

@@ -10,6 +10,7 @@ mod live;
 mod ndarray;
 mod pass;
 mod tape;
+mod variable;
 pub mod views;
 
 use aliases::Aliases;
@@ -23,7 +24,6 @@ pub use invoke::invoke;
 pub(crate) use live::LiveTracer;
 pub use ndarray::NdArray;
 pub(crate) use tape::Origin;
+pub use tape::Tracked;
 use tape::{Entry, Operation, Reach, TapeNode};
-pub use tape::{
-    Request, Tracked, gradient_of, is_gradient_fresh, mark_variable, set_gradient_fresh,
-};
+pub use variable::{Request, gradient_of, is_gradient_fresh, mark_variable, set_gradient_fresh};

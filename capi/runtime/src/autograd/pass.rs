@@ -181,7 +181,7 @@ impl Pass {
     fn step(&mut self, node: &Arc<TapeNode>, operation: Operation) -> Result<()> {
         let Operation { inputs, outputs, device, rule, .. } = operation;
         let count = if let Rule::Program { program, .. } = &rule {
-            program.flows.len()
+            program.flows().len()
         } else {
             outputs.len()
         };
@@ -190,7 +190,7 @@ impl Pass {
         if let Rule::Program { program, .. } = &rule {
             heads
                 .iter_mut()
-                .zip(&program.flows)
+                .zip(program.flows())
                 .for_each(|(it, flows)| drop(it.take_if(|_| !flows)));
         }
         if heads.iter().all(Option::is_none) {

@@ -165,10 +165,9 @@ impl Joint {
         (&nodes[..place], &nodes[place], &nodes[place + 1..])
     }
 
-    /// Makes further values outputs of the forward pass.
-    pub(super) fn keep_outputs(&mut self, values: &[Value]) {
+    pub(super) fn set_forward_outputs(&mut self, values: &[Value]) {
         let place = self.boundary();
-        self.graph.nodes[place].inputs.extend(values);
+        self.graph.nodes[place].inputs = values.to_vec();
     }
 
     /// The backward pass, after the forward nodes that make what it reads and is not saved. It also

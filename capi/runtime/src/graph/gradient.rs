@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use remx_abi::{Device, Error, Result, error};
+use rustc_hash::FxHashMap;
 
-use super::Recipe;
+use super::{Recipe, Value};
 use crate::array::{Array, DeferredError, Snapshot};
 
 /// What an input of a backward graph is, in terms of the forward pass.
@@ -17,6 +18,28 @@ pub(crate) enum Source {
 }
 
 impl Source {
+    /// The sources of some values. One that is not `known` is among the `outputs`, or is added to them.
+    pub(super) fn of_all(
+        read: &[Value],
+        known: FxHashMap<Value, Self>,
+        outputs: &mut Vec<Value>,
+    ) -> Vec<Self> {
+        let mut places: FxHashMap<Value, usize> = FxHashMap::default();
+        outputs
+            .iter()
+            .enumerate()
+            .for_each(|(place, &value)| _ = places.entry(value).or_insert(place));
+        let source = |value: &Value| {
+            known.get(value).copied().unwrap_or_else(|| {
+                Self::Output(*places.entry(*value).or_insert_with(|| {
+                    outputs.push(*value);
+                    outputs.len() - 1
+                }))
+            })
+        };
+        read.iter().map(source).collect()
+    }
+
     pub(super) fn unsaved() -> Error {
         error!("this gradient needs a value that the forward pass has not saved")
     }

@@ -1,14 +1,14 @@
-//! A graph compiled for one use: differentiate, optimize both passes, keep or recompute, split, plan.
+//! A graph compiled for one use, and the backward passes that are asked of it.
 
 use std::sync::Arc;
 
-use remx_abi::{Error, Mode, Result, Spec, StorageKind, Traits};
+use remx_abi::{Mode, Result, Spec, StorageKind, Traits};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::differentiate::{Dependence, Joint};
-use super::replay::Replays;
-use super::{Gradient, Graph, Node, Plan, Recipe, Source, Value, differentiate};
+use super::differentiate::Joint;
+use super::roots::Roots;
+use super::{Gradient, Graph, Node, Passes, Recipe, Source, Value, differentiate};
 use crate::base::Mutex;
 
 /// For each input, its storage and whether it wants a gradient.
@@ -28,36 +28,15 @@ pub(crate) struct Options {
 }
 
 pub(crate) struct Program {
-    /// Not optimized. After its own outputs come the values that no backward pass could compute again.
+    /// Not optimized. After its own outputs come the other roots.
     pub graph: Graph,
     pub outputs: Vec<Spec>,
-    /// For each output of `graph`, whether it depends on an input that wants a gradient.
-    pub flows: Vec<bool>,
     pub options: Options,
+    /// None if no input wants a gradient.
+    pub roots: Option<Roots>,
     storage: Vec<StorageKind>,
     wanted: Vec<bool>,
-    /// The backward pass from all heads that starts from the least: inputs and outputs of `graph`.
-    /// Whatever gradient is asked for later follows from its sources. None if no input wants one.
-    pub roots: Option<Arc<Gradient>>,
-    /// Why there is no gradient from all heads. It waits until somebody asks for one.
-    pub error: Option<Error>,
     passes: Mutex<Option<Arc<Passes>>>,
-}
-
-/// A forward pass, and the backward pass that it was optimized with.
-pub(crate) struct Passes {
-    /// Gives the outputs of [`Program::graph`], and then the values that `backward` needs.
-    pub forward: Plan,
-    pub replays: Replays,
-    pub backward: Option<Arc<Gradient>>,
-    pub output_storage: Vec<StorageKind>,
-    /// For each input.
-    pub gradient_storage: Vec<StorageKind>,
-    has_head: Vec<bool>,
-    /// The values of [`Program::graph`] that `backward` has saved as they are.
-    saved: FxHashMap<Value, Source>,
-    /// By which outputs have a head gradient, and whether it is recorded.
-    others: Mutex<FxHashMap<(Vec<bool>, bool), Arc<Gradient>>>,
 }
 
 impl Program {
@@ -67,120 +46,48 @@ impl Program {
         let mut graph = if is_differentiated { graph.differentiable() } else { graph.clone() };
         graph.prune();
         move_updates_last(&mut graph);
-        let (outputs, (flows, roots, error, passes)) =
-            (graph.specs_of(&graph.outputs), Default::default());
-        let mut program =
-            Self { graph, outputs, flows, options, storage, wanted, roots, error, passes };
-        let joint = is_differentiated.then(|| program.find_roots()).flatten();
+        let outputs = graph.specs_of(&graph.outputs);
+        let find = || Roots::find(&mut graph, &wanted, options.visible, options.mode);
+        let ((roots, joint), passes) = (is_differentiated.then(find).unzip(), Mutex::default());
+        let program = Self { graph, outputs, options, roots, storage, wanted, passes };
         let has_head = program.expected_heads();
-        let joint = joint.filter(|joint| joint.heads.iter().all(|&head| has_head[head]));
-        program.passes = Some(program.compile_passes(has_head, joint)?).into();
-        Ok(Arc::new(program))
+        let joint = joint.flatten().filter(|joint| joint.heads.iter().all(|&head| has_head[head]));
+        program.compile_passes(has_head, joint).map(|_| program.into())
     }
 
-    /// Returns the joint graph for all heads, if there is one.
-    fn find_roots(&mut self) -> Option<Joint> {
-        let (graph, own_count) = (&mut self.graph, self.outputs.len());
-        let (is_mutated, dependence) = (graph.mutated_values(), graph.dependence(&self.wanted));
-        let flows = |(index, &value): (usize, &Value)| match dependence[value] {
-            Dependence::Hidden => index >= self.options.visible,
-            dependence => dependence == Dependence::Visible,
-        };
-        let has_head: Vec<bool> = graph.outputs.iter().enumerate().map(flows).collect();
-        let unrepeatable = graph.nodes.iter().filter(|node| !node.is_repeatable(&is_mutated));
-        let unrepeatable: Vec<Value> = unrepeatable.flat_map(|it| &it.outputs).copied().collect();
-        let is_root = graph.flags(unrepeatable.iter().chain(&graph.outputs));
-        let all_heads = &has_head[..self.options.visible];
-        let mut joint = differentiate(graph, &self.wanted, all_heads, self.options.mode)
-            .inspect_err(|error| self.error = Some(error.clone()))
-            .ok();
-        let roots = match &joint {
-            Some(joint) => {
-                let (pass, read) = joint.backward_pass(|value| is_root[value]);
-                let sources = keep(&read, joint.sources(), &mut graph.outputs);
-                Gradient::new(
-                    Recipe::new(pass),
-                    sources,
-                    joint.targets.clone(),
-                    joint.labels.clone(),
-                )
-            }
-            // Fewer heads may yet have a gradient, and nothing says what that will need.
-            None => {
-                let read = [graph.inputs(), graph.outputs.clone(), unrepeatable].concat();
-                let inputs = (0..graph.input_count).map(|input| (input, Source::Input(input)));
-                let sources = keep(&read, inputs.collect(), &mut graph.outputs);
-                let targets = (0..graph.input_count).filter(|&input| self.wanted[input]).collect();
-                Gradient::new(
-                    Recipe::new(Graph::new(graph.specs_of(&read))),
-                    sources,
-                    targets,
-                    vec![],
-                )
-            }
-        };
-        joint.iter_mut().for_each(|joint| joint.keep_outputs(&graph.outputs[own_count..]));
-        self.flows = graph.outputs.iter().enumerate().map(flows).collect();
-        self.roots = Some(Arc::new(roots));
-        joint
+    /// For each output of `graph`, whether it depends on an input that wants a gradient.
+    pub fn flows(&self) -> &[bool] {
+        self.roots.as_ref().map_or(&[], |roots| &roots.flows)
     }
 
     fn expected_heads(&self) -> Vec<bool> {
         let seen = self.options.heads.lock();
         let is_seen = |index| seen.as_ref().is_none_or(|seen| seen.get(index) == Some(&true));
         let expects = |(index, &flows)| flows && index < self.options.visible && is_seen(index);
-        self.flows.iter().enumerate().map(expects).collect()
+        self.flows().iter().enumerate().map(expects).collect()
     }
 
     /// For the head gradients that backward passes have had so far.
     pub fn passes(&self) -> Result<Arc<Passes>> {
         let (has_head, known) = (self.expected_heads(), self.passes.lock().clone());
-        if let Some(known) = known.filter(|known| known.has_head == has_head) {
-            return Ok(known);
-        }
-        let passes = self.compile_passes(has_head, None)?;
-        let former = self.passes.lock().replace(passes.clone());
-        drop(former);
-        Ok(passes)
+        let known = known.filter(|known| known.has_head == has_head);
+        known.map_or_else(|| self.compile_passes(has_head, None), Ok)
     }
 
     fn compile_passes(&self, has_head: Vec<bool>, joint: Option<Joint>) -> Result<Arc<Passes>> {
-        let derive = || differentiate(&self.graph, &self.wanted, &has_head, self.options.mode).ok();
-        let joint = has_head.contains(&true).then(|| joint.or_else(derive)).flatten();
+        let Self { graph, storage, wanted, options, .. } = self;
         // If only the backward pass fails, `gradient` finds that out again.
-        let both = joint.and_then(|it| Some((it.graph.optimized(&self.storage).ok()?, it)));
-        let mut gradient_storage = vec![StorageKind::DENSE; self.storage.len()];
-        let (forward, backward, saved, kinds);
-        if let Some(((graph, places, storage), mut joint)) = both {
-            let gradients = joint.targets.iter().zip(&joint.graph.outputs);
-            gradients.for_each(|(&input, &value)| gradient_storage[input] = storage[value]);
-            joint.graph = graph;
-            joint.recompute(self.options.recomputes);
-            let (before, between, _) = joint.split();
-            let (pass, read) = joint.backward_pass(|_| true);
-            let mut outputs = between.inputs.clone();
-            let sources = keep(&read, joint.sources(), &mut outputs);
-            forward = joint.graph.part(before, [&self.graph.inputs(), &outputs], |_| None).0;
-            let by_place: FxHashMap<_, _> = read.iter().zip(&sources).collect();
-            let find = |value| Some((value, **by_place.get(&places[value])?));
-            (saved, kinds) = ((0..self.graph.specs.len()).filter_map(find).collect(), storage);
-            let Joint { targets, labels, .. } = joint;
-            backward =
-                Some(Arc::new(Gradient::new(Recipe::optimized(pass), sources, targets, labels)));
-        } else {
-            (forward, _, kinds) = self.graph.optimized(&self.storage)?;
-            (backward, saved) = Default::default();
-        }
-        Ok(Arc::new(Passes {
-            output_storage: self.graph.outputs.iter().map(|&value| kinds[value]).collect(),
-            forward: Plan::new(forward),
-            replays: Replays::default(),
-            others: Mutex::default(),
-            backward,
-            gradient_storage,
-            has_head,
-            saved,
-        }))
+        let both = || {
+            let joint =
+                joint.or_else(|| differentiate(graph, wanted, &has_head, options.mode).ok())?;
+            Passes::both(graph, joint, storage, options.recomputes).ok()
+        };
+        let both = has_head.contains(&true).then(both).flatten();
+        let passes = both.map_or_else(|| Passes::forward_only(graph, storage), Ok)?;
+        let passes = Arc::new(Passes { has_head, ..passes });
+        let former = self.passes.lock().replace(passes.clone());
+        drop(former);
+        Ok(passes)
     }
 
     /// The backward pass from some outputs of a run of `passes`. Zeros for the others would not do, since
@@ -209,14 +116,12 @@ impl Program {
         }
         let joint = differentiate(&self.graph, &self.wanted, &key.0, self.options.mode)?;
         let mut known = if plain { FxHashMap::default() } else { passes.saved.clone() };
-        for &source in self.roots.iter().flat_map(|roots| &roots.sources) {
+        for &source in self.roots.iter().flat_map(|roots| &roots.gradient.sources) {
             let Source::Output(index) = source else { continue };
             known.insert(self.graph.outputs[index], source);
         }
         known.extend(joint.sources());
-        let is_mutated = self.graph.mutated_values();
-        let unrepeatable = self.graph.nodes.iter().filter(|node| !node.is_repeatable(&is_mutated));
-        let is_lost = self.graph.flags(unrepeatable.flat_map(|node| &node.outputs));
+        let is_lost = self.graph.flags(&self.graph.unrepeatable_values());
         let (pass, read) =
             joint.backward_pass(|value| known.contains_key(&value) || is_lost[value]);
         let sources =
@@ -225,21 +130,6 @@ impl Program {
         let gradient = Gradient::new(Recipe::new(pass), sources, joint.targets, joint.labels);
         Ok(passes.others.lock().entry(key).or_insert(Arc::new(gradient)).clone())
     }
-}
-
-/// The sources of some values. One that is not `known` is among the `outputs`, or is added to them.
-fn keep(read: &[Value], known: FxHashMap<Value, Source>, outputs: &mut Vec<Value>) -> Vec<Source> {
-    let mut places: FxHashMap<Value, usize> = FxHashMap::default();
-    outputs.iter().enumerate().for_each(|(place, &value)| _ = places.entry(value).or_insert(place));
-    let source = |value: &Value| {
-        known.get(value).copied().unwrap_or_else(|| {
-            Source::Output(*places.entry(*value).or_insert_with(|| {
-                outputs.push(*value);
-                outputs.len() - 1
-            }))
-        })
-    };
-    read.iter().map(source).collect()
 }
 
 /// No optimizer moves a node past one that mutates an input. So the updates of running statistics

@@ -99,7 +99,7 @@ impl Stages {
         })?;
         let mut results = caller.run(&program, Origin::Graph, inputs, &[])?;
         // What follows from data alone must not ask later operators for a gradient.
-        let constant = results.iter_mut().zip(&program.flows).filter(|(_, flows)| !**flows);
+        let constant = results.iter_mut().zip(program.flows()).filter(|(_, flows)| !**flows);
         constant.for_each(|(result, _)| result.entry = None);
         Ok(results)
     }

@@ -69,7 +69,7 @@ impl Executor {
         let executor = Self { compiled, device, mode, bindings, inputs, outputs, last_results };
         let (specs, kinds) = match executor.compile(executor.is_differentiated())? {
             Compiled::Whole(program) => {
-                program.error.clone().map_or(Ok(()), Err)?;
+                program.roots.as_ref().and_then(|roots| roots.error.clone()).map_or(Ok(()), Err)?;
                 (program.outputs.clone(), program.passes()?.output_storage.clone())
             }
             Compiled::Staged(stages) => {
