@@ -1,4 +1,4 @@
-"""examples/graph-pass: a pass and a partitioner written in Rust."""
+"""examples/graph-pass: a pass, a partitioner and a graph optimizer written in Rust."""
 
 import json
 
@@ -36,16 +36,30 @@ def run(symbol, arguments):
 
 def test_scales_are_folded_into_new_weights():
     hidden = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=4, name="first") * 3
-    shared = mx.sym.FullyConnected(hidden.tanh() * 2, num_hidden=2, no_bias=True, name="second")
+    hidden = mx.sym.FullyConnected(hidden.tanh() * 2, num_hidden=2, no_bias=True) * 0.5
+    shared = mx.sym.FullyConnected(hidden, num_hidden=2)
     symbol = mx.sym.Group([shared * 0.5, shared])
     arguments = random_arguments(symbol)
     expected = run(symbol, arguments)
 
     folded = symbol.optimize_for("fold_scales", arguments)
-    assert operators(json.loads(folded.tojson())).count("_mul_scalar") == 1
+    assert operators(json.loads(folded.tojson())).count("_mul_scalar") == 2
     assert set(arguments) == set(folded.list_arguments())
     assert "first_weight" not in arguments
     assert_close(run(folded, arguments), expected)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("flag", [False, True])
+def test_a_transpose_is_folded_into_its_product_beside_the_backends_fusion(side, flag, tmp_path):
+    arrays = np.random.default_rng(0).uniform(-1, 1, (2, 3, 3))
+    operands = [mx.sym.var("a"), mx.sym.var("b")]
+    operands[side] = operands[side].transpose()
+    call = mx.nd.CachedOp((mx.sym.dot(*operands, transpose_a=flag, transpose_b=flag) * 2).exp())
+    inputs = [mx.nd.array(array) for array in arrays]
+    a, b = (array.T if flag != (index == side) else array for index, array in enumerate(arrays))
+    assert_close(call(*inputs).asnumpy(), np.exp(a @ b * 2).astype("float32"))
+    assert profiled(lambda: call(*inputs), tmp_path) == {"dot": 1, "_expression": 1}
 
 
 def test_elementwise_groups_run_train_and_reload():

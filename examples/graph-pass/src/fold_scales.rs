@@ -1,6 +1,6 @@
 //! A pass: `FullyConnected(x, w, b) * s` becomes `FullyConnected(x, w * s, b * s)`.
 
-use remx_passes::{Entry, Graph, Node};
+use remx_passes::{Entry, Graph, Node, Pattern};
 use remx_sdk::arrays::{Array, invoke};
 use remx_sdk::pass::{GraphPass, Rewrite};
 use remx_sdk::prelude::*;
@@ -12,19 +12,19 @@ register!(|offers| offers.graph_pass("fold_scales", FoldScales));
 impl GraphPass for FoldScales {
     fn run(&self, rewrite: &mut Rewrite) -> Result<()> {
         let mut graph = Graph::read(rewrite)?;
-        for product in graph.find("_mul_scalar") {
-            // Others may read the layer or its weights, so those stay as they are.
-            let mut layer = graph[graph[product].inputs[0].node].clone();
+        for found in graph.matches(&Pattern::new("FullyConnected").then("_mul_scalar"))? {
+            let (mut layer, product) = (graph[found[0]].clone(), &graph[found[1]]);
             let Some(values) = parameters(&graph, &layer, &rewrite.arguments) else { continue };
-            let scalar = graph[product].attr("scalar").unwrap_or("1").to_owned();
-            layer.name = graph[product].name.clone();
+            let scalar = product.attr("scalar").unwrap_or("1").to_owned();
+            // Others may read the weights, so those stay as they are.
             for (input, value) in layer.inputs[1..].iter_mut().zip(values) {
-                let name = format!("{}_{}", layer.name, graph[input.node].name);
+                let name = format!("{}_scaled_{}", layer.name, graph[input.node].name);
                 let scaled = invoke("_mul_scalar", &[("scalar", &scalar)], &[value], &[])?;
                 *input = graph.add(Node::variable(&name)).into();
                 rewrite.new_arguments.extend(scaled.into_iter().map(|array| (name.clone(), array)));
             }
-            graph[product] = layer;
+            layer.name.clone_from(&graph[found[1]].name);
+            graph.fuse(found.nodes(), layer);
         }
         graph.write(rewrite)
     }
@@ -41,5 +41,5 @@ fn parameters<'a>(
         let found = given.iter().find(|(name, _)| source.is_variable() && *name == source.name);
         found.map(|(_, array)| array)
     };
-    (layer.op == "FullyConnected").then(|| layer.inputs[1..].iter().map(value).collect())?
+    layer.inputs[1..].iter().map(value).collect()
 }
