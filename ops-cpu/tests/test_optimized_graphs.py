@@ -1,7 +1,6 @@
 """Graphs that the backend rewrites, against the same graphs on the plain kernels."""
 
 import ctypes
-import json
 import logging
 import random
 
@@ -11,6 +10,7 @@ import pytest
 
 from support import PLAIN, assert_close, remx_with
 from support.cpu import LEVELS
+from support.profiles import profiled
 
 sym = mx.sym
 
@@ -192,18 +192,6 @@ def test_fused_formulas_and_their_gradients_are_those_of_the_plain_kernels(seed)
 def operators_run(symbol, tmp_path, **shapes):
     call, arrays = mx.nd.CachedOp(symbol), arguments(symbol, **shapes)
     return profiled(lambda: call(*arrays), tmp_path)
-
-
-def profiled(call, tmp_path):
-    """How often each operator runs in a second call."""
-    call()
-    mx.profiler.set_config(filename=str(tmp_path / "trace.json"), aggregate_stats=True)
-    mx.profiler.dumps(reset=True)
-    mx.profiler.set_state("run")
-    call()
-    mx.profiler.set_state("stop")
-    totals = json.loads(mx.profiler.dumps(reset=True, format="json"))["Time"]["operator"]
-    return {name: row["Count"] for name, row in totals.items()}
 
 
 def residual_block():

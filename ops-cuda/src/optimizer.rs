@@ -1,6 +1,6 @@
 //! Fuses chains of formulas, which batch normalization with fixed statistics joins.
 
-use remx_nn_passes::normalization;
+use remx_nn_passes::{normalization, packing};
 use remx_passes::Graph;
 use remx_sdk::optimizer::{FlatGraph, NewGraph, Optimizer};
 use remx_sdk::{DType, Result, register};
@@ -15,6 +15,7 @@ impl Optimizer for Passes {
     fn optimize(flat: &FlatGraph) -> Result<NewGraph> {
         Graph::optimize(flat, |graph| {
             normalization::remove_barriers(graph);
+            packing::cancel(graph)?;
             normalization::lower(graph, FLOATS)?;
             graph.fuse_formulas(FLOATS)
         })

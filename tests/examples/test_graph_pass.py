@@ -8,6 +8,7 @@ import pytest
 
 from support import assert_close
 from support.libraries import TARGET
+from support.profiles import profiled
 
 
 @pytest.fixture(autouse=True, scope="module")

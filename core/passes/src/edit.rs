@@ -4,6 +4,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Entry, Graph, Node, NodeId};
 
+/// An attribute of a symbol's fused node: the names of the nodes that it stands for, joined by `+`.
+pub const LAYERS: &str = "__layers__";
+
 /// Lets [`Graph::replace`] visit only an entry's readers. It is brought up to date there, so other
 /// edits only note which nodes they may have changed.
 #[derive(Clone, Debug, Default)]
@@ -97,7 +100,7 @@ impl Graph {
 
     /// Lets one node stand for several, such as those of a [`Match`](crate::Match). It takes the id of
     /// the last, and so its readers. If it has no name or states no outputs, it takes the last's name
-    /// or first output. In a typed graph it bears the layer names of all.
+    /// or first output. It bears the layer names of all, in a symbol as the attribute [`LAYERS`].
     ///
     /// # Panics
     /// If there are no members.
@@ -106,6 +109,10 @@ impl Graph {
         let last = *members.last().expect("a fused node stands for at least one");
         if node.name.is_empty() {
             node.name.clone_from(&self[last].name);
+        }
+        if !self.is_typed() {
+            let layers = members.iter().map(|&id| self[id].attr(LAYERS).unwrap_or(&self[id].name));
+            node = node.with_attr(LAYERS, layers.collect::<Vec<_>>().join("+"));
         }
         if node.outputs.is_empty() {
             node.outputs.extend(self[last].outputs.first().cloned());

@@ -31,6 +31,7 @@ mod pattern;
 mod select;
 mod typed;
 
+pub use edit::LAYERS;
 pub use graph::{Graph, Reads};
 pub use json::subgraphs;
 pub use node::{Entry, Inferred, Node, NodeId};

@@ -1,4 +1,4 @@
-use remx_passes::{Graph, Node, NodeId, Pattern};
+use remx_passes::{Graph, LAYERS, Node, NodeId, Pattern};
 
 /// Each line is an operator and the positions of its inputs. The last is the result.
 fn build(lines: &[(&str, &[usize])]) -> Graph {
@@ -61,4 +61,6 @@ fn a_fused_node_takes_the_readers_and_the_name_of_the_last() {
     graph.tidy().unwrap();
     let nodes: Vec<_> = graph.nodes().iter().map(|node| (&*node.op, &*node.name)).collect();
     assert_eq!(nodes, [("null", "n0"), ("ab", "n2"), ("c", "n3")]);
+    let again = graph.fuse([NodeId(1), NodeId(2)], Node::new("abc", "all"));
+    assert_eq!(graph[again].attr(LAYERS), Some("n1+n2+n3"));
 }

@@ -11,7 +11,7 @@ mod row_sums;
 mod sampling;
 mod widened;
 
-use remx_nn_passes::normalization;
+use remx_nn_passes::{normalization, packing};
 use remx_passes::{Entry, Graph, NodeId};
 use remx_sdk::optimizer::{FlatGraph, NewGraph, Optimizer};
 use remx_sdk::{DType, Params, Result, register};
@@ -24,6 +24,7 @@ impl Optimizer for Passes {
     fn optimize(flat: &FlatGraph) -> Result<NewGraph> {
         Graph::optimize(flat, |graph| {
             normalization::remove_barriers(graph);
+            packing::cancel(graph)?;
             integers::make_layers(graph)?;
             layers::fuse_epilogues(graph)?;
             normalization::lower(graph, &[DType::F32])?;

@@ -2,5 +2,6 @@
 
 mod chain;
 pub mod normalization;
+pub mod packing;
 
 pub use chain::{ClampedSum, LayerChain, SharedSum};
