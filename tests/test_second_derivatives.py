@@ -9,7 +9,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 
-from support import ROOT, Case, Rand
+from support import ROOT, Case, Rand, assert_close
 from support.derivatives import Derivatives
 from support.tables import cases_in, plugin_test_modules
 
@@ -146,9 +146,11 @@ def check(case, order):
     eager = Derivatives(case)
     if not (eager.is_double and eager.is_differentiable()):
         return False
-    eager.check(order)
+    gradients = eager.check(order)
     if case.graph:
-        Derivatives(case, hybridized=True).check(order)
+        hybridized = Derivatives(case, hybridized=True).gradients(eager.values, order)
+        for got, expected in zip(hybridized, gradients, strict=True):
+            assert_close(got, expected, f"{case}: hybridized")
     return True
 
 

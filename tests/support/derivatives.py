@@ -16,7 +16,7 @@ class Derivatives:
     """
 
     def __init__(self, case, hybridized=False):
-        self.case, self.hybridized = case, hybridized
+        self.case = case
         arrays = [a.astype("float64") if a.dtype.kind == "f" else a for a in case.arrays()]
         self.call = observe.Call(case.op, arrays, dict(case.attrs), case.train, case.np_shape, 0)
         self.rng = np.random.default_rng(0)
@@ -81,8 +81,9 @@ class Derivatives:
         return bool(has_ports) and any(g.any() for g in self.gradients(self.values, 1))
 
     def check(self, order):
-        """Along one random direction for each variable."""
-        for index, gradient in enumerate(self.gradients(self.values, order)):
+        """Along one random direction for each variable. Returns the gradients."""
+        gradients = self.gradients(self.values, order)
+        for index, gradient in enumerate(gradients):
             direction, sums = self._draw(gradient.shape), []
             for step in (STEP, -STEP):
                 values = list(self.values)
@@ -99,3 +100,4 @@ class Derivatives:
                 equal_nan=False,
                 err_msg=f"{self.case}: order {order}, variable {index}",
             )
+        return gradients
