@@ -67,10 +67,11 @@ def assert_runs_as_on_stock(model):
 
 
 def outline(model):
-    """Each operator with its parameters. Names of conversions differ."""
+    """Each operator with its parameters. Names of conversions differ, and stock lists no layers."""
 
     def entry(node):
         attrs = {key: value.lower() for key, value in node.get("attrs", {}).items()}
+        attrs.pop("__layers__", None)
         ends = [float(attrs.pop(key)) for key in sorted(attrs) if key.endswith("calib_range")]
         name = None if node["name"].endswith("_quantize") else node["name"]
         return node["op"], name, attrs, pytest.approx(ends, rel=1e-3, abs=1e-5)
@@ -97,6 +98,14 @@ def test_fusing_keeps_the_results_on_both_libraries(network):
         assert_same_graph(ours, stock)
     for result in (run(ours), run(stock), STOCK.call(run, ours)):
         assert error(result, expected) < 1e-5
+
+
+def test_fused_and_quantized_nodes_list_the_users_layers_and_run_on_stock():
+    model = build(nets.residual)
+    for ours in (fuse(model), quantize(model)):
+        first = next(node for node in ours.operators() if node["op"] == "_sg_mkldnn_conv")
+        assert first["attrs"]["__layers__"].startswith("stem+stem_norm+activation")
+        assert STOCK.call(run, ours).shape == run(model).shape
 
 
 def test_a_fused_block_trains_as_before():
