@@ -56,8 +56,7 @@ impl Pass {
         let mut read_heads = FxHashMap::default();
         for (output, entry, given) in seeds {
             let read = read_heads.entry(entry.node.number).or_insert_with(|| heads_read(&entry));
-            let is_read =
-                only.is_some() || read.as_ref().is_none_or(|it| it.contains(&entry.index));
+            let is_read = only.is_some() || create_graph || read.as_ref().is_none_or(|it| it.contains(&entry.index));
             // An executor's integers, such as a shape, have no gradient, but need something in its place.
             let counts = is_read || output.dtype().is_float() || afterwards != Afterwards::Follow;
             let (spec, device) = (output.spec(), output.result_device());
@@ -67,8 +66,8 @@ impl Pass {
                     fit(given, &spec, caller)?
                 }
                 None if is_read => eager::filled(&spec, 1.0, device)?.into(),
-                // A loss layer's gradient reads no head gradient, which can be large.
-                None => Array::for_spec(&spec, device)?.into(),
+                // A loss layer reads no head gradient, so an empty one will do.
+                None => Array::allocate(&[0], spec.dtype(), device)?.into(),
             };
             pass.add(&entry, head)?;
         }
@@ -134,7 +133,8 @@ impl Pass {
             return Err(Label { operator, order: 1, ..Label::default() }.no_derivative());
         }
         let key = to.key();
-        if let Some(total) = self.totals.remove(&key) {
+        let is_summed = |total: &Tracked| total.array.size() == part.array.size();
+        if let Some(total) = self.totals.remove(&key).filter(is_summed) {
             let may_reuse = !total.array.is_sparse() && !self.create_graph;
             let output = may_reuse.then(|| total.array.reuse()).flatten();
             part = self.apply(role::SUM, &[total, part], output)?;

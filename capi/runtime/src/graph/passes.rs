@@ -10,6 +10,9 @@ use super::replay::Replays;
 use super::{Gradient, Graph, Plan, Recipe, Source, Value};
 use crate::base::Mutex;
 
+/// For each output, whether it has a head gradient; and whether the pass is plain.
+type Variant = (Vec<bool>, bool);
+
 pub(crate) struct Passes {
     /// Gives the graph's outputs, and then the values that `backward` needs.
     pub forward: Plan,
@@ -22,8 +25,8 @@ pub(crate) struct Passes {
     pub(super) has_head: Vec<bool>,
     /// The values of the graph before optimization that `backward` has saved as they are.
     pub(super) saved: FxHashMap<Value, Source>,
-    /// Other backward passes, by their heads and whether they are plain.
-    pub(super) others: Mutex<FxHashMap<(Vec<bool>, bool), Arc<Gradient>>>,
+    /// Other backward passes that have been asked for.
+    pub(super) others: Mutex<FxHashMap<Variant, Arc<Gradient>>>,
 }
 
 impl Passes {
