@@ -14,8 +14,8 @@ CORE_FOLDERS = {
     "core/macros": "macros",
     "core/sdk": "sdk",
     "core/passes": "passes",
-    "core/files": "files",
-    "core/recordio": "recordio",
+    "capi/files": "files",
+    "capi/recordio": "recordio",
     "capi/runtime": "runtime",
     "capi/libmxnet": "libmxnet",
 }

@@ -56,7 +56,9 @@ impl Pass {
         let mut read_heads = FxHashMap::default();
         for (output, entry, given) in seeds {
             let read = read_heads.entry(entry.node.number).or_insert_with(|| heads_read(&entry));
-            let is_read = only.is_some() || create_graph || read.as_ref().is_none_or(|it| it.contains(&entry.index));
+            let is_read = only.is_some()
+                || create_graph
+                || read.as_ref().is_none_or(|it| it.contains(&entry.index));
             // An executor's integers, such as a shape, have no gradient, but need something in its place.
             let counts = is_read || output.dtype().is_float() || afterwards != Afterwards::Follow;
             let (spec, device) = (output.spec(), output.result_device());

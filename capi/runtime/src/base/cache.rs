@@ -3,6 +3,7 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 
 use remx_abi::{DType, Mode, NamedTable, Result, Table};
+use remx_registry::Slot;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -17,6 +18,28 @@ impl Key {
         let mut key = Self::default();
         key.number(remx_registry::generation() as usize);
         key.number(mode.0 as usize);
+        key
+    }
+
+    /// `outputs` has the first ones, where they are given.
+    #[inline(always)]
+    pub fn of_call<'a, 'b>(
+        slot: &Slot,
+        attrs: impl ExactSizeIterator<Item = (&'a str, &'a str)>,
+        mode: Mode,
+        inputs: impl ExactSizeIterator<Item = (&'b [usize], DType)>,
+        outputs: impl Iterator<Item = Option<(&'b [usize], DType)>>,
+    ) -> Self {
+        let mut key = Self::new(mode);
+        key.0.extend_from_slice(&[std::ptr::from_ref(slot).addr(), attrs.len(), inputs.len()]);
+        attrs.flat_map(|(name, value)| [name, value]).for_each(|text| key.text(text));
+        inputs.for_each(|(shape, dtype)| key.tensor(shape, dtype));
+        for output in outputs {
+            match output {
+                Some((shape, dtype)) => key.tensor(shape, dtype),
+                None => key.number(usize::MAX),
+            }
+        }
         key
     }
 

@@ -41,18 +41,8 @@ pub(crate) fn prepare_for<'a>(
     given: impl Iterator<Item = Option<(&'a [usize], DType)>> + Clone,
 ) -> Result<Arc<Op>> {
     thread_local!(static CACHE: RefCell<Cache<Arc<Op>>> = RefCell::new(Cache::new(1024)));
-    let mut key = Key::new(mode);
-    [std::ptr::from_ref(slot).addr(), attrs.len(), inputs.len()]
-        .into_iter()
-        .for_each(|number| key.number(number));
-    attrs.iter().flat_map(|&(name, value)| [name, value]).for_each(|text| key.text(text));
-    inputs.iter().map(AsRef::as_ref).for_each(|input| key.tensor(input.shape(), input.dtype()));
-    for output in given.clone() {
-        match output {
-            Some((shape, dtype)) => key.tensor(shape, dtype),
-            None => key.number(usize::MAX),
-        }
-    }
+    let layouts = inputs.iter().map(AsRef::as_ref).map(|input| (input.shape(), input.dtype()));
+    let key = Key::of_call(slot, attrs.iter().copied(), mode, layouts, given.clone());
     if let Some(known) = CACHE.with_borrow_mut(|cache| cache.get(&key)) {
         return Ok(known);
     }

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use differentiate::differentiate;
 pub(crate) use gradient::{Gradient, Labels, Saved, Source};
 pub(crate) use node::{Action, Label, Node};
-pub(crate) use op::Op;
+pub(crate) use op::{Op, SharedOps};
 pub(crate) use passes::Passes;
 use plan::Plan;
 pub(crate) use program::{HeadsSeen, Options, Program, Usage};

@@ -3,10 +3,13 @@
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
-use remx_abi::{DeviceKind, Mode, Result, Spec, StorageKind, Traits, ensure};
+use remx_abi::{Attr, DeviceKind, Mode, Result, Spec, StorageKind, Traits, ensure};
+use remx_registry::Slot;
+use rustc_hash::FxHashMap;
 
 use super::{Gradient, Label, Recipe, recipe};
 use crate::base::Mutex;
+use crate::base::cache::Key;
 use crate::operator::{Config, Handler, Prepared};
 
 pub(crate) struct Op {
@@ -156,6 +159,40 @@ impl Op {
                     .is_ok_and(|(_, outputs)| outputs.iter().any(|kind| kind.is_sparse()))
         };
         self.makes_sparse.get().copied().unwrap_or_else(|| memo(&self.makes_sparse, check))
+    }
+}
+
+/// Lets equal nodes of one graph share an [`Op`], which is then prepared and differentiated once.
+#[derive(Default)]
+pub(crate) struct SharedOps(FxHashMap<Box<[u8]>, Arc<Op>>);
+
+impl SharedOps {
+    /// As [`Op::new`]. `config` is for that operator and those attributes.
+    pub fn get(
+        &mut self,
+        (slot, attrs): (&Slot, &[Attr]),
+        mode: Mode,
+        inputs: Vec<Spec>,
+        given: &[Option<Spec>],
+        config: impl FnOnce() -> Result<Arc<Config>>,
+    ) -> Result<Arc<Op>> {
+        let pairs = attrs.iter().map(|attr| (attr.key.as_str(), attr.value.as_str()));
+        let outputs = given.iter().map(|spec| spec.as_ref().map(|it| (it.shape(), it.dtype())));
+        let key = Key::of_call(
+            slot,
+            pairs,
+            mode,
+            inputs.iter().map(|it| (it.shape(), it.dtype())),
+            outputs,
+        );
+        if let Some(known) = self.0.get(key.bytes()) {
+            return Ok(known.clone());
+        }
+        let op = Op::new(config()?, mode, inputs, given)?;
+        if !op.contains(Traits::STATEFUL) {
+            self.0.insert(key.bytes().into(), op.clone());
+        }
+        Ok(op)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Hands a graph to each optimizer of its device, and checks what comes back.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use remx_abi::{
@@ -7,7 +8,7 @@ use remx_abi::{
     Offer, OptimizerRef, Result, StorageKind, Traits, ensure, error, role,
 };
 
-use super::{Action, Graph, Label, Node, Op, Value};
+use super::{Action, Graph, Label, Node, Op, SharedOps, Value};
 use crate::base::cache::OpenTables;
 use crate::operator::{Config, by_role};
 
@@ -45,10 +46,11 @@ impl Graph {
         &self,
         inputs: &[StorageKind],
     ) -> Result<(Self, Vec<Value>, Vec<StorageKind>)> {
-        let (storage, mut marked) = (self.infer_storage(inputs)?, self.clone());
-        for node in &mut marked.nodes {
-            let mut operands = node.inputs.iter().chain(&node.outputs);
-            node.is_sparse = operands.any(|&value| storage[value].is_sparse());
+        let (storage, mut marked) = (self.infer_storage(inputs)?, Cow::Borrowed(self));
+        for (index, node) in self.nodes.iter().enumerate() {
+            if node.inputs.iter().chain(&node.outputs).any(|&value| storage[value].is_sparse()) {
+                marked.to_mut().nodes[index].is_sparse = true;
+            }
         }
         let (mut graph, places) = marked.expanded(|node| node.open_op()?.expansion());
         graph.narrow_views()?;
@@ -104,6 +106,7 @@ impl Graph {
         let mut made = vec![None; graph.specs.len()];
         made[..self.input_count].fill(Some(true));
         let mut opaque = (0..self.nodes.len()).filter(|&old| self.nodes[old].open_op().is_none());
+        let mut shared = SharedOps::default();
         for node in nodes {
             let old = self.nodes.get(node.origin);
             let old = old.ok_or_else(|| error!("there is no node {}", node.origin))?;
@@ -124,7 +127,7 @@ impl Graph {
                 ensure!(made.get(value) == Some(&None), "value {value} is made twice or unknown");
                 made[value] = Some(is_constant);
             }
-            let node = graph.prepare(node, (self, old), mode)?;
+            let node = graph.prepare(node, (self, old), mode, &mut shared)?;
             graph.nodes.push(Node { is_constant, ..node });
         }
         ensure!(opaque.next().is_none(), "it dropped a node of the host's");
@@ -132,24 +135,32 @@ impl Graph {
         Ok(graph)
     }
 
-    fn prepare(&self, node: NewNode, (former, old): (&Self, &Node), mode: Mode) -> Result<Node> {
+    fn prepare(
+        &self,
+        node: NewNode,
+        (former, old): (&Self, &Node),
+        mode: Mode,
+        shared: &mut SharedOps,
+    ) -> Result<Node> {
         let NewNode { origin, operator, mut attrs, inputs, outputs, .. } = node;
         let absorbed =
             attrs.iter().position(|attr| attr.key == ABSORBED).map(|at| attrs.remove(at));
         let absorbed = absorbed.iter().flat_map(|attr| attr.value.split(','));
         let label = former.fused_label(origin, absorbed.filter_map(|index| index.parse().ok()));
         let (action, is_sparse) = if operator.is_empty() {
-            let fits = |new: &[Value], old: &[Value]| self.specs_of(new) == former.specs_of(old);
+            let fits = |new: &[Value], old: &[Value]| {
+                new.iter().map(|&it| &self.specs[it]).eq(old.iter().map(|&it| &former.specs[it]))
+            };
             let is_sound = fits(&inputs, &old.inputs) && fits(&outputs, &old.outputs);
             ensure!(is_sound, "it gave node {origin} operands of other shapes or types");
             (old.action.clone(), old.is_sparse)
         } else {
             let slot = remx_registry::slot(&operator)
                 .ok_or_else(|| error!("there is no operator {operator}"))?;
-            let config = Config::new(slot, attrs.into(), Some(inputs.len()))?;
+            let config = || Config::new(slot, attrs.to_vec(), Some(inputs.len()));
             let given: Vec<_> = self.specs_of(&outputs).into_iter().map(Some).collect();
             let mode = old.op().map_or(mode, |op| op.mode);
-            let op = Op::new(config, mode, self.specs_of(&inputs), &given)?;
+            let op = shared.get((slot, &attrs), mode, self.specs_of(&inputs), &given, config)?;
             ensure!(
                 op.outputs.len() == outputs.len()
                     && op.expansion().is_none()

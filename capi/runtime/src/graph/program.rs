@@ -40,10 +40,10 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub fn compile(graph: &Graph, usage: Usage, options: Options) -> Result<Arc<Self>> {
+    pub fn compile(graph: Graph, usage: Usage, options: Options) -> Result<Arc<Self>> {
         let (storage, wanted): (Vec<_>, Vec<_>) = usage.into_iter().unzip();
         let is_differentiated = wanted.contains(&true);
-        let mut graph = if is_differentiated { graph.differentiable() } else { graph.clone() };
+        let mut graph = if is_differentiated { graph.differentiable() } else { graph };
         graph.prune();
         move_updates_last(&mut graph);
         let outputs = graph.specs_of(&graph.outputs);

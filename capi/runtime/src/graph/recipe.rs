@@ -45,7 +45,7 @@ impl Recipe {
             return Ok(known.clone());
         }
         let options = Options { mode, visible, recomputes: false, heads: Arc::default() };
-        let program = Program::compile(&self.graph, usage.clone(), options)?;
+        let program = Program::compile(self.graph.clone(), usage.clone(), options)?;
         self.programs.lock().push((usage, program.clone()));
         Ok(program)
     }

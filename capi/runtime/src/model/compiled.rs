@@ -108,7 +108,7 @@ impl CompiledSymbol {
             let (visible, graph) = (outline.heads.len(), outline.whole(specs)?);
             drop(outline);
             let options = Options { mode, visible, recomputes: self.recomputes, heads };
-            Program::compile(&graph, usage.clone(), options).map(Compiled::Whole)
+            Program::compile(graph, usage.clone(), options).map(Compiled::Whole)
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use remx_abi::{Mode, Result, Spec, Traits};
 use rustc_hash::FxHashMap;
 
-use crate::graph::{Action, Graph, Label, Monitor, Node, Op, Value, Watch};
+use crate::graph::{Action, Graph, Label, Monitor, Node, Op, SharedOps, Value, Watch};
 use crate::operator::Config;
 use crate::symbol::Listing;
 
@@ -94,12 +94,20 @@ impl Outline {
         self.symbol.nodes[item.node].blame(error)
     }
 
-    pub fn prepare(&self, item: &Item, inputs: Vec<Spec>) -> Result<Arc<Op>> {
-        let config = self.config(item).expect("a monitor's step has no operator").clone();
+    pub fn prepare(
+        &self,
+        item: &Item,
+        inputs: Vec<Spec>,
+        shared: &mut SharedOps,
+    ) -> Result<Arc<Op>> {
+        let config = self.config(item).expect("a monitor's step has no operator");
         let mut expected = item.inputs.iter().map(|&entry| self.inferred[entry].as_ref());
         let holds = !self.is_staged || expected.by_ref().eq(inputs.iter().map(Some));
         let given = if holds { &self.inferred[item.outputs.clone()] } else { &[] };
-        Op::new(config, self.mode, inputs, given).map_err(|error| self.blame(item, error))
+        let call = (config.slot, &config.attrs[..]);
+        shared
+            .get(call, self.mode, inputs, given, || Ok(config.clone()))
+            .map_err(|error| self.blame(item, error))
     }
 
     pub fn whole(&self, inputs: Vec<Spec>) -> Result<Graph> {
@@ -113,21 +121,22 @@ impl Outline {
         [inputs, outputs]: [&[usize]; 2],
         specs: Vec<Spec>,
     ) -> Result<Graph> {
-        let mut graph = Graph::new(specs);
+        let (mut graph, mut shared) = (Graph::new(specs), SharedOps::default());
         let mut values: FxHashMap<usize, Value> = inputs.iter().copied().zip(0..).collect();
         for item in items {
             let operands: Vec<Value> = item.inputs.iter().map(|entry| values[entry]).collect();
             let (mut specs, node) = (graph.specs_of(&operands), &self.symbol.nodes[item.node]);
             let is_set = |text: &String| ["1", "true"].contains(&text.to_lowercase().as_str());
             let is_mirrored = node.attrs.get("__force_mirroring__").is_some_and(is_set);
-            let label =
-                Label { layer: Some(node.name[..].into()), is_mirrored, ..Label::default() };
+            // A pass that has fused some layers lists them.
+            let layer = Some(node.attrs.get("__layers__").unwrap_or(&node.name)[..].into());
+            let label = Label { layer, is_mirrored, ..Label::default() };
             let made = match item.watch.clone() {
                 Some(action) => {
                     specs.truncate(item.outputs.len());
                     graph.push(Node::new(action, operands, label), specs)
                 }
-                None => graph.call(self.prepare(item, specs)?, operands, label),
+                None => graph.call(self.prepare(item, specs, &mut shared)?, operands, label),
             };
             values.extend(item.outputs.clone().zip(made));
         }

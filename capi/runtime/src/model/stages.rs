@@ -86,8 +86,9 @@ impl Stages {
         let (programs, heads) = match &stage.work {
             Work::Planned(programs, heads) => (programs, heads.clone()),
             Work::DataSized(ops) => {
-                let op =
-                    ops.get(inputs, &usage, mode, |specs| self.outline.prepare(&items[0], specs))?;
+                let op = ops.get(inputs, &usage, mode, |specs| {
+                    self.outline.prepare(&items[0], specs, &mut Default::default())
+                })?;
                 let results = caller.call(&op, inputs, &[]);
                 return results.map_err(|error| self.outline.blame(&items[0], error));
             }
@@ -95,7 +96,7 @@ impl Stages {
         let program = programs.get(inputs, &usage, mode, |specs| {
             let graph = self.outline.graph(items, [&stage.inputs, &stage.outputs], specs)?;
             let (visible, recomputes) = (stage.outputs.len(), self.recomputes);
-            Program::compile(&graph, usage.clone(), Options { mode, visible, recomputes, heads })
+            Program::compile(graph, usage.clone(), Options { mode, visible, recomputes, heads })
         })?;
         let mut results = caller.run(&program, Origin::Graph, inputs, &[])?;
         // What follows from data alone must not ask later operators for a gradient.
