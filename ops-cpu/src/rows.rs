@@ -54,15 +54,14 @@ pub fn add<S: Simd>(s: S, from: &[f32], to: &mut [f32]) {
 }
 
 /// Adds the sum of all rows, which are `step` apart, to `totals`.
-#[inline(always)]
-pub fn add_column_sums<S: Simd>(s: S, rows: &[f32], step: usize, totals: &mut [f32]) {
-    for (column, totals) in (0..).step_by(S::LANES).zip(totals.chunks_mut(S::LANES)) {
+pub fn add_column_sums(level: Level, rows: &[f32], step: usize, totals: &mut [f32]) {
+    vectorized!(level, s => for (column, totals) in (0..).step_by(s.lanes()).zip(totals.chunks_mut(s.lanes())) {
         let mut sums = [s.splat(0.0); 2];
         for row in rows.chunks_exact(step) {
             sums = [sums[1], sums[0] + s.load(&row[column..])];
         }
         s.store(s.load(totals) + (sums[0] + sums[1]), totals);
-    }
+    })
 }
 
 /// Adds all later chunks of `len` values to the first, in order, and returns that.

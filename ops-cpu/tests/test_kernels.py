@@ -192,3 +192,40 @@ def large_results():
 def test_results_that_are_written_past_the_caches():
     for actual, expected in zip(large_results(), PLAIN.call(large_results), strict=True):
         assert_close(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+def trained_layers():
+    """Each method of convolution, eager and hybridized, on data with a few outliers."""
+    import mxnet as mx
+
+    nn, results = mx.gluon.nn, []
+    for is_hybridized in (False, True):
+        mx.random.seed(0)
+        net = nn.HybridSequential()
+        net.add(nn.Conv2D(24, 3, padding=1), nn.Conv2D(32, 3, padding=1), nn.BatchNorm())
+        net.add(nn.Conv2D(32, 3, padding=1, groups=32), nn.MaxPool2D(3, 2), nn.Conv2D(140, 3, 2))
+        net.add(nn.Conv2D(140, 3, padding=1), nn.Conv2DTranspose(5, 4, 2))
+        net.initialize()
+        net.hybridize(is_hybridized)
+        data = mx.nd.random.normal(shape=(3, 3, 37, 40))
+        data[:, :, 9, 9] = 1e4
+        data.attach_grad()
+        with mx.autograd.record():
+            out = net(data)
+        out.backward(out.sin())
+        learned = [p.grad() for p in net.collect_params().values() if p.grad_req != "null"]
+        results += [array.asnumpy() for array in [out, data.grad, *learned]]
+    # Three tiles of pixels, with windows that are summed in several blocks.
+    data, weight = (
+        mx.nd.random.normal(shape=(3, 70, 16, 16)),
+        mx.nd.random.normal(shape=(8, 70, 5, 5)),
+    )
+    deep = mx.nd.Convolution(data, weight, kernel=(5, 5), pad=(2, 2), num_filter=8, no_bias=True)
+    results.append(deep.asnumpy())
+    return results
+
+
+def test_results_do_not_depend_on_the_number_of_threads():
+    one, two = (remx_with(OMP_NUM_THREADS=count).call(trained_layers) for count in "12")
+    for first, second in zip(one, two, strict=True):
+        np.testing.assert_array_equal(first, second)

@@ -8,8 +8,13 @@ mod runs;
 mod tests;
 
 use self::runs::Channel;
-use crate::simd::Level;
+use crate::scratch::LINE;
+use crate::simd::{Level, Simd, Vector, hint};
 use crate::tasks::{self, Shared};
+
+pub const UNLIMITED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
+/// How far ahead memory is requested, in values. A channel's runs are too short for the hardware.
+const LOOKAHEAD: usize = 512;
 
 /// The two numbers that a pass needs of each channel.
 #[derive(Clone, Copy)]
@@ -58,7 +63,7 @@ pub fn run(
         return results;
     }
     let map = map.map(|Map { x, other, limits, out }| {
-        assert!(limits == [f32::NEG_INFINITY, f32::INFINITY]);
+        assert!(limits == UNLIMITED);
         (x, other, Shared::new(out))
     });
     // A task takes a channel through both passes, so the second finds it in the cache.
@@ -76,6 +81,46 @@ pub fn run(
         }
         results
     })
+}
+
+/// Fills `out`, and requests the memory that is so far `ahead`. For a place and a number of lanes,
+/// `factors` gives the mean, the scale, the shift and the scale of `other`.
+#[inline(always)]
+fn map<S: Simd>(
+    s: S,
+    Map { x, other, limits, out }: Map,
+    ahead: usize,
+    factors: impl Fn(usize, usize) -> [S::Vector; 4],
+) {
+    let (len, out, low, high) =
+        (out.len(), out.as_mut_ptr(), s.splat(limits[0]), s.splat(limits[1]));
+    let (x, others) = (x[..len].as_ptr(), other.unwrap_or(x)[..len].as_ptr());
+    // An argument is where a closure may have an attribute.
+    let vector = std::convert::identity(
+        #[inline(always)]
+        |at: usize, count: usize| {
+            let [mean, scale, shift, other_scale] = factors(at, count);
+            // SAFETY: all three have `len` values.
+            unsafe {
+                let mut value = (s.read_some(x.add(at), count) - mean).mul_add(scale, shift);
+                if other.is_some() {
+                    value = s.read_some(others.add(at), count).mul_add(other_scale, value);
+                }
+                s.write_some(high.min_or(low.max_or(value)), out.add(at), count);
+            }
+        },
+    );
+    for line in (0..len / LINE).map(|line| line * LINE) {
+        for values in [x, others, out] {
+            hint(values.wrapping_add(line + ahead));
+        }
+        for lane in 0..LINE / S::LANES {
+            vector(line + lane * S::LANES, S::LANES);
+        }
+    }
+    for at in (len / LINE * LINE..len).step_by(S::LANES) {
+        vector(at, S::LANES.min(len - at));
+    }
 }
 
 /// The sum of each channel, which is the gradient of a bias.

@@ -1,8 +1,8 @@
 //! The passes over NHWC data. A row is a few pixels, so that few channels still fill vectors.
 
-use super::{Affine, Map, Sums};
+use super::{Affine, LOOKAHEAD, Map, Sums, map};
 use crate::scratch::LINE;
-use crate::simd::{Level, Vector, vectorized};
+use crate::simd::{Level, vectorized};
 use crate::tasks::{self, Blocks};
 
 /// The most rows that are summed in `f32` before the sums move to `f64`.
@@ -98,37 +98,24 @@ fn add_piece(
     }
 }
 
-pub fn apply(level: Level, affines: &[Affine], Map { x, other, limits: [low, high], out }: Map) {
+pub fn apply(level: Level, affines: &[Affine], Map { x, other, limits, out }: Map) {
     let column = |of: fn(&Affine) -> f32| repeated(affines.iter().map(of));
     let (means, scales, shifts) = (column(|a| a.mean), column(|a| a.scale), column(|a| a.shift));
     let (other_scales, threads) = (column(|a| a.other_scale), tasks::threads_for(out.len() / 2));
     let size = Blocks::about(out.len(), 8 * threads, means.len()).size;
     tasks::for_each_chunk(threads, out, size, |task, out| {
         let starts = (task * size..).step_by(means.len());
+        let columns = [&means, &scales, &shifts, &other_scales].map(|all| all.as_ptr());
         vectorized!(level, s => for (start, out) in starts.zip(out.chunks_mut(means.len())) {
-            let (len, out) = (out.len(), out.as_mut_ptr());
-            let [x, other_values] = [x, other.unwrap_or(x)].map(|all| all[start..][..len].as_ptr());
-            let columns = [&means, &scales, &shifts, &other_scales].map(|all| all.as_ptr());
-            let (low, high, has_other) = (s.splat(low), s.splat(high), other.is_some());
-            let map = std::convert::identity(
-                #[inline(always)]
-                |at: usize, count: usize| {
-                    // SAFETY: all of these have at least `len` values.
-                    unsafe {
-                        let [mean, scale, shift, other_scale] = columns;
-                        let offset = s.read_some(x.add(at), count) - s.read_some(mean.add(at), count);
-                        let mut value = offset.mul_add(s.read_some(scale.add(at), count), s.read_some(shift.add(at), count));
-                        if has_other {
-                            value = s.read_some(other_values.add(at), count).mul_add(s.read_some(other_scale.add(at), count), value);
-                        }
-                        s.write_some(high.min_or(low.max_or(value)), out.add(at), count);
-                    }
-                },
-            );
-            for vector in 0..len / s.lanes() {
-                map(vector * s.lanes(), s.lanes());
-            }
-            map(len / s.lanes() * s.lanes(), len % s.lanes());
+            let row = Map { x: &x[start..], other: other.map(|other| &other[start..]), limits, out };
+            // SAFETY: the row is no longer than the columns.
+            map(s, row, LOOKAHEAD, #[inline(always)] |at, count| unsafe {
+                let mut factors = [s.splat(0.0); 4];
+                for (factor, column) in factors.iter_mut().zip(&columns) {
+                    *factor = s.read_some(column.add(at), count);
+                }
+                factors
+            });
         });
     });
 }

@@ -1,6 +1,6 @@
 //! The passes over one channel of NCHW data, with vectors along its runs.
 
-use super::Affine;
+use super::{Affine, LOOKAHEAD, Map, UNLIMITED, map};
 use crate::rows;
 use crate::scratch::LINE;
 use crate::simd::{Level, Simd, Vector, hint, vectorized};
@@ -8,8 +8,6 @@ use crate::tasks::Shared;
 
 /// The most values that are summed in `f32` before the sum moves to `f64`.
 const PIECE: usize = 2048;
-/// How far ahead memory is requested, in values. A channel's runs are too short for the hardware.
-const LOOKAHEAD: usize = 512;
 
 #[derive(Clone, Copy)]
 pub struct Channel {
@@ -78,14 +76,13 @@ impl Channel {
         for (start, len) in self.pieces() {
             // SAFETY: the piece belongs to this channel.
             let (data, out) = (&data[start..][..len], unsafe { out.part(start, len) });
-            match head {
-                Some(head) => {
-                    vectorized!(self.level, s => map::<_, true>(s, &head[start..][..len], data, affine, out, ahead))
-                }
-                None => {
-                    vectorized!(self.level, s => map::<_, false>(s, data, data, affine, out, ahead))
-                }
-            }
+            let other = head.map(|head| &head[start..][..len]);
+            vectorized!(self.level, s => {
+                let Affine { other_scale, mean, scale, shift } = affine;
+                let factors = [s.splat(mean), s.splat(scale), s.splat(shift), s.splat(other_scale)];
+                let piece = Map { x: data, other, limits: UNLIMITED, out };
+                map(s, piece, ahead, #[inline(always)] |_, _| factors)
+            });
         }
     }
 }
@@ -131,45 +128,4 @@ fn centred_sums<S: Simd, const SQUARED: bool>(
         ((totals[0] + totals[1]) + (totals[2] + totals[3])).sum(),
         ((dots[0] + dots[1]) + (dots[2] + dots[3])).sum(),
     ]
-}
-
-#[inline(always)]
-fn map<S: Simd, const HEAD: bool>(
-    s: S,
-    head: &[f32],
-    data: &[f32],
-    affine: Affine,
-    out: &mut [f32],
-    ahead: usize,
-) {
-    #[inline(always)]
-    fn vector<S: Simd, const HEAD: bool>(
-        s: S,
-        head: &[f32],
-        data: &[f32],
-        affine: Affine,
-        out: &mut [f32],
-    ) {
-        let value = (s.load(data) - s.splat(affine.mean))
-            .mul_add(s.splat(affine.scale), s.splat(affine.shift));
-        s.store(
-            if HEAD { s.load(head).mul_add(s.splat(affine.other_scale), value) } else { value },
-            out,
-        );
-    }
-    for ((head, data), out) in
-        head.chunks_exact(LINE).zip(data.chunks_exact(LINE)).zip(out.chunks_exact_mut(LINE))
-    {
-        hint(out.as_ptr().wrapping_add(ahead));
-        hint(data.as_ptr().wrapping_add(ahead));
-        if HEAD {
-            hint(head.as_ptr().wrapping_add(ahead));
-        }
-        for at in (0..LINE).step_by(S::LANES) {
-            vector::<S, HEAD>(s, &head[at..], &data[at..], affine, &mut out[at..]);
-        }
-    }
-    for at in (out.len() / LINE * LINE..out.len()).step_by(S::LANES) {
-        vector::<S, HEAD>(s, &head[at..], &data[at..], affine, &mut out[at..]);
-    }
 }

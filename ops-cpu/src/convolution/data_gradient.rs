@@ -7,14 +7,14 @@ use std::ops::Range;
 
 use super::patch::{Layout, Patch, Tile, Tiles};
 use super::{Axis, Convolution, Epilogue, Filters, Method, Operands, Weights, direct};
-use crate::matrix::microkernel::{OffsetTable, Offsets, PanelProduct, Strips, panel_depth};
-use crate::matrix::{Matrix, Prefetch};
+use crate::matrix::Matrix;
+use crate::matrix::microkernel::{OffsetTable, Offsets, add_product, panel_depth};
 use crate::scratch::{LINE, Scratch, spread};
-use crate::simd::{Level, Simd, Vector, hint, vectorized};
+use crate::simd::{Level, Simd, Vector, hint_all, vectorized};
 use crate::tasks::{self, Blocks, Shared, cells, unravel};
 
-/// A task takes each tap through up to so many windows, and has up to so many sums.
-const TASK_WINDOWS: usize = 256;
+/// A task has about so many sums, within bounds on the windows that reach them with each tap.
+const TASK_WINDOWS: [usize; 2] = [36, 256];
 const TASK_SUMS: usize = 32 << 10;
 /// The values of a filter that a task reads, if that gives it enough channels for two panels.
 const TASK_WEIGHTS: usize = 128;
@@ -74,20 +74,14 @@ struct Reach {
 
 impl Reach {
     /// `steps` are those between neighbouring pixels, in the head gradient and in the sums.
-    fn new(
-        axis: Axis,
-        places: &Range<usize>,
-        tap: usize,
-        margin: usize,
-        steps: [usize; 2],
-    ) -> Self {
+    fn new(axis: Axis, tile: &Range<usize>, tap: usize, margin: usize, steps: [usize; 2]) -> Self {
         let offset = tap * axis.dilation;
         let before =
             |place: usize, offset| (place + axis.pad).saturating_sub(offset).div_ceil(axis.stride);
-        let first = before(places.start, offset + margin);
-        let place = first * axis.stride + offset + margin - axis.pad - places.start;
+        let first = before(tile.start, offset + margin);
+        let place = first * axis.stride + offset + margin - axis.pad - tile.start;
         Self {
-            count: before(places.end, offset).min(axis.output()).saturating_sub(first),
+            count: before(tile.end, offset).min(axis.output()).saturating_sub(first),
             head: [first * steps[0], steps[0]],
             sums: [place * steps[1], axis.stride * steps[1]],
         }
@@ -127,7 +121,8 @@ impl<'a> Scatter<'a> {
     fn run(&self, bias: Option<&[f32]>, layout: Layout, out: &mut [f32]) {
         let Self { level, conv, channels, .. } = *self;
         let (margin, strides) = (self.joined - 1, conv.height.stride * conv.width.stride);
-        let pixels = (TASK_SUMS / channels.size).min(TASK_WINDOWS.saturating_mul(strides));
+        let [least, most] = TASK_WINDOWS.map(|windows| windows.saturating_mul(strides));
+        let pixels = (TASK_SUMS / channels.size).clamp(least, most);
         let tiles = Tiles::new(conv.input_size(), pixels.max(8 * margin), 1);
         let extents = [conv.channels / channels.len, channels.count()];
         let blocks = extents[0] * extents[1];
@@ -145,11 +140,8 @@ impl<'a> Scatter<'a> {
             let weights =
                 fresh.as_ref().or(packed.as_ref().map(|all| &all[index])).map_or(&[][..], |w| w);
             let own = group * channels.len + own.start..group * channels.len + own.end;
-            let step = if conv.is_depthwise() {
-                own.len().next_multiple_of(level.lanes())
-            } else {
-                own.len()
-            };
+            let step =
+                own.len().next_multiple_of(if conv.is_depthwise() { level.lanes() } else { 1 });
             let row_len = (tile.columns.len() + 2 * margin) * step;
             let mut sums = Scratch::new(tile.images.len() * tile.rows.len() * row_len);
             sums.fill(0.0);
@@ -159,47 +151,52 @@ impl<'a> Scatter<'a> {
             }
             for tap in (0..conv.taps()).step_by(self.joined) {
                 let reach = self.reach(&tile, tap, [row_len, step]);
+                let weights = &weights[tap / self.joined * self.run_step(own.len())..];
                 if conv.is_depthwise() {
-                    let (head, weights) =
-                        (&self.head[own.start..], &weights[tap * step..][..own.len()]);
+                    let (head, weights) = (&self.head[own.start..], &weights[..own.len()]);
                     vectorized!(level, s => add_depthwise(s, reach, head, weights, &mut sums));
                 } else {
-                    self.add_products(reach, group, (&weights[tap * step..], step), &mut sums);
+                    self.add_products(reach, group, (weights, step), &mut sums);
                 }
             }
-            let patch = Patch::of(conv.input_size(), conv.channels, &tile, margin);
+            let patch = Patch::of_data(level, layout, conv, &tile, margin);
             // SAFETY: these channels of this tile belong to this task alone.
-            unsafe { patch.write(level, (&sums, step), own, (&out, layout)) };
+            unsafe { patch.write(&sums, step, own, &out) };
         });
     }
 
     /// The distance between the filters of packed weights.
     fn filter_step(&self) -> usize {
-        spread(self.conv.taps() * self.channels.size + self.level.lanes())
+        spread(self.conv.taps() / self.joined * self.run_step(self.channels.size))
+    }
+
+    /// The distance between the runs of a packed filter. Aligned vectors are faster to load.
+    fn run_step(&self, channels: usize) -> usize {
+        (self.joined * channels).next_multiple_of(self.level.lanes())
     }
 
     /// Some channels of a group as `[filter][tap][channel]`, or depthwise ones as `[tap][channel]`.
     fn pack(&self, (group, channels): (usize, Range<usize>)) -> Scratch {
         let (level, conv, taps) = (self.level, self.conv, self.conv.taps());
-        let kernels = |filter: &'a [f32]| {
-            Matrix::new(&filter[channels.start * taps..], [taps, channels.len()], [1, taps])
+        let (count, step) = (channels.len(), self.run_step(channels.len()));
+        let (first, filters) = match conv.is_depthwise() {
+            true => (0, 1),
+            false => (group * conv.group_filters(), conv.group_filters()),
         };
-        if conv.is_depthwise() {
-            let step = channels.len().next_multiple_of(level.lanes());
-            let mut packed = Scratch::new(taps * step);
-            kernels(self.weight).pack(level, &mut packed, step);
-            return packed;
-        }
-        let filters = self.weight.chunks(conv.group_channels() * taps);
-        let mut packed = Scratch::new(conv.group_filters() * self.filter_step());
-        for (row, filter) in
-            packed.chunks_mut(self.filter_step()).zip(filters.skip(group * conv.group_filters()))
-        {
-            row[taps * channels.len()..][..level.lanes()].fill(0.0);
-            // Each filter's part is too short for the prefetcher.
-            let ahead = filter.as_ptr().wrapping_add(4 * filter.len() + channels.start * taps);
-            (0..channels.len() * taps).step_by(LINE).for_each(|at| hint(ahead.wrapping_add(at)));
-            kernels(filter).copy_to(level, cells(row), channels.len());
+        let (mut packed, window) =
+            (Scratch::new(filters * self.filter_step()), conv.group_channels() * taps);
+        for (filter, row) in (first..).zip(packed.chunks_mut(self.filter_step())) {
+            let from = &self.weight[filter * window + channels.start * taps..];
+            let kernels = Matrix::new(from, [taps, count], [1, taps]);
+            hint_all(from.as_ptr().wrapping_add(4 * window), count * taps);
+            if self.joined == 1 {
+                kernels.pack(level, row, step);
+                continue;
+            }
+            row.fill(0.0);
+            for (run, to) in Blocks::of(taps, self.joined).iter().zip(row.chunks_mut(step)) {
+                kernels.block(run, 0..count).copy_to(level, cells(to), count);
+            }
         }
         packed
     }
@@ -244,23 +241,10 @@ impl<'a> Scatter<'a> {
         }
         let [heads, places] = [heads, places].map(OffsetTable::new);
         for depth in Blocks::up_to(filters, panel_depth(level)).iter() {
-            for strip in Strips::new(level, self.joined * channels).iter() {
-                PanelProduct {
-                    left: &self.head[group * filters + depth.start..],
-                    left_rows: heads.get(0..count),
-                    left_columns: Offsets::strided(depth.len(), 1),
-                    panel: &weights[depth.start * step + strip.start..],
-                    panel_step: step,
-                    columns: strip.len(),
-                    out: cells(&mut sums[strip.start..]),
-                    out_rows: places.get(0..count),
-                    alpha: 1.0,
-                    beta: 1.0,
-                    bias: None,
-                    upcoming: &Prefetch::nothing(),
-                }
-                .run(level);
-            }
+            let head = &self.head[group * filters + depth.start..];
+            let left = (head, heads.get(0..count), Offsets::strided(depth.len(), 1));
+            let right = (&weights[depth.start * step..], step, self.joined * channels);
+            add_product(level, left, right, (sums, places.get(0..count), 1.0));
         }
     }
 }

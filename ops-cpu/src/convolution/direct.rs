@@ -2,7 +2,7 @@
 
 use super::epilogue::Floats;
 use super::panels::{Panel, PanelSource, Panels};
-use super::patch::{Layout, Tiles};
+use super::patch::{Layout, Patch, Tiles};
 use super::product::{Product, Sink};
 use super::windows::Windows;
 use super::{Convolution, Filters, Operands};
@@ -63,12 +63,9 @@ fn fill(level: Level, conv: &Convolution, filters: Filters, panel: &Panel, packe
         let mut kernels = Scratch::new(block.len() * taps * width);
         filters.copy_to(level, conv, [&panel.filters, &block], (&mut kernels, width));
         for (tap, rows) in packed.chunks_mut(channels * width).enumerate() {
-            let from = &kernels[filters.place(tap, taps) * width..];
-            Matrix::row_major(from, [block.len(), width], taps * width).pack(
-                level,
-                &mut rows[block.start * width..],
-                width,
-            );
+            let (from, to) = (filters.place(tap, taps) * width, block.start * width);
+            let own = Matrix::row_major(&kernels[from..], [block.len(), width], taps * width);
+            own.pack(level, &mut rows[to..], width);
         }
     }
 }
@@ -77,11 +74,8 @@ fn fill(level: Level, conv: &Convolution, filters: Filters, panel: &Panel, packe
 pub fn run(level: Level, threads: usize, operands: &Operands, blank: f32, out: &mut [f32]) {
     let Operands { conv, data, filters, weights, epilogue } = operands;
     let fill = |panel: &Panel, packed: &mut [f32]| fill(level, conv, *filters, panel, packed);
-    let source = weights
-        .packed
-        .as_deref()
-        .map_or(PanelSource::Deferred(&fill, filters.values), PanelSource::Packed);
-    let sink = Floats { out: out.as_mut_ptr(), epilogue };
+    let source = weights.source(*filters, &fill);
+    let sink = Floats::new(out.as_mut_ptr(), *epilogue);
     // SAFETY: the caller has checked the sizes, and the output is borrowed.
     unsafe { multiply(level, threads, conv, (data, blank), source, &sink) }
 }
@@ -95,7 +89,7 @@ pub unsafe fn multiply(
     level: Level,
     threads: usize,
     conv: &Convolution,
-    data: (&[f32], f32),
+    (data, blank): (&[f32], f32),
     weights: PanelSource,
     sink: &(impl Sink + Sync),
 ) {
@@ -127,11 +121,14 @@ pub unsafe fn multiply(
             false => (task % blocks, task / blocks),
         };
         let (first, windows) = match tiles.as_ref().map(|tiles| tiles.get(block)) {
-            Some(tile) => (
-                tile.start(conv.output_size()),
-                Windows::in_patch(level, conv, (data.0, Layout::Nhwc), data.1, &tile),
-            ),
-            None => (pixels.get(block).start, Windows::in_place(conv, data, pixels.get(block))),
+            Some(tile) => {
+                let (own, mut patch) = Patch::under(level, Layout::Nhwc, conv, &tile);
+                patch.blank = blank;
+                (tile.start(conv.output_size()), Windows::in_patch(&own, &patch, data))
+            }
+            None => {
+                (pixels.get(block).start, Windows::in_place(conv, data, blank, pixels.get(block)))
+            }
         };
         for panel in strips.get(strip).map(|index| panels.get(index)) {
             weights.with(&panel, conv.filters, |packed, upcoming| {

@@ -1,7 +1,7 @@
 //! What a convolution does to its sums before it stores them.
 
 use super::product::{Place, Sink};
-use crate::simd::{Simd, Vector, hint, hint_write};
+use crate::simd::{MAX_LANES, Simd, Vector, hint, hint_write};
 
 /// `clamp(sum * scale + shift + addend)`. NaN stays NaN.
 #[derive(Clone, Copy)]
@@ -75,7 +75,16 @@ impl<S: Simd> VectorEpilogue<S> {
 pub struct Floats<'a> {
     pub out: *mut f32,
     /// It must have been checked against the output.
-    pub epilogue: &'a Epilogue<'a>,
+    epilogue: Epilogue<'a>,
+    has_only_shift: bool,
+}
+
+impl<'a> Floats<'a> {
+    pub fn new(out: *mut f32, epilogue: Epilogue<'a>) -> Self {
+        let Epilogue { scale, addend, limits, .. } = epilogue;
+        let has_only_shift = scale.or(addend).is_none() && limits == Epilogue::NOTHING.limits;
+        Self { out, epilogue, has_only_shift }
+    }
 }
 
 // SAFETY: whoever stores through it vouches for having those results to itself.
@@ -109,7 +118,13 @@ impl Sink for Floats<'_> {
                     sums[i] = sums[i] + s.read_some(out.add(at + i * step), count);
                 }
             }
-            if to.is_last {
+            if to.is_last && self.has_only_shift {
+                let shift =
+                    s.load(self.epilogue.shift.map_or(&[0.0; MAX_LANES], |all| &all[to.filter..]));
+                for i in 0..ROWS {
+                    s.write_some(sums[i] + shift, out.add(at + i * step), count);
+                }
+            } else if to.is_last {
                 let epilogue = self.epilogue.of(s, to.filter);
                 for i in 0..ROWS {
                     epilogue.write(sums[i], out, at + i * step, count);

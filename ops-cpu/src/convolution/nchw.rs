@@ -5,8 +5,8 @@
 
 use super::epilogue::Floats;
 use super::panels::{Panel, Panels};
-use super::patch::{Layout, Patch, Tile, Tiles};
-use super::product::Product;
+use super::patch::{Layout, Patch, Tiles};
+use super::product::{Product, Sink};
 use super::windows::Windows;
 use super::winograd::transforms::{Input, Output, Transform};
 use super::winograd::{self, LaneMaxima, Rounded, TransformedTiles};
@@ -17,16 +17,22 @@ use crate::scratch::Scratch;
 use crate::simd::Level;
 use crate::tasks::{self, Shared, address};
 
-/// The data of a tile has about so many values, within bounds on its pixels, or so many of Winograd's tiles.
+/// The data of a tile has about so many values, within bounds on its pixels.
 const TILE_VALUES: usize = 32 << 10;
 const TILE_PIXELS: [usize; 2] = [192, 512];
+/// For Winograd's method it has so many of its tiles.
 const WINOGRAD_TILES: usize = 32;
 
 pub fn run(level: Level, operands: &Operands, out: &mut [f32]) {
     let Operands { conv, weights, .. } = operands;
     assert!(operands.epilogue.addend.is_none());
     let pixels = match weights.method.tile_side() {
-        Some(side) => WINOGRAD_TILES * side * side,
+        // Whole rows are faster to transpose, unless they are very long.
+        Some(side) => {
+            (conv.width.output().div_ceil(side)).clamp(WINOGRAD_TILES, 4 * WINOGRAD_TILES)
+                * side
+                * side
+        }
         None => {
             // Neighbours both transpose the rows between them, so a tile must not be too low.
             let least = (4 * (conv.height.kernel - 1) * conv.width.output())
@@ -36,10 +42,14 @@ pub fn run(level: Level, operands: &Operands, out: &mut [f32]) {
     };
     let tiles = Tiles::new(conv.output_size(), pixels, weights.method.tile_side().unwrap_or(1));
     let (threads, count) = (conv.threads(), tiles.count());
-    // Few tiles would not balance the threads. Only depthwise sums depend on which way is taken.
-    let shares_tiles = count >= 4 * threads
-        || count.is_multiple_of(threads)
-        || weights.method == Method::Depthwise;
+    // Few tiles would not balance the threads. But where tiles change the order of a sum, the choice
+    // must not follow the threads.
+    let is_deep = conv.group_channels() * conv.taps() > Floats::BLOCK_DEPTH;
+    let shares_tiles = match weights.method {
+        Method::Depthwise => true,
+        Method::Direct | Method::Padded if is_deep => false,
+        _ => count >= 4 * threads || count.is_multiple_of(threads),
+    };
     let Some(packed) = weights.packed.as_deref().filter(|_| shares_tiles) else {
         let copy =
             Layout::Nchw.nhwc_copy(level, operands.data, [conv.channels, conv.input_plane()]);
@@ -50,8 +60,10 @@ pub fn run(level: Level, operands: &Operands, out: &mut [f32]) {
     let out = &Shared::new(out);
     tasks::run(threads, count, |index| {
         let tile = tiles.get(index);
-        let patch = Patch::of(conv.output_size(), conv.filters, &tile, 0);
-        let task = Task { level, operands, packed, tile, patch, out };
+        let (own, inputs) = Patch::under(level, Layout::Nchw, conv, &tile);
+        let outputs = Patch::of_output(level, Layout::Nchw, conv, &tile);
+        let operands = Operands { conv: own, ..*operands };
+        let task = Task { level, operands, packed, inputs, outputs, pixels: tile.len(), out };
         match weights.method {
             Method::Direct | Method::Padded => task.direct(),
             Method::SmallTiles => task.winograd::<2, 4>(),
@@ -64,25 +76,24 @@ pub fn run(level: Level, operands: &Operands, out: &mut [f32]) {
 /// One tile of the output, which no other task touches.
 struct Task<'a> {
     level: Level,
-    operands: &'a Operands<'a>,
+    /// Their convolution is that of the patch of `inputs`, which is yet to be read from their data.
+    operands: Operands<'a>,
     packed: &'a [f32],
-    tile: Tile,
-    patch: Patch,
+    inputs: Patch,
+    outputs: Patch,
+    pixels: usize,
     out: &'a Shared<'a>,
 }
 
 impl Task<'_> {
     fn direct(&self) {
-        let (level, Operands { conv, data, .. }) = (self.level, self.operands);
-        let windows = Windows::in_patch(level, conv, (data, Layout::Nchw), 0.0, &self.tile);
-        self.by_panels(direct::panels(level, conv), self.tile.len(), |panel, sink, prefetch| {
+        let (level, Operands { conv, data, .. }) = (self.level, &self.operands);
+        let windows = Windows::in_patch(conv, &self.inputs, data);
+        self.by_panels(direct::panels(level, conv), self.pixels, |panel, sink, prefetch| {
             let product = windows.product(conv, panel, &self.packed[panel.place.clone()], sink);
-            let (filters, out_step) = (0..panel.filters.len(), panel.width);
+            let (filters, out_step, prefetch) = (0..panel.width, panel.width, Some(prefetch));
             // SAFETY: the windows are those of the tile, for which the sink has room.
-            unsafe {
-                Product { filters, first: 0, out_step, prefetch: Some(prefetch), ..product }
-                    .run(level)
-            }
+            unsafe { Product { filters, first: 0, out_step, prefetch, ..product }.run(level) }
         });
     }
 
@@ -91,96 +102,49 @@ impl Task<'_> {
         Input: Transform<SIDE, SIDE>,
         Output: Transform<SIDE, TILE>,
     {
-        let (level, Operands { conv, data, weights, .. }) = (self.level, self.operands);
-        let screen =
-            weights.screen.as_ref().expect("the method needs weights that have been screened");
-        let (own, patch) = Patch::under(conv, &self.tile);
-        let (mut inputs, mut maxima) = (
-            TransformedTiles::<TILE, SIDE>::of_all(&own, own.channels),
-            LaneMaxima::new(level, own.output_size()),
-        );
-        inputs.read_patch::<Input, SIDE>(
-            level,
-            (&patch, own.input_size()),
-            (data, Layout::Nchw),
-            0..conv.channels,
-            |strip, pixels| {
-                maxima.raise(
-                    [(0, pixels)].into_iter(),
-                    strip.len().next_multiple_of(level.lanes()),
-                    &screen.gains[strip],
-                )
-            },
-        );
+        let (level, Operands { conv, data, weights, .. }) = (self.level, &self.operands);
+        let gains = &weights.screen.as_ref().expect("the weights have been screened").gains;
+        let mut tiles = TransformedTiles::<TILE, SIDE>::of_all(level, conv, conv.channels);
+        let mut maxima = LaneMaxima::new(level, conv.output_size());
+        let source = (&self.inputs, *data, 0..conv.channels);
+        tiles.read_patch::<Input, SIDE>(source, |strip, pixels, step| {
+            maxima.raise([(0, pixels)].into_iter(), step, &gains[strip])
+        });
         if !winograd::outliers(level, &maxima.into_magnitudes(), TILE).is_empty() {
             return self.all_channels();
         }
-        let rows = inputs.len().next_multiple_of(TILE_ROWS) * SIDE * SIDE;
+        let rows = tiles.len().next_multiple_of(TILE_ROWS) * SIDE * SIDE;
         self.by_panels(winograd::panels(level, conv, SIDE), rows, |panel, sink, prefetch| {
-            let (own, packed) =
-                (Convolution { filters: panel.width, ..own }, &self.packed[panel.place.clone()]);
+            let own = Convolution { filters: panel.width, ..*conv };
+            let (packed, filters) = (&self.packed[panel.place.clone()], 0..panel.width);
             // SAFETY: the sink has room for that many filters of the tile.
-            unsafe {
-                inputs.multiply::<Rounded>(
-                    level,
-                    &own,
-                    (packed, 0..panel.filters.len()),
-                    sink,
-                    Some(prefetch),
-                )
-            }
+            unsafe { tiles.multiply::<Rounded>(&own, packed, filters, sink, Some(prefetch)) }
         });
     }
 
-    /// Has `multiply` store each panel's filters, from 0 on, in pixels as wide as the panel. Their
+    /// Has `store` write each panel's filters, from 0 on, in pixels as wide as the panel. Their
     /// place in the output is fetched meanwhile, during so many `rows` of products.
-    fn by_panels(
-        &self,
-        panels: Panels,
-        rows: usize,
-        multiply: impl Fn(&Panel, &Floats, &Prefetch),
-    ) {
-        let epilogue = self.operands.epilogue;
+    fn by_panels(&self, panels: Panels, rows: usize, store: impl Fn(&Panel, &Floats, &Prefetch)) {
+        let all = self.operands.epilogue;
         // SAFETY: only the address is taken.
         let out = address(unsafe { self.out.cells() });
         for panel in (0..panels.count()).map(|index| panels.get(index)) {
-            let mut sums = Scratch::new(self.tile.len() * panel.width);
-            let [scale, shift] = [epilogue.scale, epilogue.shift]
-                .map(|all| all.map(|all| &all[panel.filters.clone()]));
-            let sink =
-                Floats { out: sums.as_mut_ptr(), epilogue: &Epilogue { scale, shift, ..epilogue } };
-            multiply(
-                &panel,
-                &sink,
-                &self.patch.prefetch((out, Layout::Nchw), panel.filters.clone(), rows),
-            );
+            let (mut sums, filters) = (Scratch::new(self.pixels * panel.width), &panel.filters);
+            let [scale, shift] = [all.scale, all.shift].map(|each| Some(&each?[filters.clone()]));
+            let sink = Floats::new(sums.as_mut_ptr(), Epilogue { scale, shift, ..all });
+            store(&panel, &sink, &self.outputs.prefetch(out, filters.clone(), rows));
             // SAFETY: the tile is this task's.
-            unsafe {
-                self.patch.write(
-                    self.level,
-                    (&sums, panel.width),
-                    panel.filters,
-                    (self.out, Layout::Nchw),
-                )
-            };
+            unsafe { self.outputs.write(&sums, panel.width, panel.filters, self.out) };
         }
     }
 
     /// Runs the NHWC routine on a copy of the whole patch.
     fn all_channels(&self) {
-        let (level, Operands { conv, data, .. }) = (self.level, self.operands);
-        let (own, patch) = Patch::under(conv, &self.tile);
-        let data = &patch.read(level, (data, Layout::Nchw), 0..conv.channels, (conv.channels, 0.0));
-        let mut sums = Scratch::new(self.tile.len() * conv.filters);
-        Operands { conv: own, data, ..*self.operands }.run_nhwc(level, 1, &mut sums);
+        let Convolution { channels, filters, .. } = self.operands.conv;
+        let data = &self.inputs.read(self.operands.data, 0..channels, channels);
+        let mut sums = Scratch::new(self.pixels * filters);
+        Operands { data, ..self.operands }.run_nhwc(self.level, 1, &mut sums);
         // SAFETY: the tile is this task's.
-        unsafe {
-            self.patch.write(
-                level,
-                (&sums, conv.filters),
-                0..conv.filters,
-                (self.out, Layout::Nchw),
-            )
-        };
+        unsafe { self.outputs.write(&sums, filters, 0..filters, self.out) };
     }
 }

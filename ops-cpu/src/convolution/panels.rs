@@ -26,12 +26,15 @@ pub struct Panel {
     pub place: Range<usize>,
 }
 
+/// Packs one panel.
+pub type Fill<'a> = &'a (dyn Fn(&Panel, &mut [f32]) + Sync);
+
 /// Where the panels of a run come from.
 #[derive(Clone, Copy)]
 pub enum PanelSource<'a> {
     Packed(&'a [f32]),
     /// What packs each when it is needed, and the weights as they were given.
-    Deferred(&'a (dyn Fn(&Panel, &mut [f32]) + Sync), &'a [f32]),
+    Deferred(Fill<'a>, &'a [f32]),
 }
 
 impl PanelSource<'_> {

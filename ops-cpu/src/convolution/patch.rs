@@ -16,16 +16,11 @@ pub enum Layout {
 }
 
 impl Layout {
-    /// None if the images are in that order already.
-    pub fn nhwc_copy(
-        self,
-        level: Level,
-        images: &[f32],
-        [channels, plane]: [usize; 2],
-    ) -> Option<Scratch> {
-        (self == Self::Nchw && channels > 1 && plane > 1).then(|| {
+    /// For images of so many channels and pixels. None if they are in that order already.
+    pub fn nhwc_copy(self, level: Level, images: &[f32], shape: [usize; 2]) -> Option<Scratch> {
+        (self == Self::Nchw && !shape.contains(&1)).then(|| {
             let mut copy = Scratch::new(images.len());
-            transpose(level, images, [channels, plane], &mut copy);
+            transpose(level, images, shape, &mut copy);
             copy
         })
     }
@@ -128,32 +123,54 @@ impl Side {
 
 /// Where the pixels of a small NHWC batch lie in a large one.
 pub struct Patch {
+    level: Level,
+    /// Of the large batch, and the pixels and the channels of one of its images.
+    layout: Layout,
+    whole: [usize; 2],
     images: Range<usize>,
-    /// The pixels of one of its images, and where those come from.
-    plane: usize,
+    /// The rows and columns of a small image, and where its pixels come from.
+    pub size: [usize; 2],
     runs: Vec<Run>,
     step: usize,
-    /// The pixels and the channels of a large image.
-    whole: [usize; 2],
+    /// The value of the padding.
+    pub blank: f32,
 }
 
 impl Patch {
     /// The data under a tile of outputs with its padding, and the convolution of that alone.
-    pub fn under(conv: &Convolution, tile: &Tile) -> (Convolution, Self) {
+    pub fn under(
+        level: Level,
+        layout: Layout,
+        conv: &Convolution,
+        tile: &Tile,
+    ) -> (Convolution, Self) {
         let (height, down) = Side::under(conv.height, &tile.rows);
         let (width, across) = Side::under(conv.width, &tile.columns);
         let own = Convolution { batch: tile.images.len(), height, width, ..*conv };
-        (own, Self::new(conv.input_size(), conv.channels, tile, [down, across]))
+        (own, Self::new(level, layout, (conv.input_size(), conv.channels), tile, [down, across]))
     }
 
-    /// A tile itself, with `margin` more pixels at both ends of each row.
-    pub fn of(size: [usize; 3], channels: usize, tile: &Tile, margin: usize) -> Self {
-        Self::new(size, channels, tile, [Side::of(&tile.rows, 0), Side::of(&tile.columns, margin)])
+    pub fn of_output(level: Level, layout: Layout, conv: &Convolution, tile: &Tile) -> Self {
+        let sides = [Side::of(&tile.rows, 0), Side::of(&tile.columns, 0)];
+        Self::new(level, layout, (conv.output_size(), conv.filters), tile, sides)
+    }
+
+    /// With `margin` more pixels at both ends of each row.
+    pub fn of_data(
+        level: Level,
+        layout: Layout,
+        conv: &Convolution,
+        tile: &Tile,
+        margin: usize,
+    ) -> Self {
+        let sides = [Side::of(&tile.rows, 0), Side::of(&tile.columns, margin)];
+        Self::new(level, layout, (conv.input_size(), conv.channels), tile, sides)
     }
 
     fn new(
-        [_, height, width]: [usize; 3],
-        channels: usize,
+        level: Level,
+        layout: Layout,
+        ([_, height, width], channels): ([usize; 3], usize),
         tile: &Tile,
         [down, across]: [Side; 2],
     ) -> Self {
@@ -162,139 +179,110 @@ impl Patch {
             for run in &across.runs {
                 let patch = (rows.patch + row) * across.len + run.patch;
                 let image = (rows.image + row * down.step) * width + run.image;
+                let ends = runs
+                    .last()
+                    .map(|last| [last.patch + last.len, last.image + last.len * across.step]);
                 match runs.last_mut() {
-                    Some(last)
-                        if last.patch + last.len == patch
-                            && last.image + last.len * across.step == image =>
-                    {
-                        last.len += run.len
-                    }
+                    Some(last) if ends == Some([patch, image]) => last.len += run.len,
                     _ => runs.push(Run { patch, image, len: run.len }),
                 }
             }
         }
         let (images, whole) = (tile.images.clone(), [height * width, channels]);
-        Self { images, plane: down.len * across.len, runs, step: across.step, whole }
+        let (size, step) = ([down.len, across.len], across.step);
+        Self { level, layout, whole, images, size, runs, step, blank: 0.0 }
     }
 
-    /// Calls `visit` with blocks of `[pixels, channels]`: their first pixel and channel in the patch,
-    /// their shape, and their start and steps in the large batch.
+    fn plane(&self) -> usize {
+        self.size[0] * self.size[1]
+    }
+
+    /// Calls `visit` with blocks of `[pixels, channels]`: where they start in the patch, whose pixels
+    /// are `step` apart, and in the large batch; their shape; and their steps in the large batch.
     fn for_each_block(
         &self,
-        layout: Layout,
         channels: Range<usize>,
-        mut visit: impl FnMut([usize; 2], [usize; 2], usize, [usize; 2]),
+        step: usize,
+        mut visit: impl FnMut([usize; 2], [usize; 2], [usize; 2]),
     ) {
-        let [plane, all] = self.whole;
+        let ([plane, all], count) = (self.whole, channels.len());
         // The prefetcher follows only a few planes at a time.
-        let (parts, [pixel_step, channel_step]) = match layout {
-            Layout::Nchw => (Blocks::about(channels.len(), channels.len() / LINE, 1), [1, plane]),
-            Layout::Nhwc => (Blocks::of(channels.len(), channels.len()), [all, 1]),
+        let (parts, [pixel_step, channel_step]) = match self.layout {
+            Layout::Nchw => (Blocks::about(count, count / LINE, 1), [1, plane]),
+            Layout::Nhwc => (Blocks::of(count, count), [all, 1]),
         };
         for (index, image) in self.images.clone().enumerate() {
             for part in parts.iter() {
                 let first = image * plane * all + (channels.start + part.start) * channel_step;
                 for run in &self.runs {
-                    let (corner, shape) =
-                        ([index * self.plane + run.patch, part.start], [run.len, part.len()]);
+                    let own = (index * self.plane() + run.patch) * step + part.start;
                     let steps = [self.step * pixel_step, channel_step];
-                    visit(corner, shape, first + run.image * pixel_step, steps);
+                    visit([own, first + run.image * pixel_step], [run.len, part.len()], steps);
                 }
             }
         }
     }
 
     /// Its part of some channels, to be fetched during so many `rows` of products.
-    pub fn prefetch(
-        &self,
-        (images, layout): (*const f32, Layout),
-        channels: Range<usize>,
-        rows: usize,
-    ) -> Prefetch {
+    pub fn prefetch(&self, images: *const f32, channels: Range<usize>, rows: usize) -> Prefetch {
         let ([plane, all], count) = (self.whole, self.images.len());
         let ends = self.runs.iter().map(|run| [run.image, run.image + run.len * self.step]);
         let [first, end] = ends.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]).unwrap_or_default();
-        let (start, shape, step) = match layout {
-            _ if channels.is_empty() || end - first > 4 * self.plane => return Prefetch::nothing(),
-            Layout::Nchw if count > 1 => {
-                (channels.start * plane, [count, channels.len() * plane], all * plane)
-            }
-            Layout::Nchw => (channels.start * plane + first, [channels.len(), end - first], plane),
-            Layout::Nhwc => (
-                first * all + channels.start,
-                [(count - 1) * plane + end - first, channels.len()],
-                all,
-            ),
+        let (channel, len, pixels) = (channels.start, channels.len(), end - first);
+        let (start, shape, step) = match self.layout {
+            _ if len == 0 || pixels > 4 * self.plane() => return Prefetch::nothing(),
+            Layout::Nchw if count > 1 => (channel * plane, [count, len * plane], all * plane),
+            Layout::Nchw => (channel * plane + first, [len, pixels], plane),
+            Layout::Nhwc => (first * all + channel, [(count - 1) * plane + pixels, len], all),
         };
-        Prefetch::new(
-            images.wrapping_add(self.images.start * plane * all + start),
-            shape,
-            [step, 1],
-            rows,
-        )
+        let start = images.wrapping_add(self.images.start * plane * all + start);
+        Prefetch::new(start, shape, [step, 1], rows)
     }
 
-    /// Some channels and the distance between pixels, if they can be read where they lie, and a
-    /// vector after them.
-    pub fn borrow<'a>(
-        &self,
-        (images, layout): (&'a [f32], Layout),
-        channels: &Range<usize>,
-    ) -> Option<(&'a [f32], usize)> {
+    /// Some channels and the distance between pixels, if they and a vector more can be read in place.
+    pub fn borrow<'a>(&self, images: &'a [f32], first: usize) -> Option<(&'a [f32], usize)> {
         let ([plane, all], &[run]) = (self.whole, &self.runs[..]) else { return None };
-        let is_dense =
-            run.len == self.plane && self.step == 1 && (self.images.len() == 1 || run.len == plane);
-        let start = (self.images.start * plane + run.image) * all + channels.start;
+        let is_dense = self.layout == Layout::Nhwc
+            && (run.len, self.step) == (self.plane(), 1)
+            && (self.images.len() == 1 || run.len == plane);
+        let start = (self.images.start * plane + run.image) * all + first;
         let values = images.get(start..start + self.images.len() * run.len * all + LINE)?;
         // Pixels that are many lines apart would evict each other.
-        (layout == Layout::Nhwc && is_dense && !all.is_multiple_of(8 * LINE))
-            .then_some((values, all))
+        (is_dense && !all.is_multiple_of(8 * LINE)).then_some((values, all))
     }
 
-    /// Copies some channels to pixels that are `step` apart. Padding is `blank`.
-    pub fn read(
-        &self,
-        level: Level,
-        (images, layout): (&[f32], Layout),
-        channels: Range<usize>,
-        (step, blank): (usize, f32),
-    ) -> Scratch {
-        let mut patch = Scratch::new(self.images.len() * self.plane * step);
-        let has_unused_lanes =
-            step > channels.len() && !channels.len().is_multiple_of(level.lanes());
-        for image in patch.chunks_mut(self.plane * step) {
+    /// Copies some channels to pixels that are `step` apart.
+    pub fn read(&self, images: &[f32], channels: Range<usize>, step: usize) -> Scratch {
+        let mut patch = Scratch::new(self.images.len() * self.plane() * step);
+        let fills_vectors =
+            step == channels.len() || channels.len().is_multiple_of(self.level.lanes());
+        for image in patch.chunks_mut(self.plane() * step) {
             let mut end = 0;
-            for run in self.runs.iter().filter(|_| !has_unused_lanes) {
-                image[end..run.patch * step].fill(blank);
+            for run in self.runs.iter().filter(|_| fills_vectors) {
+                image[end..run.patch * step].fill(self.blank);
                 end = (run.patch + run.len) * step;
             }
-            image[end..].fill(blank);
+            image[end..].fill(self.blank);
         }
-        self.for_each_block(layout, channels, |[pixel, channel], shape, start, steps| {
-            let to = cells(&mut patch[pixel * step + channel..]);
-            Matrix::new(&images[start..], shape, steps).copy_to(level, to, step);
+        self.for_each_block(channels, step, |[own, start], shape, steps| {
+            let block = Matrix::new(&images[start..], shape, steps);
+            block.copy_to(self.level, cells(&mut patch[own..]), step);
         });
         patch
     }
 
-    /// Copies pixels that are `step` apart to some channels, for a patch [of](Self::of) a tile.
+    /// Copies pixels that are `step` apart to some channels. The patch must be that of a tile itself.
     ///
     /// # Safety
     /// No other task may touch these channels of the tile.
-    pub unsafe fn write(
-        &self,
-        level: Level,
-        (patch, step): (&[f32], usize),
-        channels: Range<usize>,
-        (images, layout): (&Shared, Layout),
-    ) {
-        self.for_each_block(layout, channels, |[pixel, channel], shape, start, steps| {
-            let block = Matrix::row_major(&patch[pixel * step + channel..], shape, step);
+    pub unsafe fn write(&self, patch: &[f32], step: usize, channels: Range<usize>, out: &Shared) {
+        self.for_each_block(channels, step, |[own, start], shape, steps| {
+            let block = Matrix::row_major(&patch[own..], shape, step);
             // SAFETY: the caller's promise.
-            let to = unsafe { &images.cells()[start..] };
-            match layout {
-                Layout::Nchw => block.transposed().copy_to(level, to, steps[1]),
-                Layout::Nhwc => block.copy_to(level, to, steps[0]),
+            let to = unsafe { &out.cells()[start..] };
+            match self.layout {
+                Layout::Nchw => block.transposed().copy_to(self.level, to, steps[1]),
+                Layout::Nhwc => block.copy_to(self.level, to, steps[0]),
             }
         });
     }

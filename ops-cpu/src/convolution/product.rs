@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use crate::matrix::Prefetch;
-use crate::matrix::microkernel::{TILE_ROWS, tile_rows};
+use crate::matrix::microkernel::{TILE_ROWS, accumulate, tile_rows};
 use crate::scratch::LINE;
-use crate::simd::{Level, Simd, Vector, hint, vectorized};
+use crate::simd::{Level, Simd, hint, vectorized};
 use crate::tasks::Blocks;
 
 /// How values are multiplied, and where their sums go.
@@ -184,7 +184,8 @@ impl<K: Sink> Product<'_, K> {
                 }
                 if let Some(offsets) = self.offsets.filter(|_| K::TAKES_OFFSETS) {
                     for &offset in &offsets[block.part.clone()] {
-                        Self::accumulate(s, &mut sums, (&rows, offset), &mut panel);
+                        accumulate(s, K::OF_INTEGERS, &mut sums, &rows, offset, panel);
+                        panel = panel.add(VECTORS * S::LANES);
                     }
                     continue;
                 }
@@ -194,7 +195,8 @@ impl<K: Sink> Product<'_, K> {
                         hint(next.wrapping_add(LINE));
                     }
                     next = next.wrapping_byte_add(fetched);
-                    Self::accumulate(s, &mut sums, (&rows, k), &mut panel);
+                    accumulate(s, K::OF_INTEGERS, &mut sums, &rows, k, panel);
+                    panel = panel.add(VECTORS * S::LANES);
                 }
             }
             *ahead = next;
@@ -217,37 +219,6 @@ impl<K: Sink> Product<'_, K> {
             }
         }
         ROWS
-    }
-
-    /// Adds the outer product of the rows' values at `offset` and the next row of the panel.
-    ///
-    /// # Safety
-    /// As for `tile`.
-    #[inline(always)]
-    #[allow(clippy::needless_range_loop)]
-    unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
-        s: S,
-        sums: &mut [[S::Vector; VECTORS]; ROWS],
-        (rows, offset): (&[*const f32; ROWS], usize),
-        panel: &mut *const f32,
-    ) {
-        let mut right = [s.splat(0.0); VECTORS];
-        // SAFETY: the caller's promise.
-        unsafe {
-            for j in 0..VECTORS {
-                right[j] = s.read(panel.add(j * S::LANES));
-            }
-            for i in 0..ROWS {
-                let left = s.splat(*rows[i].add(offset));
-                for j in 0..VECTORS {
-                    sums[i][j] = match K::OF_INTEGERS {
-                        true => sums[i][j].add_integer_products(left, right[j]),
-                        false => left.mul_add(right[j], sums[i][j]),
-                    };
-                }
-            }
-            *panel = panel.add(VECTORS * S::LANES);
-        }
     }
 
     /// Stores `count` filters of one `vector`, for the rows that start at `first`.

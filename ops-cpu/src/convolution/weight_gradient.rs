@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::patch::{Layout, Patch, Tiles};
 use super::windows::offsets;
-use super::winograd::{PointSums, Terms};
+use super::winograd::{self, Terms};
 use super::{Convolution, Method};
 use crate::batch_norm::channel_sums;
-use crate::matrix::microkernel::{OffsetTable, PanelProduct, Strips};
-use crate::matrix::{Gemm, Matrix, Prefetch, gemm};
+use crate::matrix::microkernel::{OffsetTable, add_product};
+use crate::matrix::{Gemm, Matrix, gemm};
 use crate::rows;
 use crate::scratch::{LINE, Scratch, spread};
 use crate::simd::{Level, Vector, vectorized};
@@ -84,11 +84,8 @@ struct Plan<'a> {
 impl<'a> Plan<'a> {
     fn new(conv: &'a Convolution, tile_side: Option<usize>) -> Self {
         let cut = |len: usize, most: usize| {
-            Blocks::about(
-                len,
-                len.div_ceil(most.max(1)),
-                if len > most && most >= LINE { LINE } else { 1 },
-            )
+            let unit = if len > most && most >= LINE { LINE } else { 1 };
+            Blocks::about(len, len.div_ceil(most.max(1)), unit)
         };
         let channels =
             cut(conv.group_channels(), (TASK_WINDOW / conv.taps()).min(4 * TASK_FILTERS));
@@ -98,7 +95,11 @@ impl<'a> Plan<'a> {
         let together = TASK_FILTERS / 2 / channels.len.max(filters.len);
         let groups = cut(conv.groups, if channels.count() == 1 { together } else { 1 });
         let tiles = match tile_side {
-            Some(side) => Tiles::new(conv.output_size(), WINOGRAD_TILES * side * side, side),
+            Some(side) => {
+                let row =
+                    conv.width.output().div_ceil(side).clamp(WINOGRAD_TILES, 2 * WINOGRAD_TILES);
+                Tiles::new(conv.output_size(), row * side * side, side)
+            }
             None => {
                 let strides = (conv.height.stride * conv.width.stride).min(conv.taps());
                 let pixels = TILE_VALUES / (groups.size * (channels.size * strides + filters.size));
@@ -114,7 +115,7 @@ impl<'a> Plan<'a> {
         level: Level,
         operands: [(&[f32], Layout); 2],
         out: &mut [f32],
-        mut bias_grad: Option<&mut [f32]>,
+        bias_grad: Option<&mut [f32]>,
     ) -> bool {
         let (conv, len) = (self.conv, out.len());
         let extents = [self.groups, self.filters, self.channels].map(Blocks::count);
@@ -131,29 +132,25 @@ impl<'a> Plan<'a> {
                 (task / blocks, unravel(task % blocks, extents));
             let block =
                 [self.groups.get(group), self.filters.get(filter), self.channels.get(channel)];
-            let mut bias = vec![0.0; if has_bias && channel == 0 { conv.filters } else { 0 }];
+            let filters = in_groups(&block[0], &block[1], self.filters.len);
+            let mut bias = vec![0.0; if has_bias && channel == 0 { filters.len() } else { 0 }];
             let targets = (&targets[share], &mut bias[..]);
             // SAFETY: each block of each share is one task.
-            (unsafe { self.sum_block(level, operands, block, shares.get(share), targets) }, bias)
+            let terms =
+                unsafe { self.sum_block(level, operands, block, shares.get(share), targets) };
+            (terms, filters.start, bias)
         });
-        if let Some(out) = &mut bias_grad {
+        if let Some(out) = bias_grad {
             out.fill(0.0);
-            for (_, part) in results.iter().filter(|(_, part)| !part.is_empty()) {
-                vectorized!(level, s => rows::add(s, part, out));
+            for (_, first, part) in &results {
+                out[*first..].iter_mut().zip(part).for_each(|(total, part)| *total += part);
             }
         }
         for other in others.chunks(len) {
             vectorized!(level, s => rows::add(s, other, out));
         }
-        let total = |block| {
-            results
-                .iter()
-                .map(|(terms, _)| terms)
-                .skip(block)
-                .step_by(blocks)
-                .fold(Terms::default(), Terms::add)
-        };
-        (0..blocks).all(|block| total(block).are_even())
+        let terms = |block| results.iter().skip(block).step_by(blocks).map(|(terms, ..)| terms);
+        (0..blocks).all(|block| terms(block).fold(Terms::default(), Terms::add).are_even())
     }
 
     /// Adds its filters' sums to `bias`, unless that is empty.
@@ -169,68 +166,58 @@ impl<'a> Plan<'a> {
         (out, bias): (&Shared, &mut [f32]),
     ) -> Terms {
         let (conv, taps) = (self.conv, self.conv.taps());
-        let in_all = |own: &Range<usize>, each| {
-            groups.start * each + own.start..(groups.end - 1) * each + own.end
-        };
-        let (all_filters, all_channels) =
-            (in_all(&filters, self.filters.len), in_all(&channels, self.channels.len));
+        let all_filters = in_groups(&groups, &filters, self.filters.len);
+        let all_channels = in_groups(&groups, &channels, self.channels.len);
         // The sums are `[part][channel, tap][filter]`. A part is a group, or all that are depthwise.
         let parts = if conv.is_depthwise() { 1 } else { groups.len() };
         let [window, columns] = [channels.len() * taps, all_filters.len() / parts];
         let width = columns.next_multiple_of(level.lanes());
         let mut sums = Scratch::new(parts * window * spread(width));
-        let mut points =
-            self.tile_side.map(|side| PointSums::new(side, channels.len(), filters.len()));
-        let is_dense = !all_channels.len().is_multiple_of(64) && !conv.is_depthwise();
-        let data_step = if is_dense { all_channels.len() } else { spread(all_channels.len()) };
-        let steps = [spread((parts - 1) * columns + width), data_step];
-        let bias = bias.get_mut(all_filters.clone()).unwrap_or_default();
-        if points.is_none() {
-            sums.fill(0.0);
-        }
-        for tile in tiles.map(|index| self.tiles.get(index)) {
-            let (own, patch) = Patch::under(conv, &tile);
-            let own = Convolution {
-                channels: all_channels.len(),
-                filters: all_filters.len(),
-                groups: groups.len(),
-                ..own
-            };
-            let outputs = Patch::of(conv.output_size(), conv.filters, &tile, 0);
-            if let Some(points) = &mut points {
-                let sources =
-                    [(&outputs, head, all_filters.clone()), (&patch, data, all_channels.clone())];
-                points.add(level, &own, sources, bias);
-                continue;
+        let patches = tiles.map(|index| self.tiles.get(index)).map(|tile| {
+            let (own, windows) = Patch::under(level, data.1, conv, &tile);
+            let (channels, filters, groups) = (all_channels.len(), all_filters.len(), groups.len());
+            let outputs = Patch::of_output(level, head.1, conv, &tile);
+            (Convolution { channels, filters, groups, ..own }, [outputs, windows])
+        });
+        let (sources, results) =
+            ([(head.0, &all_filters), (data.0, &all_channels)], [&mut sums[..], bias]);
+        let terms = match self.tile_side {
+            Some(2) => winograd::weight_gradient::<2, 4>(level, patches, sources, results),
+            Some(_) => winograd::weight_gradient::<4, 6>(level, patches, sources, results),
+            None => {
+                let is_dense = !all_channels.len().is_multiple_of(4 * LINE) && !conv.is_depthwise();
+                let data_step =
+                    if is_dense { all_channels.len() } else { spread(all_channels.len()) };
+                let steps = [spread((parts - 1) * columns + width), data_step];
+                let add = if conv.is_depthwise() { add_depthwise } else { add_products };
+                let [sums, bias] = results;
+                sums.fill(0.0);
+                // Each vector of the head gradient is loaded for every few values of a window.
+                let is_aligned =
+                    [conv.filters.is_multiple_of(level.lanes()) || window < 2 * LINE, true];
+                for (own, patches) in patches {
+                    let in_place = [0, 1].map(|i| {
+                        patches[i]
+                            .borrow(sources[i].0, sources[i].1.start)
+                            .filter(|_| is_aligned[i])
+                    });
+                    let read =
+                        |i: usize| patches[i].read(sources[i].0, sources[i].1.clone(), steps[i]);
+                    let copies = [0, 1].map(|i| in_place[i].is_none().then(|| read(i)));
+                    let [(head, head_step), (data, data_step)] = [0, 1].map(|i| {
+                        in_place[i].unwrap_or((copies[i].as_deref().unwrap_or_default(), steps[i]))
+                    });
+                    add(level, &own, [head, data], [head_step, data_step], sums);
+                    rows::add_column_sums(
+                        level,
+                        &head[..own.batch * own.output_plane() * head_step],
+                        head_step,
+                        bias,
+                    );
+                }
+                Terms::default()
             }
-            let (mut head_copy, mut data_copy) = (None, None);
-            let (head, head_step) = outputs.borrow(head, &all_filters).unwrap_or_else(|| {
-                (
-                    head_copy.insert(outputs.read(
-                        level,
-                        head,
-                        all_filters.clone(),
-                        (steps[0], 0.0),
-                    )),
-                    steps[0],
-                )
-            });
-            let (data, data_step) = patch.borrow(data, &all_channels).unwrap_or_else(|| {
-                (
-                    data_copy.insert(patch.read(
-                        level,
-                        data,
-                        all_channels.clone(),
-                        (steps[1], 0.0),
-                    )),
-                    steps[1],
-                )
-            });
-            let add = if conv.is_depthwise() { add_depthwise } else { add_products };
-            add(level, &own, [head, data], [head_step, data_step], &mut sums);
-            vectorized!(level, s => rows::add_column_sums(s, &head[..tile.len() * head_step], head_step, bias));
-        }
-        let terms = points.map_or(Terms::default(), |points| points.into_taps(level, &mut sums));
+        };
         let step = conv.group_channels() * taps;
         for (part, sums) in sums.chunks(window * spread(width)).enumerate() {
             let start = (all_filters.start + part * columns) * step + channels.start * taps;
@@ -240,6 +227,11 @@ impl<'a> Plan<'a> {
         }
         terms
     }
+}
+
+/// Where a block's `own` channels or filters are among all, when a group has so many.
+fn in_groups(groups: &Range<usize>, own: &Range<usize>, each: usize) -> Range<usize> {
+    groups.start * each + own.start..(groups.end - 1) * each + own.end
 }
 
 /// Adds the terms of one patch, whose pixels are `steps` apart.
@@ -259,28 +251,13 @@ fn add_products(
         values.extend(*offset..offset + channels);
         places.extend((0..channels).map(|channel| (channel * taps.len() + tap) * spread(width)));
     }
-    let strips = Strips::new(level, width);
     let runs = Blocks::up_to(windows.len(), RUN_PIXELS);
     let [windows, values, places] = [windows, values, places].map(OffsetTable::new);
     for (group, sums) in sums.chunks_mut(window * spread(width)).enumerate() {
         for pixels in runs.iter() {
-            for strip in strips.iter() {
-                PanelProduct {
-                    left: &data[group * channels..],
-                    left_rows: values.get(0..window),
-                    left_columns: windows.get(pixels.clone()),
-                    panel: &head[pixels.start * steps[0] + group * filters + strip.start..],
-                    panel_step: steps[0],
-                    columns: strip.len(),
-                    out: tasks::cells(&mut sums[strip.start..]),
-                    out_rows: places.get(0..window),
-                    alpha: 1.0,
-                    beta: 1.0,
-                    bias: None,
-                    upcoming: &Prefetch::nothing(),
-                }
-                .run(level);
-            }
+            let right = (&head[pixels.start * steps[0] + group * filters..], steps[0], width);
+            let left = (&data[group * channels..], values.get(0..window), windows.get(pixels));
+            add_product(level, left, right, (sums, places.get(0..window), 1.0));
         }
     }
 }
@@ -301,7 +278,8 @@ fn add_depthwise(
     assert!((windows.len() - 1) * steps[0] + width <= head.len());
     for (taps, sums) in taps.chunks(TAPS).zip(sums.chunks_mut(TAPS * spread(width))) {
         let taps: [usize; TAPS] = std::array::from_fn(|i| taps[i.min(taps.len() - 1)]);
-        vectorized!(level, s => for (windows, head) in windows.chunks(RUN_PIXELS).zip(head.chunks(RUN_PIXELS * steps[0])) {
+        let runs = windows.chunks(RUN_PIXELS).zip(head.chunks(RUN_PIXELS * steps[0]));
+        vectorized!(level, s => for (windows, head) in runs {
             for lane in (0..width).step_by(s.lanes()) {
                 let mut parts = [s.splat(0.0); TAPS];
                 for (pixel, window) in windows.iter().enumerate() {

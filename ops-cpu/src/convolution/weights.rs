@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::panels::{Fill, PanelSource};
 use super::winograd::{self, Rounded, Screen};
 use super::{Convolution, Method, depthwise, direct};
 use crate::matrix::Matrix;
-use crate::scratch::{LINE, Scratch};
-use crate::simd::{Level, hint, vectorized};
+use crate::scratch::Scratch;
+use crate::simd::{Level, hint_all, vectorized};
 
 /// The weights as they were given.
 #[derive(Clone, Copy)]
@@ -56,13 +57,9 @@ impl<'a> Filters<'a> {
             let shape = [channels.len(), filters.len()];
             return Matrix::row_major(from, shape, step).pack(level, rows, width);
         }
-        for (from, rows) in
-            from.chunks(step).zip(rows.chunks_mut(taps * width)).take(channels.len())
-        {
-            // Each channel's kernels are too few for the prefetcher.
-            (0..taps * filters.len())
-                .step_by(LINE)
-                .for_each(|at| hint(from.as_ptr().wrapping_add(4 * step + at)));
+        let kernels = from.chunks(step).take(channels.len());
+        for (from, rows) in kernels.zip(rows.chunks_mut(taps * width)) {
+            hint_all(from.as_ptr().wrapping_add(4 * step), taps * filters.len());
             Matrix::new(from, [taps, filters.len()], [1, taps]).pack(level, rows, width);
         }
     }
@@ -121,6 +118,11 @@ impl Weights {
             return weights.pack(level, conv, filters);
         }
         Self::new(level, preferred, conv, filters)
+    }
+
+    pub(super) fn source<'a>(&'a self, filters: Filters<'a>, fill: Fill<'a>) -> PanelSource<'a> {
+        let deferred = PanelSource::Deferred(fill, filters.values);
+        self.packed.as_deref().map_or(deferred, PanelSource::Packed)
     }
 
     fn unpacked(level: Level, preferred: Method, conv: &Convolution, filters: Filters) -> Self {

@@ -30,7 +30,7 @@ pub fn run(level: Level, [first, second]: [&Operands; 2], out: &mut [f32]) {
     let (threads, all_rows) = (first.conv.threads(), second.conv.batch * rows);
     let count = (all_rows / LEAST_ROWS).clamp(1, 4 * threads).next_multiple_of(threads);
     let (bands, row_len) = (Blocks::about(all_rows, count, 1), width * channels);
-    let out = &Floats { out: out.as_mut_ptr(), epilogue: &second.epilogue };
+    let out = &Floats::new(out.as_mut_ptr(), second.epilogue);
     tasks::run(threads, bands.count(), |task| {
         // Row `r`, counted through all images, is in place `r % 3`.
         let (mut ring, mut next) = (Scratch::new(3 * row_len), 0);
@@ -48,7 +48,7 @@ pub fn run(level: Level, [first, second]: [&Operands; 2], out: &mut [f32]) {
                         .take(width)
                         .map(<[f32]>::as_ptr),
                 );
-                let sink = Floats { out: place(new), epilogue: &first.epilogue };
+                let sink = Floats::new(place(new), first.epilogue);
                 for panel in (0..panels.count()).map(|index| panels.get(index)) {
                     let product = Product {
                         runs: &runs,

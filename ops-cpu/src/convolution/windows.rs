@@ -5,11 +5,10 @@ use std::ops::Range;
 use remx_sdk::scratch;
 
 use super::panels::Panel;
-use super::patch::{Layout, Patch, Tile};
+use super::patch::Patch;
 use super::product::Product;
 use super::{Axis, Convolution};
 use crate::scratch::Scratch;
-use crate::simd::Level;
 use crate::tasks;
 
 /// Where each window of a patch starts, and where each tap is in it. Pixels are `step` apart.
@@ -45,17 +44,11 @@ pub struct Windows {
 }
 
 impl Windows {
-    /// One run for each window, in a padded copy. That suits few channels, which would make short runs.
-    pub fn in_patch(
-        level: Level,
-        conv: &Convolution,
-        data: (&[f32], Layout),
-        blank: f32,
-        tile: &Tile,
-    ) -> Self {
-        let ((own, patch), channels) = (Patch::under(conv, tile), conv.channels);
-        let copy = patch.read(level, data, 0..channels, (channels, blank));
-        let [windows, taps] = offsets(&own, channels);
+    /// One run for each window, in a copy of the patch that `conv` is of. That suits few channels.
+    pub fn in_patch(conv: &Convolution, patch: &Patch, data: &[f32]) -> Self {
+        let channels = conv.channels;
+        let (copy, [windows, taps]) =
+            (patch.read(data, 0..channels, channels), offsets(conv, channels));
         let mut values = scratch::reserve(taps.len() * channels);
         for first in (0..channels).step_by(conv.group_channels()) {
             taps.iter()
@@ -66,11 +59,7 @@ impl Windows {
     }
 
     /// One run for each tap, where it lies in the data. Padding is skipped if its bits are 0.
-    pub fn in_place(
-        conv: &Convolution,
-        (data, blank): (&[f32], f32),
-        pixels: Range<usize>,
-    ) -> Self {
+    pub fn in_place(conv: &Convolution, data: &[f32], blank: f32, pixels: Range<usize>) -> Self {
         let (Convolution { channels, height, width, .. }, per_pixel) = (*conv, conv.taps());
         let mut padding = Scratch::new(if height.pad + width.pad > 0 { channels } else { 0 });
         padding.fill(blank);

@@ -5,8 +5,7 @@ use remx_sdk::kernel::{Kernel, Request};
 use remx_sdk::{Call, Result, register};
 
 use super::{have_sizes, is_single_precision, level};
-use crate::batch_norm::{Affine, Map, Sums, run};
-use crate::convolution::Epilogue;
+use crate::batch_norm::{Affine, Map, Sums, UNLIMITED, run};
 
 const SHORTEST_RUN: usize = 8;
 
@@ -70,7 +69,7 @@ impl Kernel for BatchNormKernel {
     }
 
     fn run(&self, call: &Call) -> Result<()> {
-        self.forward(call, None, Epilogue::NOTHING.limits)
+        self.forward(call, None, UNLIMITED)
     }
 }
 
@@ -103,7 +102,7 @@ impl Kernel for BatchNormGradient {
             (affine, [if params.fix_gamma { 0.0 } else { gamma_grad }, beta_grad])
         };
         let (x, other) = if from_batch { (data, Some(head)) } else { (head, None) };
-        let limits = Epilogue::NOTHING.limits;
+        let limits = UNLIMITED;
         let map = call.wants(0).then(|| Map { x, other, limits, out: call.output_slice(0) });
         store_pairs(call, &run(level()?, *dims, Sums::Gradient { head, data, means }, derive, map));
         Ok(())

@@ -1,4 +1,4 @@
-//! The one multiply-accumulate loop behind matrix products and convolutions.
+//! The multiply-accumulate loop behind matrix products and the gradients of convolutions.
 //!
 //! It multiplies rows of a left matrix by a narrow panel. The left matrix is read one value at a
 //! time, at a row's offset plus a column's offset, so it can as well be the windows of an image.
@@ -9,7 +9,7 @@ use super::prefetch::Prefetch;
 use super::view::span;
 use crate::scratch::LINE;
 use crate::simd::{Level, Simd, Vector, hint, vectorized};
-use crate::tasks::{Blocks, Cells, address};
+use crate::tasks::{Blocks, Cells, address, cells};
 
 /// The rows of accumulators that stay in registers.
 pub const TILE_ROWS: usize = 6;
@@ -48,7 +48,7 @@ pub fn tile_rows<S: Simd, const VECTORS: usize>(rows: usize) -> usize {
         unreachable!("the panel is wider than the registers");
     }
     match rows {
-        _ if VECTORS > S::TILE_VECTORS => rows.min(4),
+        _ if VECTORS > S::TILE_VECTORS => rows.min(3),
         7 | 8 => 4,
         9 | 10 => 5,
         _ => rows.min(TILE_ROWS),
@@ -68,7 +68,7 @@ pub struct OffsetTable {
 
 impl OffsetTable {
     pub fn new(offsets: Vec<usize>) -> Self {
-        Self { largest: offsets.iter().fold(0, |largest, &offset| offset.max(largest)), offsets }
+        Self { largest: offsets.iter().copied().max().unwrap_or(0), offsets }
     }
 
     pub fn get(&self, range: Range<usize>) -> Offsets<'_> {
@@ -126,6 +126,36 @@ pub struct PanelProduct<'a> {
     pub bias: Option<&'a [f32]>,
     /// What the caller will need next.
     pub upcoming: &'a Prefetch,
+}
+
+/// Adds `left * right` to `out`, or stores it if `beta` is 0, for any number of `columns`. Each matrix
+/// comes with where its rows are, and `left` with where its columns are too.
+pub fn add_product(
+    level: Level,
+    (left, left_rows, left_columns): (&[f32], Offsets, Offsets),
+    (right, panel_step, columns): (&[f32], usize, usize),
+    (out, out_rows, beta): (&mut [f32], Offsets, f32),
+) {
+    let (alpha, bias, upcoming) = (1.0, None, &Prefetch::nothing());
+    for strip in Strips::new(level, columns).iter() {
+        let (panel, columns, out) =
+            (&right[strip.start..], strip.len(), cells(&mut out[strip.start..]));
+        PanelProduct {
+            left,
+            left_rows,
+            left_columns,
+            panel,
+            panel_step,
+            columns,
+            out,
+            out_rows,
+            alpha,
+            beta,
+            bias,
+            upcoming,
+        }
+        .run(level);
+    }
 }
 
 impl PanelProduct<'_> {
@@ -199,12 +229,12 @@ impl PanelProduct<'_> {
             }
             if let Some(offsets) = self.left_columns.listed {
                 for &offset in offsets {
-                    accumulate(s, &mut sums, &rows, offset, panel);
+                    accumulate(s, false, &mut sums, &rows, offset, panel);
                     panel = panel.wrapping_add(self.panel_step);
                 }
             } else {
                 for k in 0..self.left_columns.len {
-                    accumulate(s, &mut sums, &rows, k * self.left_columns.step, panel);
+                    accumulate(s, false, &mut sums, &rows, k * self.left_columns.step, panel);
                     panel = panel.wrapping_add(self.panel_step);
                 }
             }
@@ -253,9 +283,9 @@ impl PanelProduct<'_> {
                         let sum = if self.beta == 0.0 {
                             sum
                         } else {
-                            s.read_first(at, count).mul_add(beta, sum)
+                            s.read_some(at, count).mul_add(beta, sum)
                         };
-                        if count == S::LANES { sum.write(at) } else { sum.write_first(at, count) }
+                        s.write_some(sum, at, count)
                     }
                 }
             } else if self.beta == 0.0 {
@@ -279,11 +309,13 @@ impl PanelProduct<'_> {
 /// Adds the outer product of one column of the left matrix and one row of the panel.
 ///
 /// # Safety
-/// Each of `rows` must be readable at `offset`, and `VECTORS` vectors at `panel`.
+/// Each of `rows` must be readable at `offset`, and `VECTORS` vectors at `panel`. For integers
+/// see [`Vector::add_integer_products`].
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
+pub unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
     s: S,
+    of_integers: bool,
     sums: &mut [[S::Vector; VECTORS]; ROWS],
     rows: &[*const f32; ROWS],
     offset: usize,
@@ -298,7 +330,10 @@ unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
         for i in 0..ROWS {
             let left = s.splat(*rows[i].add(offset));
             for j in 0..VECTORS {
-                sums[i][j] = left.mul_add(right[j], sums[i][j]);
+                sums[i][j] = match of_integers {
+                    true => sums[i][j].add_integer_products(left, right[j]),
+                    false => left.mul_add(right[j], sums[i][j]),
+                };
             }
         }
     }

@@ -7,8 +7,8 @@ use crate::tasks::{Cells, address, cells};
 
 /// Rows that are this far apart are fetched ahead, since the prefetcher follows only a few.
 const FAR: usize = 128;
-/// Rows that are a multiple of this apart would evict each other from the second-level cache.
-const ALIASED: usize = 16 << 10;
+/// Rows that are a multiple of this apart would evict those in use from the first-level cache.
+const ALIASED: usize = 512;
 
 /// A matrix whose every element is known to lie inside its slice.
 #[derive(Clone, Copy)]

@@ -1,4 +1,4 @@
-//! The maximum of 2x2 windows that do not overlap, in images with one channel, with vectors along the rows.
+//! The maximum of 2x2 windows that do not overlap in one channel, with vectors along the rows.
 //!
 //! Rows are often shorter than a vector. So loads and stores run on past a row's end, in an order
 //! in which whatever they spoil is written afterwards.

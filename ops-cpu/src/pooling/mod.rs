@@ -47,6 +47,8 @@ enum PlaneMethod {
 pub struct Pooling {
     pub reduction: Reduction,
     plane_method: PlaneMethod,
+    /// Whether each pixel is in exactly one window.
+    is_partition: bool,
     /// The depth, height and width of the data, and the windows along each.
     size: [usize; 3],
     spans: [Vec<Span>; 3],
@@ -71,7 +73,11 @@ impl Pooling {
             }
             _ => PlaneMethod::AsChannels,
         };
-        Self { reduction, plane_method, size, spans }
+        let is_partition = (0..3).all(|axis| {
+            let len = spans[axis][0].covered.end;
+            size[axis].is_multiple_of(len) && has_windows_of(axis, len)
+        });
+        Self { reduction, plane_method, is_partition, size, spans }
     }
 
     /// The pixels of an image of the data, and of the output.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Pooling, Reduction, Span};
-use crate::simd::{Element, Level, MAX_LANES, Simd, Vector, vectorized};
+use crate::simd::{Element, Level, MAX_LANES, Simd, Vector, hint, hint_write, vectorized};
 use crate::tasks::unravel;
 
 const LANE_NUMBERS: [f32; MAX_LANES] =
@@ -43,7 +43,7 @@ struct Window {
     /// The lanes of each vector.
     count: usize,
     /// So many of the first have been visited before.
-    skipped: usize,
+    skipped: u8,
     divisor: f32,
 }
 
@@ -73,7 +73,9 @@ impl Pooling {
             let row = self.row(index, channels, &mut lines);
             assert!(row.lines.last().is_none_or(|last| (last + 1) * row.line_len <= data.len()));
             // SAFETY: the lines rise, so the data has them all.
-            vectorized!(level, s => unsafe { row.for_each_window(s, self.reduction, &mut Pool { data, out }) });
+            vectorized!(level, s => unsafe {
+                row.for_each_window(s, self.reduction, &mut Pool { data, out })
+            });
         }
     }
 
@@ -94,13 +96,18 @@ impl Pooling {
             let Some(last) = row.lines.iter().rfind(|line| own.contains(line)) else { continue };
             // Each line is cleared just before its first use, so that it is in the cache.
             let end = cleared.max((last + 1 - own.start) * row.line_len);
-            grad[std::mem::replace(&mut cleared, end)..end].fill(0.0);
+            let fresh = std::mem::replace(&mut cleared, end)..end;
+            let adds = !self.is_partition;
+            if adds {
+                grad[fresh].fill(0.0);
+            }
             let reach = (row.lines[row.lines.len() - 1] + 1) * row.line_len;
             assert!(self.reduction == Reduction::Mean || reach <= data.len());
             let head = &head[index * row_len..][..row_len];
             // SAFETY: the data has all lines if it is read, and `grad` those that are its own.
             vectorized!(level, s => unsafe {
-                row.for_each_window(s, self.reduction, &mut Distribute { data, head, own: own.clone(), grad })
+                let visitor = &mut Distribute { data, head, own: own.clone(), grad, adds };
+                row.for_each_window(s, self.reduction, visitor)
             });
         }
         grad[cleared..].fill(0.0);
@@ -117,29 +124,21 @@ impl Row<'_> {
         reduction: Reduction,
         visitor: &mut impl Visitor,
     ) {
-        let mut lane = 0;
-        while lane < self.channels {
-            // Short vectors are slow, so the last one overlaps those before it where it can.
-            let (first, skipped) = match self.channels.checked_sub(S::LANES) {
-                Some(last) if lane > last => (last, lane - last),
-                _ => (lane, 0),
-            };
-            let (rest, lanes) = (self.channels - first, [first, skipped, S::LANES]);
-            // SAFETY: the caller's promise, and no more lanes are taken than remain.
-            lane += unsafe {
-                match (reduction, rest / S::LANES) {
-                    (Reduction::Max, 0) => self.sweep::<S, true, 1>(s, [0, 0, rest], visitor),
-                    (Reduction::Max, 1..4) => self.sweep::<S, true, 1>(s, lanes, visitor),
-                    (Reduction::Max, _) => self.sweep::<S, true, 4>(s, lanes, visitor),
-                    (Reduction::Mean, 0) => self.sweep::<S, false, 1>(s, [0, 0, rest], visitor),
-                    (Reduction::Mean, 1..4) => self.sweep::<S, false, 1>(s, lanes, visitor),
-                    (Reduction::Mean, _) => self.sweep::<S, false, 4>(s, lanes, visitor),
-                }
-            };
+        let is_wide = self.channels.is_multiple_of(4 * S::LANES) || self.channels > 16 * S::LANES;
+        // SAFETY: the caller's promise, and a pixel has that many lanes.
+        unsafe {
+            match (reduction, is_wide, self.channels >= S::LANES) {
+                (Reduction::Max, true, _) => self.sweep::<S, true, 4>(s, S::LANES, visitor),
+                (Reduction::Max, _, true) => self.sweep::<S, true, 1>(s, S::LANES, visitor),
+                (Reduction::Max, ..) => self.sweep::<S, true, 1>(s, self.channels, visitor),
+                (Reduction::Mean, true, _) => self.sweep::<S, false, 4>(s, S::LANES, visitor),
+                (Reduction::Mean, _, true) => self.sweep::<S, false, 1>(s, S::LANES, visitor),
+                (Reduction::Mean, ..) => self.sweep::<S, false, 1>(s, self.channels, visitor),
+            }
         }
     }
 
-    /// Visits vectors of `count` lanes from `lane` on in each window, and returns how many lanes that is.
+    /// Visits the channels of each window, `VECTORS` vectors of `count` lanes at a time.
     ///
     /// # Safety
     /// As for [`Visitor::visit`].
@@ -147,28 +146,32 @@ impl Row<'_> {
     unsafe fn sweep<S: Simd, const MAX: bool, const VECTORS: usize>(
         self,
         s: S,
-        [lane, skipped, count]: [usize; 3],
+        count: usize,
         visitor: &mut impl Visitor,
-    ) -> usize {
+    ) {
         for (x, Span { covered, divisor }) in self.columns.iter().enumerate() {
-            let [start, output] = [covered.start * self.channels + lane, x * self.channels + lane];
-            let divisor = (self.divisor * *divisor as f32).max(1.0);
-            let window = Window { start, output, width: covered.len(), count, skipped, divisor };
-            // With one vector, the loop along a narrow window is only fast if it is unrolled.
-            // SAFETY: the caller's promise.
-            unsafe {
-                match window.width {
-                    2 if VECTORS == 1 => {
-                        visitor.visit::<S, MAX, 1>(s, self, Window { width: 2, ..window })
+            let (width, divisor) =
+                (covered.end - covered.start, (self.divisor * *divisor as f32).max(1.0));
+            let mut done = 0;
+            while done < self.channels {
+                // Short vectors are slow, so the last ones overlap those before them.
+                let lane = done.min(self.channels - VECTORS * count);
+                let (start, output) =
+                    (covered.start * self.channels + lane, x * self.channels + lane);
+                let window =
+                    Window { start, output, width, count, skipped: (done - lane) as u8, divisor };
+                // SAFETY: the caller's promise.
+                unsafe {
+                    // With one vector, the loop along a narrow window is only fast if it is unrolled.
+                    match if VECTORS == 1 { width } else { 0 } {
+                        2 => visitor.visit::<S, MAX, 1>(s, self, Window { width: 2, ..window }),
+                        3 => visitor.visit::<S, MAX, 1>(s, self, Window { width: 3, ..window }),
+                        _ => visitor.visit::<S, MAX, VECTORS>(s, self, window),
                     }
-                    3 if VECTORS == 1 => {
-                        visitor.visit::<S, MAX, 1>(s, self, Window { width: 3, ..window })
-                    }
-                    _ => visitor.visit::<S, MAX, VECTORS>(s, self, window),
                 }
+                done += VECTORS * count;
             }
         }
-        VECTORS * count
     }
 
     /// The maxima or the sums of a window.
@@ -189,6 +192,9 @@ impl Row<'_> {
         for line in self.lines {
             // A sum for each line keeps the rounding of a large window small.
             let mut parts = if MAX { totals } else { [s.splat(0.0); VECTORS] };
+            if self.channels > S::LANES {
+                hint(data.as_ptr().wrapping_add((line + 2) * self.line_len + window.start).cast());
+            }
             for column in 0..window.width {
                 let at = line * self.line_len + window.start + column * self.channels;
                 for j in 0..VECTORS {
@@ -244,6 +250,8 @@ struct Distribute<'a> {
     head: &'a [f32],
     own: Range<usize>,
     grad: &'a mut [f32],
+    /// Otherwise it stores, since no other window has those pixels.
+    adds: bool,
 }
 
 impl Visitor for Distribute<'_> {
@@ -255,7 +263,8 @@ impl Visitor for Distribute<'_> {
         row: Row,
         window: Window,
     ) {
-        let (zero, count) = (s.splat(0.0), window.count);
+        let (zero, count, adds) = (s.splat(0.0), window.count, self.adds);
+        let skipped = if adds { window.skipped.into() } else { 0.0 };
         let (data, grad) =
             (self.data, self.grad.as_mut_ptr().wrapping_sub(self.own.start * row.line_len));
         // SAFETY: the caller's promise, and windows lie within a line.
@@ -268,15 +277,15 @@ impl Visitor for Distribute<'_> {
             let mut shares = [zero; VECTORS];
             for j in 0..VECTORS {
                 let head = s.read_some(self.head.as_ptr().add(window.output + j * S::LANES), count);
-                let head = Vector::select(
-                    s.splat(window.skipped as f32).le(s.load(&LANE_NUMBERS)),
-                    head,
-                    zero,
-                );
+                let numbers = s.load(&LANE_NUMBERS) + s.splat((j * S::LANES) as f32);
+                let head = Vector::select(s.splat(skipped).le(numbers), head, zero);
                 shares[j] = if MAX { head } else { head / s.splat(window.divisor) };
             }
             for line in row.lines {
                 let (is_own, first) = (self.own.contains(line), line * row.line_len + window.start);
+                if row.channels > S::LANES {
+                    hint_write(grad.wrapping_add(first + 2 * row.line_len));
+                }
                 for column in 0..window.width {
                     for j in 0..VECTORS {
                         let (at, mut share) =
@@ -290,7 +299,8 @@ impl Visitor for Distribute<'_> {
                         }
                         if is_own {
                             let to = grad.wrapping_add(at);
-                            s.write_some(s.read_some(to, count) + share, to, count);
+                            let old = if adds { s.read_some(to, count) } else { zero };
+                            s.write_some(old + share, to, count);
                         }
                     }
                 }

@@ -20,7 +20,7 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 pub use element::Element;
 pub use level::Level;
 pub(crate) use level::vectorized;
-pub use store::{Store, hint, hint_write};
+pub use store::{Store, hint, hint_all, hint_write};
 pub use twice::Twice;
 pub(crate) use twice::interleaved;
 

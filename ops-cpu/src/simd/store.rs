@@ -60,6 +60,11 @@ pub fn hint(address: *const f32) {
     let _ = address;
 }
 
+/// [`hint`] for `len` values, which are too few for the hardware's prefetcher to notice.
+pub fn hint_all(start: *const f32, len: usize) {
+    (0..len).step_by(crate::scratch::LINE).for_each(|at| hint(start.wrapping_add(at)));
+}
+
 /// Asks for the line at `address` to be taken from other cores, because it will be written.
 #[inline(always)]
 pub fn hint_write(address: *const f32) {

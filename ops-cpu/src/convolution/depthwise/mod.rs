@@ -63,7 +63,7 @@ pub fn run(level: Level, threads: usize, operands: &Operands, out: &mut [f32]) {
         let conv = Convolution { channels: filters, groups: filters, ..operands.conv };
         return run(level, threads, &Operands { conv, data, ..*operands }, out);
     }
-    let sink = &Floats { out: out.as_mut_ptr(), epilogue: &operands.epilogue };
+    let sink = &Floats::new(out.as_mut_ptr(), operands.epilogue);
     for_each_row(threads, &operands.conv, |place| {
         let source = rows_of(&operands.conv, operands.data, place[0]);
         // SAFETY: this row belongs to this task alone.

@@ -38,10 +38,13 @@ pub fn raise<S: Simd>(s: S, largest: &mut [f32], values: &[f32]) -> S::Vector {
 /// The largest lane of each vector of magnitudes.
 pub fn reduce_lanes(level: Level, vectors: &[f32]) -> Vec<f32> {
     let mut largest = vec![0.0; vectors.len() / level.lanes()];
-    vectorized!(level, s => for (square, out) in vectors.chunks(s.lanes().pow(2)).zip(largest.chunks_mut(s.lanes())) {
+    let squares = vectors.chunks(level.lanes().pow(2));
+    vectorized!(level, s => for (square, out) in squares.zip(largest.chunks_mut(s.lanes())) {
         let mut rows = [s.splat(0.0); MAX_LANES];
         for (i, row) in rows.iter_mut().enumerate().take(s.lanes()) {
-            *row = square.get(i * s.lanes()..(i + 1) * s.lanes()).map_or(*row, #[inline(always)] |own| s.load(own));
+            if let Some(own) = square.get(i * s.lanes()..(i + 1) * s.lanes()) {
+                *row = s.load(own);
+            }
         }
         // Each step halves two vectors into one, which goes to the end of a queue.
         for pair in 0..s.lanes() - 1 {
@@ -83,7 +86,7 @@ impl LaneMaxima {
                 let len = (step - start).min(2 * s.lanes());
                 for (pixel, vector) in line.chunks_exact(step).zip(vectors) {
                     let (a, b) = match &pixel[start..start + len] {
-                        whole if len == 2 * s.lanes() => (s.load(&whole[..s.lanes()]), s.load(&whole[s.lanes()..2 * s.lanes()])),
+                        whole if len == 2 * s.lanes() => (s.load(whole), s.load(&whole[s.lanes()..])),
                         rest => (s.load(rest), s.load(rest.get(s.lanes()..).unwrap_or_default())),
                     };
                     let own = magnitude(s, a * low).max_integers(magnitude(s, b * high));

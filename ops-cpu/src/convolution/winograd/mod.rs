@@ -20,7 +20,7 @@ pub use self::screen::{Screen, outliers};
 pub use self::terms::Terms;
 pub use self::tiles::TransformedTiles;
 use self::transforms::{Input, Output, Transform, Weight, map_square};
-pub use self::weight_gradient::PointSums;
+pub use self::weight_gradient::weight_gradient;
 use super::direct::product_cost;
 use super::epilogue::Floats;
 use super::panels::{Panel, PanelSource, Panels};
@@ -178,11 +178,8 @@ pub fn run<const TILE: usize, const SIDE: usize>(
     let fill = |panel: &Panel, packed: &mut [f32]| {
         fill::<Rounded, SIDE>(level, conv, *filters, panel, packed)
     };
-    let source = weights
-        .packed
-        .as_deref()
-        .map_or(PanelSource::Deferred(&fill, filters.values), PanelSource::Packed);
-    let (sink, found) = (&Floats { out: out.as_mut_ptr(), epilogue }, Mutex::default());
+    let source = weights.source(*filters, &fill);
+    let (sink, found) = (&Floats::new(out.as_mut_ptr(), *epilogue), Mutex::default());
     let search = |tiles| {
         for region in regions(conv, TILE, tiles) {
             screen.search(level, Images::data(conv, data), (&region, TILE), &found);
@@ -250,15 +247,16 @@ pub unsafe fn multiply<A: Arithmetic, const TILE: usize, const SIDE: usize>(
 
     tasks::run(threads, bands.count() * strips.count(), |task| {
         let [band, strip] = unravel(task, [bands.count(), strips.count()]);
-        let mut inputs = TransformedTiles::<TILE, SIDE>::new(grid, bands.get(band), conv.channels);
-        inputs.read::<A::Input, SIDE>(level, Images::data(conv, data), 0, &Prefetch::nothing());
+        let mut inputs =
+            TransformedTiles::<TILE, SIDE>::new(level, grid, bands.get(band), conv.channels);
+        inputs.read::<A::Input, SIDE>(Images::data(conv, data), 0, &Prefetch::nothing());
         if strip == 0 {
             inspect(bands.get(band));
         }
         for panel in strips.get(strip).map(|index| panels.get(index)) {
             // SAFETY: these filters of this band belong to this task alone.
             weights.with(&panel, conv.filters, |packed, _| unsafe {
-                inputs.multiply::<A>(level, conv, (packed, panel.filters.clone()), sink, None)
+                inputs.multiply::<A>(conv, packed, panel.filters.clone(), sink, None)
             });
         }
     });

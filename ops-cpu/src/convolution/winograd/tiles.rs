@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::transforms::{Transform, map_square};
 use super::{Arithmetic, Images, grid};
 use crate::convolution::Convolution;
-use crate::convolution::patch::{Layout, Patch};
+use crate::convolution::patch::Patch;
 use crate::convolution::product::{Place, Product, Sink};
 use crate::matrix::Prefetch;
 use crate::matrix::microkernel::TILE_ROWS;
@@ -14,8 +14,12 @@ use crate::scratch::{LINE, Scratch, spread};
 use crate::simd::{Level, Simd, Vector, vectorized};
 use crate::tasks::{Blocks, unravel};
 
+/// A patch, the images that it is in, and some of their channels.
+pub type Source<'a> = (&'a Patch, &'a [f32], Range<usize>);
+
 /// Some `tiles` of a grid, as `[point][tile][channel]`.
 pub struct TransformedTiles<const TILE: usize, const SIDE: usize> {
+    level: Level,
     grid: [usize; 3],
     tiles: Range<usize>,
     pub(super) values: Scratch,
@@ -24,15 +28,27 @@ pub struct TransformedTiles<const TILE: usize, const SIDE: usize> {
 }
 
 impl<const TILE: usize, const SIDE: usize> TransformedTiles<TILE, SIDE> {
-    pub(super) fn new(grid: [usize; 3], tiles: Range<usize>, channels: usize) -> Self {
+    pub(super) fn new(
+        level: Level,
+        grid: [usize; 3],
+        tiles: Range<usize>,
+        channels: usize,
+    ) -> Self {
         let tile_step =
             if channels > 4 * LINE { spread(channels) } else { channels.next_multiple_of(LINE) };
         let point_step = spread(tiles.len() * tile_step);
-        Self { grid, tiles, values: Scratch::new(SIDE * SIDE * point_step), point_step, tile_step }
+        Self {
+            level,
+            grid,
+            tiles,
+            values: Scratch::new(SIDE * SIDE * point_step),
+            point_step,
+            tile_step,
+        }
     }
 
-    pub fn of_all(conv: &Convolution, channels: usize) -> Self {
-        Self::new(grid(conv, TILE), 0..grid(conv, TILE).iter().product(), channels)
+    pub fn of_all(level: Level, conv: &Convolution, channels: usize) -> Self {
+        Self::new(level, grid(conv, TILE), 0..grid(conv, TILE).iter().product(), channels)
     }
 
     pub fn len(&self) -> usize {
@@ -42,12 +58,11 @@ impl<const TILE: usize, const SIDE: usize> TransformedTiles<TILE, SIDE> {
     /// Transforms a square of `FROM` pixels a side at each tile, into the channels from `first` on.
     pub(super) fn read<T: Transform<FROM, SIDE>, const FROM: usize>(
         &mut self,
-        level: Level,
         images: Images,
         first: usize,
         upcoming: &Prefetch,
     ) {
-        let Self { grid, point_step, tile_step, .. } = *self;
+        let Self { level, grid, point_step, tile_step, .. } = *self;
         let data = images.values;
         let (channels, width) = (images.channels, images.channels.next_multiple_of(level.lanes()));
         assert!(first + width <= tile_step);
@@ -90,29 +105,23 @@ impl<const TILE: usize, const SIDE: usize> TransformedTiles<TILE, SIDE> {
         });
     }
 
-    /// Transforms some `channels` of a patch of this size, one strip at a time. `inspect` is shown
-    /// which of them a strip has, and its pixels, which are whole vectors.
+    /// Transforms a patch, one strip of channels at a time. `inspect` is shown which of the source's
+    /// channels a strip has, its pixels, and the distance between those, which is whole vectors.
     pub fn read_patch<T: Transform<FROM, SIDE>, const FROM: usize>(
         &mut self,
-        level: Level,
-        (patch, [_, height, width]): (&Patch, [usize; 3]),
-        (images, layout): (&[f32], Layout),
-        channels: Range<usize>,
-        mut inspect: impl FnMut(Range<usize>, &[f32]),
+        (patch, images, channels): Source,
+        mut inspect: impl FnMut(Range<usize>, &[f32], usize),
     ) {
-        let strips = Blocks::of(channels.len(), level.panel_width());
+        let strips = Blocks::of(channels.len(), self.level.panel_width());
         let in_all = |strip: Range<usize>| channels.start + strip.start..channels.start + strip.end;
         for (index, strip) in strips.iter().enumerate() {
-            let step = strip.len().next_multiple_of(level.lanes());
-            let values = &patch.read(level, (images, layout), in_all(strip.clone()), (step, 0.0));
-            let next = patch.prefetch(
-                (images.as_ptr(), layout),
-                in_all(strips.get(index + 1)),
-                self.len() * TILE_ROWS,
-            );
-            let pixels = Images { values, channels: step, size: [height, width], pad: [0; 2] };
-            self.read::<T, FROM>(level, pixels, strip.start, &next);
-            inspect(strip, values);
+            let step = strip.len().next_multiple_of(self.level.lanes());
+            let values = &patch.read(images, in_all(strip.clone()), step);
+            let next = in_all(strips.get(index + 1));
+            let next = patch.prefetch(images.as_ptr(), next, self.len() * TILE_ROWS);
+            let pixels = Images { values, channels: step, size: patch.size, pad: [0; 2] };
+            self.read::<T, FROM>(pixels, strip.start, &next);
+            inspect(strip, values, step);
         }
     }
 
@@ -122,15 +131,15 @@ impl<const TILE: usize, const SIDE: usize> TransformedTiles<TILE, SIDE> {
     /// Those results must be the caller's to write, and all channels must have been read.
     pub unsafe fn multiply<A: Arithmetic>(
         &self,
-        level: Level,
         conv: &Convolution,
-        (packed, filters): (&[f32], Range<usize>),
+        packed: &[f32],
+        filters: Range<usize>,
         sink: &impl Sink,
         prefetch: Option<&Prefetch>,
     ) where
         A::Output: Transform<SIDE, TILE>,
     {
-        let width = filters.len().next_multiple_of(level.lanes());
+        let (level, width) = (self.level, filters.len().next_multiple_of(self.level.lanes()));
         let sum_step = spread(self.len() * width);
         assert!(
             conv.channels <= self.tile_step
