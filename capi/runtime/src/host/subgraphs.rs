@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::cell::Cell;
+use std::sync::Arc;
 
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
@@ -61,7 +62,7 @@ unsafe extern "C" fn infer<F: Declared>(
 /// The graph of a subgraph for these inputs, and the tracer that it will be added to.
 fn graph_for<'a>(
     tracer: &'a mut dyn Any,
-    symbol: &Listing,
+    symbol: &Arc<Listing>,
     inputs: &[Value],
 ) -> Result<(&'a mut GraphTracer, Graph)> {
     let (needed, given) = (symbol.variables().len(), inputs.len());

@@ -1,5 +1,7 @@
 //! A symbol that is called like one operator: what `hybridize()` makes.
 
+use std::sync::Arc;
+
 use remx_abi::{Device, Result, ensure};
 
 use super::compiled::{Compiled, CompiledSymbol};
@@ -36,7 +38,7 @@ impl CachedOp {
         Self { is_static, ..self }
     }
 
-    pub(crate) fn listing(&self) -> &Listing {
+    pub(crate) fn listing(&self) -> &Arc<Listing> {
         &self.compiled.symbol
     }
 

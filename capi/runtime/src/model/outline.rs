@@ -22,7 +22,7 @@ pub(super) struct Item {
 }
 
 pub(super) struct Outline {
-    symbol: Listing,
+    symbol: Arc<Listing>,
     mode: Mode,
     is_staged: bool,
     /// For each entry, what follows without running. A node without inputs, such as a recurrent layer's
@@ -34,13 +34,13 @@ pub(super) struct Outline {
 }
 
 /// The graph of a symbol in which no operator reads data.
-pub(crate) fn graph_of(symbol: &Listing, inputs: Vec<Spec>, mode: Mode) -> Result<Graph> {
+pub(crate) fn graph_of(symbol: &Arc<Listing>, inputs: Vec<Spec>, mode: Mode) -> Result<Graph> {
     Outline::new(symbol, &inputs, mode, None)?.whole(inputs)
 }
 
 impl Outline {
     pub fn new(
-        symbol: &Listing,
+        symbol: &Arc<Listing>,
         inputs: &[Spec],
         mode: Mode,
         monitoring: Option<&Monitoring>,

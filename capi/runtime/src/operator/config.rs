@@ -104,13 +104,14 @@ impl Config {
         self.attrs.iter().find(|attr| attr.key == key).map(|attr| attr.value.as_str())
     }
 
-    /// Itself, or its successor if a plugin has replaced the operator.
+    /// Whether no plugin has replaced the operator since.
+    pub fn is_current(&self) -> bool {
+        std::ptr::eq(self.slot.operator(), self.operator)
+    }
+
+    /// Itself, or its successor.
     pub fn current(self: &Arc<Self>) -> Result<Arc<Self>> {
-        if std::ptr::eq(self.slot.operator(), self.operator) {
-            Ok(self.clone())
-        } else {
-            self.configured_again()
-        }
+        if self.is_current() { Ok(self.clone()) } else { self.configured_again() }
     }
 
     fn configured_again(&self) -> Result<Arc<Self>> {

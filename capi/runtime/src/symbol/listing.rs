@@ -102,17 +102,19 @@ impl Listing {
     }
 
     /// With each operator that a plugin has since replaced configured anew.
-    pub(crate) fn with_current_operators(&self) -> Result<Self> {
-        self.with_configs(Config::current)
+    pub(crate) fn with_current_operators(self: &Arc<Self>) -> Result<Arc<Self>> {
+        match self.nodes.iter().flat_map(|node| &node.config).all(|config| config.is_current()) {
+            true => Ok(self.clone()),
+            false => Self::clone(self).with_configs(Config::current).map(Arc::new),
+        }
     }
 
-    fn with_configs(&self, change: fn(&Arc<Config>) -> Result<Arc<Config>>) -> Result<Self> {
-        let update = |node: &ListedNode| {
-            let config =
-                node.config.as_ref().map(change).transpose().map_err(|error| node.blame(error))?;
-            Ok(ListedNode { config, ..node.clone() })
-        };
-        Ok(Self::new(self.nodes.iter().map(update).collect::<Result<_>>()?, self.heads.clone()))
+    fn with_configs(mut self, change: fn(&Arc<Config>) -> Result<Arc<Config>>) -> Result<Self> {
+        for node in &mut self.nodes {
+            let config = node.config.as_ref().map(change).transpose();
+            node.config = config.map_err(|error| node.blame(error))?;
+        }
+        Ok(Self::new(self.nodes, self.heads))
     }
 
     /// New nodes like its own, with the first output of each of `arguments` for its variables.
