@@ -4,7 +4,7 @@ pub mod gpu;
 mod memory;
 
 pub use memory::release_idle_memory;
-pub(crate) use memory::{Memory, Segment, forget_parents_pool};
+pub(crate) use memory::{Memory, Segment, forget_parents_pool, keep_fewer_idle_blocks};
 use remx_abi::{Device, DeviceKind, Result, bail};
 
 /// Refuses a device that nothing can compute on.

@@ -7,9 +7,8 @@ use remx_abi::Traits;
 use super::differentiate::Joint;
 use super::{Graph, Node, Value};
 
-/// A segment holds at most this share of all saved bytes. Only one is in memory at a time, and the last
-/// is not computed twice. More segments would save little, since each leaves a checkpoint.
-const SEGMENTS: usize = 8;
+/// The numbers of segments that are tried. More are smaller, but each leaves a checkpoint.
+const SEGMENT_COUNTS: [usize; 10] = [3, 4, 5, 6, 8, 11, 16, 24, 40, 64];
 
 impl Joint {
     /// Only the nodes with `force_mirroring` are repeated, unless it is to be done `everywhere`.
@@ -84,18 +83,35 @@ fn between_checkpoints(graph: &Graph, forward: &[Node], backward: &[Node]) -> Ve
         }
     }
     (1..changes.len()).for_each(|place| changes[place] += changes[place - 1]);
-    let inside = segments(&saved, &changes).into_iter().skip(1).flat_map(|segment| {
+    let inside = leanest_segments(&saved, &changes).into_iter().skip(1).flat_map(|segment| {
         let (end, last_reads) = (segment.end, &last_reads);
         outputs(&forward[segment], |_| true).filter(move |&&value| last_reads[value] < end)
     });
     graph.flags(inside)
 }
 
+/// Of the cuts that need nearly the least memory, the one with the fewest segments. Its last segment,
+/// which is not computed twice, is the longest.
+fn leanest_segments(saved: &[usize], alive: &[isize]) -> Vec<Range<usize>> {
+    let total: usize = saved.iter().sum();
+    let cuts = SEGMENT_COUNTS.map(|count| segments(saved, alive, total / count));
+    // A segment is in memory together with the checkpoints up to its own.
+    let peak = |cut: &Vec<Range<usize>>| {
+        let (mut checkpoints, mut peak) = (0, 0);
+        for segment in cut.iter().rev() {
+            checkpoints += alive[segment.start] as usize;
+            peak = peak.max(checkpoints + saved[segment.clone()].iter().sum::<usize>());
+        }
+        peak
+    };
+    let least = cuts.iter().map(peak).min().unwrap_or_default();
+    cuts.into_iter().find(|cut| peak(cut) <= least + least / 8).unwrap_or_default()
+}
+
 /// From the last to the first. Each starts where the fewest bytes are `alive`, of the places that
-/// make it between half and all of its greatest size.
-fn segments(saved: &[usize], alive: &[isize]) -> Vec<Range<usize>> {
-    let (budget, mut segments) = (saved.iter().sum::<usize>() / SEGMENTS, Vec::new());
-    let mut end = saved.len();
+/// make it save between half and all of the `budget`.
+fn segments(saved: &[usize], alive: &[isize], budget: usize) -> Vec<Range<usize>> {
+    let (mut end, mut segments) = (saved.len(), Vec::new());
     while end > 0 {
         let (mut start, mut size) = (end - 1, 0);
         for place in (0..end).rev() {
@@ -112,4 +128,19 @@ fn segments(saved: &[usize], alive: &[isize]) -> Vec<Range<usize>> {
         end = start;
     }
     segments
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chain_is_cut_into_about_its_square_root_where_little_is_alive() {
+        let alive: Vec<isize> =
+            (0..=400).map(|place| if place % 2 == 0 { 10 } else { 30 }).collect();
+        let cut = leanest_segments(&[10; 400], &alive);
+        assert!((11..=24).contains(&cut.len()), "{cut:?}");
+        assert!(cut.iter().all(|segment| segment.start % 2 == 0));
+        assert!(cut.iter().rev().flat_map(Clone::clone).eq(0..400));
+    }
 }

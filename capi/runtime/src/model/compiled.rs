@@ -86,6 +86,9 @@ impl CompiledSymbol {
     pub fn new(symbol: Arc<Listing>) -> Self {
         let is_auxiliary = symbol.variables().iter().map(|it| it.is_auxiliary).collect();
         let recomputes = remx_abi::environment_switch("MXNET_BACKWARD_DO_MIRROR", false);
+        if recomputes {
+            crate::device::keep_fewer_idle_blocks();
+        }
         let (heads, monitoring, cases) = Default::default();
         Self { symbol, is_auxiliary, recomputes, heads, monitoring, cases }
     }

@@ -9,8 +9,8 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::os::fd::RawFd;
 use std::ptr::NonNull;
 
-pub(crate) use pool::forget_parents_pool;
 pub use pool::release_idle_memory;
+pub(crate) use pool::{forget_parents_pool, keep_fewer_idle_blocks};
 use remx_abi::{Device, DeviceKind, Object, Result, error};
 pub(crate) use segment::Segment;
 

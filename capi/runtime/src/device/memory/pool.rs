@@ -12,8 +12,7 @@ use super::pages::Pages;
 use crate::base::fork;
 
 const LARGEST_POOLED: usize = 256 << 20;
-/// Idle and used blocks together stay below one and a half times the peak in use, plus this. So
-/// little is not worth a thread that returns it.
+/// So many idle bytes are always allowed, and are not worth a thread that returns them.
 const SLACK: usize = 16 << 20;
 const TICK: Duration = Duration::from_secs(1);
 /// A block goes back once it has been idle at this many ticks.
@@ -25,6 +24,8 @@ static IN_USE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 /// What small arrays have given back to the C library since that was last trimmed.
 static FREED_TO_HEAP: AtomicUsize = AtomicUsize::new(0);
+/// Idle and used blocks together exceed the peak in use by at most the peak over this.
+static IDLE_DIVISOR: AtomicUsize = AtomicUsize::new(2);
 static HAS_REAPER: AtomicBool = AtomicBool::new(false);
 
 struct Idle {
@@ -86,9 +87,14 @@ pub(super) fn obtain(size: usize) -> Option<Pages> {
     let in_use = IN_USE.fetch_add(pages.size, Relaxed) + pages.size;
     let peak = PEAK.fetch_max(in_use, Relaxed).max(in_use);
     if let Some(idle) = &mut idle {
-        idle.shrink_to(peak + peak / 2 + SLACK - in_use);
+        idle.shrink_to(peak + peak / IDLE_DIVISOR.load(Relaxed) + SLACK - in_use);
     }
     Some(pages)
+}
+
+/// For a program that would rather spend time than memory.
+pub(crate) fn keep_fewer_idle_blocks() {
+    IDLE_DIVISOR.store(8, Relaxed);
 }
 
 pub(super) fn give_back(mut pages: Pages) {
