@@ -6,10 +6,10 @@ use remx_sdk::optimizer::Traits;
 use super::layers::FusedLayer;
 
 pub fn mark(graph: &mut Graph) {
-    let layers: Vec<Option<FusedLayer>> = graph.nodes().iter().map(FusedLayer::of).collect();
     if graph.nodes().iter().any(Node::is_barrier) {
         return;
     }
+    let layers: Vec<Option<FusedLayer>> = graph.nodes().iter().map(FusedLayer::of).collect();
     // A variable counts as data, not as a weight, if following first inputs from a layer reaches it.
     let mut varies: Vec<bool> = layers.iter().map(Option::is_some).collect();
     for id in graph.ids().rev() {

@@ -39,7 +39,11 @@ pub struct FusedLayer {
 }
 
 #[derive(Params)]
-struct Groups {
+struct FusedConvolution {
+    #[param(flatten)]
+    layer: FusedLayer,
+    #[param(flatten)]
+    window: Window,
     groups: usize,
 }
 
@@ -52,9 +56,12 @@ impl FusedLayer {
 
     pub fn of(node: &Node) -> Option<Self> {
         let kind = OPERATORS.as_flattened().iter().position(|op| *op == node.op)?;
-        let convolution = || Some((node.params().ok()?, node.params::<Groups>().ok()?.groups));
-        let convolution = if kind % 2 == 1 { convolution() } else { None };
-        Some(Self { convolution, is_integer: kind >= 2, ..node.params().ok()? })
+        let is_integer = kind >= 2;
+        if kind % 2 == 0 {
+            return Some(Self { is_integer, ..node.params().ok()? });
+        }
+        let FusedConvolution { layer, window, groups } = node.params().ok()?;
+        Some(Self { convolution: Some((window, groups)), is_integer, ..layer })
     }
 
     /// It has no inputs yet.

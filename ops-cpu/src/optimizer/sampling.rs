@@ -76,6 +76,9 @@ fn sample(graph: &mut Graph, image: Entry, steps: Steps) -> Entry {
 /// The images must have the channels last.
 pub fn skip_unread_pixels(graph: &mut Graph) -> Result<()> {
     let made = plan(graph);
+    if made.iter().all(|&steps| steps == EVERY_PIXEL) {
+        return Ok(());
+    }
     for id in graph.ids() {
         let Some((axes, addend)) = window(&graph[id]) else { continue };
         let (own, given) = (made[id.0], made[graph[id].inputs[0].node.0]);

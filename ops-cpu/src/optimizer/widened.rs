@@ -22,17 +22,19 @@ fn square(node: &Node, side: usize) -> Option<(FusedLayer, usize, usize)> {
 }
 
 fn joined(graph: &Graph, found: &Match) -> Option<Node> {
+    let (between, out) = (graph.spec(found[0]), graph.spec(found[1]));
+    if between.size() < LEAST_VALUES {
+        return None;
+    }
     let (first, second) = (&graph[found[0]], &graph[found[1]]);
     let ((one, 1, 1), (other, stride @ 1..=2, groups)) = (square(first, 1)?, square(second, 3)?)
     else {
         return None;
     };
-    let (between, out) = (graph.spec(found[0]), graph.spec(found[1]));
     let &[_, _, width, channels] = between.shape() else { return None };
     let suits = [groups, out.shape()[3]] == [channels; 2]
         && channels.is_multiple_of(LANES)
-        && width >= LEAST_WIDTH
-        && between.size() >= LEAST_VALUES;
+        && width >= LEAST_WIDTH;
     suits.then(|| {
         Node::new("_cpu_widened_depthwise", "")
             .with_attr("stride", stride)
