@@ -132,3 +132,26 @@ def test_an_executors_prediction_can_be_differentiated():
         executor.backward(nd.ones(3))
         expected = (1 - np.tanh(np.tanh(x)) ** 2) * (1 - np.tanh(x) ** 2)
         assert_close(executor.grad_dict["x"].asnumpy(), expected.astype("float32"))
+
+
+@pytest.mark.parametrize("way", ["prediction", "recorded", "one head"])
+def test_a_recomputed_gradient_of_max_finds_the_greatest_element(way):
+    """The forward pass folds the norm into the convolution, which a later pass may not."""
+    image = mx.sym.Convolution(mx.sym.var("data"), kernel=(3, 3), num_filter=16, name="conv")
+    normed = mx.sym.BatchNorm(image, fix_gamma=False, name="norm")
+    net = mx.sym.Group([mx.sym.max(normed, axis=(2, 3)), mx.sym.sum(normed * normed)])
+    executor = net[0].simple_bind(mx.cpu(), data=(4, 8, 9, 9))
+    for array in executor.arg_arrays + executor.aux_arrays:
+        nd.random.uniform(0.1, 1, out=array)
+    arrays, gradient = executor.arg_dict | executor.aux_dict, executor.grad_dict["norm_beta"]
+    if way == "prediction":
+        executor.forward(is_train=False)
+        executor.backward(nd.ones((4, 16)))
+    else:
+        autograd.mark_variables(executor.arg_arrays, executor.grad_arrays)
+        with autograd.record(train_mode=False):
+            greatest = nd.CachedOp(net)(*[arrays[name] for name in net.list_inputs()])[0]
+            (gradient,) = autograd.grad(
+                greatest, [arrays["norm_beta"]], create_graph=way == "recorded"
+            )
+    assert gradient.asnumpy().tolist() == [4] * 16

@@ -188,6 +188,21 @@ impl Joint {
         self.graph.cut(&nodes, &self.graph.outputs)
     }
 
+    /// As [`Joint::backward_pass`], but it uses what `is_saved` only if that spares all recomputation.
+    /// A value that is computed again may be fused, and so round, in another way. The gradient of `max`
+    /// would then find no input that equals its saved output. What `is_fixed` is never computed again.
+    pub(super) fn consistent_pass(
+        &self,
+        is_fixed: &[bool],
+        is_saved: impl Fn(Value) -> bool,
+    ) -> (Graph, Vec<Value>) {
+        let (forward, _, backward) = self.split();
+        let is_made = self.graph.flags(forward.iter().flat_map(|node| &node.outputs));
+        let mut read = backward.iter().flat_map(|node| &node.inputs).chain(&self.graph.outputs);
+        let has_all = read.all(|&value| !is_made[value] || is_fixed[value] || is_saved(value));
+        self.backward_pass(|value| has_all || is_fixed[value])
+    }
+
     /// What the graph's inputs and head gradients are to a backward pass.
     pub(super) fn sources(&self) -> FxHashMap<Value, Source> {
         let heads = self.split().1.outputs.iter().zip(&self.heads);

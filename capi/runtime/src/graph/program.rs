@@ -121,9 +121,8 @@ impl Program {
             known.insert(self.graph.outputs[index], source);
         }
         known.extend(joint.sources());
-        let is_lost = self.graph.flags(&self.graph.unrepeatable_values());
-        let (pass, read) =
-            joint.backward_pass(|value| known.contains_key(&value) || is_lost[value]);
+        let is_fixed = self.graph.flags(&self.graph.unrepeatable_values());
+        let (pass, read) = joint.consistent_pass(&is_fixed, |value| known.contains_key(&value));
         let sources =
             read.iter().map(|value| known.get(value).copied().ok_or_else(Source::unsaved));
         let sources = sources.collect::<Result<_>>()?;

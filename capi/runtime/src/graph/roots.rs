@@ -43,8 +43,8 @@ impl Roots {
         let has_head: Vec<bool> = graph.outputs[..visible].iter().enumerate().map(flows).collect();
         let mut joint = differentiate(graph, wanted, &has_head, mode);
         let gradient = if let Ok(joint) = &mut joint {
-            let is_root = graph.flags(unrepeatable.iter().chain(&graph.outputs));
-            let (pass, read) = joint.backward_pass(|value| is_root[value]);
+            let [is_fixed, is_output] = [&unrepeatable, &graph.outputs].map(|it| graph.flags(it));
+            let (pass, read) = joint.consistent_pass(&is_fixed, |value| is_output[value]);
             let sources = Source::of_all(&read, joint.sources(), &mut graph.outputs);
             joint.set_forward_outputs(&graph.outputs);
             Gradient::new(Recipe::new(pass), sources, joint.targets.clone(), joint.labels.clone())
