@@ -141,18 +141,24 @@ pub fn layer_norm_gradient(
             let (gamma, to_gamma, to_beta) = (&gamma[..length], &mut to_gamma[..length], &mut to_beta[..length]);
             for i in 0..length {
                 let (head, y) = (head[i], (line[i] - mean) * inverse);
-                (to_gamma[i], to_beta[i]) = (to_gamma[i] + head * y, to_beta[i] + head);
-                (out[i], terms[i]) = (head * gamma[i], head * gamma[i] * y);
+                (to_gamma[i], to_beta[i]) = (to_gamma[i] + mul_no_nan(head, y), to_beta[i] + head);
+                (out[i], terms[i]) = (head * gamma[i], mul_no_nan(head * gamma[i], y));
             }
             let (shift, scale) = (sum(s, out) / length as f32, sum(s, terms) / length as f32);
             for (g, x) in out.iter_mut().zip(line) {
-                *g = (*g - shift - (x - mean) * inverse * scale) * inverse;
+                *g = mul_no_nan(*g - shift - mul_no_nan(scale, (x - mean) * inverse), inverse);
             }
         })
     });
     let (gammas, betas) = add_into_first(level, &mut sums, 2 * length).split_at(length);
     to_gamma.copy_from_slice(gammas);
     to_beta.copy_from_slice(betas);
+}
+
+/// A gradient of zero stays zero, so that a line of NaN that is masked out later spoils nothing.
+#[inline(always)]
+fn mul_no_nan(gradient: f32, factor: f32) -> f32 {
+    if gradient == 0.0 { 0.0 } else { gradient * factor }
 }
 
 /// The mean, and the inverse of the standard deviation.

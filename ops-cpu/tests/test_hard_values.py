@@ -128,3 +128,17 @@ def test_an_infinite_depthwise_weight_gives_the_same_in_a_layer(side):
     weight[3, 0, 0, 0] = -np.inf
     data, first = np.ones((1, 32, side, side), "float32"), np.ones((32, 32, 1, 1), "float32")
     np.testing.assert_array_equal(*eager_and_hybridized(layers, data, first, weight))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_line_without_a_head_gradient_adds_no_nan_to_layer_norms(bad):
+    def gradients(first_line):
+        data = mx.nd.array([[first_line, 1, 2], [1, 5, 3]])
+        inputs = [data, mx.nd.array([1, 2, 3]), mx.nd.zeros(3)]
+        [array.attach_grad() for array in inputs]
+        with mx.autograd.record():
+            out = mx.nd.LayerNorm(*inputs)
+        out.backward(mx.nd.array([[0, 0, 0], [1, 2, 4]]))
+        return [array.grad.asnumpy().tolist() for array in inputs]
+
+    assert gradients(bad) == gradients(0)
