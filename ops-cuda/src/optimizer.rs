@@ -14,7 +14,6 @@ struct Passes;
 impl Optimizer for Passes {
     fn optimize(flat: &FlatGraph) -> Result<NewGraph> {
         Graph::optimize(flat, |graph| {
-            normalization::remove_barriers(graph);
             packing::cancel(graph)?;
             normalization::lower(graph, FLOATS)?;
             graph.fuse_formulas(FLOATS)

@@ -11,7 +11,7 @@ use remx_runtime::host::is_shutting_down;
 
 use crate::ffi::{Handle, List, status};
 
-type Backward = unsafe extern "C" fn(
+type BackwardCallback = unsafe extern "C" fn(
     c_int,
     c_int,
     *const *mut c_void,
@@ -22,7 +22,7 @@ type Backward = unsafe extern "C" fn(
 type Delete = unsafe extern "C" fn(*mut c_void) -> c_int;
 
 struct Callbacks {
-    backward: (Backward, *mut c_void),
+    backward: (BackwardCallback, *mut c_void),
     delete: (Delete, *mut c_void),
 }
 
@@ -87,7 +87,7 @@ extern "C" fn MXCustomFunctionRecord(
         // SAFETY: the list starts with callbacks of these two types, or with nulls.
         let (backward, delete, contexts) = unsafe {
             (
-                *callbacks.cast::<Option<Backward>>(),
+                *callbacks.cast::<Option<BackwardCallback>>(),
                 *callbacks.add(1).cast::<Option<Delete>>(),
                 *contexts.cast::<[*mut c_void; 2]>(),
             )

@@ -23,7 +23,6 @@ struct Passes;
 impl Optimizer for Passes {
     fn optimize(flat: &FlatGraph) -> Result<NewGraph> {
         Graph::optimize(flat, |graph| {
-            normalization::remove_barriers(graph);
             packing::cancel(graph)?;
             integers::make_layers(graph)?;
             layers::fuse_epilogues(graph)?;

@@ -65,8 +65,10 @@ impl SyncBatchNorm {
         });
         let counts = Value::full(&mean.shape(), DType::F64, count);
         let own = [counts, mean * count, (variance + mean * mean) * count];
-        let all_sum = AllSum { key: self.key.clone(), participants: self.ndev };
-        let totals = all_sum.call(&self.key, op("Concat").attr("dim", 0).call(own));
+        // An error shows the key.
+        let key = format!("_contrib_SyncBatchNorm '{}'", self.key);
+        let all_sum = AllSum { key, participants: self.ndev };
+        let totals = all_sum.call(&all_sum.key, op("Concat").attr("dim", 0).call(own));
         let totals = op("SliceChannel").attr("axis", 0).attr("num_outputs", 3).call_all([totals]);
         let mean = totals[1] / totals[0];
         let variance = map([totals[2] / totals[0], mean], |[of_squares, mean]| {

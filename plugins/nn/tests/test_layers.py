@@ -136,7 +136,7 @@ REFUSED = [
     (conv(IMAGES, (3, 3), pad=(1,)), "pad"),
     (conv(IMAGES, (3, 3), num_group=3), "groups"),
     (conv(IMAGES, (3, 3), layout="NDHWC"), "layout"),
-    (batch_norm(IMAGES, op="_contrib_SyncBatchNorm", key="a", ndev=2), "ndev"),
+    (batch_norm(IMAGES, op="_contrib_SyncBatchNorm", key="a", ndev=0), "ndev"),
     (conv(IMAGES, (3, 3), op="Deconvolution", adj=(1, 1)), "adj"),
     (conv(IMAGES, (3, 3), op="Deconvolution", target_shape=(20, 20)), "target_shape"),
     (conv(IMAGES, (3, 3), op="Deconvolution", pad=(9, 9)), "pad"),

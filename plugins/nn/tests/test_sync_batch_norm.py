@@ -97,6 +97,6 @@ def test_shares_on_one_context_meet_and_a_missing_share_is_an_error():
     with autograd.record():
         parts = [layer(nd.array([[value]])) for value in (1, 3, 5)]
     assert [part.asscalar() for part in parts[:2]] == [-1, 1]
-    with pytest.raises(mx.MXNetError, match=f"2 devices share '{layer.prefix}'"):
+    with pytest.raises(mx.MXNetError, match=f"SyncBatchNorm '{layer.prefix}' waits for 2"):
         (parts[2] + 1).asnumpy()
     nd.waitall()

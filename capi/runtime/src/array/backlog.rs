@@ -123,7 +123,7 @@ fn run(choose: impl FnOnce(&mut Backlog) -> Option<Vec<u64>>) -> bool {
     let share = |Participant { key, count, share }| {
         ensure!(
             jobs.len() == count,
-            "{count} devices share '{key}', but a result was needed before all had called it"
+            "{key} waits for {count} devices, but a result was needed before all had called it"
         );
         share.duplicate()
     };

@@ -1,23 +1,9 @@
 //! `BatchNorm` with fixed statistics, as formulas in a typed graph.
 
-use std::sync::Arc;
-
 use remx_nn_spec as spec;
 use remx_passes::{Entry, Graph, Node, NodeId};
 use remx_sdk::expr::Formula;
 use remx_sdk::{DType, Expr, Result, Spec, axis_index};
-
-/// The host takes `BatchNorm` for a barrier, since it lists the moving statistics as mutated. But a
-/// node after it moves them, and not its kernel.
-pub fn remove_barriers(graph: &mut Graph) {
-    for id in graph.find("BatchNorm") {
-        if graph[id].is_bundled()
-            && let Some(origin) = &mut graph[id].origin
-        {
-            Arc::make_mut(origin).has_side_effects = false;
-        }
-    }
-}
 
 /// A `BatchNorm` that uses its moving statistics.
 pub struct FixedNorm {

@@ -23,7 +23,7 @@ _HINTS = {
     "BatchNorm": Hints(params={"output_mean_var": "0"}),
     "BatchNorm_v1": Hints(params={"output_mean_var": "0"}),
     "_contrib_BatchNormWithReLU": Hints(params={"output_mean_var": "0"}),
-    "_contrib_SyncBatchNorm": Hints(params={"output_mean_var": "0", "key": "layer"}),
+    "_contrib_SyncBatchNorm": Hints(params={"output_mean_var": "0", "key": "a", "ndev": "1"}),
     # Without this they keep what the output held.
     "all_finite": Hints(params={"init_output": "1"}),
     "multi_all_finite": Hints(params={"init_output": "1"}),
