@@ -41,11 +41,9 @@ def check(call: Call) -> None:
         raise NotApplicable("its inputs are indices or counts, whose gradient is zero")
     wide = widened(call)
     outputs = wide.forward()
-    width = min(a.itemsize for a in [*outputs, *wide.inputs] if is_float(a))
-    if width < 4:
-        raise NotChecked("float16 is too coarse for a numeric gradient")
+    is_double = has_double_precision(wide, outputs)
     heads, gradients = (narrow_heads, narrow) if wide is call else analytic(wide)
-    differences = Differences(wide, heads, is_double=width == 8)
+    differences = Differences(wide, heads, is_double)
     try:
         compared = [differences.compare(index, gradients[index]) for index in real]
     except Failed as failure:
@@ -67,6 +65,14 @@ def widened(call: Call) -> Call:
             raise
         return call
     return wide
+
+
+def has_double_precision(call: Call, outputs: list[Array]) -> bool:
+    """Whether all its floats are float64. Any that is narrower than float32 ends the check."""
+    width = min(a.itemsize for a in [*outputs, *call.inputs] if is_float(a))
+    if width < 4:
+        raise NotChecked("float16 is too coarse for a numeric gradient")
+    return width == 8
 
 
 def _diagnosis(call: Call, outputs: list[Array], gradients: Gradients) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 
 import mxnet as mx
 
-from .call import Call, is_float, require_same
-from .gradient import Differences, analytic, heads_for, widened
+from .call import Call, require_same
+from .gradient import Differences, analytic, has_double_precision, heads_for, widened
 from .outcome import NotApplicable, NotChecked
 from .pairing import zip_equal
 
@@ -51,9 +51,7 @@ def check(call: Call) -> None:
         raise NotApplicable("its gradient is zero")
     wide = widened(call)
     outputs = wide.forward()
-    width = min(a.itemsize for a in [*outputs, *wide.inputs] if is_float(a))
-    if width < 4:
-        raise NotChecked("float16 is too coarse for a numeric gradient")
+    is_double = has_double_precision(wide, outputs)
     heads = [head.astype(o.dtype) for head, o in zip_equal(heads_for(outputs), outputs)]
     first = _GradientCall(wide.node, wide.inputs + heads, wide.seed)
     weights = heads_for(first.forward(), seed=1)
@@ -64,7 +62,7 @@ def check(call: Call) -> None:
         if absent := _ABSENT.search(str(error)):
             raise NotApplicable(absent[0]) from None
         raise
-    differences = Differences(first, weights, is_double=width == 8)
+    differences = Differences(first, weights, is_double)
     compared = [differences.compare(index, second[index]) for index in first.real_inputs()]
     if not any(compared):
         raise NotChecked("its gradient is not smooth there")
