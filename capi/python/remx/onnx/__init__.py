@@ -1,0 +1,1 @@
+"""ONNX: `export` writes a model in that format, and `importing` reads one."""
