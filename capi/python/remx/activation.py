@@ -7,8 +7,8 @@ from pathlib import Path
 from types import ModuleType
 
 from . import frontend, shims
-from .import_hook import FrontendFinder
 from .library import PACKAGE, library_path, require_library, require_plugins, require_remx_loaded
+from .shims.import_hook import Watcher
 
 # MXNET_LIBRARY_PATH as the process got it, if it named another library.
 OVERRIDDEN_LIBRARY = os.environ.get("MXNET_LIBRARY_PATH", "")
@@ -25,7 +25,9 @@ def activate() -> None:
     os.environ["MXNET_LIBRARY_PATH"] = os.environ["REMX_LIBRARY"] = str(library_path())
     _add_startup_folder()
     _point_to_nvidias_wheels()
-    sys.meta_path.insert(0, FrontendFinder(_before_import, _after_import))
+    sys.meta_path.insert(0, frontend.CarriedFinder())
+    shims.install(shims.SHIMS)
+    sys.meta_path.insert(0, _CHECKS)
 
 
 def require_ready() -> None:
@@ -37,8 +39,7 @@ def require_ready() -> None:
 def switch_to_stock(library: Path) -> None:
     """For the reference in a comparison, which needs the shims as much as we do."""
     os.environ["MXNET_LIBRARY_PATH"] = str(library)
-    sys.meta_path[:] = [item for item in sys.meta_path if not isinstance(item, FrontendFinder)]
-    sys.meta_path.insert(0, FrontendFinder(shims.redirect_imports, shims.patch))
+    sys.meta_path.remove(_CHECKS)
 
 
 def _add_startup_folder() -> None:
@@ -62,13 +63,14 @@ def _before_import(module: ModuleType) -> None:
     if module.__name__ == "mxnet":
         frontend.require_supported(module.__spec__)
         require_library()
-    shims.redirect_imports(module)
 
 
 def _after_import(module: ModuleType) -> None:
     if module.__name__ == "mxnet.base":
         require_remx_loaded(module, "Leave MXNET_LIBRARY_PATH as remx sets it.")
-    shims.patch(module)
     if module.__name__ == "mxnet":
         for listener in on_import:
             listener(module)
+
+
+_CHECKS = Watcher(("mxnet", "mxnet.base").__contains__, _before_import, _after_import)

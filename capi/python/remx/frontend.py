@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import importlib.util
 import re
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from types import ModuleType
 
 from .errors import SetupError
 from .library import PACKAGE
+from .shims.import_hook import find_after
 
 VERSION = "1.9.1"
 CARRIED = PACKAGE / "carried"
 GET_STOCK = f"pip install --no-deps mxnet=={VERSION}"
 
 
-def carried_spec() -> ModuleSpec | None:
-    return PathFinder.find_spec("mxnet", [str(CARRIED)])
+class CarriedFinder:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != "mxnet":
+            return None
+        spec = find_after(self, name, path, target)
+        # Without an origin it is a bare folder, such as an uninstalled package leaves behind.
+        return spec if spec and spec.origin else PathFinder.find_spec(name, [str(CARRIED)]) or spec
 
 
 def require_supported(spec: ModuleSpec | None) -> Path:

@@ -1,20 +1,14 @@
-"""Gives a module its own `__import__`, which substitutes `numpy` and `distutils.version`."""
+"""Gives the modules of MXNet's own packages an `__import__` that substitutes `numpy`."""
 
 from __future__ import annotations
 
 import builtins
-import re
 from collections.abc import Mapping, Sequence
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
-
-def _version(text: str) -> tuple[int, ...]:
-    """The frontend only compares NumPy's version with old releases."""
-    return tuple(int(number) for number in re.findall(r"\d+", text)[:3])
-
-
-_DISTUTILS_VERSION = SimpleNamespace(LooseVersion=_version, StrictVersion=_version)
+# None of them is maintained. A script's own `numpy` stays real, for compilers such as Numba.
+_PACKAGES = ("mxnet", "gluoncv", "gluonnlp")
 
 
 def _import(
@@ -25,15 +19,23 @@ def _import(
     level: int = 0,
 ) -> Any:
     if level == 0 and name == "distutils.version" and fromlist:
-        return _DISTUTILS_VERSION
+        # Those of setuptools are slow to import, warn, and refuse NumPy's development versions.
+        from .stand_ins.distutils import version
+
+        return version
     module = builtins.__import__(name, globals, locals, fromlist or (), level)
     if level == 0 and name == "numpy":
         # Imported late: a program may set thread limits in the environment before NumPy loads.
-        from .old_numpy import PROXY
+        from .lenient_numpy import PROXY
 
         return PROXY
     return module
 
 
+def is_redirected(name: str) -> bool:
+    return name.partition(".")[0] in _PACKAGES
+
+
 def redirect_imports(module: ModuleType) -> None:
-    vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import}
+    if is_redirected(module.__name__):
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import}

@@ -32,8 +32,6 @@ _STEPS = ("save_params", "save_parameters", "save_optimizer_states", "save_state
 
 def protect(module: Any) -> None:
     name = module.__name__
-    if name not in CHECKPOINTS and name not in WRITERS:
-        return
     base = sys.modules["mxnet.base"]
     # A comparison runs stock under the same shims.
     if not hasattr(base._LIB, "RemxSaveBytes"):

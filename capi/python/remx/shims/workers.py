@@ -1,13 +1,18 @@
-"""Each worker of a `DataLoader` gets its own random numbers from NumPy and from Python too."""
+"""Worker processes: how they start, and their random numbers."""
+
+from __future__ import annotations
 
 import functools
-import random
+import sys
 from collections.abc import Callable
 from typing import Any
+
+from .callers import is_old_code
 
 
 def seed_each(module: Any) -> None:
     """Forked workers would repeat one another's `np.random`, and those of earlier loaders."""
+    import random
 
     def seeding(start: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(start)
@@ -22,3 +27,28 @@ def seed_each(module: Any) -> None:
 
     module._worker_initializer = seeding(module._worker_initializer)
     module.worker_loop_v1 = seeding(module.worker_loop_v1)
+
+
+def fork_by_default(module: Any) -> None:
+    """`module` is `multiprocessing.context`. A start method that the program sets still holds."""
+    default = module._default_context
+    today = default._default_context._name
+    if today != "forkserver":
+        return
+
+    class ByCaller(module.BaseContext):  # type: ignore[name-defined]
+        @property
+        def _name(self) -> str:
+            return "fork" if "mxnet" in sys.modules and is_old_code() else today
+
+        @property
+        def Process(self) -> Any:
+            return self.get_context().Process
+
+        def get_context(self, method: str | None = None) -> Any:
+            return super().get_context(method or self._name)
+
+    default._default_context = ByCaller()
+    # A pool keeps its context for the workers that its own thread starts later.
+    get_context = module.DefaultContext.get_context
+    module.DefaultContext.get_context = lambda *args, **kw: get_context(*args, **kw).get_context()

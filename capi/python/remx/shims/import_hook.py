@@ -1,43 +1,47 @@
-"""Calls back around the execution of each module of the `mxnet` package."""
+"""Calls back around the execution of chosen modules."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from .frontend import carried_spec
 
+class Watcher:
+    """For `sys.meta_path`. The other finders find the modules."""
 
-@dataclass(frozen=True)
-class FrontendFinder:
-    before: Callable[[ModuleType], None]
-    after: Callable[[ModuleType], None]
+    def __init__(
+        self,
+        watches: Callable[[str], bool],
+        before: Callable[[ModuleType], None],
+        after: Callable[[ModuleType], None],
+    ) -> None:
+        self.watches, self.before, self.after = watches, before, after
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name.partition(".")[0] != "mxnet":
+        if not self.watches(name):
             return None
-        others = [
-            finder
-            for finder in sys.meta_path
-            if hasattr(finder, "find_spec") and not isinstance(finder, FrontendFinder)
-        ]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        # Without an origin it is a bare folder, such as an uninstalled package leaves behind.
-        if name == "mxnet" and (spec is None or spec.origin is None):
-            spec = carried_spec()
+        spec = find_after(self, name, path, target)
         if spec is not None and spec.loader is not None:
             spec.loader = _Loader(spec.loader, self)  # type: ignore[assignment]
         return spec
 
 
+def find_after(
+    finder: Any, name: str, path: Sequence[str] | None, target: ModuleType | None
+) -> ModuleSpec | None:
+    """What would be found without `finder`."""
+    later = sys.meta_path[sys.meta_path.index(finder) + 1 :]
+    specs = (other.find_spec(name, path, target) for other in later if hasattr(other, "find_spec"))
+    return next(filter(None, specs), None)
+
+
 class _Loader:
-    def __init__(self, loader: Any, hooks: FrontendFinder) -> None:
+    def __init__(self, loader: Any, hooks: Watcher) -> None:
         self._loader = loader
         self._hooks = hooks
 

@@ -1,0 +1,1 @@
+"""What old code uses of the modules that Python and setuptools have dropped."""

@@ -1,0 +1,164 @@
+"""Every shim, and what it mends. `make docs` writes docs/shims.md from this."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from . import saving
+
+
+def _version(module: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", sys.modules[module].__version__)[:2]))
+
+
+def _on_numpy_2() -> bool:
+    return _version("numpy") >= (2,)
+
+
+def _frontend(first: tuple[int, int], last: tuple[int, int] = (1, 9)) -> Callable[[], bool]:
+    return lambda: first <= _version("mxnet.libinfo") <= last
+
+
+class Shim(NamedTuple):
+    """`function`, named as in `file.function` of this package, gets each module once it has run.
+
+    It is imported only then, since every Python process below `remx enable` reads this table.
+    """
+
+    where: str
+    function: str
+    mends: str
+    is_needed: Callable[[], bool] = lambda: True
+
+    @property
+    def modules(self) -> list[str]:
+        return self.where.split()
+
+    def apply(self, module: Any) -> None:
+        file, _, name = self.function.rpartition(".")
+        getattr(importlib.import_module(f".{file}", __package__), name)(module)
+
+
+# What Python, NumPy and other packages have changed since MXNet's time.
+FOR_TODAYS_PACKAGES = [
+    Shim(
+        "numpy",
+        "dropped_names.of_numpy",
+        "Names that NumPy has dropped, such as `int`, `float`, `Inf`, `product` and `asscalar`.",
+    ),
+    Shim(
+        "numpy",
+        "array_methods.convert_one_element",
+        "An array of one element converts to a number, as in `float(loss.asnumpy())`.",
+    ),
+    Shim(
+        "numpy",
+        "array_methods.restore_methods",
+        "Arrays have `tostring`, `ptp`, `itemset` and `newbyteorder`.",
+    ),
+    Shim("numpy", "array_methods.read_bytes_in_fromstring", "`fromstring` reads binary data."),
+    Shim("collections", "dropped_names.of_collections", "`collections.Iterable` and its kin."),
+    Shim("inspect", "dropped_names.of_inspect", "`inspect.getargspec`."),
+    Shim("PIL.Image", "dropped_names.of_pillow", "`Image.ANTIALIAS`, `LINEAR` and `CUBIC`."),
+    Shim(
+        "multiprocessing.context",
+        "workers.fork_by_default",
+        "Once `mxnet` is imported, workers fork, so they need no `__main__` guard and no pickling.",
+    ),
+    Shim(
+        "mxnet._ctypes.ndarray mxnet._ctypes.symbol",
+        "numpy_scalars.plain_operator_attributes",
+        "An operator's attribute reads `(2,)` where NumPy 2 prints `(np.int64(2),)`.",
+        _on_numpy_2,
+    ),
+    Shim(
+        "mxnet.symbol.symbol",
+        "numpy_scalars.plain_symbol_attributes",
+        "So does a variable's, and stock can read the symbol file.",
+        _on_numpy_2,
+    ),
+    Shim(
+        "mxnet.metric",
+        "numpy_scalars.metric_sums_in_float64",
+        "Metrics sum in float64, where NumPy 2 would keep float32.",
+        _on_numpy_2,
+    ),
+    Shim(
+        "mxnet.ndarray.sparse mxnet.ndarray.utils",
+        "conversion.scipy_csr_namespace",
+        "`scipy.sparse.csr`, which `mx.nd.array` reads and SciPy has deprecated.",
+    ),
+]
+
+# What the frontend lacks, or gets wrong, on any Python.
+FOR_THE_FRONTEND = [
+    Shim(
+        "mxnet.ndarray.ndarray",
+        "conversion.add_array_protocol",
+        "`np.asarray` and `mx.nd.array` take arrays and lists of arrays.",
+    ),
+    Shim("mxnet.ndarray.ndarray", "dlpack.add_protocol", "Arrays have the DLPack protocol."),
+    Shim(
+        "mxnet._ctypes.ndarray",
+        "copying.copy_cached_operators",
+        "A hybridized block can be copied and pickled after its first call.",
+    ),
+    Shim(
+        "mxnet.gluon.parameter",
+        "copying.keep_gradients",
+        "The copy of a parameter gets gradients, so it can be trained.",
+    ),
+    Shim(
+        " ".join(sorted({*saving.CHECKPOINTS, *saving.WRITERS})),
+        "saving.protect",
+        "Optimizers' states and a checkpoint's files are [saved whole and together](saving.md).",
+    ),
+    Shim(
+        "mxnet.autograd",
+        "saved_tensors.keep_contents",
+        "`save_for_backward` keeps the [contents of that time](autograd.md#what-is-saved).",
+    ),
+    Shim(
+        "mxnet.gluon.data.dataloader",
+        "workers.seed_each",
+        "A `DataLoader`'s workers do not repeat one another's `np.random` and `random` numbers.",
+    ),
+    Shim(
+        "mxnet.kvstore.kvstore",
+        "distributed.optimize_in_workers",
+        "A distributed store without servers runs its optimizer in the workers.",
+    ),
+    Shim(
+        "mxnet.operator",
+        "custom_ops.mend",
+        "Python operators work on several threads, and a `NumpyOp`'s exception is raised.",
+    ),
+    Shim(
+        "mxnet._ffi._ctypes.types",
+        "packed_functions.return_text",
+        "A packed function can return a string.",
+    ),
+    Shim(
+        "mxnet.ndarray.numpy._op",
+        "np_values.eager_functions",
+        "In `mx.np`, integer scalars stay integers; `clip` takes arrays as limits; `rad2deg`, "
+        "`deg2rad`, `fabs` and `linspace`'s step are NumPy's.",
+    ),
+    Shim("mxnet.symbol.numpy._symbol", "np_values.symbols", "The same, in hybridized blocks."),
+    Shim(
+        "mxnet.numpy.multiarray",
+        "np_values.arrays",
+        "`mx.np` arrays sort in place, and negate and take long integers exactly.",
+    ),
+    Shim(
+        "mxnet.numpy._register mxnet.symbol.numpy._register",
+        "np_values.generated_functions",
+        "`mx.np.repeat` takes an array of counts, and `cumsum` has NumPy's types.",
+    ),
+]
+
+SHIMS = FOR_TODAYS_PACKAGES + FOR_THE_FRONTEND
