@@ -1,4 +1,4 @@
-//! A `.params` file is refused, or its arrays can be saved and read again unchanged.
+//! A file of arrays, in any format, is refused, or its arrays can be saved and read again unchanged.
 
 #![no_main]
 

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import mxnet as mx
+import numpy as np
 
 from support import ROOT, observe
 from support.tables import cases_in, plugin_test_modules
@@ -21,6 +22,19 @@ def write_operators(corpus):
         (corpus / "symbol_json" / name).write_text(" ".join(json.split()))
 
 
+def write_numpy_files(folder):
+    dense = {"a": np.eye(2, 3, dtype=">u2", order="F"), "b": np.array(True)}
+    np.save(folder / "array.npy", dense["a"])
+    np.savez(folder / "stored.npz", **dense)
+    np.savez_compressed(folder / "compressed.npz", **dense)
+    rows = {"data": [[1.0]], "indices": [1], "shape": [2, 1], "format": b"row_sparse"}
+    np.savez(folder / "row_sparse.npz", **{f"w/{name}": part for name, part in rows.items()})
+    np.savez(
+        folder / "csr.npz",
+        **rows | {"data": [1.0], "indptr": [0, 0, 1], "indices": [0], "format": b"csr"},
+    )
+
+
 def main():
     corpus = Path(sys.argv[1])
     for target in (ROOT / "fuzz/fuzz_targets").iterdir():
@@ -31,6 +45,8 @@ def main():
     for storage in ("default", "csr", "row_sparse"):
         arrays = {"a": mx.nd.eye(3).tostype(storage), "b": mx.nd.ones(2, dtype="int8")}
         mx.nd.save(str(corpus / "params" / storage), arrays)
+        mx.nd.save(str(corpus / "params" / f"{storage}.safetensors"), list(arrays.values()))
+    write_numpy_files(corpus / "params")
     writer = mx.recordio.MXRecordIO(str(corpus / "recordio/records"), "w")
     for record in (b"", b"abcde", b"1234" + (0xCED7230A).to_bytes(4, "little") + b"5"):
         writer.write(record)

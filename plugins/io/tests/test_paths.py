@@ -152,7 +152,8 @@ FOREIGN = {
 @pytest.mark.parametrize("kind", FOREIGN)
 def test_every_reader_names_a_file_of_another_kind(kind):
     Path("other").write_bytes(FOREIGN[kind])
-    for reader in READERS:
+    # The first reader, nd.load, takes NumPy's formats.
+    for reader in READERS[kind in ("MXNet 2.0", "NumPy") :]:
         with pytest.raises(mx.MXNetError, match=f"other: it is .*{kind}"):
             reader("other")
 

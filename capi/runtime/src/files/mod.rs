@@ -1,14 +1,21 @@
-//! MXNet's files. An error names the file, and a failed save leaves the former file whole.
+//! MXNet's files, and other formats of arrays. An error names the file, and a failed save leaves the former file whole.
 
+mod array_list;
 mod checkpoint;
+mod elements;
+mod npy;
+mod npz;
 mod params;
+mod safetensors;
+mod sparse;
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use array_list::check_expansion;
+pub use array_list::{ArrayList, arrays_from_bytes};
 pub use checkpoint::{begin_checkpoint, end_checkpoint, save_bytes};
-pub use params::{ArrayList, array_from_bytes, array_to_bytes, arrays_from_bytes};
+pub use params::{array_from_bytes, array_to_bytes};
 use remx_abi::Result;
 use remx_files::{path_to_read, refuse_foreign};
 
@@ -28,12 +35,7 @@ pub fn load_symbol(location: &Path) -> Result<Symbol> {
 }
 
 pub fn load_arrays(location: &Path) -> Result<ArrayList> {
-    loading(location, |path| {
-        let file = File::open(path)?;
-        let (metadata, mut source) = (file.metadata()?, BufReader::new(file));
-        params::refuse_other_formats(source.fill_buf()?)?;
-        params::read_list(source, if metadata.is_file() { metadata.len() } else { u64::MAX })
-    })
+    loading(location, |path| array_list::read_file(File::open(path)?))
 }
 
 pub fn save_symbol(location: &Path, symbol: &Symbol) -> Result<()> {
@@ -41,5 +43,7 @@ pub fn save_symbol(location: &Path, symbol: &Symbol) -> Result<()> {
 }
 
 pub fn save_arrays(location: &Path, list: &ArrayList) -> Result<()> {
-    checkpoint::save_parameters(location, |out| params::write_list(out, list))
+    let is_safetensors = location.as_os_str().as_encoded_bytes().ends_with(b".safetensors");
+    let write_list = if is_safetensors { safetensors::write_list } else { params::write_list };
+    checkpoint::save_parameters(location, |out| write_list(out, list))
 }

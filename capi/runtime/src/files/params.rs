@@ -2,9 +2,11 @@
 
 use std::io::{Read, Write};
 
-use remx_abi::{DType, Device, Result, Spec, StorageKind, bail, ensure, error};
+use remx_abi::{DType, Result, StorageKind, bail, ensure, error};
 
-use crate::array::{Array, MAX_RANK, checked_bytes};
+use super::elements::Encoding;
+use super::{ArrayList, sparse};
+use crate::array::{Array, MAX_RANK};
 use crate::base::mode::{self, NumpyShape};
 
 const LIST_MAGIC: u64 = 0x112;
@@ -15,27 +17,17 @@ const V2: u32 = 0xF993_FAC9;
 /// As `V2`, written in NumPy mode, where a rank of 0 is a scalar.
 const V3: u32 = 0xF993_FACA;
 const DENSE: i32 = 0;
-/// Stock leaves the row starts out if it has never filled a CSR array, and we must allocate them.
-/// One file may ask for this many in all.
-const MAX_UNSTORED_ROWS: usize = 1 << 24;
-
-#[derive(Default)]
-pub struct ArrayList {
-    /// None stands for an NDArray that is empty.
-    pub arrays: Vec<Option<Array>>,
-    pub names: Vec<String>,
-}
 
 /// Knows how much is left, so that a damaged length is refused before anything is allocated.
 struct Reader<R> {
     source: R,
     left: u64,
-    unstored_rows: usize,
+    sparse: sparse::Builder,
 }
 
 impl<R: Read> Reader<R> {
     fn new(source: R, length: u64) -> Self {
-        Self { source, left: length, unstored_rows: 0 }
+        Self { source, left: length, sparse: Default::default() }
     }
 
     fn claim(&mut self, bytes: u64) -> Result<()> {
@@ -68,9 +60,10 @@ impl<R: Read> Reader<R> {
             NumpyShape::Global => true,
         };
         let saved_with = if first == V3 { "True" } else { "False" };
+        // `Block.load_parameters` looks for "is_np_shape" here, and then tries the other mode.
         ensure!(
             fits_mode,
-            "it was saved with other shape semantics; load it under `with mx.np_shape({saved_with})`"
+            "it was saved while is_np_shape() was {saved_with}; load it under `with mx.np_shape({saved_with})`"
         );
         match if matches!(first, V2 | V3) { self.i32()? } else { DENSE } {
             code @ -1..=2 => Ok(StorageKind(code)),
@@ -104,10 +97,16 @@ impl<R: Read> Reader<R> {
     }
 
     fn elements(&mut self, shape: &[usize], dtype: DType) -> Result<Array> {
-        self.claim(checked_bytes(shape, dtype)? as u64)?;
-        let array = Array::allocate(shape, dtype, Device::CPU)?;
-        array.write(|bytes| self.source.read_exact(bytes))?;
-        Ok(array)
+        let encoding = match dtype.0 {
+            // MXNet 2.0's.
+            8 => Encoding::I16,
+            9 => Encoding::U16,
+            10 => Encoding::U32,
+            11 => Encoding::U64,
+            _ => Encoding::of(dtype),
+        };
+        self.claim(encoding.stored_bytes(shape)?)?;
+        encoding.read(&mut self.source, shape)
     }
 
     fn array(&mut self) -> Result<Option<Array>> {
@@ -127,17 +126,7 @@ impl<R: Read> Reader<R> {
             .iter()
             .map(|(dtype, shape)| self.elements(shape, *dtype))
             .collect::<Result<Vec<_>>>()?;
-        if kind == StorageKind::CSR && shape.first() >= Some(&parts[1].size()) {
-            self.unstored_rows += shape[0];
-            let is_backed = self.unstored_rows <= MAX_UNSTORED_ROWS;
-            ensure!(is_backed, "it has {} rows, but {} row starts", shape[0], parts[1].size());
-        }
-        let array = Array::with_storage(&Spec::new(&shape, dtype), kind, Device::CPU)?;
-        if parts[parts.len() - 1].size() > 0 {
-            array.set_parts(0, parts)?;
-            array.ordered_parts()?;
-        }
-        Ok(Some(array))
+        self.sparse.build(&shape, kind, parts).map(Some)
     }
 
     fn name(&mut self) -> Result<String> {
@@ -159,9 +148,9 @@ impl<R: Read> Reader<R> {
     }
 }
 
-pub(super) fn refuse_other_formats(start: &[u8]) -> Result<()> {
-    let is_ours = start.starts_with(&LIST_MAGIC.to_le_bytes());
-    if is_ours { Ok(()) } else { remx_files::refuse_foreign(start) }
+/// A safetensors header may have this number for its length, but then no zero follows.
+pub(super) fn is_params(start: &[u8]) -> bool {
+    start.strip_prefix(&LIST_MAGIC.to_le_bytes()).is_some_and(|rest| rest.first() == Some(&0))
 }
 
 pub(super) fn read_list(source: impl Read, length: u64) -> Result<ArrayList> {
@@ -177,12 +166,6 @@ pub(super) fn read_list(source: impl Read, length: u64) -> Result<ArrayList> {
         names.len()
     );
     Ok(ArrayList { arrays, names })
-}
-
-pub fn arrays_from_bytes(bytes: &[u8]) -> Result<ArrayList> {
-    refuse_other_formats(bytes)
-        .and_then(|()| read_list(bytes, bytes.len() as u64))
-        .map_err(|error| error.within("cannot load arrays from the buffer"))
 }
 
 /// One record, as a pickle holds it.
@@ -251,7 +234,10 @@ mod tests {
     use rand::rngs::SmallRng;
     use rand::{Rng, SeedableRng};
 
+    use remx_abi::Device;
+
     use super::*;
+    use crate::files::arrays_from_bytes;
 
     fn random_file(random: &mut SmallRng) -> Vec<u8> {
         let mut list = ArrayList::default();

@@ -52,11 +52,15 @@ fn by_name<V: Clone>(values: &FxHashMap<String, V>) -> FxHashMap<&str, V> {
 }
 
 impl Model {
-    /// The parameters are named as in a checkpoint, with `arg:` or `aux:` in front.
+    /// The parameters are named as in a checkpoint, with `arg:` or `aux:` in front, or all without.
     pub fn new(symbol: Symbol, parameters: ArrayList, device: Device) -> Result<Self> {
         ensure!(parameters.names.len() == parameters.arrays.len(), "the parameters have no names");
+        fn unprefixed(name: &str) -> Option<&str> {
+            name.strip_prefix("arg:").or_else(|| name.strip_prefix("aux:"))
+        }
+        let has_prefixes = parameters.names.iter().any(|name| unprefixed(name).is_some());
         let named = |(name, array): (String, Option<Array>)| {
-            let name = name.strip_prefix("arg:").or_else(|| name.strip_prefix("aux:"))?;
+            let name = if has_prefixes { unprefixed(&name)? } else { &name };
             Some((name.to_owned(), array?))
         };
         let parameters = parameters.names.into_iter().zip(parameters.arrays).filter_map(named);
