@@ -128,6 +128,24 @@ FOR_THE_FRONTEND = [
         "A `DataLoader`'s workers do not repeat one another's `np.random` and `random` numbers.",
     ),
     Shim(
+        "mxnet.contrib.onnx mxnet.onnx mxnet.contrib.onnx.onnx2mx.import_model "
+        "mxnet.contrib.onnx.onnx2mx.import_to_gluon",
+        ".onnx.importing.install",
+        "ONNX models are read by [remx's importer](importing.md#onnx), which takes today's opsets.",
+    ),
+    Shim(
+        "mxnet.gluon.block",
+        "foreign_weights.accept_names_of_mxnet_2",
+        "`load_parameters` takes [MXNet 2.0's names](importing.md#mxnet-20).",
+    ),
+    Shim(
+        "mxnet.gluon.utils gluoncv.utils.download insightface.utils.download",
+        "downloads.fail_early",
+        "A [download](importing.md#downloads) from a dead host fails at once, and says where a "
+        "local file or a mirror goes.",
+    ),
+    Shim("mxnet", "downloads.fail_early_in_test_utils", "So does `mx.test_utils.download`."),
+    Shim(
         "mxnet.kvstore.kvstore",
         "distributed.optimize_in_workers",
         "A distributed store without servers runs its optimizer in the workers.",
