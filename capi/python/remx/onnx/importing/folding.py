@@ -9,6 +9,7 @@ import math
 from typing import Any
 
 import numpy as np
+from mxnet import symbol as sym
 
 from .node import Node, Table
 from .operators.indexing import slices_of
@@ -80,6 +81,8 @@ def _shape(node: Node) -> Any:
     if node.input().shape is None:
         return None
     axes = range(node.input().rank)[node.attribute("start", 0) : node.attribute("end")]
+    if axes and node.input().contents is None:
+        node.output.symbol = sym.slice_axis(sym.shape_array(node.symbol()), 0, axes[0], axes[-1] + 1)
     return np.array([node.size(axis) for axis in axes], object)
 
 

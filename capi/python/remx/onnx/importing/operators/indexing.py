@@ -23,9 +23,8 @@ def slices_of(node: Node) -> list[slice]:
     steps = node.numbers(4) or [1] * len(starts)
     slices = [slice(None, None, 1)] * node.input().rank
     for axis, start, end, step in zip(map(node.axis, axes), starts, ends, steps):
-        dim = node.input().dims[axis]
         # Going backward from before the first element, ONNX takes that one and Python none.
-        if step < 0 and isinstance(start, int) and isinstance(dim, int) and start < -dim:
+        if step < 0 and isinstance(start, int) and start < -1 and start < -node.fixed_size(axis):
             start = 0
         if isinstance(start, int):
             start = max(-_FAR, min(start, _FAR))
