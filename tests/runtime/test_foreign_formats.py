@@ -5,6 +5,8 @@ import io
 import json
 import os
 import struct
+import subprocess
+import sys
 import threading
 import zipfile
 from pathlib import Path
@@ -307,6 +309,16 @@ def test_lists_views_and_sparse_arrays_come_back_from_safetensors():
     assert list(nd.load("m.safetensors")) == ["arr_0"]
     nd.save("m.safetensors", [])
     assert nd.load("m.safetensors") == []
+
+
+def test_a_c_program_may_load_a_sparse_array_with_its_first_call():
+    nd.save("m.safetensors", [nd.array(SPARSE).tostype("csr")])
+    program = """
+import ctypes, sys
+results = [ctypes.byref(ctypes.c_void_p()) for _ in range(4)]
+sys.exit(ctypes.CDLL(sys.argv[1]).MXNDArrayLoad(b"m.safetensors", *results))
+"""
+    subprocess.run([sys.executable, "-c", program, mx.base._LIB._name], check=True)
 
 
 def test_a_refused_save_leaves_the_former_file():

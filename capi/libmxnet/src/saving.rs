@@ -7,6 +7,7 @@ use remx_runtime::autograd::NdArray;
 use remx_runtime::files::{self, ArrayList};
 
 use crate::ffi::{Handle, List, New, NewList, Out, Text, slot, status};
+use crate::library::with_plugins;
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArraySave(
@@ -15,7 +16,7 @@ extern "C" fn MXNDArraySave(
     arrays: List<Handle<NdArray>>,
     names: List<Text>,
 ) -> c_int {
-    status(|| {
+    with_plugins(|| {
         let arrays = arrays.values(count)?.into_iter().map(NdArray::get).collect();
         let names = names
             .texts(if names.is_null() { 0 } else { count })?
@@ -67,7 +68,9 @@ extern "C" fn MXNDArrayLoad(
     name_count: Out<u32>,
     names: Out<*const *const c_char>,
 ) -> c_int {
-    status(|| return_list(files::load_arrays(path.path()?)?, &count, &arrays, &name_count, &names))
+    with_plugins(|| {
+        return_list(files::load_arrays(path.path()?)?, &count, &arrays, &name_count, &names)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -79,7 +82,7 @@ extern "C" fn MXNDArrayLoadFromBuffer(
     name_count: Out<u32>,
     names: Out<*const *const c_char>,
 ) -> c_int {
-    status(|| {
+    with_plugins(|| {
         return_list(
             files::arrays_from_bytes(buffer.get(size)?)?,
             &count,
