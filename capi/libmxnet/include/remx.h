@@ -12,6 +12,19 @@ typedef void *SnapshotHandle;
 
 /* Generated with cbindgen from here. See capi/libmxnet/headers. */
 
+/* ---- What an operator is made of, for exporters. ---- */
+
+/**
+ * Describes a call in prediction without making it. Both texts are JSON objects.
+ *
+ * The request has `operator`, `attrs`, `inputs` (each a `shape` and a `dtype`), and may have `outputs`
+ * where those do not follow. The answer has `outputs`, and the `formula` of an expression or the
+ * `body` of a composition. With `"lower": true`, a kernel's lowering counts as its body.
+ */
+MXNET_DLL
+int RemxDescribeCall(const char *request,
+                     const char **answer);
+
 /* ---- The roles and the servers of distributed key-value stores. ---- */
 
 /**

@@ -10,6 +10,7 @@ mod cached_op;
 mod contents;
 mod custom_function;
 mod data_iter;
+mod describe;
 mod dlpack;
 mod engine;
 mod executor;

@@ -2,6 +2,7 @@
 //! trace, differentiate, optimize, keep or recompute, split, plan, run.
 
 mod constants;
+mod describe;
 mod differentiate;
 pub mod eager;
 mod gradient;
@@ -22,6 +23,7 @@ mod watch;
 
 use std::sync::Arc;
 
+pub use describe::describe_call;
 use differentiate::differentiate;
 pub(crate) use gradient::{Gradient, Labels, Saved, Source};
 pub(crate) use node::{Action, Label, Node};
