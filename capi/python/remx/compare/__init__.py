@@ -21,6 +21,15 @@ def add_parser(subparsers: Any) -> None:
         help="run a saved model on remx and on stock MXNet",
         epilog="The exit status is 0 if the outputs agree, 1 if they differ, and 2 after an error.",
     )
+    add_model_options(parser)
+    option = parser.add_argument
+    option("--seconds", type=amount, default=1.0, help="how long each library is timed (1)")
+    option("--stock", metavar="LIB", type=Path, help="stock's libmxnet.so (the installed one)")
+    option("--json", action="store_true", help="print the report as JSON")
+    parser.set_defaults(handler=compare)
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
     option("model", metavar="MODEL", help="a prefix, a symbol or parameter file, or their folder")
     option("--params", metavar="FILE", type=Path, help="the parameters (the latest epoch's)")
@@ -28,10 +37,6 @@ def add_parser(subparsers: Any) -> None:
     option("--shape", metavar="[NAME=]1,3,224,224", type=shape, help="of an input", **repeated)
     option("--input", metavar="[NAME=]FILE.npy", type=named, help="your own values", **repeated)
     option("--tolerance", type=amount, default=1e-4, help="of an output's largest value (1e-4)")
-    option("--seconds", type=amount, default=1.0, help="how long each library is timed (1)")
-    option("--stock", metavar="LIB", type=Path, help="stock's libmxnet.so (the installed one)")
-    option("--json", action="store_true", help="print the report as JSON")
-    parser.set_defaults(handler=compare)
 
 
 def named(text: str) -> tuple[str, str]:

@@ -15,14 +15,19 @@ Entry = dict[str, Any]
 
 
 def difference(name: str, ours: Path | None, theirs: Path, tolerance: float) -> Entry:
-    """`relative` is to stock's largest value. Arrays with a `mismatch` have no distance."""
-    expected = np.load(theirs)
+    got = None if ours is None else np.load(ours)
+    return measure(name, got, np.load(theirs), tolerance, ("remx", "stock"))
+
+
+def measure(name: str, got: Any, expected: Any, tolerance: float, sides: tuple[str, str]) -> Entry:
+    """`relative` is to the largest expected value. Arrays with a `mismatch` have no distance."""
     entry = {"name": name, "shape": expected.shape, "absolute": None, "relative": None}
-    if ours is None:
-        return entry | {"agree": False, "mismatch": "remx has no such output"}
-    got, finite = np.load(ours), np.isfinite(expected)
+    if got is None:
+        return entry | {"agree": False, "mismatch": f"{sides[0]} has no such output"}
+    finite = np.isfinite(expected)
     if (got.shape, got.dtype) != (expected.shape, expected.dtype):
-        mismatch = f"remx gives {got.dtype}{got.shape}, stock {expected.dtype}{expected.shape}"
+        gives = f"{got.dtype}{got.shape}, {sides[1]} {expected.dtype}{expected.shape}"
+        mismatch = f"{sides[0]} gives {gives}"
         return entry | {"agree": False, "mismatch": mismatch}
     same_elsewhere = np.array_equal(got[~finite], expected[~finite], equal_nan=True)
     if not (same_elsewhere and np.isfinite(got[finite]).all()):
@@ -97,13 +102,18 @@ def _distance(entry: Entry) -> str:
     return f"largest difference {entry['absolute']:.1e}, relative {entry['relative']:.1e}"
 
 
-def print_report(report: Entry) -> None:
+def print_model(report: Entry) -> None:
+    """Its files, its inputs, and how far each output is from the reference."""
     print(f"model    {report['symbol']}, {report['params']}")
     for entry in report["inputs"]:
         print(f"input    {entry['name']} {entry['dtype']}{entry['shape']}")
     for entry in report["outputs"]:
         verdict = "" if entry["agree"] else "  DIFFERS"
         print(f"output   {entry['name']} {entry['shape']}: {_distance(entry)}{verdict}")
+
+
+def print_report(report: Entry) -> None:
+    print_model(report)
     if layer := report["first_differing_layer"]:
         name = f"{layer['name']} ({layer['operator']})"
         print(f"layers   the first that differs is {name}: {_distance(layer)}")
