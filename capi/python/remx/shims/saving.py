@@ -24,7 +24,6 @@ WRITERS = {
     "mxnet.gluon.trainer",
     "mxnet.kvstore.kvstore",
     "mxnet.module.module",
-    "mxnet.onnx.mx2onnx._export_model",
 }
 # What the methods in CHECKPOINTS call, and a subclass may override.
 _STEPS = ("save_params", "save_parameters", "save_optimizer_states", "save_states")
@@ -42,6 +41,18 @@ def protect(module: Any) -> None:
         owner_name, _, function = path.rpartition(".")
         owner = getattr(module, owner_name) if owner_name else module
         setattr(owner, function, _all_or_none(base, getattr(owner, function)))
+
+
+def write_together(base: Any, files: dict[str, list[bytes]]) -> None:
+    """Saves all the files, each from its parts, or none of them."""
+
+    def write() -> None:
+        for file, parts in files.items():
+            with _Draft(base, file) as draft:
+                for part in parts:
+                    draft.write(part)
+
+    (_all_or_none(base, write) if len(files) > 1 else write)()
 
 
 def _open(base: Any, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:

@@ -118,6 +118,16 @@ FOR_THE_FRONTEND = [
         "Optimizers' states and a checkpoint's files are [saved whole and together](saving.md).",
     ),
     Shim(
+        "mxnet.onnx.mx2onnx._export_model mxnet.contrib.onnx.mx2onnx.export_model",
+        ".onnx.export.frontend.replace_functions",
+        "`export_model` is [remx's exporter](onnx.md), which works with today's `onnx`.",
+    ),
+    Shim(
+        "mxnet.onnx.mx2onnx._export_onnx mxnet.contrib.onnx.mx2onnx.export_onnx",
+        ".onnx.export.frontend.replace_graph_builder",
+        "So is `MXNetGraph.create_onnx_graph_proto`.",
+    ),
+    Shim(
         "mxnet.autograd",
         "saved_tensors.keep_contents",
         "`save_for_backward` keeps the [contents of that time](autograd.md#what-is-saved).",
