@@ -25,6 +25,24 @@ MXNET_DLL
 int RemxDescribeCall(const char *request,
                      const char **answer);
 
+/* ---- Arrays as DLPack tensors, and the reverse. Neither way copies. ---- */
+
+/**
+ * As `MXNDArrayToDLPack`, for a `DLManagedTensorVersioned`. `is_copy` tells the consumer that
+ * nothing else has the array.
+ */
+MXNET_DLL int RemxNDArrayToDLPackVersioned(NDArrayHandle array, bool is_copy, void **out);
+
+/**
+ * On success the array owns the `DLManagedTensorVersioned`, which must be row-major and writable.
+ */
+MXNET_DLL int RemxNDArrayFromDLPackVersioned(void *tensor, NDArrayHandle *out);
+
+/**
+ * Gives back a `DLManagedTensorVersioned` that nothing has taken.
+ */
+MXNET_DLL int RemxCallDLPackVersionedDeleter(void *tensor);
+
 /* ---- The roles and the servers of distributed key-value stores. ---- */
 
 /**

@@ -1,15 +1,30 @@
-"""The DLPack protocol of the array API, on top of the frontend's capsules."""
+"""The DLPack protocol of the array API, with and without a version."""
 
 from __future__ import annotations
 
 import atexit
 import ctypes
-import functools
+import sys
 from typing import Any
 
 CPU = 1
 # Type code and bits.
 MXNET_BOOL, STANDARD_BOOL = (1, 1), (6, 8)
+VERSION = (1, 0)
+# A capsule keeps a pointer to its name.
+VERSIONED, USED = b"dltensor_versioned", b"used_dltensor_versioned"
+
+
+def _python_function(name: str, result: Any, *arguments: Any) -> Any:
+    """A prototype of our own, since other packages change those of `ctypes.pythonapi`."""
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+_Address, _Name = ctypes.c_void_p, ctypes.c_char_p
+_new_capsule = _python_function("PyCapsule_New", ctypes.py_object, _Address, _Name, _Address)
+_has_name = _python_function("PyCapsule_IsValid", ctypes.c_int, _Address, _Name)
+_contents = _python_function("PyCapsule_GetPointer", _Address, _Address, _Name)
+_rename = _python_function("PyCapsule_SetName", ctypes.c_int, _Address, _Name)
 
 
 def add_protocol(module: Any) -> None:
@@ -17,11 +32,45 @@ def add_protocol(module: Any) -> None:
     _add_import(module)
 
 
+def add_to_numpy_namespace(module: Any) -> None:
+    def from_dlpack(x: Any, *, device: Any = None, copy: bool | None = None) -> Any:
+        """As `mx.nd.from_dlpack`, for an `mx.np` array."""
+        with sys.modules["mxnet.util"].np_shape(True):
+            arrays = sys.modules["mxnet.ndarray"]
+            return arrays.from_dlpack(x, device=device, copy=copy).as_np_ndarray()
+
+    module.from_dlpack = from_dlpack
+
+
+def _has_versions(module: Any) -> bool:
+    """Stock, which a comparison runs under the same shims, has none."""
+    return hasattr(module._LIB, "RemxNDArrayToDLPackVersioned")
+
+
 def _add_export(module: Any) -> None:
     # A capsule's destructor is Python code, which cannot run while a consumer that refused it is
     # raising, nor late in the interpreter's exit. So each one is kept until the next, or `atexit`.
     latest: list[Any] = []
     atexit.register(latest.clear)
+
+    @ctypes.CFUNCTYPE(None, _Address)
+    def destroy(capsule: int) -> None:
+        if _has_name(capsule, VERSIONED):
+            module._LIB.RemxCallDLPackVersionedDeleter(_Address(_contents(capsule, VERSIONED)))
+
+    def versioned(array: Any, is_copy: bool) -> Any:
+        tensor, convert = _Address(), module._LIB.RemxNDArrayToDLPackVersioned
+        module.check_call(module._LIB.MXNDArrayWaitToWrite(array.handle))
+        module.check_call(convert(array.handle, ctypes.c_bool(is_copy), ctypes.byref(tensor)))
+        return _new_capsule(tensor, VERSIONED, destroy)
+
+    def unversioned(array: Any) -> Any:
+        capsule = module.to_dlpack_for_write(array)
+        tensor = module.DLTensor.from_address(_contents(id(capsule), b"dltensor"))
+        tensor.ctx.device_id = 0
+        if (tensor.dtype.type_code, tensor.dtype.bits) == MXNET_BOOL:
+            tensor.dtype.type_code, tensor.dtype.bits = STANDARD_BOOL
+        return capsule
 
     def device(array: Any) -> tuple[int, int]:
         if not array.ctx.device_type.startswith("cpu"):
@@ -36,17 +85,15 @@ def _add_export(module: Any) -> None:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """A capsule from before DLPack had versions, which the protocol allows for any request."""
         if array.stype != "default":
             raise BufferError(f"cannot export a {array.stype} array: use tostype('default')")
         if stream is not None or dl_device not in (None, device(array)):
             raise BufferError(f"the array is on the CPU; got {stream=} and {dl_device=}")
-        capsule = module.to_dlpack_for_write(array.copy() if copy else array)
-        address = ctypes.pythonapi.PyCapsule_GetPointer(ctypes.py_object(capsule), b"dltensor")
-        tensor = module.DLTensor.from_address(address)
-        tensor.ctx.device_id = 0
-        if (tensor.dtype.type_code, tensor.dtype.bits) == MXNET_BOOL:
-            tensor.dtype.type_code, tensor.dtype.bits = STANDARD_BOOL
+        source = array.copy() if copy else array
+        if max_version is not None and max_version[0] >= VERSION[0] and _has_versions(module):
+            capsule = versioned(source, bool(copy))
+        else:
+            capsule = unversioned(source)
         latest[:] = [capsule]
         return capsule
 
@@ -54,10 +101,48 @@ def _add_export(module: Any) -> None:
 
 
 def _add_import(module: Any) -> None:
-    from_capsule = module.from_dlpack
+    from_unversioned, failure = module.from_dlpack, sys.modules["mxnet.base"].MXNetError
 
-    @functools.wraps(from_capsule)
-    def from_dlpack(dlpack: Any) -> Any:
-        return from_capsule(dlpack.__dlpack__() if hasattr(dlpack, "__dlpack__") else dlpack)
+    def from_capsule(capsule: Any) -> Any:
+        if not _has_name(id(capsule), VERSIONED):
+            return from_unversioned(capsule)
+        tensor, handle = _Address(_contents(id(capsule), VERSIONED)), _Address()
+        module.check_call(module._LIB.RemxNDArrayFromDLPackVersioned(tensor, ctypes.byref(handle)))
+        _rename(id(capsule), USED)
+        return module.NDArray(handle)
+
+    def share(producer: Any) -> Any:
+        try:
+            capsule = producer.__dlpack__(max_version=VERSION if _has_versions(module) else None)
+        except TypeError:
+            capsule = producer.__dlpack__()  # from before the keyword
+        return from_capsule(capsule)
+
+    def copy_through_numpy(producer: Any) -> Any:
+        np = module.np
+        view = producer if isinstance(producer, np.ndarray) else np.from_dlpack(producer)
+        return share(np.array(view, view.dtype.newbyteorder("="), order="C"))
+
+    def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Any:
+        """An array with the memory of a DLPack capsule, or of an object that has `__dlpack__`.
+
+        What is read-only or not contiguous is copied, unless `copy` is False. So is what lies on
+        another context than `device`.
+        """
+        if not hasattr(dlpack, "__dlpack__"):
+            array = from_capsule(dlpack)
+        else:
+            try:
+                array = share(dlpack)
+            except (failure, BufferError, TypeError) as error:
+                if copy is False:
+                    raise BufferError(f"the memory cannot be shared: {error}") from error
+                if isinstance(dlpack, module.NDArray) or dlpack.__dlpack_device__()[0] != CPU:
+                    raise
+                array, copy = copy_through_numpy(dlpack), None
+        target = array.context if device is None else module.Context(device)
+        if copy is False and target != array.context:
+            raise BufferError(f"an array on {array.context} reaches {target} only as a copy")
+        return array.copyto(target) if copy or target != array.context else array
 
     module.from_dlpack = from_dlpack
