@@ -149,7 +149,9 @@ extern "C" fn MXNDArraySyncCopyFromNDArray(
             return eager::copy(&from, &to);
         }
         let dtype = if part < 0 { to.dtype() } else { DType::I64 };
-        to.set_parts((i64::from(part) + 1) as usize, vec![copy_as(&from, dtype, to.device())?])
+        let copy = copy_as(&from, dtype, to.device())?;
+        copy.wait()?;
+        to.set_parts((i64::from(part) + 1) as usize, vec![copy])
     })
 }
 
