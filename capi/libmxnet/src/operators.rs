@@ -30,7 +30,8 @@ fn without_alias(named: &'static remx_registry::Slot) -> &'static remx_registry:
 }
 
 fn public_slots() -> Vec<&'static remx_registry::Slot> {
-    remx_registry::slots().into_iter().filter(|slot| !slot.operator().schema.internal).collect()
+    let is_listed = |schema: &Schema| !schema.internal && schema.role != "unlisted";
+    remx_registry::slots().into_iter().filter(|slot| is_listed(&slot.operator().schema)).collect()
 }
 
 #[unsafe(no_mangle)]

@@ -15,7 +15,8 @@ from .shims.import_hook import find_after
 
 VERSION = "1.9.1"
 CARRIED = PACKAGE / "carried"
-GET_STOCK = f"pip install --no-deps mxnet=={VERSION}"
+# After `remx enable`, pip counts it as installed.
+GET_STOCK = f"pip install --no-deps --force-reinstall mxnet=={VERSION}"
 
 
 class CarriedFinder:
@@ -29,20 +30,24 @@ class CarriedFinder:
         return spec if spec and spec.origin else PathFinder.find_spec(name, [str(CARRIED)]) or spec
 
 
+def version_in(package: Path) -> str:
+    text = (package / "libinfo.py").read_bytes()
+    found = re.findall(rb"""^__version__ = ['"]([\w.]+)""", text, re.MULTILINE)
+    return found[0].decode() if found else "of an unknown version"
+
+
 def require_supported(spec: ModuleSpec | None) -> Path:
     """The package's folder."""
     if spec is None or spec.origin is None:
         raise SetupError(f"there is no MXNet frontend: run `{GET_STOCK}`, or install remx's wheel")
     origin = Path(spec.origin)
-    libinfo = origin.with_name("libinfo.py")
-    if origin.name != "__init__.py" or not libinfo.is_file():
+    if origin.name != "__init__.py" or not origin.with_name("libinfo.py").is_file():
         raise SetupError(f"{origin} hides the MXNet frontend: rename it")
-    found = re.findall(rb"""^__version__ = ['"]([\w.]+)""", libinfo.read_bytes(), re.MULTILINE)
-    version = found[0].decode() if found else "of an unknown version"
-    if version != VERSION:
+    version = version_in(origin.parent)
+    if not re.match(r"1\.[6-9]\.", version):
         raise SetupError(
-            f"{origin.parent} is MXNet {version}, and remx needs the frontend of {VERSION}: "
-            "uninstall that package, and remx uses its own copy"
+            f"{origin.parent} is MXNet {version}, and remx runs the frontends of 1.6 to 1.9: "
+            f"uninstall that package, and remx uses its own copy of {VERSION}"
         )
     return origin.parent
 

@@ -14,6 +14,7 @@ mod layout;
 mod listing;
 mod products;
 mod reduction;
+mod retired;
 mod selection;
 mod types;
 mod values;

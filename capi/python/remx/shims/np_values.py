@@ -19,7 +19,9 @@ Function = Callable[..., Any]
 
 def _wraps(owner: Any, name: str) -> Callable[[Function], None]:
     """Replaces a function by one that gets the original as its first argument."""
-    original = getattr(owner, name)
+    original = getattr(owner, name, None)
+    if original is None:
+        return lambda _: None  # the frontend of 1.6 has fewer
 
     def replace(replacement: Function) -> None:
         @functools.wraps(original)
@@ -41,9 +43,9 @@ def _in_numpy_mode(original: Function, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _exact_scalars(module: Any) -> None:
-    npi, numbers, integers = module._npi, module.numeric_types, module.integer_types
+    npi, numbers = module._npi, module.numeric_types
     booleans: Any = (bool, module._np.bool_)
-    integers = (*integers, module._np.integer)
+    integers: Any = (int, module._np.integer)
     of_like_operands = module._ufunc_helper
 
     def exact(number: Any) -> int | float:
@@ -97,7 +99,7 @@ def _functions(module: Any) -> None:
         limits = [limit for limit in (a_min, a_max) if limit is not None]
         if all(isinstance(limit, module.numeric_types) for limit in limits):
             is_float = getattr(getattr(a, "dtype", None), "kind", None) == "f"
-            are_whole = all(isinstance(limit, module.integer_types) for limit in limits)
+            are_whole = all(isinstance(limit, (int, module._np.integer)) for limit in limits)
             if is_float or (are_whole and (a_min or 0) <= 0 <= (a_max or 0)):
                 return original(a, a_min, a_max, out=out)
         if a_max is None:
@@ -165,6 +167,9 @@ def arrays(module: Any) -> None:
         if is_long and array.dtype == "int64":
             value = module._np.array([value], "int64")
         original(array, key, value)
+
+    if not hasattr(module, "sort"):
+        return
 
     @_wraps(module.ndarray, "sort")
     def sort(_: Function, array: Any, *arguments: Any, **keywords: Any) -> None:

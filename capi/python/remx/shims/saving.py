@@ -22,6 +22,7 @@ CHECKPOINTS = {
 WRITERS = {
     "mxnet.gluon.block",
     "mxnet.gluon.trainer",
+    "mxnet.kvstore",
     "mxnet.kvstore.kvstore",
     "mxnet.module.module",
 }
@@ -40,7 +41,9 @@ def protect(module: Any) -> None:
     for path in CHECKPOINTS.get(name, []):
         owner_name, _, function = path.rpartition(".")
         owner = getattr(module, owner_name) if owner_name else module
-        setattr(owner, function, _all_or_none(base, getattr(owner, function)))
+        # `Block.save` came with 1.9.
+        if hasattr(owner, function):
+            setattr(owner, function, _all_or_none(base, getattr(owner, function)))
 
 
 def write_together(base: Any, files: dict[str, list[bytes]]) -> None:

@@ -5,5 +5,5 @@ mod edit;
 mod join;
 mod order;
 mod pad;
-mod reshape;
+pub mod reshape;
 mod split;

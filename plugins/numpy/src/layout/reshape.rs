@@ -202,7 +202,7 @@ impl<const RANK: usize> Operator for AtLeast<RANK> {
 }
 
 #[derive(Params)]
-struct Target {
+pub struct Target {
     /// The shape of the result. -2 keeps the length of an axis.
     #[param(default = "()", min = -2)]
     shape: Vec<i64>,
@@ -210,7 +210,11 @@ struct Target {
 
 /// Stretches axes of length 1, and adds axes in front, to give `shape`.
 #[operator(name = "_npi_broadcast_to")]
-fn broadcast_to(Target { shape }: &Target, array: Value) -> Result<Value> {
+fn broadcast_to(target: &Target, array: Value) -> Result<Value> {
+    stretch(target, array)
+}
+
+pub fn stretch(Target { shape }: &Target, array: Value) -> Result<Value> {
     let mut own = array.shape();
     let length = |&item: &i64| match (item, own.pop()) {
         (0.., _) => Ok(item as usize),
