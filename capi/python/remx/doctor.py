@@ -13,7 +13,7 @@ from ctypes.util import find_library
 from pathlib import Path
 from typing import Any
 
-from . import activation, frontend, switch
+from . import activation, frontend, known_packages, switch
 from .errors import UserError, last_line
 from .library import library_path, require_library, require_plugins
 from .loading import Plugin, function, operator_handle, register
@@ -46,7 +46,7 @@ def library() -> str:
 def frontend_in_use() -> str:
     folder = frontend.folder()
     origin = "remx's copy" if folder.parent == frontend.CARRIED else "installed"
-    return f"MXNet {frontend.VERSION}, {origin}, at {folder}"
+    return f"MXNet {frontend.version_in(folder)}, {origin}, at {folder}"
 
 
 def stock() -> str:
@@ -57,11 +57,11 @@ def stock() -> str:
 
 
 def enabled() -> str:
-    if not switch.is_enabled():
+    if not (hook := switch.hook_in_use()):
         return "no: use `remx run`, or `remx enable` for every program of this environment"
     if other := activation.OVERRIDDEN_LIBRARY:
         raise UserError(f"yes, but MXNET_LIBRARY_PATH keeps programs on {other}: unset it")
-    return f"yes, by {switch.HOOK}"
+    return f"yes, by {hook}"
 
 
 def loaded_plugins() -> list[Plugin]:
@@ -145,7 +145,7 @@ ON_FRONTEND = {
     "stock": stock,
     "cuda": cuda,
 }
-SURROUNDINGS = {"enabled": enabled, "mpi": mpi}
+SURROUNDINGS = {"enabled": enabled, "mpi": mpi, "packages": known_packages.report}
 
 
 def show(topic: str, check: Callable[[], str]) -> bool:
@@ -153,7 +153,8 @@ def show(topic: str, check: Callable[[], str]) -> bool:
         text, is_well = check(), True
     except Exception as error:
         text, is_well = f"PROBLEM: {last_line(error)}", False
-    lines = textwrap.wrap(text, 88, break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(88, break_long_words=False, break_on_hyphens=False)
+    lines = [line for paragraph in text.splitlines() for line in wrapper.wrap(paragraph)]
     print(f"{topic:<11}" + f"\n{'':<11}".join(lines))
     return is_well
 

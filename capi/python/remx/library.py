@@ -7,7 +7,8 @@ from types import ModuleType
 
 from .errors import SetupError, last_line
 
-PACKAGE = Path(__file__).resolve().parent
+# Installed as links, each file may lead to another place.
+PACKAGE = Path(__file__).parent.resolve()
 IN_CHECKOUT = PACKAGE.match("capi/python/remx")
 _CURE = (
     "Check REMX_LIBRARY if it is set; "
