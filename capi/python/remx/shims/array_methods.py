@@ -58,6 +58,18 @@ def convert_one_element(np: Any) -> None:
         _set_special_method(np.ndarray, name, lenient(getattr(np.ndarray, name)))
 
 
+def take_empty_as_false(np: Any) -> None:
+    if np.lib.NumpyVersion(np.__version__) < "2.2.0.dev0":
+        return
+    is_true = np.ndarray.__bool__
+
+    @functools.wraps(is_true)
+    def to_truth(array: Any) -> Any:
+        return False if array.size == 0 and is_old_code() else is_true(array)
+
+    _set_special_method(np.ndarray, "__bool__", to_truth)
+
+
 class _DroppedMethod:
     def __init__(self, name: str, method: Callable[..., Any], today: Any) -> None:
         self._name, self._method, self._today = name, method, today
@@ -81,11 +93,14 @@ def restore_methods(np: Any) -> None:
         else:
             raise ValueError("can only convert an array of size 1 to a Python scalar")
 
+    def newbyteorder(array: Any, order: str = "S") -> Any:
+        return array.view(array.dtype.newbyteorder(order))
+
     methods: dict[str, Callable[..., Any]] = {
         "itemset": itemset,
-        "newbyteorder": lambda array, order="S": array.view(array.dtype.newbyteorder(order)),
+        "newbyteorder": newbyteorder,
         "ptp": lambda array, *args, **kwargs: np.ptp(np.asarray(array), *args, **kwargs),
-        "tostring": lambda array, order="C": array.tobytes(order),
+        "tostring": lambda array, *args, **kwargs: array.tobytes(*args, **kwargs),
     }
     for owner, sample in ((np.ndarray, np.zeros(1)), (np.generic, np.float32(0))):
         for name, method in methods.items():

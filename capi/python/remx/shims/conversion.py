@@ -15,7 +15,19 @@ def add_array_protocol(module: Any) -> None:
         values = array.asnumpy()
         return values if dtype is None else values.astype(dtype, copy=False)
 
-    module.NDArray.__array__ = to_numpy
+    prepare = module.NDArray._prepare_value_nd
+
+    def prepare_assigned(array: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
+        """Given an `mx.np` array, it and `mx.nd.array` would call each other without end."""
+        is_array = isinstance(value, module.NDArray)
+        return prepare(array, value.as_nd_ndarray() if is_array else value, *args, **kwargs)
+
+    module.NDArray.__array__, module.NDArray._prepare_value_nd = to_numpy, prepare_assigned
+
+
+def stand_for_dtype(module: Any) -> None:
+    """NumPy no longer reads `dtype` for that, since here it is a class."""
+    module.NDArray.__numpy_dtype__ = property(lambda array: module.np.dtype(array.dtype))
 
 
 def scipy_csr_namespace(module: Any) -> None:

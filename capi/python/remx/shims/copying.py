@@ -9,7 +9,7 @@ from typing import Any
 def copy_cached_operators(module: Any) -> None:
     """One is only a handle, so its copy is made anew from the same arguments."""
 
-    class CachedOp(module.CachedOp):  # type: ignore[name-defined]
+    class CachedOp(module.CachedOp):
         __slots__ = ["_arguments"]
         __module__, __qualname__ = module.__name__, "CachedOp"
 
@@ -21,6 +21,10 @@ def copy_cached_operators(module: Any) -> None:
             return type(self), self._arguments
 
     module.CachedOp = CachedOp
+
+
+def keep_symbol_class(module: Any) -> None:
+    module._Symbol.__reduce__ = lambda symbol: (type(symbol), (None,), symbol.__getstate__())
 
 
 def keep_gradients(module: Any) -> None:

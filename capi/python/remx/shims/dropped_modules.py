@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -21,4 +22,20 @@ class DroppedModuleFinder:
     ) -> ModuleSpec | None:
         if name in _NAMES and is_old_code():
             return PathFinder.find_spec(name, [_STAND_INS])
+        package, _, file = name.rpartition(".")
+        # NumPy 2 has made the likes of `numpy.lib.function_base` private.
+        private = sys.modules.get(f"{package}._{file}_impl") if package == "numpy.lib" else None
+        if private is None or not is_old_code():
+            return None
+        return ModuleSpec(name, _Alias(private))  # type: ignore[arg-type]
+
+
+class _Alias:
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def create_module(self, spec: ModuleSpec) -> None:
         return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update({k: v for k, v in vars(self._module).items() if k not in vars(module)})

@@ -31,6 +31,17 @@ def of_numpy(module: ModuleType) -> None:
     restore(module, lambda: DROPPED)
 
 
+def of_numpy_lib(module: Any) -> None:
+    """It had most of NumPy's functions too, as in `np.lib.pad`."""
+    from .old_numpy import DROPPED
+
+    def dropped() -> dict[str, Any]:
+        names = {**DROPPED, **vars(module)}
+        return {name: value for name, value in names.items() if callable(value)}
+
+    restore(module.lib, dropped)
+
+
 def of_collections(module: ModuleType) -> None:
     from collections import abc
 

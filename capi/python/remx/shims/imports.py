@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 # None of them is maintained. A script's own `numpy` stays real, for compilers such as Numba.
-_PACKAGES = ("mxnet", "gluoncv", "gluonnlp")
+_PACKAGES = ("mxnet", "gluoncv", "gluonnlp", "sockeye")
 
 
 def _import(

@@ -1,4 +1,7 @@
-"""The `numpy` that MXNet's own packages import: today's, with the old names and the old `array`."""
+"""The `numpy` that MXNet's own packages import: today's, with the old names and conversions.
+
+Lists of unequal lengths give an array of objects, and an integer out of range wraps around.
+"""
 
 import importlib
 from collections.abc import Callable
@@ -29,9 +32,17 @@ def _lenient(convert: Callable[..., Any]) -> Callable[..., Any]:
     return to_array
 
 
+_asanyarray = _lenient(np.asanyarray)
+
+
+def _save(file: Any, arr: Any, *args: Any, **kwargs: Any) -> None:
+    np.save(file, _asanyarray(arr), *args, **kwargs)
+
+
 PROXY = ModuleType("numpy", np.__doc__)
 vars(PROXY).update(DROPPED)
 vars(PROXY).update(vars(np))
 vars(PROXY).update(array=_lenient(np.array), asarray=_lenient(np.asarray))
+vars(PROXY).update(asanyarray=_asanyarray, save=_save)
 if IS_NUMPY_2:
     vars(PROXY)["core"] = importlib.import_module("numpy._core")

@@ -50,11 +50,13 @@ FOR_TODAYS_PACKAGES = [
         "dropped_names.of_numpy",
         "Names that NumPy has dropped, such as `int`, `float`, `Inf`, `product` and `asscalar`.",
     ),
+    Shim("numpy", "dropped_names.of_numpy_lib", "`np.lib.pad` and its kin."),
     Shim(
         "numpy",
         "array_methods.convert_one_element",
         "An array of one element converts to a number, as in `float(loss.asnumpy())`.",
     ),
+    Shim("numpy", "array_methods.take_empty_as_false", "An empty array is false."),
     Shim(
         "numpy",
         "array_methods.restore_methods",
@@ -88,6 +90,16 @@ FOR_TODAYS_PACKAGES = [
         _on_numpy_2,
     ),
     Shim(
+        "mxnet.ndarray.ndarray",
+        "conversion.stand_for_dtype",
+        "An array stands for its type, as in Sockeye's `output.astype(label)`.",
+    ),
+    Shim(
+        "keras.backend.mxnet_backend",
+        "keras_files.read_attributes_as_bytes",
+        "Keras-MXNet loads models and weights with h5py 3.",
+    ),
+    Shim(
         "mxnet.ndarray.sparse mxnet.ndarray.utils",
         "conversion.scipy_csr_namespace",
         "`scipy.sparse.csr`, which `mx.nd.array` reads and SciPy has deprecated.",
@@ -103,9 +115,19 @@ FOR_THE_FRONTEND = [
     ),
     Shim("mxnet.ndarray.ndarray", "dlpack.add_protocol", "Arrays have the DLPack protocol."),
     Shim(
+        "mxnet.numpy mxnet.numpy_extension",
+        "dlpack.add_to_numpy_namespace",
+        "`mx.np` and `mx.npx` have `from_dlpack`.",
+    ),
+    Shim(
         "mxnet._ctypes.ndarray",
         "copying.copy_cached_operators",
         "A hybridized block can be copied and pickled after its first call.",
+    ),
+    Shim(
+        "mxnet.symbol.numpy._symbol",
+        "copying.keep_symbol_class",
+        "So can one of `mx.np`, whose symbols would come back as classic ones.",
     ),
     Shim(
         "mxnet.gluon.parameter",
@@ -189,4 +211,23 @@ FOR_THE_FRONTEND = [
     ),
 ]
 
-SHIMS = FOR_TODAYS_PACKAGES + FOR_THE_FRONTEND
+# What an installed frontend from before 1.9 needs.
+FOR_PINNED_FRONTENDS = [
+    Shim(
+        "mxnet.base",
+        "pinned.adapt_1_6",
+        "1.6 gets the four operators that only it has; `optimize_for` and quantization work.",
+        _frontend((1, 6), (1, 6)),
+    ),
+    Shim(
+        "mxnet.kvstore",
+        "distributed.optimize_in_workers",
+        "1.6's distributed store, which lies in another module, is mended as above.",
+        _frontend((1, 6), (1, 6)),
+    ),
+    Shim(
+        "mxnet.base", "pinned.adapt_1_7", "1.7's `optimize_for` works.", _frontend((1, 7), (1, 7))
+    ),
+]
+
+SHIMS = FOR_TODAYS_PACKAGES + FOR_THE_FRONTEND + FOR_PINNED_FRONTENDS

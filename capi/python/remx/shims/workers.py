@@ -36,7 +36,7 @@ def fork_by_default(module: Any) -> None:
     if today != "forkserver":
         return
 
-    class ByCaller(module.BaseContext):  # type: ignore[name-defined]
+    class ByCaller(module.BaseContext):
         @property
         def _name(self) -> str:
             return "fork" if "mxnet" in sys.modules and is_old_code() else today
