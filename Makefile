@@ -1,6 +1,6 @@
 # make demo [DATA=folder]   train, export and reload a CNN; load a plugin and a CustomOp
 # make test                 every lint and every test
-# make test-ecosystem       GluonCV, GluonNLP, GluonTS and ONNX export, beside stock MXNet
+# make test-ecosystem       packages that build on MXNet, and ONNX, on today's Python and NumPy
 # make test-gpu             on a GPU: every kernel beside the CPU's, and the demo
 # make bench-gpu            on a GPU: ResNet-50 and BERT beside PyTorch
 # make gpu-bundle           pack those two for a machine without Rust or a network
@@ -8,7 +8,7 @@
 # make sweep [SEED=n]       spoiled calls, random graphs and programs, and graphs of a million nodes
 # make fuzz                 ten minutes of each parser under cargo-fuzz
 # make install PREFIX=dir   the library, its plugins and headers, and a pkg-config file
-# make docs                 write docs/operators.md from the registry
+# make docs                 write docs/operators.md and docs/shims.md
 # make bench [ARGS=...]     remx beside stock MXNet, PyTorch, ONNX Runtime and OpenVINO
 # make bench-models         more models, shapes and batch sizes, beside stock
 # make bench-recomputation  memory and time of training with MXNET_BACKWARD_DO_MIRROR=1
@@ -34,7 +34,8 @@ PREFIX ?= /usr/local
 PREFIX_FOLDER := $(call expand_home,$(PREFIX))
 # These packages stay out of .venv's own: with OpenCV there, the frontend takes other paths.
 ECOSYSTEM := $(CURDIR)/.venv/ecosystem
-WITH_ECOSYSTEM := PYTHONPATH="$(ECOSYSTEM)/quick:$(ECOSYSTEM)/rest" $(BIN)/python
+ECOSYSTEM_PYTHON := PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX="$(ECOSYSTEM)/bytecode" "$(ECOSYSTEM)/bin/python"
+TEST_ECOSYSTEM := PYTHONPATH="$(CURDIR)/capi/python" $(ECOSYSTEM_PYTHON) -m remx run -m pytest tests/ecosystem
 PEERS := $(CURDIR)/.venv/peers
 MPI := $(CURDIR)/.venv/mpi
 WITH_MPI := PATH="$$PATH:$(MPI)/bin"
@@ -64,6 +65,7 @@ test: lint-python lint-rust test-rust test-python test-ecosystem-quick
 
 docs: .venv/frontend.stamp build
 	MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" $(BIN)/python tools/operator_reference.py >docs/operators.md
+	$(BIN)/python tools/shim_reference.py >docs/shims.md
 
 bench: .venv/tests.stamp .venv/peers.stamp libraries
 	$(BIN)/python benchmarks/engines/compare.py --library "$(RELEASE)/libmxnet.so" \
@@ -90,7 +92,7 @@ bench-distributed: .venv/tests.stamp libraries mpi
 	$(WITH_MPI) $(BIN)/python benchmarks/compare_distributed.py --library "$(RELEASE)/libmxnet.so"
 
 bench-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp libraries
-	$(WITH_ECOSYSTEM) benchmarks/compare_ecosystem.py --library "$(RELEASE)/libmxnet.so"
+	$(ECOSYSTEM_PYTHON) benchmarks/compare_ecosystem.py --library "$(RELEASE)/libmxnet.so"
 
 install: libraries
 	tools/install "$(RELEASE)" "$(PREFIX_FOLDER)" "$(DESTDIR)"
@@ -124,10 +126,10 @@ test-python: .venv/tests.stamp .venv/nvrtc.stamp build mpi
 	$(WITH_MPI) $(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup
 
 test-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp libraries
-	$(WITH_ECOSYSTEM) -m pytest tests/ecosystem
+	$(TEST_ECOSYSTEM)
 
 test-ecosystem-quick: .venv/ecosystem-quick.stamp libraries
-	$(WITH_ECOSYSTEM) -m pytest tests/ecosystem -m quick
+	$(TEST_ECOSYSTEM) -m quick --numprocesses $(TEST_PROCESSES)
 
 test-gpu bench-gpu: .venv/cuda.stamp build
 	PYTHON="$(CURDIR)/$(BIN)/python" tools/on-gpu $(@:-gpu=)
@@ -177,10 +179,9 @@ toolchain:
 
 # Stock MXNet is the reference, and runs unaided only up to NumPy 1.23 and Python 3.11.
 .venv/tests.stamp: tests/requirements.txt .venv/frontend.stamp
-	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 12))' || \
-		$(call fail,comparing with stock MXNet needs Python 3.10 or 3.11. Install one \
-		(uv python install 3.11; pyenv install 3.11) and delete .venv)
 	$(PIP) install -r tests/requirements.txt
+	$(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 12))' || \
+		$(BIN)/python tests/support/todays_packages.py
 	@touch $@
 
 # NVIDIA's compiler needs no GPU. It is kept apart, so that tests can also do without it.
@@ -195,9 +196,17 @@ toolchain:
 	$(PIP) install -r $<
 	@touch $@
 
-.venv/ecosystem-%.stamp: tests/ecosystem/requirements-%.txt .venv/tests.stamp
-	rm -rf "$(ECOSYSTEM)/$*"
-	$(PIP) install --no-deps --no-compile --target "$(ECOSYSTEM)/$*" -r $<
+.venv/ecosystem-quick.stamp: tests/ecosystem/requirements-quick.txt .venv/frontend.stamp
+	python="$$(.ci/provide-python "$(CURDIR)/.venv/python")" && "$$python" -m venv --clear "$(ECOSYSTEM)"
+	$(ECOSYSTEM_PYTHON) -m pip --quiet --disable-pip-version-check install --no-deps --no-compile -r $<
+	$(ECOSYSTEM_PYTHON) tests/support/todays_packages.py
+	@touch $@
+
+# DGL's wheels name a Python, but work on later ones through ctypes.
+.venv/ecosystem-rest.stamp: tests/ecosystem/requirements-rest.txt .venv/ecosystem-quick.stamp
+	$(ECOSYSTEM_PYTHON) -m pip --quiet --disable-pip-version-check install --no-deps --no-compile -r $<
+	$(PIP) install --no-deps --no-compile --upgrade --python-version 3.11 --only-binary :all: \
+		--target "$$(echo "$(ECOSYSTEM)"/lib/*/site-packages)" dgl==1.1.0
 	@touch $@
 
 .venv/peers.stamp: benchmarks/engines/requirements-peers.txt .venv/tests.stamp

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from package.environments import FROM_CHECKOUT, Environment, find_python
+from package.environments import FROM_CHECKOUT, Environment
 from support import REMX_LIBRARY, ROOT
 
 
@@ -36,8 +36,9 @@ def wheel(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def newest(wheel, tmp_path_factory):
-    """Python 3.13, which had NumPy 2 before it got the wheel, and has no stock MXNet."""
-    folder = tmp_path_factory.mktemp("newest")
-    environment = Environment.create(find_python("3.13", folder), folder / "venv", "numpy>=2")
+    """Today's Python, which had NumPy 2 before it got the wheel, and has no stock MXNet."""
+    provide = [ROOT / ".ci/provide-python", ROOT / ".venv/python"]
+    python = subprocess.check_output(provide, text=True).strip()
+    environment = Environment.create(python, tmp_path_factory.mktemp("newest"), "numpy>=2")
     environment.pip("install", "--no-compile", wheel)
     return environment

@@ -22,6 +22,8 @@ assert -np.inf == mx.np.NINF
 assert mx.np.trapz([1, 2, 3]) == 4
 assert mx.np.in1d([[1, 2]], [2]).tolist() == [False, True]
 assert mx.test_utils.np.int is int
+assert mx.nd.array([300, -1], dtype="uint8").asnumpy().tolist() == [44, 255]
+assert np.array([mx.nd.ones(2)]).tolist() == [[1, 1]]
 
 header, payload = mx.recordio.unpack(mx.recordio.pack((0, [1, 2], 7, 0), b"picture"))
 assert (header.label.tolist(), payload) == ([1, 2], b"picture")

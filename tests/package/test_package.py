@@ -2,10 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
+
+import numpy as np
 
 from package.environments import CHECKOUT, PRINT_IS_REMX, Environment, find_python
 from support import ROOT
@@ -14,15 +17,36 @@ from support.pictures import write_data_set
 from support.programs import built_plugin
 
 FRONTEND_CHECK = Path(__file__).with_name("frontend_check.py")
+OLD_CODE_CHECK = Path(__file__).with_name("old_code_check.py")
 
 
 def test_frontend_on_the_newest_stack(newest):
     assert newest.output("remx", "run", FRONTEND_CHECK).startswith("2.")
 
 
-def test_the_oldest_python(wheel, tmp_path):
+def test_an_old_script_runs(newest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    newest.output("remx", "run", OLD_CODE_CHECK)
+    CHECKOUT.output("python", "-m", "remx", "run", OLD_CODE_CHECK)
+
+
+def test_an_installed_package_that_probes_gets_the_truth(newest, tmp_path):
+    module = tmp_path / "site-packages/probing.py"
+    module.parent.mkdir()
+    module.write_text("import numpy\nprint(hasattr(numpy, 'float_'), numpy.Inf)")
+    assert newest.output("remx", "run", "-m", "probing", PYTHONPATH=module.parent) == "False inf"
+
+
+def test_the_table_of_shims_is_current():
+    generated = CHECKOUT.output("python", ROOT / "tools/shim_reference.py")
+    assert generated + "\n" == (ROOT / "docs/shims.md").read_text(), "run `make docs`"
+
+
+def test_the_oldest_python(wheel, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     oldest = Environment.create(find_python("3.9", tmp_path), tmp_path / "venv", wheel)
     assert oldest.output("remx", "run", FRONTEND_CHECK).startswith("2.")
+    oldest.output("remx", "run", OLD_CODE_CHECK)
     assert "1 passed" in oldest.output("remx", "plugin", "check", built_plugin("swish"))
     modules = "for m in pkgutil.walk_packages(remx.__path__, 'remx.')"
     program = f"import pkgutil, remx; [__import__(m.name) {modules} if '__' not in m.name]"
@@ -30,7 +54,7 @@ def test_the_oldest_python(wheel, tmp_path):
 
 
 def test_frontend_from_the_checkout():
-    assert CHECKOUT.output("python", "-m", "remx", "run", FRONTEND_CHECK).startswith("1.23.")
+    assert CHECKOUT.output("python", "-m", "remx", "run", FRONTEND_CHECK) == np.__version__
 
 
 def test_the_demo_trains_on_the_newest_stack(newest, tmp_path, monkeypatch):
@@ -112,9 +136,9 @@ def test_a_frontend_of_another_version_is_refused(newest, tmp_path):
     # What is left of an uninstalled package does no harm.
     assert newest.output("remx", "run", "-c", PRINT_IS_REMX, **env) == "True"
     (tmp_path / "mxnet/__init__.py").touch()
-    (tmp_path / "mxnet/libinfo.py").write_text('__version__ = "1.6.0"')
+    (tmp_path / "mxnet/libinfo.py").write_text('__version__ = "1.5.1"')
     line = newest.refusal("run", "-c", "pass", **env)
-    assert re.search("is MXNet 1.6.0, .* uninstall", line)
+    assert re.search("is MXNet 1.5.1, .* uninstall", line)
     assert line.removeprefix("remx: ") in newest.failure(
         "python", "-c", "import remx, mxnet", **env
     )
@@ -136,6 +160,50 @@ def test_enable_and_disable(newest):
     assert is_active() == "False"
     newest.output("remx", "disable")
     assert "outside this environment" in CHECKOUT.refusal("enable")
+
+
+def write_wheel(folder, name, version, requirement=""):
+    record = f"{name}-{version}.dist-info"
+    needs = f"Requires-Dist: {requirement}\n" if requirement else ""
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as archive:
+        metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}"
+        archive.writestr(f"{record}/METADATA", metadata)
+        archive.writestr(f"{record}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr(f"{record}/RECORD", "")
+    return archive.filename
+
+
+def test_pip_counts_mxnet_as_installed(newest, tmp_path):
+    def versions():
+        listing = "print(*(d.version for d in m.distributions(name='mxnet')))"
+        return newest.output("python", "-c", f"import importlib.metadata as m; {listing}")
+
+    try:
+        newest.output("remx", "enable")
+        newest.pip("install", "--no-index", write_wheel(tmp_path, "horovod", "1", "mxnet==1.9.1"))
+        newest.pip("check")
+        assert "horovod 1 does not work" in newest.output("remx", "doctor")
+        newest.output("remx", "disable")
+        assert versions() == ""
+        newest.output("remx", "enable")
+        newest.pip("install", "--force-reinstall", write_wheel(tmp_path, "mxnet", "1.9.1"))
+        for command in ("enable", "disable"):
+            newest.output("remx", command)
+            assert versions() == "1.9.1"
+    finally:
+        newest.output("remx", "disable")
+        newest.pip("uninstall", "--yes", "horovod", "mxnet")
+
+
+def test_enable_where_the_files_are_links(newest, tmp_path):
+    venv = [newest.folder / "bin/python", "-m", "venv", "--without-pip", tmp_path]
+    subprocess.run(venv, check=True)
+    (source,), (target,) = (root.glob("lib/*/site-packages") for root in (newest.folder, tmp_path))
+    shutil.copytree(source, target, copy_function=os.symlink, dirs_exist_ok=True)
+    linked = Environment(tmp_path)
+    linked.output("python", "-m", "remx", "enable")
+    assert linked.output("python", "-c", PRINT_IS_REMX) == "True"
+    assert not list(source.glob("*.pth"))
 
 
 CHILDREN = f"""
