@@ -94,6 +94,10 @@ FORMULAS = [
         "clip(a, -2, 3)\n a * 3 - 1\n a / 2\n relu(a)\n a > 1\n a % 3\n (a % 2) ** (a - 1)  # infinity",
         whole(-9, 9, "N,T", dtype="int32"),
     ),
+    *calls(
+        "amp_cast(a, 'float16') * 2\n amp_multicast(amp_cast(a, 'float16'), a, num_outputs=2)",
+        whole(-9, 9, "N,T"),
+    ),
     *calls("where(a > 0, b, c)", "N,T", "N,T", "N,T"),
     *calls("where(a, b, c)", whole(0, 1, "N"), "N,T", "N,T"),
 ]

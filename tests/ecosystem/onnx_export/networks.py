@@ -7,13 +7,17 @@ from ecosystem.onnx_export.harness import assert_agree, in_onnx_runtime
 from ecosystem.workload import Seeded
 
 
-class Calm(Seeded):
-    """Smaller scales for deep detectors, whose saturated scores would be ranked by rounding."""
+class Scaled(Seeded):
+    """A gain on each normalization keeps a deep network's signal from fading or saturating."""
+
+    def __init__(self, gain):
+        super().__init__()
+        self._gain = gain
 
     def __call__(self, name, array):
         super().__call__(name, array)
         if name.endswith("gamma"):
-            array *= 0.7
+            array *= self._gain
 
 
 def as_arrays(outputs):
@@ -32,9 +36,19 @@ def images(batch, height, width=None, seed=1):
     return np.random.default_rng(seed).normal(size=shape).astype("float32")
 
 
-def check_block(net, trials, folder, declared=None, runtimes=(in_onnx_runtime,), weights=Seeded):
+def by_place(detections):
+    """Two scores may be closer than their rounding errors, so only they keep their order."""
+    classes, scores, boxes = detections
+    keys = 1000 * classes[..., 0] + boxes @ np.sqrt([2, 3, 5, 7])
+    order = keys.argsort(axis=1)[..., None]
+    return [scores, *(np.take_along_axis(it, order, 1) for it in detections)]
+
+
+def check_block(
+    net, trials, folder, declared=None, runtimes=(in_onnx_runtime,), gain=1, arrange=list
+):
     """Exports for the first list of inputs in `trials`, and runs all. Returns remx's outputs."""
-    net.initialize(weights(), force_reinit=True)
+    net.initialize(Scaled(gain), force_reinit=True)
     net.hybridize()
     expected = [predict(net, inputs) for inputs in trials]
     net.export(str(folder / "net"))
@@ -53,7 +67,8 @@ def check_block(net, trials, folder, declared=None, runtimes=(in_onnx_runtime,),
     for runtime in runtimes:
         run = runtime(file)
         for inputs, outputs in zip(trials, expected, strict=True):
-            assert_agree(run({names[index]: inputs[index] for index in order}), outputs)
+            got = run({names[index]: inputs[index] for index in order})
+            assert_agree(arrange(got), arrange(outputs))
     for path in folder.iterdir():
         path.unlink()
     return expected

@@ -12,6 +12,7 @@ from mxnet.onnx.mx2onnx._op_translations import _op_translations_opset12 as help
 from onnx.helper import make_node
 
 from ecosystem.onnx_export.harness import assert_agree, in_onnx_runtime
+from remx.onnx.export import saving
 from remx.onnx.export.converters import CONVERTERS
 from remx.onnx.export.errors import ExportError
 from remx.plugin.schema import describe
@@ -82,8 +83,8 @@ def test_shape_inference_describes_inner_values(file):
 
 
 def test_other_opset(file):
-    mx.onnx.export_model(dense(), PARAMS, [X.shape], "f4", file, opset_version=20)
-    assert onnx.load(file).opset_import[0].version == 20
+    mx.onnx.export_model(dense(), PARAMS, [X.shape], "f4", file, opset_version=18)
+    assert onnx.load(file).opset_import[0].version == 18
     assert_agree(run(file), [X @ WEIGHT.T])
 
 
@@ -116,6 +117,22 @@ def test_large_model_keeps_its_weights_beside_it(tmp_path, file):
     assert (tmp_path / "model.onnx").stat().st_size < WEIGHT.nbytes
     assert (tmp_path / "model.onnx.data").read_bytes().startswith(WEIGHT.tobytes())
     assert_agree(run(file), [X @ WEIGHT.T])
+
+
+def test_weights_past_the_limit_of_a_message_go_beside_it(tmp_path, file, monkeypatch):
+    monkeypatch.setattr(saving, "MOST_INLINE", WEIGHT.nbytes)
+    layer = mx.sym.FullyConnected(
+        dense(), mx.sym.var("w"), num_hidden=20, no_bias=True, flatten=False
+    )
+    mx.onnx.export_model(layer, PARAMS | {"w": WEIGHT.T}, [X.shape], "f4", file)
+    assert (tmp_path / "model.onnx.data").stat().st_size > 2 * WEIGHT.nbytes
+    assert_agree(run(file), [X @ WEIGHT.T @ WEIGHT])
+
+
+def test_bfloat16_is_refused(file):
+    narrow = mx.sym.amp_cast(mx.sym.var("data"), np.dtype([("bfloat16", np.uint16)]), name="narrow")
+    with pytest.raises(ExportError, match="amp_cast in narrow: bfloat16"):
+        mx.onnx.export_model(narrow, {}, [X.shape], "f4", file)
 
 
 @pytest.mark.parametrize("large_model", [False, True])

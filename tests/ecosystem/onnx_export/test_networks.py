@@ -9,7 +9,7 @@ import pytest
 from mxnet import gluon
 
 from ecosystem.onnx_export.harness import in_onnx_runtime, in_openvino
-from ecosystem.onnx_export.networks import Calm, Seeded, assert_alive, check_block, images
+from ecosystem.onnx_export.networks import assert_alive, by_place, check_block, images
 
 QUICK = pytest.mark.quick
 
@@ -33,7 +33,8 @@ def test_gluon_zoo(name, tmp_path, runtimes):
     net = gluon.model_zoo.vision.get_model(name, pretrained=False)
     side = 299 if "inception" in name else 224
     trials = [[images(1, side)], [images(1, side, seed=2) * 3]]
-    [first], [second] = check_block(net, trials, tmp_path, runtimes=runtimes)
+    gain = 1.3 if "mobilenet" in name and "v2" not in name else 1
+    [first], [second] = check_block(net, trials, tmp_path, None, runtimes, gain)
     assert_alive(first, second)
 
 
@@ -63,8 +64,10 @@ def gluoncv_model(name, **options):
 def test_detector(name, is_dynamic, tmp_path, runtimes):
     trials = [[images(1, 160)], [images(2, 128, 192) if is_dynamic else images(1, 160, seed=2)]]
     declared = [(None, 3, None, None)] if is_dynamic else None
-    net, weights = gluoncv_model(name), Calm if "darknet" in name else Seeded
-    for classes, scores, _ in check_block(net, trials, tmp_path, declared, runtimes, weights):
+    net, gain = gluoncv_model(name), 0.88 if "darknet" in name else 1
+    for classes, scores, _ in check_block(
+        net, trials, tmp_path, declared, runtimes, gain, by_place
+    ):
         assert (classes >= 0).sum() > 10 and len(np.unique(scores)) > 10
 
 
@@ -89,7 +92,7 @@ def test_two_stage_detector(name, tmp_path):
     # Among a thousand detections, some scores are closer than the rounding errors.
     net.set_nms(0.3, nms_topk=200, post_nms=20)
     net._rcnn_max_dets = 20
-    [[classes, *_]] = check_block(net, [[images(1, 96)]], tmp_path)
+    [[classes, *_]] = check_block(net, [[images(1, 96)]], tmp_path, gain=0.8)
     assert (classes >= 0).sum() > 10
 
 

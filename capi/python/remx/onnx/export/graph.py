@@ -186,6 +186,10 @@ def _is_float64(value: Value | None) -> bool:
 def _infer(
     kind: str, inputs: Sequence[Value | None], count: int, attributes: dict[str, Any]
 ) -> list[tuple[Any, Shape]]:
+    # Older releases of `onnx` cannot infer these alone. The caller states the shape of a `Resize`.
+    if kind == "Resize":
+        kind, inputs, attributes = "Identity", inputs[:1], {}
+    kind = kind.removesuffix("OrEqual")
     names = ["" if item is None else f"in{index}" for index, item in enumerate(inputs)]
     node = helper.make_node(kind, names, [f"out{index}" for index in range(count)])
     node.attribute.extend(attributes.values())

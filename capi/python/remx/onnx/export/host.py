@@ -117,6 +117,13 @@ def _parse(text: str, type_info: str) -> Any:
     return text
 
 
+def symbol_json(symbol: Any) -> bytes:
+    """With the casts of mixed precision, which `tojson` leaves out."""
+    text = ctypes.c_char_p()
+    mx.base.check_call(mx.base._LIB.MXSymbolSaveToJSON(symbol.handle, ctypes.byref(text)))
+    return text.value or b""
+
+
 def evaluate(call: Description, inputs: Sequence[Any]) -> list[Any] | None:
     """The visible outputs for these NumPy arrays, or None for an internal operator."""
     if (handle := operator_handle(call.operator)) is None:

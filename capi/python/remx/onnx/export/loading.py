@@ -12,6 +12,8 @@ from typing import Any
 
 import mxnet as mx
 
+from .host import symbol_json
+
 
 def needs_numpy_shapes(symbol_json: bytes) -> bool:
     """Whether it has scalars and empty arrays. `mx.sym.cumsum` is `_np_cumsum` too."""
@@ -41,7 +43,7 @@ def opened(sym: Any, params: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
             raise ValueError(f"{path} is not a file")
     if not isinstance(sym, (str, mx.sym.Symbol)):
         raise ValueError(f"sym is a {type(sym).__name__}, not a Symbol or the path of one")
-    text = Path(sym).read_bytes() if isinstance(sym, str) else sym.tojson().encode()
+    text = Path(sym).read_bytes() if isinstance(sym, str) else symbol_json(sym)
     with _numpy_shapes(needs_numpy_shapes(text)):
         yield mx.sym.load(sym) if isinstance(sym, str) else sym, _arrays(params)
 

@@ -13,7 +13,7 @@ from onnx import helper
 
 from .errors import ExportError
 from .graph import OPSET, Graph, Subgraph
-from .host import Spec
+from .host import Spec, symbol_json
 from .lengths import Operand
 from .protobuf import Writer
 from .symbols import Failure, Failures, Json, Walk, needed_nodes
@@ -39,7 +39,7 @@ class Exported(NamedTuple):
 
 def input_names(symbol: Any, params: Mapping[str, Any], count: int | None = None) -> list[str]:
     """The variables without a value. Labels are among them only as far as `count` asks for that."""
-    description = json.loads(symbol.tojson())
+    description = json.loads(symbol_json(symbol))
     needed = {description["nodes"][index]["name"] for index in needed_nodes(description)}
     free = [name for name in dict.fromkeys(symbol.list_inputs()) if name not in params]
     data = [name for name in free if name in needed]
@@ -65,7 +65,7 @@ def output_names(symbol: Any) -> list[str]:
 def export(
     symbol: Any, params: Mapping[str, Any], inputs: Mapping[str, Input], verbose: bool = False
 ) -> Exported:
-    description, graph = json.loads(symbol.tojson()), Graph()
+    description, graph = json.loads(symbol_json(symbol)), Graph()
     operands = {name: _input(graph, name, given) for name, given in inputs.items()}
     try:
         results = Walk(graph, description, _variables(graph, description, params, operands)).run(

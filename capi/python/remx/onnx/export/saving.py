@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 import mxnet as mx
+import numpy as np
 import onnx
 from onnx import numpy_helper
 
@@ -57,7 +58,7 @@ def save(
     saving.write_together(mx.base, files | {path: [model.SerializeToString()]})
 
 
-def _move_out(exported: Exported, location: str) -> list[bytes]:
+def _move_out(exported: Exported, location: str) -> list[Any]:
     """Replaces the large constants by references into a file, and returns the parts of that."""
     parts, size = [], 0
     for name, array in list(exported.constants.items()):
@@ -70,6 +71,9 @@ def _move_out(exported: Exported, location: str) -> list[bytes]:
         )
         for key, value in [("location", location), ("offset", size), ("length", array.nbytes)]:
             tensor.external_data.add(key=key, value=str(value))
-        parts += [exported.constants.pop(name).tobytes(), bytes(-array.nbytes % ALIGNMENT)]
+        parts += [
+            np.ascontiguousarray(exported.constants.pop(name)).data,
+            bytes(-array.nbytes % ALIGNMENT),
+        ]
         size += array.nbytes + len(parts[-1])
     return parts
