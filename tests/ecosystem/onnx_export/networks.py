@@ -38,7 +38,7 @@ def images(batch, height, width=None, seed=1):
 
 def by_place(detections):
     """Two scores may be closer than their rounding errors, so only they keep their order."""
-    classes, scores, boxes = detections
+    classes, scores, boxes = detections = [np.atleast_3d(it) for it in detections]
     keys = 1000 * classes[..., 0] + boxes @ np.sqrt([2, 3, 5, 7])
     order = keys.argsort(axis=1)[..., None]
     return [scores, *(np.take_along_axis(it, order, 1) for it in detections)]
