@@ -207,7 +207,7 @@ INDEXING = [
         up=BOTH,
     ),
     *calls(
-        "sort(a)\n sort(a, 0, False)\n argsort(a, None)  # ties\n argsort(a, 1, dtype='int32')",
+        "sort(a)\n sort(a, 0, False)\n argsort(a, None)  # ties\n argsort(a, 1, dtype='int32')  # ties",
         whole(0, 5, "T,H"),
     ),
 ]
@@ -489,7 +489,7 @@ VISION = [
         aligned=BOTH,
     ),
     *calls(
-        "contrib.PSROIPooling(a, b, 0.7, 1, 2)\n contrib.PSROIPooling(a, b, 1.1, 1, 3, 2)",
+        "contrib.PSROIPooling(a, b, 0.7, 1, 2)\n contrib.PSROIPooling(a, b, 1.07, 1, 3, 2)",
         IMAGES,
         REGIONS,
     ),
