@@ -1,7 +1,8 @@
 # make demo [DATA=folder]   train, export and reload a CNN; load a plugin and a CustomOp
 # make test                 every lint and every test
 # make test-ecosystem       packages that build on MXNet, and ONNX, on today's Python and NumPy
-# make test-gpu             on a GPU: every kernel beside the CPU's, and the demo
+# make test-simulator       the slow checks of the CUDA backend, on a simulated GPU
+# make test-gpu [LOGS=dir]  on a GPU: every kernel beside the CPU's, whole steps beside PyTorch's
 # make bench-gpu            on a GPU: ResNet-50 and BERT beside PyTorch
 # make gpu-bundle           pack those two for a machine without Rust or a network
 # make soak                 train and predict for long, and check that nothing grows
@@ -42,6 +43,9 @@ WITH_MPI := PATH="$$PATH:$(MPI)/bin"
 ON_REMX := MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" PYTHONPATH=tests:examples $(BIN)/python
 TEST_PROCESSES ?= 2
 SEED ?= 1
+LOGS ?= build/gpu-logs
+# 12 or 13: which of NVIDIA's wheels the targets for a GPU install.
+CUDA = 12
 # The start and the end of this SEED's range of seeds.
 seeds = $$((($(SEED) - 1) * $(1))) $$(($(SEED) * $(1)))
 FUZZ_SECONDS ?= 600
@@ -54,7 +58,7 @@ fail = { echo "error: $(1)" >&2; exit 1; }
 .PHONY: demo test docs bench-train bench-extensions build lint-rust lint-python test-rust test-python toolchain
 .PHONY: install libraries test-ecosystem test-ecosystem-quick bench-ecosystem
 .PHONY: mpi bench-distributed bench bench-models bench-recomputation bench-call soak sweep fuzz
-.PHONY: test-gpu bench-gpu gpu-bundle
+.PHONY: test-simulator test-gpu bench-gpu gpu-bundle
 .NOTPARALLEL:
 
 demo: .venv/frontend.stamp build
@@ -131,8 +135,11 @@ test-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp libraries
 test-ecosystem-quick: .venv/ecosystem-quick.stamp libraries
 	$(TEST_ECOSYSTEM) -m quick --numprocesses $(TEST_PROCESSES)
 
-test-gpu bench-gpu: .venv/cuda.stamp build
-	PYTHON="$(CURDIR)/$(BIN)/python" tools/on-gpu $(@:-gpu=)
+test-simulator: .venv/ecosystem-quick.stamp .venv/nvrtc.stamp build
+	$(ECOSYSTEM_PYTHON) -m pytest ops-cuda/tests/at_length.py
+
+test-gpu bench-gpu: .venv/cuda$(CUDA).stamp build
+	PYTHON="$(CURDIR)/$(BIN)/python" tools/on-gpu $(@:-gpu=) --logs "$(call expand_home,$(LOGS))"
 
 gpu-bundle: .venv/frontend.stamp build
 	PYTHONPATH=examples $(BIN)/python tools/gpu_bundle.py "$(RELEASE)" build/remx-gpu.tar.gz
@@ -190,7 +197,7 @@ toolchain:
 	@touch $@
 
 # The libraries take gigabytes, and are of no use without a driver.
-.venv/cuda.stamp: ops-cuda/requirements.txt .venv/frontend.stamp
+.venv/cuda%.stamp: ops-cuda/requirements-cuda%.txt .venv/frontend.stamp
 	@$(BIN)/python -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>/dev/null || \
 		$(call fail,this needs a GPU: there is no NVIDIA driver (libcuda.so.1))
 	$(PIP) install -r $<

@@ -28,10 +28,11 @@ def pytest_report_header():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file's tests stay in one process, with their fixtures. So do all of tests/package: their
-    wheel is built inside the checkout."""
+    wheel is built inside the checkout. And all of ops-cuda/tests, which share one simulator."""
     for item in items:
         name = item.nodeid.partition("::")[0]
-        group = "package" if name.startswith("tests/package/") else name
+        folders = ("tests/package/", "ops-cuda/tests/")
+        group = next(filter(name.startswith, folders), name)
         item.add_marker(pytest.mark.xdist_group(group))
 
 

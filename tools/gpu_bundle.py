@@ -14,6 +14,8 @@ import fashion_data
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCES = ["capi/python/remx", "ops-cuda/tests/on_gpu", "benchmarks/engines", "examples"]
+FILES = ["tools/on-gpu", "tests/reliability/random_graphs.py"]
+FILES += ["tests/ecosystem/vision.py", "tests/ecosystem/workload.py"]
 # The frontend, and what it imports.
 PACKAGES = ["mxnet", "requests", "urllib3", "idna", "certifi", "charset_normalizer"]
 EXAMPLES = {"train": 20_000, "t10k": 5_000}
@@ -61,8 +63,9 @@ def main() -> None:
             copy_python(Path(spec.origin).parent, bundle / "bundled/python" / package)
         copy_libraries(args.release, bundle / "target/release")
         copy_data(bundle / "bundled/data")
-        (bundle / "tools").mkdir()
-        shutil.copy(ROOT / "tools/on-gpu", bundle / "tools")
+        for file in FILES:
+            (bundle / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / file, bundle / file)
         stem = str(args.output.resolve()).removesuffix(".tar.gz")
         size = Path(shutil.make_archive(stem, "gztar", folder)).stat().st_size
     print(f"{args.output}: {size / 1e6:.1f} MB. Unpack it, and run remx-gpu/tools/on-gpu test")

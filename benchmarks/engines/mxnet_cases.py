@@ -73,7 +73,7 @@ def _custom_op() -> Case:
     return Case(step, lambda: {f"double {turn}": step(turn) for turn in (0, 1)})
 
 
-def _set_weights(net: Any) -> dict[str, Any]:
+def set_weights(net: Any) -> dict[str, Any]:
     """Gives `net` the shared weights and returns its parameters by label."""
     weights = fixtures.Weights()
     parameters = {}
@@ -91,7 +91,7 @@ def _network(workload: Workload) -> tuple[Any, list[list[Any]]]:
     net = MODELS[workload.model]()
     net.infer_shape(*inputs[0])
     net.initialize(mx.init.Zero())
-    _set_weights(net)
+    set_weights(net)
     return net, inputs
 
 
@@ -138,7 +138,7 @@ def _training(workload: Workload) -> Case:
             trainer = mx.gluon.Trainer(net.collect_params(), "sgd", dict(options))
             learned = {
                 label: (parameter, parameter.data().asnumpy())
-                for label, parameter in _set_weights(net).items()
+                for label, parameter in set_weights(net).items()
                 if parameter.grad_req != "null"
             }
             results[f"loss {turn}"] = step(turn)

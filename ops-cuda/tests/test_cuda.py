@@ -1,21 +1,21 @@
 """What needs no GPU: `on_gpu` on the simulator, and NVIDIA's compiler on our source."""
 
-import importlib.util
 import os
 import subprocess
 import sys
 from ctypes.util import find_library
-from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from support.libraries import ROOT
 from support.programs import run_script
-from support.simulator import simulated_gpus
+from support.simulator import compile_with_nvrtc, on_gpu, saved_sources, simulated_gpus, verdicts
 
-HERE = Path(__file__).parent
-GROUPS = ["expressions", "tensors", "layers", "devices", "networks"]
-NVRTC = ROOT / ".venv/nvrtc"
+# Those of `on_gpu` that are quick, and those of `machines`.
+GROUPS = ["expressions", "tensors", "layers", "vision", "devices"]
+GROUPS += ["idle", "kernels", "loading", "refusals"]
+PRELUDE = (ROOT / "ops-cuda/src/device/prelude.cu").read_text()
 without_driver = pytest.mark.skipif(find_library("cuda") is not None, reason="there is a driver")
 
 
@@ -25,39 +25,38 @@ def simulator():
 
 
 @pytest.fixture(scope="module")
-def simulated(simulator):
-    """Each group's finished process. Whole networks would take hours, so they compute nothing."""
-    idle = {"SIMULATOR_IS_IDLE": "1", "REMX_CACHE_DIR": simulator["REMX_CACHE_DIR"] + "/idle"}
-
-    def run(group):
-        env = os.environ | simulator | (idle if group == "networks" else {})
-        command = [sys.executable, HERE / "on_gpu/run.py", group]
-        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
-
-    return {group: run(group) for group in GROUPS}
+def simulated(tmp_path_factory):
+    """One run has all groups, since each would take seconds to import MXNet."""
+    limits = ["--patience", "3", "--minutes", "30", "--no-repeats"]
+    return on_gpu("test", *GROUPS, *limits, "--logs", tmp_path_factory.mktemp("logs"))
 
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_on_the_simulator(simulated, group):
-    done = simulated[group]
-    assert done.returncode == 0 and "ok" in done.stdout, done.stdout + done.stderr
+    own = {verdict for name, verdict in verdicts(simulated).items() if name.startswith(group)}
+    assert own == {"ok"}, simulated.stdout + simulated.stderr
 
 
-def test_nvrtc_compiles_every_source_that_ran(simulator, simulated, tmp_path):
-    assert NVRTC.is_dir(), "run `make test-python`, which installs NVIDIA's wheel"
-    script = f"""
-        from pathlib import Path
-        compile_for = remx.function("remx.cuda_compile")
-        saved = Path({simulator["SIMULATOR_FOLDER"]!r}).glob("*.cu")
-        sources = [path.read_text() for path in saved]
-        assert len(sources) > 100 and all(compile_for(source, 90) > 0 for source in sources)
-        for path in Path({str(ROOT / "ops-cuda/src")!r}).rglob("*.cu"):
-            assert any(path.read_text() in source for source in sources), path
-        # A GPU from 2017, and one that is newer than the compiler.
-        assert all(compile_for(sources[0], architecture) > 0 for architecture in (70, 990))
-    """
-    run_script(script, with_remx=True, REMX_CUDA_PATH=str(NVRTC), REMX_CACHE_DIR=str(tmp_path))
-    assert len(list((tmp_path / "cuda").iterdir())) > 100
+def merged(sources):
+    """One with all their kernels, since most of a small source's time is NVRTC's start."""
+    start = PRELUDE + "#undef KERNEL\n#define KERNEL __global__ void\n"
+    # A namespace hides the prelude's overloads.
+    rests = [f"using ::multiply;\n{source.removeprefix(PRELUDE)}" for source in sources]
+    return start + "".join(f"namespace of{i} {{\n{rest}\n}}\n" for i, rest in enumerate(rests))
+
+
+def test_nvrtc_compiles_every_source_that_ran(simulated, tmp_path):
+    """Machine code takes three times as long as PTX, so here each file gets it for one type."""
+    sources = sorted(saved_sources(), key=lambda source: "typedef f16 T;" not in source)
+    own = [source for source in sources if source.startswith(PRELUDE)]
+    assert len(own) > 300
+    # A GPU that is newer than the compiler gets PTX.
+    together = [merged(own[first::4]) for first in range(4)]
+    compile_with_nvrtc([*together, *set(sources) - set(own)], 990, tmp_path / "ptx")
+    texts = [path.read_text() for path in (ROOT / "ops-cuda/src").rglob("*.cu")]
+    chosen = {next(source for source in own if text in source) for text in texts}
+    compile_with_nvrtc(list(chosen), 90, tmp_path / "hopper")
+    compile_with_nvrtc(own[:1], 60, tmp_path / "pascal")
 
 
 def test_cached_code_is_not_compiled_again(simulator, tmp_path):
@@ -83,30 +82,12 @@ def test_without_a_driver_the_cpu_goes_on():
 
 @without_driver
 @pytest.mark.parametrize("job", ["test", "bench"])
-def test_the_commands_for_a_gpu_fail_without_one(job):
+def test_the_commands_for_a_gpu_fail_without_one(job, tmp_path):
     env = os.environ | {"PYTHON": sys.executable}
-    done = subprocess.run([ROOT / "tools/on-gpu", job], env=env, capture_output=True, text=True)
+    done = subprocess.run(
+        [ROOT / "tools/on-gpu", job, "--logs", tmp_path], env=env, capture_output=True, text=True
+    )
     assert done.returncode == 1 and "need a GPU" in done.stderr and "libcuda" in done.stderr
-
-
-@pytest.mark.skipif(
-    importlib.util.find_spec("nvidia") is not None, reason="its wheels are installed"
-)
-@without_driver
-def test_a_missing_library_names_its_package(simulator, tmp_path):
-    (tmp_path / "libcuda.so.1").symlink_to(Path(simulator["SIMULATOR_FOLDER"], "libcuda.so"))
-    script = """
-        x = mx.nd.array(np.ones((1, 1, 2, 2)), mx.gpu())
-        uses = {
-            "nvidia-cuda-nvrtc-cu12": lambda: x + 1,
-            "nvidia-cublas-cu12": lambda: mx.nd.dot(x[0, 0], x[0, 0]),
-            "nvidia-cudnn-cu12": lambda: mx.nd.Pooling(x, kernel=(2, 2)),
-        }
-        for package, use in uses.items():
-            with np.testing.assert_raises_regex(mx.MXNetError, f"cannot load lib.*{package}"):
-                use().asnumpy()
-    """
-    run_script(script, LD_LIBRARY_PATH=str(tmp_path))
 
 
 def test_a_forked_child_is_refused_and_its_cpu_works(simulator):
@@ -122,3 +103,22 @@ def test_a_forked_child_is_refused_and_its_cpu_works(simulator):
         assert os.wait()[1] == 0 and kept.asnumpy().sum() == 3
     """
     run_script(script, **simulator)
+
+
+def extra(cuda):
+    lines = (ROOT / f"ops-cuda/requirements-cuda{cuda}.txt").read_text().splitlines()
+    wanted = [Requirement(line) for line in lines if not line.startswith("#")]
+    return {requirement.name: requirement.specifier for requirement in wanted}
+
+
+def test_the_extras_keep_old_gpus_and_pytorchs_libraries():
+    cudnn = extra(12)["nvidia-cudnn-cu12"]
+    assert "9.10.2.21" in cudnn and "9.11.0.98" not in cudnn
+    of_pytorch = {
+        "nvidia-cublas": "13.1.0.3",
+        "nvidia-cuda-nvrtc": "13.0.88",
+        "nvidia-cuda-runtime": "13.0.96",
+        "nvidia-cudnn-cu13": "9.19.0.56",
+        "nvidia-nccl-cu13": "2.28.9",
+    }
+    assert all(of_pytorch[name] in versions for name, versions in extra(13).items())

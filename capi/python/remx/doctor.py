@@ -114,10 +114,19 @@ def threads() -> str:
 
 
 def cuda() -> str:
+    from importlib.metadata import distributions
+
     import mxnet
 
     if not mxnet.runtime.Features().is_enabled("CUDA"):
         return "no NVIDIA driver (libcuda.so.1) is in use. Only mx.gpu() needs one"
+    installed = {str(package.metadata["Name"]).replace("_", "-") for package in distributions()}
+    for library in ("nvidia-cudnn", "nvidia-nccl"):
+        if {f"{library}-cu12", f"{library}-cu13"} <= installed:
+            raise UserError(
+                f"{library}-cu12 and {library}-cu13 are both installed, and share their files: "
+                "uninstall both, then install the one for your driver, or the one that PyTorch has"
+            )
     return str(function("remx.cuda_report")())
 
 

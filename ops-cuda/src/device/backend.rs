@@ -1,54 +1,20 @@
 //! The GPUs as the host sees them.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 
-use remx_sdk::function::Packed;
 use remx_sdk::gpu::Grid;
 use remx_sdk::gpu::backend::{Address, Backend, Launch};
-use remx_sdk::{Device, DeviceKind, Result, bail, register};
+use remx_sdk::{Device, DeviceKind, Result, register};
 
-use super::compile::{Source, compile};
 use super::event::Event;
 use super::libraries::Library;
 use super::pinned::{self, Pinned};
 use super::{Buffer, Gpu, Module, capture, driver, started};
 
-register!(|offers| {
-    offers.gpu_backend::<Cuda>();
-    offers.function("remx.cuda_report", |_| report().map(Packed::Text));
-    offers.function("remx.cuda_compile", compiled_size);
-});
+register!(|offers| offers.gpu_backend::<Cuda>());
 
 /// Larger uploads would pin too much memory, and wait in the driver.
 const LARGEST_STAGED: usize = 256 << 20;
-
-/// The GPUs, for `remx doctor`. It fails if a library that most models need is missing.
-fn report() -> Result<String> {
-    let describe = |id| {
-        let (gpu, mut device, mut name) = (Gpu::get(id)?, 0, [0u8; 256]);
-        // SAFETY: they only store to these places, and the name keeps a zero at its end.
-        unsafe {
-            driver!(cuDeviceGet(&mut device, id))?;
-            driver!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
-        }
-        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
-        Ok(format!("gpu({id}) is {name}, sm_{}, {} MiB", gpu.architecture, gpu.memory()?[1] >> 20))
-    };
-    let gpus = (0..Cuda::count()? as i32).map(describe).collect::<Result<Vec<_>>>()?;
-    for library in [Library::Nvrtc, Library::CublasLt, Library::Cudnn] {
-        library.load()?;
-    }
-    Ok(gpus.join("; "))
-}
-
-/// Compiles source for an architecture, which takes no GPU, and gives the size of the code.
-fn compiled_size(arguments: &[Packed]) -> Result<Packed> {
-    let [Packed::Text(text), Packed::Int(architecture)] = arguments else {
-        bail!("remx.cuda_compile takes CUDA source and an architecture, such as 90");
-    };
-    let source = Source::own(text.clone());
-    Ok(Packed::Int(compile(&source, (*architecture).try_into()?)?.image.len() as i64))
-}
 
 struct Cuda;
 

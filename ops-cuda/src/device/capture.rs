@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use cudarc::driver::sys;
 use remx_sdk::{Result, error};
@@ -17,6 +18,13 @@ struct Capture {
 
 thread_local! {
     static CAPTURE: RefCell<Option<Capture>> = const { RefCell::new(None) };
+}
+
+static LAUNCHES: AtomicI64 = AtomicI64::new(0);
+
+/// How many graphs this process has launched.
+pub(super) fn launches() -> i64 {
+    LAUNCHES.load(Relaxed)
 }
 
 fn with_capture<R>(gpu: &Gpu, action: impl FnOnce(&mut Capture) -> R) -> Option<R> {
@@ -56,10 +64,9 @@ pub fn begin(gpu: &'static Gpu) -> Result<()> {
     // SAFETY: the stream is new. In the relaxed mode the thread may still allocate and load code.
     unsafe {
         driver!(cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
-        driver!(cuStreamBeginCapture_v2(
-            stream,
-            sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED
-        ))?;
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        driver!(cuStreamBeginCapture_v2(stream, mode))
+            .inspect_err(|_| drop(driver!(cuStreamDestroy_v2(stream))))?;
     }
     let recording = Recording { gpu, graph: null_mut(), blocks: Idle::default() };
     CAPTURE.set(Some(Capture { stream, recording }));
@@ -73,11 +80,9 @@ pub fn end() -> Result<Recording> {
     // SAFETY: each handle is valid until it is destroyed, and an instance does not need its graph.
     unsafe {
         let ended = driver!(cuStreamEndCapture(stream, &mut graph));
-        sys::cuStreamDestroy_v2(stream);
-        ended?;
+        ended.and(driver!(cuStreamDestroy_v2(stream)))?;
         let made = driver!(cuGraphInstantiateWithFlags(&mut recording.graph, graph, 0));
-        sys::cuGraphDestroy(graph);
-        made.map(|()| recording)
+        made.and(driver!(cuGraphDestroy(graph))).map(|()| recording)
     }
 }
 
@@ -87,7 +92,9 @@ impl Recording {
     pub unsafe fn replay(&self) -> Result<()> {
         self.gpu.enter()?;
         // SAFETY: the caller's promise.
-        unsafe { driver!(cuGraphLaunch(self.graph, self.gpu.stream)) }
+        unsafe { driver!(cuGraphLaunch(self.graph, self.gpu.stream)) }?;
+        LAUNCHES.fetch_add(1, Relaxed);
+        Ok(())
     }
 }
 
@@ -98,7 +105,7 @@ impl Drop for Recording {
         }
         if !self.graph.is_null() {
             // SAFETY: the handle is valid. The driver keeps a graph that is still queued.
-            unsafe { sys::cuGraphExecDestroy(self.graph) };
+            drop(unsafe { driver!(cuGraphExecDestroy(self.graph)) });
         }
         let mut idle = self.gpu.idle.lock();
         self.blocks.drain().for_each(|(address, size)| idle.put(address, size));

@@ -1,22 +1,32 @@
 //! Source to machine code by NVRTC, with a cache on disk.
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_int};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
-use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
+use cudarc::nvrtc::sys::nvrtcProgram;
 use remx_sdk::{Result, bail, error};
 use sha2::{Digest, Sha256};
 
+use super::calls::checked;
 use super::libraries::Library;
 
 macro_rules! nvrtc {
     ($function:ident($($argument:expr),*)) => {
-        sys::$function($($argument),*)
-            .result()
-            .map_err(|error| error!("{} failed: {:?}", stringify!($function), error.0))
+        checked!(Nvrtc, nvrtc::$function($($argument),*))
     };
+}
+
+/// Reads one of a program's results, by NVRTC's functions for its size and for its bytes.
+macro_rules! result {
+    ($program:expr, $measure:ident, $read:ident) => {{
+        let mut size = 0;
+        nvrtc!($measure($program.0, &mut size))?;
+        let mut bytes = vec![0u8; size];
+        nvrtc!($read($program.0, bytes.as_mut_ptr().cast()))?;
+        bytes
+    }};
 }
 
 pub struct Source {
@@ -49,25 +59,7 @@ struct Program(nvrtcProgram);
 impl Drop for Program {
     fn drop(&mut self) {
         // SAFETY: the handle is valid.
-        unsafe { sys::nvrtcDestroyProgram(&mut self.0) };
-    }
-}
-
-impl Program {
-    /// # Safety
-    /// They must be NVRTC's two functions for one of its results.
-    unsafe fn result(
-        &self,
-        measure: unsafe fn(nvrtcProgram, *mut usize) -> nvrtcResult,
-        read: unsafe fn(nvrtcProgram, *mut c_char) -> nvrtcResult,
-    ) -> Result<Vec<u8>> {
-        let (mut size, failed) = (0, |error| error!("NVRTC gave no result: {error:?}"));
-        // SAFETY: the buffer has the size that NVRTC asks for.
-        unsafe {
-            measure(self.0, &mut size).result().map_err(failed)?;
-            let mut bytes = vec![0u8; size];
-            read(self.0, bytes.as_mut_ptr().cast()).result().map_err(failed).map(|()| bytes)
-        }
+        drop(unsafe { nvrtc!(nvrtcDestroyProgram(&mut self.0)) });
     }
 }
 
@@ -115,12 +107,12 @@ fn run_compiler(source: &Source, target: &str) -> Result<Code> {
         exports
             .iter()
             .try_for_each(|name| nvrtc!(nvrtcAddNameExpression(program.0, name.as_ptr())))?;
-        if nvrtc!(nvrtcCompileProgram(program.0, pointers.len() as c_int, pointers.as_ptr()))
-            .is_err()
+        if let Err(error) =
+            nvrtc!(nvrtcCompileProgram(program.0, pointers.len() as c_int, pointers.as_ptr()))
         {
-            let log = program.result(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog)?;
+            let log = result!(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog);
             bail!(
-                "the CUDA source does not compile:\n{}",
+                "the CUDA source does not compile ({error}):\n{}",
                 String::from_utf8_lossy(&log).trim_end_matches('\0')
             );
         }
@@ -130,8 +122,8 @@ fn run_compiler(source: &Source, target: &str) -> Result<Code> {
                 .map(|()| CStr::from_ptr(symbol).into())
         };
         let image = match is_machine_code {
-            true => program.result(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)?,
-            false => program.result(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX)?,
+            true => result!(program, nvrtcGetCUBINSize, nvrtcGetCUBIN),
+            false => result!(program, nvrtcGetPTXSize, nvrtcGetPTX),
         };
         Ok(Code { image, symbols: exports.iter().map(symbol).collect::<Result<_>>()? })
     }
@@ -161,10 +153,7 @@ fn write_cached(file: &Path, image: &[u8]) -> std::io::Result<()> {
 }
 
 pub fn compile(source: &Source, architecture: u32) -> Result<Code> {
-    Library::Nvrtc.load()?;
-    let (target, mut version) = (target(architecture)?, (0, 0));
-    // SAFETY: it only stores the numbers.
-    unsafe { nvrtc!(nvrtcVersion(&mut version.0, &mut version.1)) }?;
+    let (version, target) = (Library::Nvrtc.load()?.version, target(architecture)?);
     // An included file can change unseen, and symbols come only from the compiler.
     let is_whole = source.exports.is_empty() && !source.text.contains("#include");
     let key = Sha256::digest(format!("{version:?} {target} {:?}\n{}", source.options, source.text));

@@ -3,6 +3,7 @@
 use cudarc::driver::sys;
 use remx_sdk::Result;
 
+use super::calls::{Status, call};
 use super::{Gpu, driver, started};
 
 pub struct Event(sys::CUevent);
@@ -30,7 +31,8 @@ impl Event {
 
     pub fn has_happened(&self) -> bool {
         // SAFETY: the handle is valid.
-        unsafe { sys::cuEventQuery(self.0) != sys::CUresult::CUDA_ERROR_NOT_READY }
+        let status = unsafe { call!(Driver, driver::cuEventQuery(self.0)) };
+        status.ok() != Some(sys::CUresult::CUDA_ERROR_NOT_READY as Status)
     }
 
     pub fn wait(&self) -> Result<()> {
@@ -49,7 +51,7 @@ impl Drop for Event {
     fn drop(&mut self) {
         if started().is_ok() {
             // SAFETY: the handle is valid. The driver keeps an event that something still waits for.
-            unsafe { sys::cuEventDestroy_v2(self.0) };
+            drop(unsafe { driver!(cuEventDestroy_v2(self.0)) });
         }
     }
 }

@@ -4,10 +4,14 @@
 
 use std::collections::BTreeMap;
 
-use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::sys::CUresult;
 use remx_sdk::{Result, bail};
 
-use super::{Gpu, capture, check, driver};
+use super::calls::{Status, call};
+use super::libraries::Library;
+use super::{Gpu, capture, driver};
+
+const OUT_OF_MEMORY: Status = CUresult::CUDA_ERROR_OUT_OF_MEMORY as Status;
 
 /// Rounds up by at most an eighth, so that arrays of similar sizes share blocks.
 pub(super) fn block_size(bytes: usize) -> usize {
@@ -57,19 +61,19 @@ impl Buffer {
         }
         let mut address = 0;
         // SAFETY: it only stores the address.
-        let mut allocate = || unsafe { sys::cuMemAlloc_v2(&mut address, size) };
-        let mut status = allocate();
-        if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+        let mut allocate = || unsafe { call!(Driver, driver::cuMemAlloc_v2(&mut address, size)) };
+        let mut status = allocate()?;
+        if status == OUT_OF_MEMORY {
             gpu.release_idle()?;
-            status = allocate();
+            status = allocate()?;
         }
-        if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+        if status == OUT_OF_MEMORY {
             let ([free, total], id) = (gpu.memory()?, gpu.id);
             bail!(
                 "out of memory on gpu({id}): cannot allocate {bytes} bytes, with {free} of {total} free"
             );
         }
-        check("cuMemAlloc", status).map(|()| Self { gpu, address, size })
+        Library::Driver.check("cuMemAlloc", status).map(|()| Self { gpu, address, size })
     }
 
     pub fn data(&self) -> *mut u8 {

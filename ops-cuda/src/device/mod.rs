@@ -1,69 +1,95 @@
 //! The GPUs: their contexts, streams, memory and compiled code.
 
 mod backend;
+pub mod calls;
 mod capture;
 mod compile;
 mod event;
+mod fault;
 pub mod libraries;
 mod memory;
 mod module;
 mod pinned;
+mod report;
 
-use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
-use remx_sdk::{ErrorKind, Result, bail, ensure, error};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+use remx_sdk::{Result, ensure, error};
 
+use self::fault::Fault;
 use self::libraries::Library;
 pub use self::memory::Buffer;
 pub use self::module::Module;
 
+/// Turing. CUDA 13 has no code for GPUs before it.
+const OLDEST_OF_CUDA_13: u32 = 75;
+
 /// Calls the driver. The caller vouches for the arguments.
 macro_rules! driver {
     ($function:ident($($argument:expr),*)) => {
-        $crate::device::check(stringify!($function), cudarc::driver::sys::$function($($argument),*))
+        $crate::device::calls::checked!(Driver, driver::$function($($argument),*))
     };
 }
 pub(crate) use driver;
 
-pub fn check(function: &str, status: CUresult) -> Result<()> {
-    if status == CUresult::CUDA_SUCCESS {
-        return Ok(());
-    }
-    let mut text = std::ptr::null();
-    // SAFETY: it leaves null, or a static string.
-    let text = unsafe {
-        sys::cuGetErrorString(status, &mut text);
-        if text.is_null() { "".into() } else { CStr::from_ptr(text).to_string_lossy() }
-    };
-    bail!("the CUDA driver's {function} failed: {text} (error {})", status as u32)
-}
-
 struct Driver {
     /// The process that started it.
     process: u32,
-    /// 12 for CUDA 12.4.
-    major: u32,
+    /// Of the CUDA that it is for.
+    version: [usize; 3],
+    oldest_architecture: Option<u32>,
     gpus: Vec<OnceLock<Result<Gpu>>>,
+}
+
+impl Driver {
+    fn objection_to_cuda_13(&self) -> Option<String> {
+        let [major, ..] = self.version;
+        match self.oldest_architecture.filter(|&oldest| oldest < OLDEST_OF_CUDA_13) {
+            Some(oldest) => Some(format!("it has dropped GPUs of sm_{oldest}")),
+            None => (major < 13).then(|| format!("the driver is for CUDA {major}")),
+        }
+    }
+
+    fn newest_cuda(&self) -> usize {
+        if self.objection_to_cuda_13().is_some() { 12 } else { 13 }
+    }
 }
 
 static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
 
-fn start() -> Result<Driver> {
-    Library::Driver.load()?;
-    let (mut count, mut version) = (0, 0);
+fn attribute(id: i32, attribute: Attribute) -> Result<u32> {
+    let (mut device, mut value) = (0, 0);
     // SAFETY: they only store to these places.
     unsafe {
-        driver!(cuInit(0))?;
-        driver!(cuDriverGetVersion(&mut version))?;
+        driver!(cuDeviceGet(&mut device, id))?;
+        driver!(cuDeviceGetAttribute(&mut value, attribute, device)).map(|()| value as u32)
+    }
+}
+
+fn architecture(id: i32) -> Result<u32> {
+    Ok(10 * attribute(id, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+        + attribute(id, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
+}
+
+fn start() -> Result<Driver> {
+    let (library, mut count, mut number) = (Library::Driver.load()?, 0, 0);
+    // SAFETY: they only store to these places.
+    unsafe {
+        driver!(cuInit(0)).map_err(|error| error.within(library.path.display()))?;
+        driver!(cuDriverGetVersion(&mut number))?;
         driver!(cuDeviceGetCount(&mut count))?;
     }
-    let major = version as u32 / 1000;
+    let version @ [major, ..] = [number as usize / 1000, number as usize / 10 % 100, 0];
     ensure!(major >= 12, "the NVIDIA driver is for CUDA {major}, and remx needs 12 or later");
-    let gpus = (0..count).map(|_| OnceLock::new()).collect();
-    Ok(Driver { process: std::process::id(), major, gpus })
+    let architectures = (0..count).map(architecture).collect::<Result<Vec<_>>>()?;
+    Ok(Driver {
+        process: std::process::id(),
+        version,
+        oldest_architecture: architectures.into_iter().min(),
+        gpus: (0..count).map(|_| OnceLock::new()).collect(),
+    })
 }
 
 fn started() -> Result<&'static Driver> {
@@ -73,14 +99,6 @@ fn started() -> Result<&'static Driver> {
         "CUDA does not work in a process that was forked after its parent had used it"
     );
     Ok(driver)
-}
-
-/// What a kernel has found wrong with its operands. `prelude.cu` has the same struct.
-#[repr(C)]
-pub struct Fault {
-    kind: i64,
-    value: i64,
-    limit: i64,
 }
 
 pub struct Gpu {
@@ -136,17 +154,11 @@ impl Gpu {
             driver!(cuMemHostAlloc(&mut fault, size_of::<Fault>(), flags))?;
             fault.write_bytes(0, size_of::<Fault>());
         }
-        let attribute = |attribute| {
-            let mut value: c_int = 0;
-            // SAFETY: it only stores the value.
-            unsafe { driver!(cuDeviceGetAttribute(&mut value, attribute, device)) }
-                .map(|()| value as u32)
-        };
         Ok(Self {
             id,
-            architecture: 10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
-                + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-            processors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            architecture: architecture(id)?,
+            processors: attribute(id, Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
+                as usize,
             context,
             stream,
             fault: fault.cast(),
@@ -176,24 +188,5 @@ impl Gpu {
     pub unsafe fn copy(&self, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { driver!(cuMemcpyDtoDAsync_v2(to as u64, from as u64, bytes, self.stream())) }
-    }
-
-    fn take_fault(&self) -> Result<()> {
-        // SAFETY: the memory is never freed. A kernel may be writing, and sets `kind` last.
-        let Fault { kind, value, limit } = unsafe { self.fault.read_volatile() };
-        if kind != 0 {
-            // SAFETY: as above.
-            unsafe { (&raw mut (*self.fault).kind).write_volatile(0) };
-        }
-        let error = match kind {
-            0 => return Ok(()),
-            1 => {
-                error!("indices holds {value}, which is out of range for an axis of length {limit}")
-                    .with_kind(ErrorKind::INDEX)
-            }
-            _ => error!("sequence_length has {value}, but the data has {limit} steps"),
-        };
-        let operators = if kind == 1 { "an operator that indexes" } else { "RNN" };
-        Err(error.within(format_args!("{operators} on gpu({})", self.id)))
     }
 }

@@ -64,6 +64,11 @@ template <class To, class From> DEVICE To as(From x) {
     }
 }
 
+// The compiler may fuse `a * b` with a sum in one place and not in another, and then the difference
+// of two equal products is not 0. This product is always rounded, as the CPU's is.
+DEVICE f32 multiply(f32 a, f32 b) { return __fmul_rn(a, b); }
+DEVICE f64 multiply(f64 a, f64 b) { return __dmul_rn(a, b); }
+
 // NaN if either is.
 template <class T> DEVICE T larger(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> DEVICE T smaller(T a, T b) { return a < b || a != a ? a : b; }
@@ -114,6 +119,20 @@ struct Add {
     template <class A> DEVICE A operator()(A a, A b) const { return a + b; }
 };
 
+struct Larger {
+    template <class A> DEVICE A operator()(A a, A b) const { return larger(a, b); }
+};
+
+// For `count` lines of `length` places, each shared by `lanes` threads. A group of threads past the
+// last line gets an empty one, since all threads must reach each barrier.
+#define FOR_EACH_LINE                                                                              \
+    const int lane = threadIdx.x % lanes, groups = THREADS / lanes;                                \
+    for (i64 first = (i64)blockIdx.x * groups; first < count; first += (i64)gridDim.x * groups)    \
+        if (const i64 line = first + threadIdx.x / lanes, start = line * length,                   \
+            end = line < count ? start + length : 0;                                               \
+            true)
+#define FOR_EACH_PLACE(i) for (i64 i = start + lane; i < end; i += lanes)
+
 // The host raises it at its next wait.
 struct Fault {
     volatile i64 kind, value, limit;
@@ -125,4 +144,14 @@ struct Fault {
         kind = new_kind;
     }
 };
-constexpr i64 BAD_INDEX = 1, BAD_LENGTH = 2;
+enum {
+    BAD_INDEX = 1,
+    BAD_LENGTH,
+    REGION_NOT_FINITE,
+    BAD_IMAGE,
+    NEGATIVE_REGION,
+    TOO_MANY_SAMPLES,
+    BAD_DATA_LENGTH,
+    BAD_LABEL_LENGTH,
+    BAD_LABEL,
+};

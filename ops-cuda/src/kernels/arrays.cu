@@ -3,7 +3,7 @@
 KERNEL count_up(T *out, i64 count, f64 start, f64 step, i64 repeat) {
     FOR_EACH(i, count) {
         const i64 steps = i / repeat;
-        if constexpr (is_real<Wide>) out[i] = as<T>(start + steps * step);
+        if constexpr (is_real<Wide>) out[i] = as<T>(start + multiply((f64)steps, step));
         else out[i] = as<T>((i64)((u64)as<i64>(step) * steps + as<i64>(start)));
     }
 }

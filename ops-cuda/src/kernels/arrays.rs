@@ -1,4 +1,4 @@
-//! Ranges, and what a training loop does to many arrays at once.
+//! Ranges, shapes, and what a training loop does to many arrays at once.
 
 use remx_sdk::Spec;
 use remx_sdk::gpu::Grid;
@@ -13,6 +13,8 @@ use crate::vendor::nccl;
 
 register!(|offers| {
     offer::<Arange>(offers, "_arange");
+    offer::<Extent<false>>(offers, "shape_array");
+    offer::<Extent<true>>(offers, "size_array");
     offer::<Reset>(offers, "reset_arrays");
     offer::<AllFinite>(offers, "all_finite");
     offer::<AllFinite>(offers, "multi_all_finite");
@@ -23,18 +25,24 @@ fn module(spec: &Spec) -> &'static Module {
 }
 
 /// # Safety
-/// There must be that many elements of the type, which are the caller's to write.
-pub unsafe fn fill_with_ones(gpu: &Gpu, data: *mut u8, count: usize, dtype: DType) -> Result<()> {
-    let module = module(&Spec::new(&[count], dtype));
+/// There must be that many elements of the module's type, which are the caller's to write.
+unsafe fn fill(gpu: &Gpu, module: &Module, data: *mut u8, count: usize, value: f64) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
         module.launch(
             gpu,
             "count_up",
             Grid::covering(count),
-            &[&data, &count, &1f64, &0f64, &1usize],
+            &[&data, &count, &value, &0f64, &1usize],
         )
     }
+}
+
+/// # Safety
+/// There must be that many elements of the type, which are the caller's to write.
+pub unsafe fn fill_with_ones(gpu: &Gpu, data: *mut u8, count: usize, dtype: DType) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { fill(gpu, module(&Spec::new(&[count], dtype)), data, count, 1.0) }
 }
 
 struct Arange(&'static Module, Range);
@@ -55,6 +63,25 @@ impl GpuKernel for Arange {
                 &[&run.output(0), &count, &range.bounds().0, &range.step, &range.repeat],
             )
         }
+    }
+}
+
+/// The numbers that it writes.
+struct Extent<const FLAT: bool>(&'static Module, Vec<usize>);
+
+impl<const FLAT: bool> GpuKernel for Extent<FLAT> {
+    fn prepare(request: &Request) -> Result<Option<Self>> {
+        let data = &request.inputs()[0];
+        let numbers = if FLAT { vec![data.size()] } else { data.shape().to_vec() };
+        Ok(Some(Self(module(&request.outputs()[0]), numbers)))
+    }
+
+    unsafe fn queue(&self, run: &Run) -> Result<()> {
+        self.1.iter().enumerate().try_for_each(|(place, &number)| {
+            let out = run.output(0).wrapping_add(place * size_of::<i64>());
+            // SAFETY: the output has an int64 for each number.
+            unsafe { fill(run.gpu, self.0, out, 1, number as f64) }
+        })
     }
 }
 

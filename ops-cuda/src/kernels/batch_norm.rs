@@ -5,16 +5,18 @@ use std::sync::OnceLock;
 
 use cudarc::cudnn::sys::cudnnBatchNormMode_t::CUDNN_BATCHNORM_SPATIAL as SPATIAL;
 use remx_nn_spec as spec;
-use remx_sdk::gpu::Grid;
+use remx_sdk::gpu::{Argument, Grid};
 use remx_sdk::kernel::Request;
 use remx_sdk::prelude::*;
 
 use super::arrays::fill_with_ones;
 use super::{GpuKernel, Run, offer};
+use crate::device::libraries::Library;
 use crate::device::{Buffer, Module};
-use crate::routines::{THREADS, grid_of_lines, instantiate, wide};
-use crate::vendor::cudnn::{Tensor, can_index, cudnn, described, tensor, with_handle};
-use crate::vendor::factor;
+use crate::routines::reduce::{PASS, Pass};
+use crate::routines::{instantiate, wide};
+use crate::vendor::cudnn::{Tensor, can_index, cudnn, described, is_aligned, tensor, with_handle};
+use crate::vendor::{attempt, factor};
 
 register!(|offers| {
     offer::<BatchNorm<false>>(offers, "BatchNorm");
@@ -27,6 +29,8 @@ struct BatchNorm<const BACKWARD: bool> {
     dtype: DType,
     is_from_batch: bool,
     module: &'static Module,
+    /// Over all but the channels.
+    pass: Pass,
     /// Of the data and of the channels, if cuDNN takes the case.
     tensors: Option<OnceLock<Result<[Tensor; 2]>>>,
 }
@@ -44,14 +48,17 @@ impl<const BACKWARD: bool> GpuKernel for BatchNorm<BACKWARD> {
             && inner > 1
             && outer < 1 << 16
             && can_index([data]);
-        let module =
-            instantiate(include_str!("batch_norm.cu"), &[("T", dtype), ("Wide", wide(dtype))]);
-        Ok(Some(Self {
+        let module = instantiate(
+            &[PASS, include_str!("batch_norm.cu")].concat(),
+            &[("T", dtype), ("Wide", wide(dtype))],
+        );
+        Ok(Pass::new(&dims, &[true, false, true]).map(|pass| Self {
             params,
             dims,
             dtype,
             is_from_batch,
             module,
+            pass,
             tensors: suits_cudnn.then(OnceLock::new),
         }))
     }
@@ -59,12 +66,17 @@ impl<const BACKWARD: bool> GpuKernel for BatchNorm<BACKWARD> {
     unsafe fn queue(&self, run: &Run) -> Result<()> {
         let gamma =
             if self.params.fix_gamma { null_mut() } else { run.input(1 + usize::from(BACKWARD)) };
+        let mut arrays = (0..5).map(|i| run.input(i)).chain((0..3).map(|i| run.output(i)));
+        let suits_cudnn = (!BACKWARD || run.call.wants(0)) && arrays.all(is_aligned);
+        let job = ("batch normalization", self.dtype);
         // SAFETY: the caller's promise.
         unsafe {
             match &self.tensors {
-                Some(tensors) if !BACKWARD || run.call.wants(0) => {
-                    self.by_cudnn(run, gamma, tensors)?
-                }
+                Some(tensors)
+                    if suits_cudnn
+                        && attempt(Library::Cudnn, run.gpu, job, || {
+                            self.by_cudnn(run, gamma, tensors)
+                        })? => {}
                 _ if BACKWARD => self.backward(run, gamma)?,
                 _ => self.forward(run, gamma)?,
             }
@@ -83,12 +95,9 @@ impl<const BACKWARD: bool> BatchNorm<BACKWARD> {
         // SAFETY: the caller's promise.
         unsafe {
             match self.is_from_batch {
-                true => module.launch(
-                    gpu,
-                    "measure",
-                    grid_of_lines(dims[1], THREADS),
-                    &[&data, &means, &inverses, dims, &eps],
-                )?,
+                true => {
+                    self.pass.launch(gpu, (module, "measure"), &[&data, &means, &inverses, &eps])?
+                }
                 false => module.launch(
                     gpu,
                     "adopt",
@@ -109,26 +118,16 @@ impl<const BACKWARD: bool> BatchNorm<BACKWARD> {
         let [head, data, _, means, inverses] = [0, 1, 2, 3, 4].map(|i| run.input(i));
         let (to_data, to_gamma, to_beta) = (run.wanted(0), run.output(1), run.output(2));
         let (grid, is_from_batch) =
-            (grid_of_lines(self.dims[1], THREADS), i32::from(self.is_from_batch));
+            (Grid::covering(self.dims.iter().product()), i32::from(self.is_from_batch));
+        let shared: [&dyn Argument; 6] = [&head, &data, &means, &inverses, &to_gamma, &to_beta];
         // SAFETY: the caller's promise.
         unsafe {
-            self.module.launch(
-                run.gpu,
-                "backward",
-                grid,
-                &[
-                    &head,
-                    &data,
-                    &gamma,
-                    &means,
-                    &inverses,
-                    &to_data,
-                    &to_gamma,
-                    &to_beta,
-                    &self.dims,
-                    &is_from_batch,
-                ],
-            )
+            self.pass.launch(run.gpu, (self.module, "sum_heads"), &shared)?;
+            if to_data.is_null() {
+                return Ok(());
+            }
+            let own: [&dyn Argument; 4] = [&gamma, &to_data, &self.dims, &is_from_batch];
+            self.module.launch(run.gpu, "backward", grid, &[&shared[..], &own].concat())
         }
     }
 

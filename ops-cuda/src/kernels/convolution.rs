@@ -6,9 +6,11 @@ use remx_sdk::{Result, Spec, register};
 
 use super::products::bias_adder;
 use super::{GpuKernel, Run, around, offer};
+use crate::device::Gpu;
+use crate::routines::convolution::{PlainConvolution, Unknown};
 use crate::routines::elementwise::Elementwise;
 use crate::routines::reduce::Reduction;
-use crate::vendor::convolution::{Convolution, Unknown};
+use crate::vendor::convolution as cudnn;
 use crate::vendor::cudnn::can_index;
 
 register!(|offers| {
@@ -18,31 +20,57 @@ register!(|offers| {
     offer::<Gradient<true>>(offers, "_backward_Deconvolution");
 });
 
+struct Convolution {
+    /// Unless `cudnn_off` is set, or the arrays are too large for it.
+    by_cudnn: Option<cudnn::Convolution>,
+    plain: PlainConvolution,
+}
+
+impl Convolution {
+    /// # Safety
+    /// The data, the weight and the output must be those that it was made for, and not overlap.
+    unsafe fn run(&self, gpu: &'static Gpu, unknown: Unknown, arrays: [*mut u8; 3]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.by_cudnn {
+                Some(by_cudnn) if by_cudnn.try_run(gpu, unknown, arrays)? => Ok(()),
+                _ => self.plain.run(gpu, unknown, arrays),
+            }
+        }
+    }
+}
+
 /// The convolution, and the output as `[outer, channels, inner]`.
 fn plan(
     request: &Request,
     is_transposed: bool,
     [data, out]: [&Spec; 2],
-) -> Result<Option<(Convolution, [usize; 3])>> {
+) -> Result<(Convolution, [usize; 3])> {
     let with_channels_second = |layout| {
         let mut shape = data.shape().to_vec();
         shape[1..].rotate_right(Layout::has_channels_last(layout).into());
         shape
     };
-    let (geometry, layout, tune) = if is_transposed {
-        let params @ spec::Deconvolution { layout, cudnn_tune, .. } = request.params()?;
+    let (geometry, layout, tune, is_off) = if is_transposed {
+        let params @ spec::Deconvolution { layout, cudnn_tune, cudnn_off, .. } =
+            request.params()?;
         let params = spec::Deconvolution { layout: None, ..params };
-        (params.geometry(&with_channels_second(layout))?, layout, cudnn_tune)
+        (params.geometry(&with_channels_second(layout))?, layout, cudnn_tune, cudnn_off)
     } else {
-        let params @ spec::Convolution { layout, cudnn_tune, .. } = request.params()?;
+        let params @ spec::Convolution { layout, cudnn_tune, cudnn_off, .. } = request.params()?;
         let params = spec::Convolution { layout: None, ..params };
-        (params.geometry(&with_channels_second(layout))?, layout, cudnn_tune)
+        (params.geometry(&with_channels_second(layout))?, layout, cudnn_tune, cudnn_off)
     };
     let is_last = Layout::has_channels_last(layout);
     let measures = tune.map(|tune| !matches!(tune, CudnnTune::Off));
     let dims = around(out.shape(), Some(if is_last { -1 } else { 1 }))?;
-    let suits = can_index(request.inputs().iter().chain(request.outputs()));
-    Ok(suits.then(|| (Convolution::new(geometry, data.dtype(), is_last, measures), dims)))
+    let suits = !is_off && can_index(request.inputs().iter().chain(request.outputs()));
+    let by_cudnn =
+        suits.then(|| cudnn::Convolution::new(geometry, data.dtype(), is_last, measures));
+    Ok((
+        Convolution { by_cudnn, plain: PlainConvolution::new(&geometry, data.dtype(), is_last) },
+        dims,
+    ))
 }
 
 struct Forward<const TRANSPOSED: bool>(Convolution, Elementwise);
@@ -50,10 +78,8 @@ struct Forward<const TRANSPOSED: bool>(Convolution, Elementwise);
 impl<const TRANSPOSED: bool> GpuKernel for Forward<TRANSPOSED> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
         let out = &request.outputs()[0];
-        let planned = plan(request, TRANSPOSED, [&request.inputs()[0], out])?;
-        Ok(planned.and_then(|(convolution, dims)| {
-            Some(Self(convolution, bias_adder(dims, out.dtype())?))
-        }))
+        let (convolution, dims) = plan(request, TRANSPOSED, [&request.inputs()[0], out])?;
+        Ok(bias_adder(dims, out.dtype()).map(|bias| Self(convolution, bias)))
     }
 
     unsafe fn queue(&self, run: &Run) -> Result<()> {
@@ -74,10 +100,8 @@ struct Gradient<const TRANSPOSED: bool>(Convolution, Reduction);
 impl<const TRANSPOSED: bool> GpuKernel for Gradient<TRANSPOSED> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
         let head = &request.inputs()[0];
-        let planned = plan(request, TRANSPOSED, [&request.inputs()[1], head])?;
-        Ok(planned.and_then(|(convolution, dims)| {
-            Some(Self(convolution, Reduction::of_channels(dims, head.dtype())?))
-        }))
+        let (convolution, dims) = plan(request, TRANSPOSED, [&request.inputs()[1], head])?;
+        Ok(Reduction::of_channels(dims, head.dtype()).map(|bias| Self(convolution, bias)))
     }
 
     unsafe fn queue(&self, run: &Run) -> Result<()> {

@@ -12,6 +12,16 @@ use crate::device::Buffer;
 use crate::routines::copy::Transfer;
 use crate::routines::elementwise::Elementwise;
 
+const SAME_BYTES: [&str; 7] = [
+    "_reinterpret",
+    "Reshape",
+    "Flatten",
+    "expand_dims",
+    "squeeze",
+    "reshape_like",
+    "_ctc_derivative",
+];
+
 register!(|offers| {
     offer::<Select>(offers, "_strided");
     offer::<Spread>(offers, "_spread");
@@ -21,7 +31,7 @@ register!(|offers| {
     offer::<Parts<SPLIT_AT>>(offers, "_split_v2");
     offer::<Assign>(offers, "_slice_assign");
     offer::<Assign>(offers, "_slice_assign_scalar");
-    for name in ["_reinterpret", "Reshape", "Flatten", "expand_dims", "squeeze", "reshape_like"] {
+    for name in SAME_BYTES {
         offer::<SameBytes>(offers, name);
     }
 });

@@ -1,29 +1,16 @@
 // Softmax and layer normalization of contiguous lines of T. `lanes` threads share each line.
 
-struct Larger {
-    DEVICE Wide operator()(Wide a, Wide b) const { return larger(a, b); }
-};
-
-// A group past the last line gets an empty one, since all threads must reach each barrier.
-#define FOR_EACH_LINE                                                                              \
-    const int lane = threadIdx.x % lanes, groups = THREADS / lanes;                                \
-    for (i64 first = (i64)blockIdx.x * groups; first < count; first += (i64)gridDim.x * groups)    \
-        if (const i64 line = first + threadIdx.x / lanes, start = line * length,                   \
-            end = line < count ? start + length : 0;                                               \
-            true)
-#define FOR_EACH_PLACE(i) for (i64 i = start + lane; i < end; i += lanes)
-
-KERNEL softmax(const T *data, T *out, i64 count, i64 length, int lanes, f64 given, int is_log) {
-    const Wide factor = given;
+KERNEL softmax(const T *data, T *out, i64 count, i64 length, int lanes, f64 factor, int is_log) {
+    const auto scaled = [&](i64 i) { return multiply(as<Wide>(data[i]), (Wide)factor); };
     FOR_EACH_LINE {
         Wide top = -infinity(), total = 0;
-        FOR_EACH_PLACE(i) top = larger(top, as<Wide>(data[i]) * factor);
+        FOR_EACH_PLACE(i) top = larger(top, scaled(i));
         top = across_lanes(top, lane, lanes, 1, Larger());
-        FOR_EACH_PLACE(i) total += exp(as<Wide>(data[i]) * factor - top);
+        FOR_EACH_PLACE(i) total += exp(scaled(i) - top);
         total = across_lanes(total, lane, lanes, 1, Add());
         const Wide log_total = log(total);
         FOR_EACH_PLACE(i) {
-            const Wide score = as<Wide>(data[i]) * factor - top;
+            const Wide score = scaled(i) - top;
             out[i] = as<T>(is_log ? score - log_total : exp(score) / total);
         }
     }

@@ -1,4 +1,4 @@
-// Reads and adds at the places that an array of Index selects.
+// Reads, adds and writes at the places that an array of Index selects.
 
 constexpr i64 SLICES = 0, ELEMENTS = 1, COORDINATES = 2;
 constexpr i64 CLIP = 0, RAISE = 1, WRAP = 2;
@@ -40,10 +40,6 @@ KERNEL select(const T *data, const Index *indices, T *out, Lookup lookup, i64 co
     }
 }
 
-DEVICE void add_to(f32 *total, f32 value) { atomicAdd(total, value); }
-DEVICE void add_to(f64 *total, f64 value) { atomicAdd(total, value); }
-DEVICE void add_to(i64 *total, i64 value) { atomicAdd((u64 *)total, (u64)value); }
-
 KERNEL spread(const T *values, const Index *indices, Wide *totals, Lookup lookup, i64 count) {
     FOR_EACH(i, count) {
         const i64 place = lookup.place(indices, i);
@@ -51,6 +47,16 @@ KERNEL spread(const T *values, const Index *indices, Wide *totals, Lookup lookup
     }
 }
 
-KERNEL narrow(const Wide *totals, T *out, i64 count) {
-    FOR_EACH(i, count) out[i] = as<T>(totals[i]);
+// Of several values for one place the last stays. Step 0 clears the claims on the places that are
+// picked, in step 1 each pick claims its place, and in step 2 the highest claim writes.
+KERNEL assign(const T *values, const Index *indices, T *out, Lookup lookup, i64 count, u64 *claims,
+              int step) {
+    FOR_EACH(i, step < 2 ? lookup.picked : count) {
+        const i64 place = lookup.place(indices, step < 2 ? i * lookup.inner : i);
+        if (place < 0) continue;
+        u64 &claim = claims[place / lookup.inner];
+        if (step == 0) claim = 0;
+        else if (step == 1) atomicMax(&claim, (u64)i);
+        else if (claim == i / lookup.inner) out[place] = values[i];
+    }
 }

@@ -3,7 +3,9 @@
 
 mod arrays;
 mod batch_norm;
+mod boxes;
 mod convolution;
+mod ctc;
 mod expression;
 mod layout;
 mod lines;
@@ -13,10 +15,14 @@ mod pooling;
 mod products;
 mod recurrent;
 mod reductions;
+mod regions;
+mod resize;
+mod running_sum;
 mod samplers;
+mod stack;
 
 use remx_sdk::kernel::{Kernel, Request};
-use remx_sdk::{Call, DeviceKind, Offers, Port, Result};
+use remx_sdk::{Call, DType, DeviceKind, Offers, Port, Result};
 
 use crate::device::Gpu;
 
@@ -40,6 +46,11 @@ impl Run<'_> {
     /// Null unless something will read that output.
     fn wanted(&self, index: usize) -> *mut u8 {
         self.address(Port::Out(index), index < self.call.output_count() && self.call.wants(index))
+    }
+
+    /// Its address, number of elements and type.
+    fn whole_output(&self, index: usize) -> (*mut u8, usize, DType) {
+        (self.output(index), self.call.size(Port::Out(index)), self.call.dtype(Port::Out(index)))
     }
 
     fn address(&self, port: Port, exists: bool) -> *mut u8 {
@@ -91,8 +102,7 @@ fn around(shape: &[usize], axis: Option<i32>) -> Result<[usize; 3]> {
 }
 
 /// Whether a type holds every index of an axis exactly. If not, the CPU checks each.
-fn holds_indices(dtype: remx_sdk::DType, length: usize) -> bool {
-    use remx_sdk::DType;
+fn holds_indices(dtype: DType, length: usize) -> bool {
     let bits = match dtype {
         DType::F16 => 11,
         DType::F32 => 24,

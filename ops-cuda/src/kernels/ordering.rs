@@ -10,7 +10,8 @@ use remx_tensor_spec::ordering::{ArgSort, Returns, Sort, TopK};
 
 use super::{GpuKernel, Run, around, holds_indices, offer};
 use crate::device::{Buffer, Module};
-use crate::routines::{THREADS, instantiate};
+use crate::routines::instantiate;
+use crate::routines::sort::{ENTRIES, ENTRY_BYTES, sort};
 
 register!(|offers| {
     offer::<Ranked<TopK>>(offers, "topk");
@@ -49,7 +50,7 @@ impl<P: Params + Into<TopK> + Send + Sync + 'static> GpuKernel for Ranked<P> {
         let key = if data.dtype().is_float() { DType::F64 } else { DType::I64 };
         Ok((is_mask || holds_indices(index, length)).then(|| Self {
             module: instantiate(
-                include_str!("ordering.cu"),
+                &[ENTRIES, include_str!("ordering.cu")].concat(),
                 &[("T", data.dtype()), ("Key", key), ("Index", index)],
             ),
             lanes: Lanes {
@@ -68,8 +69,8 @@ impl<P: Params + Into<TopK> + Send + Sync + 'static> GpuKernel for Ranked<P> {
     unsafe fn queue(&self, run: &Run) -> Result<()> {
         let (Self { module, lanes, .. }, gpu, data) = (self, run.gpu, run.input(0));
         let (count, flip) = (lanes.count * lanes.padded, if self.is_ascending { 0i64 } else { !0 });
-        let buffer = Buffer::new(gpu, 16 * count)?;
-        let (entries, pairs) = (buffer.data(), Grid::covering(count / 2));
+        let buffer = Buffer::new(gpu, ENTRY_BYTES * count)?;
+        let entries = buffer.data();
         let [values, indices, mask] = match run.call.output_count() {
             2 => [run.output(0), run.wanted(1), null_mut()],
             _ if self.is_mask => {
@@ -80,15 +81,7 @@ impl<P: Params + Into<TopK> + Send + Sync + 'static> GpuKernel for Ranked<P> {
         // SAFETY: the caller's promise, and there is an entry for each padded element.
         unsafe {
             module.launch(gpu, "fill", Grid::covering(count), &[&data, &entries, lanes, &flip])?;
-            let near = lanes.padded.min(2 * THREADS);
-            module.launch(gpu, "merge_near", pairs, &[&entries, lanes, &2usize, &near])?;
-            for log in near.ilog2() + 1..=lanes.padded.ilog2() {
-                let length = 1usize << log;
-                for gap in (THREADS.ilog2() + 1..log).rev().map(|log| 1usize << log) {
-                    module.launch(gpu, "merge_far", pairs, &[&entries, lanes, &length, &gap])?;
-                }
-                module.launch(gpu, "merge_near", pairs, &[&entries, lanes, &length, &length])?;
-            }
+            sort(gpu, entries, lanes.count, lanes.padded)?;
             module.launch(
                 gpu,
                 "collect",

@@ -10,12 +10,13 @@ use remx_sdk::kernel::Request;
 use remx_sdk::prelude::*;
 
 use super::{GpuKernel, Run, offer};
+use crate::device::libraries::Library;
 use crate::device::{Buffer, Module};
 use crate::routines::{instantiate, wide};
 use crate::vendor::cudnn::{
-    Own, Tensor, can_index, cudnn, described, descriptor, numbers, tensor, with_handle,
+    Tensor, can_index, cudnn, described, descriptor, is_aligned, numbers, tensor, with_handle,
 };
-use crate::vendor::factor;
+use crate::vendor::{Handle, attempt, factor};
 
 register!(|offers| {
     offer::<Pooling<false>>(offers, "Pooling");
@@ -33,7 +34,7 @@ struct Windows {
     counts_pad: usize,
 }
 
-type Described = (Own<sys::cudnnPoolingStruct>, [Tensor; 2]);
+type Described = (Handle<sys::cudnnPoolingStruct>, [Tensor; 2]);
 
 struct Pooling<const BACKWARD: bool> {
     module: &'static Module,
@@ -107,9 +108,12 @@ impl<const BACKWARD: bool> GpuKernel for Pooling<BACKWARD> {
                 )
             }
         };
-        if let Some(images) = &self.images {
+        if let Some(images) = &self.images
+            && [run.input(0), run.output(0)].into_iter().all(is_aligned)
             // SAFETY: the caller's promise.
-            return unsafe { images.pool(run) };
+            && attempt(Library::Cudnn, run.gpu, ("pooling", run.call.dtype(In(0))), || unsafe { images.pool(run) })?
+        {
+            return Ok(());
         } else if !BACKWARD {
             return launch(
                 "pool",

@@ -7,7 +7,8 @@ use remx_sdk::{DType, Result, Spec, register};
 
 use super::{GpuKernel, Run, offer};
 use crate::routines::elementwise::Elementwise;
-use crate::vendor::product::{Factor, Product};
+use crate::routines::product::Factor;
+use crate::vendor::product::Product;
 
 register!(|offers| {
     offer::<Dot<false>>(offers, "dot");
@@ -69,7 +70,7 @@ impl GpuKernel for FullyConnected {
         let ([data, weight, bias], out) = ([0, 1, 2].map(|i| run.input(i)), run.output(0));
         // SAFETY: the caller's promise.
         unsafe {
-            if !bias.is_null() && self.product.try_run(run.gpu, [data, weight, out, bias], false)? {
+            if !bias.is_null() && self.product.try_with_bias(run.gpu, [data, weight, out, bias]) {
                 return Ok(());
             }
             self.product.run(run.gpu, [data, weight, out], false)?;

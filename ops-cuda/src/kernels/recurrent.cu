@@ -33,7 +33,7 @@ KERNEL forward(const T *inputs, const T *recurrent, const T *bias, const Length 
                 saved[0] = sigmoid(own(0) + carried(0)), saved[1] = sigmoid(own(1) + carried(1));
                 saved[2] = tanh(own(2) + carried(2)), saved[3] = sigmoid(own(3) + carried(3));
                 saved[4] = memory[i];
-                T cell = saved[1] * saved[4] + saved[0] * saved[2];
+                T cell = multiply(saved[1], saved[4]) + multiply(saved[0], saved[2]);
                 if (s.clips && (s.clips_nan || cell == cell))
                     cell = fmin(fmax(cell, (T)s.low), (T)s.high);
                 memory[i] = cell, saved[5] = tanh(cell), next = saved[3] * saved[5];
@@ -69,9 +69,10 @@ KERNEL backward(const T *head, const T *cells, const T *states, const Length *le
             state[i] = s.mode == GRU ? g * saved(1) : 0;
             if (s.mode == LSTM) {
                 T cell = memory[i] + g * saved(3) * (1 - saved(5) * saved(5));
-                const T unclipped = saved(1) * saved(4) + saved(0) * saved(2);
+                const T unclipped = multiply(saved(1), saved(4)) + multiply(saved(0), saved(2));
                 if (s.clips && !(unclipped >= (T)s.low && unclipped <= (T)s.high)) cell = 0;
-                gates[0] = cell * saved(2) * derivative(0), gates[1] = cell * saved(4) * derivative(1);
+                gates[0] = cell * saved(2) * derivative(0),
+                gates[1] = cell * saved(4) * derivative(1);
                 gates[2] = cell * saved(0) * (1 - saved(2) * saved(2)),
                 gates[3] = g * saved(5) * derivative(3);
                 memory[i] = cell * saved(1);

@@ -1,7 +1,5 @@
-//! `RNN`. cuDNN predicts with plain stacks. Training, lengths and clipping go through the operator's
-//! composition, whose `_rnn_sweep` is a product and one of our kernels for each step.
-
-use std::sync::OnceLock;
+//! `_rnn_sweep`: a product and one of our kernels for each step. `RNN` is composed of these in
+//! training, and with lengths or clipping.
 
 use remx_rnn_spec::{self as spec, Mode};
 use remx_sdk::gpu::Grid;
@@ -11,60 +9,23 @@ use remx_sdk::prelude::*;
 use super::{GpuKernel, Run, offer};
 use crate::device::{Buffer, Module};
 use crate::routines::instantiate;
+use crate::routines::product::Factor;
 use crate::routines::reduce::Reduction;
-use crate::vendor::cudnn::can_index;
-use crate::vendor::product::{Factor, Product};
-use crate::vendor::recurrent::{Cell, Stack};
+use crate::vendor::product::Product;
+use crate::vendor::recurrent::Cell;
 
 register!(|offers| {
-    offer::<Stack>(offers, "RNN");
     offer::<Sweep<false>>(offers, "_rnn_sweep");
     offer::<Sweep<true>>(offers, "_backward__rnn_sweep");
 });
 
 /// cuDNN numbers the cells as `recurrent.cu` does.
-fn cell(mode: Mode) -> Cell {
+pub fn cell(mode: Mode) -> Cell {
     match mode {
         Mode::RnnRelu => Cell::CUDNN_RNN_RELU,
         Mode::RnnTanh => Cell::CUDNN_RNN_TANH,
         Mode::Lstm => Cell::CUDNN_LSTM,
         Mode::Gru => Cell::CUDNN_GRU,
-    }
-}
-
-impl GpuKernel for Stack {
-    fn prepare(request: &Request) -> Result<Option<Self>> {
-        let (params, inputs) = (request.params::<spec::Rnn>()?, request.inputs());
-        let (&[steps, batch, features], &[sweeps, _, size]) =
-            (inputs[0].shape(), inputs[2].shape())
-        else {
-            return Ok(None);
-        };
-        let is_plain = !request.is_training()
-            && params.clip.limits::<f64>().is_none()
-            && params.projection_size.is_none()
-            && !params.use_sequence_length
-            && inputs[0].dtype() != DType::BF16
-            && can_index(inputs.iter().chain(request.outputs()));
-        let (directions, dtype) = (request.outputs()[0].shape()[2] / size, inputs[0].dtype());
-        let (layers, data) = (sweeps / directions, [steps, batch, features]);
-        Ok(is_plain.then(|| Self {
-            cell: cell(params.mode),
-            gates: params.mode.gates(),
-            layers,
-            directions,
-            size,
-            data,
-            dtype,
-            described: OnceLock::new(),
-        }))
-    }
-
-    unsafe fn queue(&self, run: &Run) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.run(run.gpu, [0, 1, 2, 3].map(|i| run.input(i)), [0, 1, 2].map(|i| run.output(i)))
-        }
     }
 }
 

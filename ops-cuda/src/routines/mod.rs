@@ -1,8 +1,12 @@
 //! Our own CUDA code. Each `run` only queues work, on the current GPU.
 
+pub mod convolution;
 pub mod copy;
 pub mod elementwise;
+pub mod product;
 pub mod reduce;
+pub mod sort;
+pub mod totals;
 mod walk;
 
 use remx_sdk::DType;
@@ -51,4 +55,9 @@ pub fn grid_of_lines(count: usize, lanes: usize) -> Grid {
 /// How many threads share a line, so that each has a few elements.
 pub fn lanes_for(length: usize) -> usize {
     length.div_ceil(4).clamp(1, THREADS).next_power_of_two()
+}
+
+/// As [`lanes_for`], with as few threads as keep each one's sum short enough to stay accurate.
+pub fn lanes_for_sum(terms: usize) -> usize {
+    lanes_for(terms.div_ceil(64))
 }

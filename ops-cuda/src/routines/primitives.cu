@@ -7,11 +7,10 @@ template <class T, int WIDTH> struct alignas(sizeof(T) * WIDTH) Pack {
 // Whole numbers wrap around.
 template <class T> DEVICE T add(T a, T b) { return a + b; }
 template <class T> DEVICE T subtract(T a, T b) { return a - b; }
-template <class T> DEVICE T multiply(T a, T b) { return a * b; }
 template <class T> DEVICE T divide(T a, T b) { return a / b; }
 template <class T> DEVICE T negate(T a) { return -a; }
 template <class T> DEVICE T magnitude(T a) { return fabs(a); }
-template <class T> DEVICE T power(T a, T b) { return b == 2 ? a * a : pow(a, b); }
+template <class T> DEVICE T power(T a, T b) { return b == 2 ? multiply(a, a) : pow(a, b); }
 DEVICE i64 add(i64 a, i64 b) { return (u64)a + b; }
 DEVICE i64 subtract(i64 a, i64 b) { return (u64)a - b; }
 DEVICE i64 multiply(i64 a, i64 b) { return (u64)a * b; }

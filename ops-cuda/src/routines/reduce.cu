@@ -34,49 +34,9 @@ template <bool MAX> struct Position {
     DEVICE static Out epilogue(Total total, i64) { return as<Out>(total.index); }
 };
 
-struct Pass {
-    Walk kept, reduced;
-    i64 outputs, length;
-    // How many threads share an output, and whether those are neighbours.
-    i64 lanes, has_rows;
-    i64 divisor;
-};
-
-// Each row of blocks takes a part of every line, and leaves its totals in `parts` unless it is
-// alone.
-template <class R, class In>
-DEVICE void reduce(const In *data, typename R::Total *parts, Out *out, const Pass &pass) {
-    const int lanes = pass.lanes, groups = THREADS / lanes, own = threadIdx.x;
-    const int lane = pass.has_rows ? own % lanes : own / groups;
-    const int group = pass.has_rows ? own / lanes : own % groups;
-    for (i64 first = (i64)blockIdx.x * groups; first < pass.outputs;
-         first += (i64)gridDim.x * groups) {
-        const i64 output = first + group;
-        typename R::Total total = R::start();
-        if (output < pass.outputs) {
-            i64 line, offset, unused;
-            pass.kept.locate(output, pass.outputs, line, unused);
-            for (i64 i = blockIdx.y * lanes + lane; i < pass.length; i += gridDim.y * lanes) {
-                pass.reduced.locate(i, pass.length, offset, unused);
-                if constexpr (same<In, T>)
-                    total = R()(total, R::lift(as<Wide>(data[line + offset]), i));
-                else total = R()(total, data[line + offset].total);
-            }
-        }
-        total = across_lanes(total, lane, lanes, pass.has_rows ? 1 : groups, R());
-        if (lane > 0 || output >= pass.outputs) continue;
-        if (gridDim.y > 1) parts[blockIdx.y * pass.outputs + output] = total;
-        else out[output] = R::epilogue(total, pass.divisor);
-    }
-}
-
 #define REDUCE_BY(R)                                                                               \
-    struct Part {                                                                                  \
-        R::Total total;                                                                            \
-    };                                                                                             \
-    KERNEL reduce_data(const T *data, R::Total *parts, Out *out, Pass pass) {                      \
-        reduce<R>(data, parts, out, pass);                                                         \
-    }                                                                                              \
-    KERNEL reduce_parts(const Part *data, R::Total *parts, Out *out, Pass pass) {                  \
-        reduce<R>(data, parts, out, pass);                                                         \
+    KERNEL reduce_to(const T *data, Out *out, i64 divisor, R::Total *parts, Pass pass) {           \
+        reduce<R>(                                                                                 \
+            pass, parts, [&](i64, i64 place, i64 i) { return R::lift(as<Wide>(data[place]), i); }, \
+            [&](i64 output, R::Total total) { out[output] = R::epilogue(total, divisor); });       \
     }

@@ -1,16 +1,13 @@
 """Compares a function's results and gradients on the GPU with those on the CPU."""
 
-import os
-
 import mxnet as mx
 import numpy as np
-
-# TF32 would round float32 to 10 bits.
-os.environ.setdefault("MXNET_CUDA_ALLOW_TENSOR_CORE", "0")
+from checking import allows_tf32, comparison
 
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
 DTYPES = [*FLOATS, "int8", "uint8", "int32", "int64", "bool"]
 TOLERANCES = {"float32": 1e-4, "float64": 1e-10, "float16": 2e-2, "bfloat16": 1e-1}
+TF32_TOLERANCE = 5e-3
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 RANDOM = np.random.RandomState(0)
 
@@ -61,18 +58,33 @@ def results(function, operands, device, dtype, is_training):
     return [readable(array) for array in outputs + gradients + arrays]
 
 
+def difference(gpu, cpu, dtype):
+    """What is wrong with one result, if anything."""
+    if (cpu.dtype, cpu.shape) != (gpu.dtype, gpu.shape):
+        return f"it is {gpu.dtype}{gpu.shape}, not {cpu.dtype}{cpu.shape}"
+    rtol = atol = 0
+    if cpu.dtype.kind == "f":
+        rtol = max(TOLERANCES.get(dtype, 0), TOLERANCES[cpu.dtype.name])
+        scale = float(np.abs(cpu[np.isfinite(cpu)]).max(initial=0))
+        atol = rtol * min(scale, 10)
+        if dtype == "float32" and allows_tf32():
+            atol = TF32_TOLERANCE * scale
+    is_right = np.isclose(gpu, cpu, rtol, atol, equal_nan=True) if rtol else gpu == cpu
+    if is_right.all():
+        return None
+    places = np.argwhere(~is_right)
+    first = "; ".join(f"{at} is {gpu[tuple(at)]}, not {cpu[tuple(at)]}" for at in places[:3])
+    return f"{len(places)} of {cpu.shape} differ: {first}"
+
+
 def same(function, *operands, dtype="float32", trains=None):
-    """Operands are compared too, since some operators change them."""
+    """Compares the outputs, the gradients and then the operands, which an operator may change."""
     is_training = dtype in FLOATS if trains is None else trains
-    wanted, found = (
-        results(function, operands, on, dtype, is_training) for on in (mx.cpu(), mx.gpu())
-    )
-    for place, (cpu, gpu) in enumerate(zip(wanted, found, strict=True)):
-        assert (cpu.dtype, cpu.shape) == (gpu.dtype, gpu.shape)
-        message = f"result {place} in {dtype}, from line {function.__code__.co_firstlineno}"
-        if cpu.dtype.kind != "f":
-            np.testing.assert_array_equal(gpu, cpu, message)
-            continue
-        tolerance = max(TOLERANCES.get(dtype, 0), TOLERANCES[cpu.dtype.name])
-        scale = np.abs(cpu[np.isfinite(cpu)]).max(initial=0)
-        np.testing.assert_allclose(gpu, cpu, tolerance, tolerance * min(scale, 10), err_msg=message)
+    shapes = [np.shape(getattr(operand, "values", operand)) for operand in operands]
+    with comparison(f"{dtype} {shapes} {getattr(function, 'keywords', '')}"):
+        wanted, found = (
+            results(function, operands, on, dtype, is_training) for on in (mx.cpu(), mx.gpu())
+        )
+        problems = [difference(*pair, dtype) for pair in zip(found, wanted, strict=True)]
+        lines = [f"result {place}: {problem}" for place, problem in enumerate(problems) if problem]
+        assert not lines, "\n".join(lines)

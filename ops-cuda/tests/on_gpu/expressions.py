@@ -3,6 +3,7 @@
 import mxnet as mx
 import numpy as np
 from beside_cpu import DTYPES, FLOATS, Fixed, cast, normal, same
+from checking import expect
 from mxnet import nd
 
 UNARY = """negative abs floor ceil trunc round rint sqrt cbrt exp expm1 log log1p log2 log10 sin cos
@@ -80,7 +81,7 @@ def check_fused_chains():
 
 def check_a_cast_in_a_chain_still_rounds():
     chain = fused(lambda F, x: (x + 0).astype("float16").astype("float32") - 1)
-    assert chain(nd.array([1.0001], mx.gpu())).asscalar() == 0
+    expect(chain(nd.array([1.0001], mx.gpu())).asscalar() == 0)
 
 
 def check_each_value_of_a_chain_keeps_its_type():
@@ -88,11 +89,11 @@ def check_each_value_of_a_chain_keeps_its_type():
         chain = fused(lambda F, x: F.cast(function(F, F.cast(x, dtype)), "float32"))
         return chain(nd.array(values, mx.gpu())).asnumpy().tolist()
 
-    assert in_type("float16", lambda F, x: x * 1000 / 1000, [100, 1]) == [np.inf, 1]
-    assert in_type("float16", lambda F, x: x + 2048 - 2048, [0.5, 3]) == [0, 4]
-    assert in_type("uint8", lambda F, x: (x + 100) / 2, [200, 1]) == [22, 50]
+    expect(in_type("float16", lambda F, x: x * 1000 / 1000, [100, 1]) == [np.inf, 1])
+    expect(in_type("float16", lambda F, x: x + 2048 - 2048, [0.5, 3]) == [0, 4])
+    expect(in_type("uint8", lambda F, x: (x + 100) / 2, [200, 1]) == [22, 50])
     dimmed = fused(lambda F, x: (x.astype("float32") / 255 * 200).astype("uint8"))
-    assert dimmed(nd.array([50, 255], mx.gpu(), "uint8")).asnumpy().tolist() == [39, 200]
+    expect(dimmed(nd.array([50, 255], mx.gpu(), "uint8")).asnumpy().tolist() == [39, 200])
 
 
 def check_optimizers():

@@ -1,6 +1,7 @@
 """Whole networks train with no copy through the CPU."""
 
 import mxnet as mx
+from checking import expect, options
 from mxnet import gluon, nd
 from mxnet.gluon import nn
 
@@ -22,9 +23,12 @@ def train(net, inputs, classes, optimizer="sgd", hybridized=(False, True)):
         gradients = [p.grad() for p in net.collect_params().values() if p.grad_req != "null"]
         gluon.utils.clip_global_norm(gradients, 1, check_isfinite=False)
         trainer.step(2)
-        assert net(*inputs).argmax(-1).context == GPU
+        predicted = net(*inputs).argmax(-1)
+        nd.waitall()
+        expect(predicted.context == GPU, net.name)
 
 
+@options(seconds=300)
 def check_the_model_zoo():
     for name in ZOO.split():
         side = {"inceptionv3": 299, "vgg11_bn": 32, "alexnet": 64}.get(name, 224)
@@ -70,4 +74,4 @@ def check_a_module():
     data = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3)
     module = mx.mod.Module(mx.sym.SoftmaxOutput(data, name="softmax"), context=GPU)
     module.fit(mx.io.NDArrayIter(nd.ones((8, 4)), nd.zeros(8), 4), num_epoch=2)
-    assert module.get_outputs()[0].context == GPU
+    expect(module.get_outputs()[0].context == GPU)

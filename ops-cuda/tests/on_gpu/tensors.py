@@ -3,6 +3,7 @@
 import mxnet as mx
 import numpy as np
 from beside_cpu import DTYPES, FLOATS, RANDOM, Fixed, normal, same
+from checking import expect, expect_close, expect_error, variants
 from mxnet import nd
 
 
@@ -84,9 +85,33 @@ def check_lookups():
         same(lambda i, w: nd.Embedding(i, w, 5, 3), picks, normal(5, 3), dtype=dtype)
 
 
+def check_scattering():
+    """Of several values for one place, the last stays."""
+    places = Fixed([[2, -1, 0, 2], [1, 1, 3, 1]])
+    same(lambda x, i: nd.scatter_nd(x, i, (3, 4, 5)), normal(4, 5), places)
+    same(lambda x, i: nd.scatter_nd(x, i, (3, 4)), normal(4) * 50, places, dtype="int64")
+    many = Fixed(RANDOM.randint(5, size=(1, 30, 20)))
+    same(lambda x, i: nd.scatter_nd(x, i, (6,)), normal(30, 20), many)
+
+    def assign(x, y):
+        x[[2, 0], [1, 3]] = y
+        return x
+
+    same(assign, normal(3, 4), normal(2), trains=False)
+    with mx.gpu(), expect_error("indices holds 3, .* length 3", IndexError):
+        nd.scatter_nd(nd.ones(1), nd.array([[3]]), (3,)).asnumpy()
+
+
+def check_running_sums():
+    for shape, axis in [((3, 5, 2), 1), ((2, 700), -1), ((300, 3), 0), ((9, 8000), None)]:
+        same(lambda x, axis=axis: nd.cumsum(x, axis), normal(*shape) + 1)
+    same(lambda x: nd.cumsum(x, 1), np.ones((2, 2100)), dtype="float16", trains=False)
+    same(lambda x: nd.cumsum(x, 1), normal(2, 300) * 50, dtype="int8")
+
+
 def check_a_bad_index_is_raised_at_the_next_wait():
     found = nd.gather_nd(nd.ones((3, 2), mx.gpu()), nd.array([[5]], mx.gpu()))
-    with np.testing.assert_raises_regex(IndexError, "indices holds 5, .* length 3"):
+    with expect_error("indices holds 5, .* length 3", IndexError):
         found.asnumpy()
     nd.waitall()
 
@@ -102,28 +127,28 @@ def check_sorting():
     same(lambda x: nd.topk(x, is_ascend=True, dtype="int32"), normal(3, 7) * 50, dtype="int64")
 
 
-def check_ranges():
+def check_ranges_and_shapes():
     same(lambda: [nd.arange(2, 9, 0.7, 2), nd.arange(9, -3, -2, dtype="int32")], trains=False)
+    same(lambda x: [x.shape_array(), x.size_array()], normal(2, 1, 3), trains=False)
 
 
 def check_samplers():
     count, gpu = 20000, mx.gpu()
     uniform = nd.random.uniform(2, 6, count, ctx=gpu).asnumpy()
-    assert uniform.min() >= 2 and uniform.max() < 6
-    assert np.abs(np.histogram(uniform, 4, (2, 6))[0] / count - 0.25).max() < 0.015
+    expect(uniform.min() >= 2 and uniform.max() < 6)
+    expect_close(np.histogram(uniform, 4, (2, 6))[0] / count, 0.25, atol=0.015)
     drawn = nd.random.normal(3, 2, count, ctx=gpu).asnumpy()
-    np.testing.assert_allclose(
-        [drawn.mean(), drawn.std(), np.mean(drawn > 5)], [3, 2, 0.1587], 0.06
-    )
+    expect_close([drawn.mean(), drawn.std(), np.mean(drawn > 5)], [3, 2, 0.1587], 0.06)
     whole = nd.random.randint(-2, 3, count, ctx=gpu).asnumpy()
-    np.testing.assert_allclose(np.bincount(whole + 2) / count, [0.2] * 5, atol=0.015)
+    expect_close(np.bincount(whole + 2) / count, [0.2] * 5, atol=0.015)
     kept = nd.Dropout(nd.ones(count + 1, gpu), 0.75, "always").asnumpy()
-    assert set(kept) == {0, 4} and abs(kept.mean() - 1) < 0.05
+    expect(set(kept) == {0, 4} and abs(kept.mean() - 1) < 0.05)
     mx.random.seed(1)
     first, second = (nd.random.uniform(2, 6, count, ctx=gpu).asnumpy() for _ in range(2))
-    assert np.array_equal(first, uniform) and abs(np.corrcoef(first, second)[0, 1]) < 0.03
+    expect(np.array_equal(first, uniform) and abs(np.corrcoef(first, second)[0, 1]) < 0.03)
 
 
+@variants({"": {}, ".plain": {"REMX_CUDA_PLAIN": "1"}})
 def check_products():
     for a, b in [(False, False), (True, False), (False, True), (True, True)]:
         left, right = (4, 3) if a else (3, 4), (5, 4) if b else (4, 5)
@@ -134,6 +159,8 @@ def check_products():
             normal(2, 3, *right),
         )
     same(lambda x, y: nd.dot(x, y), normal(2, 3, 4), normal(4, 5, 2))
+    same(lambda x, y: nd.dot(x, y), normal(2, 1500), normal(1500, 3))
+    same(lambda x, y: nd.batch_dot(x, y), normal(66000, 1, 2), normal(66000, 2, 1))
     same(lambda x, y: [nd.dot(x[1:], y[1:]), nd.dot(x, y)], normal(7), normal(7), trains=False)
     for dtype in FLOATS:
         same(

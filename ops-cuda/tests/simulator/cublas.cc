@@ -1,6 +1,4 @@
-// cuBLASLt, whose matrices are column-major, and NCCL.
-
-#include <cstring>
+// cuBLASLt, whose matrices are column-major.
 
 #include "simulator.h"
 
@@ -13,6 +11,7 @@ struct Layout {
 struct Operation {
     int transposes[2], epilogue = 1;
     void *bias;
+    bool is_tf32;
 };
 struct Choice {
     long algorithm[8];
@@ -34,11 +33,13 @@ static double element(const void *data, const Layout &of, bool is_transposed, in
     return load(data, of.type, matrix * of.batch_step + column * of.step + row);
 }
 
-static std::vector<const void *> parts;
-static std::function<void()> reduction;
-
 extern "C" {
-int cublasLtCreate(void **out) { return *out = out, 0; }
+size_t cublasLtGetVersion() { return 120405; }
+const char *cublasLtGetStatusName(int) { return "CUBLAS_STATUS_NOT_SUPPORTED"; }
+int cublasLtCreate(void **out) {
+    MAY_REFUSE(NOT_SUPPORTED);
+    return *out = out, 0;
+}
 int cublasLtMatrixLayoutCreate(Layout **out, int type, long rows, long columns, long step) {
     return REQUIRE(step >= rows),
            *out = new Layout{type == 14 ? BF16 : Type(type), rows, columns, step}, 0;
@@ -49,7 +50,8 @@ int cublasLtMatrixLayoutSetAttribute(Layout *layout, int attribute, void *value,
 }
 int cublasLtMatrixLayoutDestroy(Layout *layout) { return delete layout, 0; }
 int cublasLtMatmulDescCreate(Operation **out, int compute, int scale) {
-    return REQUIRE((compute == 70) == (scale == F64)), *out = new Operation{}, 0;
+    return REQUIRE((compute == 70) == (scale == F64)),
+           *out = new Operation{{}, 1, nullptr, compute == 77}, 0;
 }
 int cublasLtMatmulDescSetAttribute(Operation *operation, int attribute, void *value, size_t bytes) {
     if (attribute == 8) return set(operation->bias, value, bytes);
@@ -68,52 +70,39 @@ int cublasLtMatmulPreferenceDestroy(unsigned *alignment) { return delete alignme
 int cublasLtMatmulAlgoGetHeuristic(void *, Operation *operation, Layout *a, Layout *, Layout *,
                                    Layout *, unsigned *alignment, int, Choice *out, int *found) {
     if (operation->epilogue == BIAS && a->type == F64) return NOT_SUPPORTED;
+    if (a->count > 65535 || (a->type == BF16 && architecture() < 80)) return NOT_SUPPORTED;
+    MAY_REFUSE(NOT_SUPPORTED);
     return *out = {{*alignment}, WORKSPACE}, *found = 1, 0;
 }
 
 int cublasLtMatmul(void *, Operation *operation, void *alpha, void *a, Layout *of_a, void *b,
                    Layout *of_b, void *beta, void *c, Layout *, void *d, Layout *of_d,
                    long *alignment, void *workspace, size_t bytes, Stream *stream) {
+    MAY_REFUSE(NOT_SUPPORTED);
     REQUIRE(bytes >= WORKSPACE && is_on_gpu(workspace, bytes) &&
             ((size_t)a | (size_t)b | (size_t)d) % *alignment == 0);
     return enqueue(stream, [=, op = *operation, A = *of_a, B = *of_b, D = *of_d,
                             scale = factor(alpha, of_d->type), kept = factor(beta, of_d->type)] {
         const long depth = op.transposes[0] ? A.rows : A.columns;
         REQUIRE(depth == (op.transposes[1] ? B.columns : B.rows));
-        for (int matrix = 0; matrix < D.count; ++matrix)
+        std::vector<double> rows(D.rows * depth), columns(D.columns * depth);
+        for (int matrix = 0; matrix < D.count; ++matrix) {
+            for (long k = 0; k < depth; ++k) {
+                for (long i = 0; i < D.rows; ++i)
+                    rows[i * depth + k] = element(a, A, op.transposes[0], matrix, i, k);
+                for (long i = 0; i < D.columns; ++i)
+                    columns[i * depth + k] = element(b, B, op.transposes[1], matrix, k, i);
+            }
+            for (auto *values : {&rows, &columns})
+                for (double &value : *values) value = op.is_tf32 ? as_tf32(value) : value;
             for (long row = 0; row < D.rows; ++row)
                 for (long column = 0; column < D.columns; ++column) {
-                    double sum = 0;
-                    for (long k = 0; k < depth; ++k)
-                        sum += element(a, A, op.transposes[0], matrix, row, k) *
-                               element(b, B, op.transposes[1], matrix, k, column);
-                    sum =
-                        scale * sum + (kept ? kept * element(c, D, false, matrix, row, column) : 0);
+                    double sum = scale * dot(&rows[row * depth], &columns[column * depth], depth);
+                    if (kept) sum += kept * element(c, D, false, matrix, row, column);
                     store(d, D.type, matrix * D.batch_step + column * D.step + row,
                           sum + (op.epilogue == BIAS ? load(op.bias, D.type, row) : 0));
                 }
+        }
     });
-}
-
-int ncclCommInitAll(long *out, int count, const int *) {
-    for (int rank = 0; rank < count; ++rank) out[rank] = rank;
-    return 0;
-}
-int ncclGroupStart() { return parts.clear(), 0; }
-int ncclGroupEnd() { return reduction(), 0; }
-// 7 is float32.
-int ncclReduce(const void *part, void *out, size_t count, int type, int operation, int root,
-               long rank, Stream *) {
-    REQUIRE(type == 7 && operation == 0 && is_on_gpu(part, 4 * count));
-    parts.push_back(part);
-    if (rank == root)
-        reduction = [=] {
-            for (size_t i = 0; i < count; ++i) {
-                double sum = 0;
-                for (auto part : parts) sum += load(part, F32, i);
-                store(out, F32, i, sum);
-            }
-        };
-    return 0;
 }
 }

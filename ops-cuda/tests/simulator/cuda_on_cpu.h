@@ -44,6 +44,13 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
     return (unsigned __int128)a * b >> 64;
 }
 template <class T> T atomicAdd(T *total, T value) { return (*total += value) - value; }
+template <class T> void atomicMax(T *top, T value) { *top = value > *top ? value : *top; }
+template <class T> T rounded(T value) {
+    const volatile T stored = value;
+    return stored;
+}
+inline float __fmul_rn(float a, float b) { return rounded(a * b); }
+inline double __dmul_rn(double a, double b) { return rounded(a * b); }
 
 #define UNARY(name)                                                                                \
     inline float name(float x) { return __builtin_##name##f(x); }                                  \

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "simulator.h"
 
@@ -32,11 +33,12 @@ struct Tensor {
 
 struct Window {
     Five kernel, pad, stride, dilation;
-    int groups = 1, mode;
+    int groups = 1, mode, math;
 };
 struct Network {
     int cell, directions, features, size, layers;
     Type type;
+    int math;
 };
 struct Sequences {
     int steps, batch, width;
@@ -48,10 +50,22 @@ struct Ranked {
     int determinism, math, reserved[3];
 };
 
-constexpr int NOT_SUPPORTED = 3000;
+constexpr int NOT_SUPPORTED = 3000, FMA_MATH = 3;
 constexpr size_t WORKSPACE = 700;
 
 static Type type_of(int code) { return code == 9 ? BF16 : (REQUIRE(code <= 2), Type(code)); }
+
+static bool lacks(Type type) { return type == BF16 && architecture() < 80; }
+
+// On a GPU a misaligned address ends all use of the context.
+static void require_aligned(std::initializer_list<const void *> arrays) {
+    for (const void *data : arrays) REQUIRE((size_t)data % 16 == 0);
+}
+
+static double operand(const void *data, Type type, long index, int math) {
+    const double value = load(data, type, index);
+    return type == F32 && math != FMA_MATH && architecture() >= 80 ? as_tf32(value) : value;
+}
 
 static Five widened(const int *values, int count, int leading, long otherwise) {
     Five all;
@@ -82,32 +96,61 @@ static int convolve(Stream **handle, int unknown, std::array<Tensor, 3> of,
             algorithm == 0);
     REQUIRE(bytes >= WORKSPACE && is_on_gpu(workspace, bytes) && factor(alpha, of[0].type) == 1 &&
             factor(beta, of[0].type) == 0);
+    require_aligned({data[0], data[1], data[2]});
+    if (refuses("cudnnConvolution")) return NOT_SUPPORTED;
     return enqueue(*handle, [=] {
-        std::vector<double> sums(of[unknown].count());
-        const long taps = of[1].count() / of[1].dims[0];
-        for (long i = 0; i < of[2].count(); ++i)
-            for (long k = 0; k < taps; ++k) {
-                const Five out = of[2].place(i), tap = of[1].place(out[1] * taps + k);
-                Five in = under(w, out, tap);
-                in[1] = out[1] / (of[2].dims[1] / w.groups) * of[1].dims[1] + tap[1];
-                const long places[] = {of[0].offset(in), of[1].offset(tap), of[2].offset(out)};
-                const int a = (unknown + 1) % 3, b = (unknown + 2) % 3;
-                if (places[0] >= 0)
-                    sums[places[unknown]] +=
-                        load(data[a], of[a].type, places[a]) * load(data[b], of[b].type, places[b]);
+        std::vector<double> values[3];
+        for (int i = 0; i < 3; ++i) {
+            values[i].resize(of[i].count());
+            for (size_t k = 0; i != unknown && k < values[i].size(); ++k)
+                values[i][k] = operand(data[i], of[i].type, k, w.math);
+        }
+        const long taps = of[1].strides[0], filters = of[1].dims[0] / w.groups;
+        const long area = taps / of[1].dims[1], pixels = of[2].count() / of[2].dims[1];
+        // For each weight of a filter, the place of the element that it multiplies, and that
+        // element.
+        std::vector<long> places(taps);
+        std::vector<double> patch(taps);
+        Tensor windows = of[2];
+        windows.dims[1] = w.groups;
+        for (long i = 0; i < pixels * w.groups; ++i) {
+            Five out = windows.place(i);
+            const long group = std::exchange(out[1], 0);
+            for (long k = 0; k < area; ++k) {
+                const Five tap = of[1].place(k);
+                const long in = of[0].offset(under(w, out, tap)), weight = of[1].offset(tap);
+                for (long c = 0; c < of[1].dims[1]; ++c)
+                    places[weight + c * of[1].strides[1]] =
+                        in < 0 ? -1 : in + (group * of[1].dims[1] + c) * of[0].strides[1];
             }
-        for (size_t i = 0; i < sums.size(); ++i) store(data[unknown], of[unknown].type, i, sums[i]);
+            for (long k = 0; k < taps; ++k)
+                patch[k] = unknown == 0 || places[k] < 0 ? 0 : values[0][places[k]];
+            for (out[1] = group * filters; out[1] < (group + 1) * filters; ++out[1]) {
+                double &y = values[2][of[2].offset(out)], *filter = &values[1][out[1] * taps];
+                if (unknown == 0) add_scaled(patch.data(), filter, y, taps);
+                else if (unknown == 1) add_scaled(filter, patch.data(), y, taps);
+                else y = dot(filter, patch.data(), taps);
+            }
+            for (long k = 0; unknown == 0 && k < taps; ++k)
+                if (places[k] >= 0) values[0][places[k]] += patch[k];
+        }
+        for (size_t i = 0; i < values[unknown].size(); ++i)
+            store(data[unknown], of[unknown].type, i, values[unknown][i]);
     });
 }
 
 // Only the last of its algorithms can be used. In each pass, 5 is one of Fourier's or Winograd's.
-static int rank_algorithms(int *found, Ranked *out) {
-    return out[0] = {3, NOT_SUPPORTED}, out[1] = {5}, out[2] = {1}, out[3] = {0}, *found = 4, 0;
+static int rank_algorithms(const Tensor *any, int *found, Ranked *out) {
+    const int status = lacks(any->type) || refuses("algorithms") ? NOT_SUPPORTED : 0;
+    out[0] = {3, NOT_SUPPORTED}, out[1] = {5}, out[2] = {1}, out[3] = {0, status};
+    return *found = 4, 0;
 }
 
 template <class Visit> static void for_channel(const Tensor &of, long channel, Visit visit) {
-    for (long i = 0; i < of.count(); ++i)
-        if (of.place(i)[1] == channel) visit(of.offset(of.place(i)));
+    Tensor one = of;
+    one.dims[1] = 1;
+    for (long i = 0; i < one.count(); ++i)
+        visit(one.offset(one.place(i)) + channel * of.strides[1]);
 }
 
 // The weights of one gate, followed by its bias, in elements. That is not MXNet's order.
@@ -127,13 +170,13 @@ static long weight_offset(const Network &n, int sweep, int part, long *columns) 
     int cudnnCreate##Name##Descriptor(Struct **out) { return *out = new Struct{}, 0; }             \
     int cudnnDestroy##Name##Descriptor(Struct *given) { return delete given, 0; }
 #define CHOOSING(Pass)                                                                             \
-    int cudnnFindConvolution##Pass##Algorithm(void *, void *, void *, void *, void *, int,         \
+    int cudnnFindConvolution##Pass##Algorithm(void *, Tensor *any, void *, void *, void *, int,    \
                                               int *found, Ranked *out) {                           \
-        return rank_algorithms(found, out);                                                        \
+        return rank_algorithms(any, found, out);                                                   \
     }                                                                                              \
-    int cudnnGetConvolution##Pass##Algorithm_v7(void *, void *, void *, void *, void *, int,       \
+    int cudnnGetConvolution##Pass##Algorithm_v7(void *, Tensor *any, void *, void *, void *, int,  \
                                                 int *found, Ranked *out) {                         \
-        return rank_algorithms(found, out);                                                        \
+        return rank_algorithms(any, found, out);                                                   \
     }                                                                                              \
     int cudnnGetConvolution##Pass##WorkspaceSize(void *, void *, void *, void *, void *,           \
                                                  int algorithm, size_t *out) {                     \
@@ -152,11 +195,18 @@ CHOOSING(Forward)
 CHOOSING(BackwardData)
 CHOOSING(BackwardFilter)
 
-int cudnnCreate(Stream ***out) { return *out = new Stream *, 0; }
+size_t cudnnGetVersion() { return setting("SIMULATOR_CUDNN", 91002); }
+size_t cudnnGetCudartVersion() { return setting("SIMULATOR_CUDNNS_CUDA", 12040); }
+const char *cudnnGetErrorString(int) { return "CUDNN_STATUS_NOT_SUPPORTED"; }
+int cudnnCreate(Stream ***out) {
+    MAY_REFUSE(NOT_SUPPORTED);
+    return *out = new Stream *, 0;
+}
 int cudnnSetStream(Stream **handle, Stream *stream) { return *handle = stream, 0; }
 
 int cudnnSetTensorNdDescriptor(Tensor *tensor, int type, int rank, const int *dims,
                                const int *strides) {
+    MAY_REFUSE(NOT_SUPPORTED);
     return REQUIRE(rank >= 3),
            *tensor = {type_of(type), rank, widened(dims, rank, 2, 1), widened(strides, rank, 2, 0)},
            0;
@@ -181,7 +231,7 @@ int cudnnSetConvolutionNdDescriptor(Window *w, int rank, const int *pad, const i
            0;
 }
 int cudnnSetConvolutionGroupCount(Window *w, int groups) { return w->groups = groups, 0; }
-int cudnnSetConvolutionMathType(Window *, int) { return 0; }
+int cudnnSetConvolutionMathType(Window *w, int math) { return w->math = math, 0; }
 
 int cudnnConvolutionForward(Stream **handle, void *alpha, Tensor *of_x, void *x, Tensor *of_w,
                             void *w, Window *window, int algorithm, void *workspace, size_t bytes,
@@ -217,6 +267,8 @@ int cudnnSetPoolingNdDescriptor(Window *w, int mode, int, int rank, const int *k
 // The modes are the maximum, and the average with and without the padding.
 int cudnnPoolingForward(Stream **handle, Window *window, void *, Tensor *of_x, void *x, void *,
                         Tensor *of_y, void *y) {
+    MAY_REFUSE(NOT_SUPPORTED);
+    require_aligned({x, y});
     check_output(*window, *of_x, window->kernel, *of_y);
     return enqueue(*handle, [=, w = *window, X = *of_x, Y = *of_y] {
         const Tensor taps{X.type, 5, w.kernel};
@@ -239,6 +291,8 @@ int cudnnBatchNormalizationForwardTraining(Stream **handle, int is_spatial, void
                                            Tensor *of_each, void *gamma, void *beta, double,
                                            void *running, void *, double eps, void *means,
                                            void *inverses) {
+    MAY_REFUSE(NOT_SUPPORTED);
+    require_aligned({x, y, gamma, beta});
     REQUIRE(is_spatial && !running && of_each->count() == of_x->dims[1] &&
             (of_each->type == F64) == (of_x->type == F64));
     return enqueue(*handle, [=, X = *of_x, each = of_each->type] {
@@ -262,6 +316,8 @@ int cudnnBatchNormalizationBackward(Stream **handle, int, void *, void *, void *
                                     Tensor *of_x, void *x, Tensor *, void *dy, Tensor *, void *dx,
                                     Tensor *of_each, void *gamma, void *to_gamma, void *to_beta,
                                     double, void *means, void *inverses) {
+    MAY_REFUSE(NOT_SUPPORTED);
+    require_aligned({x, dy, dx, gamma});
     return enqueue(*handle, [=, X = *of_x, each = of_each->type] {
         for (long c = 0, count = X.count() / X.dims[1]; c < X.dims[1]; ++c) {
             const auto standard = [&](long i) {
@@ -282,10 +338,11 @@ int cudnnBatchNormalizationBackward(Stream **handle, int, void *, void *, void *
 
 int cudnnSetDropoutDescriptor() { return 0; }
 int cudnnSetRNNDescriptor_v8(Network *n, int, int cell, int biases, int is_bidirectional, int,
-                             int type, int, int, int features, int size, int projected,
+                             int type, int, int math, int features, int size, int projected,
                              int layers) {
+    if (type == F16 && math == FMA_MATH) return NOT_SUPPORTED;
     return REQUIRE(biases == 2 && projected == size),
-           *n = {cell, 1 + is_bidirectional, features, size, layers, type_of(type)}, 0;
+           *n = {cell, 1 + is_bidirectional, features, size, layers, type_of(type), math}, 0;
 }
 int cudnnSetRNNDataDescriptor(Sequences *s, int, int, int steps, int batch, int width) {
     return *s = {steps, batch, width}, 0;
@@ -307,6 +364,8 @@ int cudnnGetRNNWeightParams(void *, Network *n, int sweep, size_t, char *space, 
 int cudnnRNNForward(Stream **handle, Network *network, int, const int *lengths, Sequences *of_x,
                     void *x, Sequences *, void *y, Tensor *, void *hx, void *hy, Tensor *, void *cx,
                     void *cy, size_t, void *weights) {
+    MAY_REFUSE(NOT_SUPPORTED);
+    require_aligned({x, y, hx, hy, cx, cy, weights});
     return enqueue(*handle, [=, n = *network, s = *of_x] {
         const auto sigmoid = [](double x) { return 1 / (1 + exp(-x)); };
         const int gates = n.cell == 2 ? 4 : n.cell == 3 ? 3 : 1, width = n.directions * n.size;
@@ -330,7 +389,7 @@ int cudnnRNNForward(Stream **handle, Network *network, int, const int *lengths, 
                             long columns, start = weight_offset(n, sweep, part, &columns);
                             double sum = load(weights, n.type, start + n.size * columns + u);
                             for (int k = 0; k < columns; ++k)
-                                sum += load(weights, n.type, start + u * columns + k) *
+                                sum += operand(weights, n.type, start + u * columns + k, n.math) *
                                        (part < gates ? data[t] : h)[k];
                             return sum;
                         };

@@ -7,13 +7,12 @@
 #include <cstring>
 #include <map>
 #include <mutex>
-#include <string>
+#include <set>
 
 #define IN_DRIVER
 #include "cuda_on_cpu.h"
 #include "simulator.h"
 
-const bool is_idle = getenv("SIMULATOR_IS_IDLE");
 Dim threadIdx, blockIdx, blockDim, gridDim;
 
 typedef std::vector<std::function<void()>> Graph;
@@ -23,19 +22,23 @@ struct Context {
 struct Stream {
     Context *context;
     Graph *captured;
+    bool is_invalidated;
 };
 
 constexpr size_t CAPACITY = 8ul << 30, PAGE = 4096;
-constexpr int INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500;
+constexpr int INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500, CAPTURE_INVALIDATED = 901;
 static Context contexts[2];
 static thread_local Context *current;
 static std::recursive_mutex lock;
 static std::map<const char *, size_t> blocks;
-static long graph_launches;
+static long bytes_to_host;
 
 int enqueue(Stream *stream, std::function<void()> work) {
     std::lock_guard held(lock);
     REQUIRE(stream->context == current);
+    // As after a call that is not allowed during a capture.
+    if (stream->captured && refuses("capture") && !stream->captured->empty())
+        return stream->is_invalidated = true, CAPTURE_INVALIDATED;
     if (stream->captured) stream->captured->push_back(work);
     else if (!is_idle) work();
     return 0;
@@ -105,26 +108,58 @@ static void run_block(unsigned threads) {
     }
 }
 
+constexpr size_t SECTOR = 32, WARP = 32;
+static long bytes_read, sectors_read;
+// In one block: how often each thread has made each read, and what each warp's read has fetched.
+static std::map<std::pair<unsigned, void *>, long> turns;
+static std::set<std::tuple<unsigned, void *, long, size_t>> fetched;
+
+// Only large arrays count, since small ones stay in the cache.
+[[gnu::always_inline]] static inline void note_read(const char *data, size_t bytes) {
+    if (!is_on_gpu(data, bytes) || (--blocks.upper_bound(data))->second < 1 << 15) return;
+    void *instruction = __builtin_return_address(0);
+    const long turn = turns[{threadIdx.x, instruction}]++;
+    bytes_read += bytes;
+    sectors_read +=
+        fetched.insert({threadIdx.x / WARP, instruction, turn, (size_t)data / SECTOR}).second;
+}
+
 static int copy(void *to, const void *from, size_t bytes, Stream *stream, bool to_gpu,
                 bool from_gpu) {
     REQUIRE(is_on_gpu(to, bytes) == to_gpu && is_on_gpu(from, bytes) == from_gpu);
     REQUIRE((char *)to + bytes <= from || (char *)from + bytes <= to);
     REQUIRE(!stream->captured || (to_gpu && from_gpu));
+    if (!to_gpu) bytes_to_host += bytes;
     return enqueue(stream, [=] { memcpy(to, from, bytes); });
 }
 
 extern "C" {
-long simulator_graph_launches() { return graph_launches; }
+long simulator_bytes_to_host() { return bytes_to_host; }
+
+// Of the sectors that warps have fetched, the share that their threads have read.
+double simulator_read_efficiency() { return (double)bytes_read / (SECTOR * sectors_read); }
+
+#define READ(bytes)                                                                                \
+    void __asan_load##bytes##_noabort(const char *data) { note_read(data, bytes); }
+READ(1)
+READ(2)
+READ(4)
+READ(8)
+READ(16)
+void __asan_loadN_noabort(const char *data, size_t bytes) { note_read(data, bytes); }
 
 int cuInit(unsigned) { return 0; }
-int cuDriverGetVersion(int *out) { return *out = 12040, 0; }
+int cuDriverGetVersion(int *out) { return *out = setting("SIMULATOR_DRIVER", 12040), 0; }
 int cuGetErrorString(int, const char **out) { return *out = "simulated", 0; }
 int cuDeviceGetCount(int *out) { return *out = 2, 0; }
 int cuDeviceGet(int *out, int id) { return *out = id, 0; }
 int cuDeviceGetName(char *out, int, int) { return strcpy(out, "a simulation"), 0; }
-// 16 is the number of processors, and 75 the major version.
+// 16 is the number of processors, and 75 and 76 are the two parts of the architecture.
 int cuDeviceGetAttribute(int *out, int attribute, int) {
-    return *out = attribute == 16 ? 2 : attribute == 75 ? 9 : 0, 0;
+    return *out = attribute == 16   ? 2
+                  : attribute == 75 ? architecture() / 10
+                                    : architecture() % 10,
+           0;
 }
 int cuDevicePrimaryCtxRetain(Context **out, int id) { return *out = &contexts[id], 0; }
 int cuCtxSetCurrent(Context *context) { return current = context, 0; }
@@ -191,17 +226,22 @@ int cuEventQuery(void *) { return 0; }
 int cuEventSynchronize(void *) { return 0; }
 int cuEventDestroy_v2(void *) { return 0; }
 
-int cuStreamBeginCapture_v2(Stream *stream, int) { return stream->captured = new Graph, 0; }
+int cuStreamBeginCapture_v2(Stream *stream, int) {
+    MAY_REFUSE(INVALID_VALUE);
+    return stream->captured = new Graph, 0;
+}
 int cuStreamEndCapture(Stream *stream, Graph **out) {
+    if (stream->is_invalidated) return CAPTURE_INVALIDATED;
     return *out = stream->captured, stream->captured = nullptr, 0;
 }
 int cuGraphInstantiateWithFlags(Graph **out, Graph *graph, size_t) {
+    MAY_REFUSE(INVALID_VALUE);
     return *out = new Graph(*graph), 0;
 }
 int cuGraphDestroy(Graph *graph) { return delete graph, 0; }
 int cuGraphExecDestroy(Graph *graph) { return delete graph, 0; }
 int cuGraphLaunch(Graph *graph, Stream *stream) {
-    return ++graph_launches, enqueue(stream, [=] {
+    return enqueue(stream, [=] {
         for (auto &work : *graph) work();
     });
 }
@@ -233,6 +273,7 @@ int cuLaunchKernel(Kernel *kernel, unsigned gx, unsigned gy, unsigned gz, unsign
         gridDim = {gx, gy, gz}, blockDim = {bx, by, bz};
         for (size_t i = 0; i < (size_t)gx * gy * gz; ++i) {
             blockIdx = {unsigned(i % gx), unsigned(i / gx % gy), unsigned(i / gx / gy)};
+            turns.clear(), fetched.clear();
             run_block(bx * by * bz);
         }
     });

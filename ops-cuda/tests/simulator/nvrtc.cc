@@ -3,11 +3,10 @@
 
 #include <unistd.h>
 
-#include <cstring>
+#include <algorithm>
 #include <deque>
 #include <fstream>
 #include <mutex>
-#include <regex>
 #include <sstream>
 
 #include "simulator.h"
@@ -34,10 +33,14 @@ static std::string as_cpp(const Program &program) {
         described += "extern \"C\" const Kernel described_" + symbol + " = describe<&" + kernel +
                      ">(&" + kernel + ");\n";
     };
-    static const std::regex kernel(R"((?:KERNEL|"C" __global__ void) (\w+)\()");
-    for (std::sregex_iterator found(source.begin(), source.end(), kernel), end; found != end;
-         ++found)
-        describe((*found)[1], (*found)[1]);
+    for (const std::string marker : {"KERNEL ", "\"C\" __global__ void "}) {
+        for (size_t at = 0; (at = source.find(marker, at)) != source.npos;) {
+            at += marker.size();
+            const size_t end = source.find_first_of(" (\n", at);
+            if (source[end] == '(')
+                describe(source.substr(at, end - at), source.substr(at, end - at));
+        }
+    }
     for (size_t i = 0; i < program.exports.size(); ++i)
         describe(program.symbols[i], program.exports[i]);
     return source + "\n" + described;
@@ -45,8 +48,9 @@ static std::string as_cpp(const Program &program) {
 
 extern "C" {
 int nvrtcVersion(int *major, int *minor) { return *major = 12, *minor = 4, 0; }
+const char *nvrtcGetErrorString(int) { return "NVRTC_ERROR_COMPILATION"; }
 int nvrtcGetNumSupportedArchs(int *out) { return *out = 1, 0; }
-int nvrtcGetSupportedArchs(int *out) { return *out = 90, 0; }
+int nvrtcGetSupportedArchs(int *out) { return *out = architecture(), 0; }
 int nvrtcCreateProgram(Program **out, const char *source) { return *out = new Program{source}, 0; }
 int nvrtcDestroyProgram(Program **program) { return delete *program, 0; }
 int nvrtcGetProgramLogSize(Program *program, size_t *out) {
@@ -75,22 +79,33 @@ int nvrtcCompileProgram(Program *program, int, const char **) {
     static std::mutex lock;
     const std::lock_guard held(lock);
     const std::string folder = getenv("SIMULATOR_FOLDER");
-    const std::string stem =
-        folder + "/" + std::to_string(std::hash<std::string>()(program->source));
-    program->library = stem + ".so";
+    std::string flags;
+    if (getenv("SIMULATOR_FUSES")) flags += " -O2 -march=native -ffp-contract=fast";
+    else flags += " -ffp-contract=off";
+    if (getenv("SIMULATOR_COUNTS_READS"))
+        flags += " -fsanitize=kernel-address --param asan-instrument-writes=0";
+    const auto named = [&](const std::string &text) {
+        return folder + "/" + std::to_string(std::hash<std::string>()(text));
+    };
+    // Other processes may be building the same source.
+    const std::string own = folder + "/process" + std::to_string(getpid());
+    program->library = named(flags + program->source) + ".so";
     if (!is_idle && access(program->library.c_str(), F_OK)) {
-        std::ofstream(stem + ".cc") << as_cpp(*program);
+        std::ofstream(own + ".cc") << as_cpp(*program);
         // The shell gets the paths as variables, so that they stay text.
-        setenv("SIMULATOR_STEM", stem.c_str(), 1);
-        if (system(
-                R"(c++ -std=c++17 -w -shared -fPIC -fno-builtin -fno-gnu-unique -Wl,-Bsymbolic -nostdlib -fno-exceptions \
-                -fno-threadsafe-statics -include "$SIMULATOR_FOLDER/cuda_on_cpu.h" "$SIMULATOR_STEM.cc" -o "$SIMULATOR_STEM.so" \
-                "$SIMULATOR_FOLDER/libcuda.so" -lm -lgcc 2>"$SIMULATOR_STEM.log")")) {
-            program->log = (std::stringstream() << std::ifstream(stem + ".log").rdbuf()).str();
+        setenv("SIMULATOR_STEM", own.c_str(), 1);
+        const std::string command =
+            "c++" + flags + R"( -std=c++17 -w -pipe -shared -fPIC -fno-builtin \
+            -fno-gnu-unique -Wl,-Bsymbolic -nostdlib -fno-exceptions -fno-threadsafe-statics \
+            -include "$SIMULATOR_FOLDER/cuda_on_cpu.h" "$SIMULATOR_STEM.cc" -o "$SIMULATOR_STEM.so" \
+            "$SIMULATOR_FOLDER/driver/libcuda.so.1" -lm -lgcc 2>"$SIMULATOR_STEM.log")";
+        if (system(command.c_str())) {
+            program->log = (std::stringstream() << std::ifstream(own + ".log").rdbuf()).str();
             return 6;
         }
+        rename((own + ".so").c_str(), program->library.c_str());
     }
-    std::ofstream(stem + ".cu") << program->source;
-    return 0;
+    std::ofstream(own) << program->source;
+    return rename(own.c_str(), (named(program->source) + ".cu").c_str());
 }
 }

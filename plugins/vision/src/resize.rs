@@ -1,6 +1,7 @@
 //! Changing the size of images, by a linear map along each axis.
 
 use remx_sdk::prelude::*;
+use remx_vision_spec::ResizeMode as Mode;
 
 use crate::common::{dims, exactly};
 use crate::interpolation::Between;
@@ -77,46 +78,15 @@ fn resized_shapes(shapes: &mut Shapes, resized: impl Fn(usize, i64) -> i64) -> R
     shapes.set(Out(0), [data[0], data[1], height, width])
 }
 
-#[derive(Choice, Clone, Copy, PartialEq)]
-enum Mode {
-    Size,
-    OddScale,
-    Like,
-    ToEvenDown,
-    ToEvenUp,
-    ToOddDown,
-    ToOddUp,
-}
-
 #[derive(Params)]
-struct Resize {
-    /// The new height, in the mode `size` without `scale_height`.
-    #[param(default = 1, min = 1, max = i32::MAX)]
-    height: usize,
-    /// The new width, in the mode `size` without `scale_width`.
-    #[param(default = 1, min = 1, max = i32::MAX)]
-    width: usize,
-    /// The factor of the height.
-    #[param(min = 0)]
-    scale_height: Option<f32>,
-    /// The factor of the width.
-    #[param(min = 0)]
-    scale_width: Option<f32>,
-    /// How the new size is found. `odd_scale` makes an odd length `n` into `(n - 1) * scale + 1`,
-    /// `like` takes that input's size, and the others move each length to an even or an odd one.
-    #[param(default = "size")]
-    mode: Mode,
-    /// Makes the centres of the corner pixels coincide. Otherwise the images' edges do.
-    #[param(default = true)]
-    align_corners: bool,
-}
+struct Resize(remx_vision_spec::Resize);
 
 impl Resize {
     /// Places are in float32 for every type, as in MXNet.
     fn weights<T: Float>(&self, from: usize, to: usize) -> Stencils<T> {
-        let inset = usize::from(self.align_corners);
+        let inset = usize::from(self.0.align_corners);
         let step = if to > 1 { (from - inset) as f32 / (to - inset) as f32 } else { 0.0 };
-        let shift = if self.align_corners { 0.0 } else { 0.5 };
+        let shift = if self.0.align_corners { 0.0 } else { 0.5 };
         let mut stencils = Stencils::default();
         for index in 0..to {
             let place = (f64::from(step) * (index as f64 + shift) - shift) as f32;
@@ -136,23 +106,24 @@ impl Resize {
 )]
 impl Operator for Resize {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        signature.keep_input_if("like", self.mode == Mode::Like);
-        let has_scales = self.scale_height.is_some() && self.scale_width.is_some();
+        signature.keep_input_if("like", self.0.mode == Mode::Like);
+        let has_scales = self.0.scale_height.is_some() && self.0.scale_width.is_some();
         ensure!(
-            self.mode != Mode::OddScale || has_scales,
+            self.0.mode != Mode::OddScale || has_scales,
             "odd_scale needs scale_height and scale_width"
         );
         Ok(())
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        let like = if self.mode == Mode::Like { shapes.rank(In(1), 4)? } else { Vec::new() };
+        let like = if self.0.mode == Mode::Like { shapes.rank(In(1), 4)? } else { Vec::new() };
         resized_shapes(shapes, |axis, length| {
             let (size, scale) =
-                [(self.height, self.scale_height), (self.width, self.scale_width)][axis - 2];
+                [(self.0.height, self.0.scale_height), (self.0.width, self.0.scale_width)]
+                    [axis - 2];
             let (scaled, odd) =
                 (|length: i64| (length as f32 * scale.unwrap_or(1.0)) as i64, length % 2);
-            match self.mode {
+            match self.0.mode {
                 Mode::Like => like[axis],
                 Mode::Size if scale.is_none() => size as i64,
                 _ if length == UNKNOWN => UNKNOWN,
@@ -181,7 +152,7 @@ impl Operator for Resize {
     }
 
     fn backward_gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        let like = (self.mode == Mode::Like).then(|| g.input(0));
+        let like = (self.0.mode == Mode::Like).then(|| g.input(0));
         Ok(vec![g.forward().call([g.output_grad(0)].into_iter().chain(like))])
     }
 }

@@ -7,7 +7,9 @@ import ctypes
 import sys
 from typing import Any
 
-CPU = 1
+CPU, CUDA, PINNED = 1, 2, 3
+# CUDA's legacy default stream, which ours is ordered with.
+DEFAULT_STREAM = 1
 # Type code and bits.
 MXNET_BOOL, STANDARD_BOOL = (1, 1), (6, 8)
 VERSION = (1, 0)
@@ -47,6 +49,29 @@ def _has_versions(module: Any) -> bool:
     return hasattr(module._LIB, "RemxNDArrayToDLPackVersioned")
 
 
+def _require_stream(stream: object, kind: int) -> None:
+    """An export waits for the array's GPU, so the array is ready on any stream."""
+    if stream is None:
+        return
+    if kind != CUDA:
+        raise BufferError(f"the CPU has no streams; got {stream=}")
+    if not isinstance(stream, int) or stream == 0 or stream < -1:
+        raise BufferError(f"{stream=} is not -1, 1, 2 or the handle of a CUDA stream")
+
+
+class _OnCpu:
+    """A producer whose tensor is on a GPU, as one of a copy on the CPU."""
+
+    def __init__(self, producer: Any) -> None:
+        self.producer = producer
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.producer.__dlpack__(**options | {"dl_device": (CPU, 0), "copy": True})
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return CPU, 0
+
+
 def _add_export(module: Any) -> None:
     # A capsule's destructor is Python code, which cannot run while a consumer that refused it is
     # raising, nor late in the interpreter's exit. So each one is kept until the next, or `atexit`.
@@ -67,15 +92,13 @@ def _add_export(module: Any) -> None:
     def unversioned(array: Any) -> Any:
         capsule = module.to_dlpack_for_write(array)
         tensor = module.DLTensor.from_address(_contents(id(capsule), b"dltensor"))
-        tensor.ctx.device_id = 0
+        tensor.ctx.device_id = device(array)[1]
         if (tensor.dtype.type_code, tensor.dtype.bits) == MXNET_BOOL:
             tensor.dtype.type_code, tensor.dtype.bits = STANDARD_BOOL
         return capsule
 
     def device(array: Any) -> tuple[int, int]:
-        if not array.ctx.device_type.startswith("cpu"):
-            raise BufferError(f"cannot export an array on {array.ctx}")
-        return CPU, 0
+        return (CUDA, array.ctx.device_id) if array.ctx.device_type == "gpu" else (CPU, 0)
 
     def export(
         array: Any,
@@ -87,17 +110,29 @@ def _add_export(module: Any) -> None:
     ) -> Any:
         if array.stype != "default":
             raise BufferError(f"cannot export a {array.stype} array: use tostype('default')")
-        if stream is not None or dl_device not in (None, device(array)):
-            raise BufferError(f"the array is on the CPU; got {stream=} and {dl_device=}")
-        source = array.copy() if copy else array
+        kind, number = target = device(array) if dl_device is None else tuple(dl_device)
+        if kind != CUDA and target != (CPU, 0):
+            raise BufferError(f"{dl_device=} is neither the CPU nor a CUDA GPU")
+        _require_stream(stream, kind)
+        if target == device(array):
+            source = array.copy() if copy else array
+        elif copy is False:
+            raise BufferError(f"an array on {array.ctx} reaches {dl_device=} only as a copy")
+        else:
+            source = array.copyto(module.Context("gpu" if kind == CUDA else "cpu", number))
         if max_version is not None and max_version[0] >= VERSION[0] and _has_versions(module):
-            capsule = versioned(source, bool(copy))
+            capsule = versioned(source, source is not array)
         else:
             capsule = unversioned(source)
         latest[:] = [capsule]
         return capsule
 
     module.NDArray.__dlpack__, module.NDArray.__dlpack_device__ = export, device
+
+
+def _device_of(producer: Any) -> tuple[int, int]:
+    kind, number = getattr(producer, "__dlpack_device__", lambda: (CPU, 0))()
+    return int(kind), int(number)
 
 
 def _add_import(module: Any) -> None:
@@ -112,14 +147,19 @@ def _add_import(module: Any) -> None:
         return module.NDArray(handle)
 
     def share(producer: Any) -> Any:
+        # Without a stream, PyTorch does not order its work on the tensor before ours.
+        order = {"stream": DEFAULT_STREAM} if _device_of(producer)[0] == CUDA else {}
         try:
-            capsule = producer.__dlpack__(max_version=VERSION if _has_versions(module) else None)
+            version = VERSION if _has_versions(module) else None
+            capsule = producer.__dlpack__(max_version=version, **order)
         except TypeError:
-            capsule = producer.__dlpack__()  # from before the keyword
+            capsule = producer.__dlpack__(**order)  # from before the keyword
         return from_capsule(capsule)
 
     def copy_through_numpy(producer: Any) -> Any:
-        np = module.np
+        np, (kind, number) = module.np, _device_of(producer)
+        if kind == CUDA:
+            return copy_through_numpy(_OnCpu(producer)).copyto(module.Context("gpu", number))
         view = producer if isinstance(producer, np.ndarray) else np.from_dlpack(producer)
         return share(np.array(view, view.dtype.newbyteorder("="), order="C"))
 
@@ -137,7 +177,8 @@ def _add_import(module: Any) -> None:
             except (failure, BufferError, TypeError) as error:
                 if copy is False:
                     raise BufferError(f"the memory cannot be shared: {error}") from error
-                if isinstance(dlpack, module.NDArray) or dlpack.__dlpack_device__()[0] != CPU:
+                is_known = _device_of(dlpack)[0] in (CPU, CUDA, PINNED)
+                if isinstance(dlpack, module.NDArray) or not is_known:
                     raise
                 array, copy = copy_through_numpy(dlpack), None
         target = array.context if device is None else module.Context(device)

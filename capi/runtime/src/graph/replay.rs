@@ -4,7 +4,7 @@
 //! have stayed, as weights do. The others are copied to arrays of the recording's own.
 
 use parking_lot::Mutex;
-use remx_abi::{Device, Object, Result};
+use remx_abi::{Device, Error, Object, Result};
 
 use super::Plan;
 use crate::array::{Array, Claims, DeferredError, Identity, backlog, copy, raise};
@@ -48,11 +48,18 @@ impl Replays {
             }
         }
         if replay.recording.is_none() && !replay.has_failed {
-            replay.recording = Recording::new(plan, inputs, &replay.fixed, device).ok();
+            let recording = Recording::new(plan, inputs, &replay.fixed, device);
+            replay.recording = recording.inspect_err(warn_of_failure).ok();
             replay.has_failed = replay.recording.is_none();
         }
         replay.recording.as_ref().map(|recording| recording.run(plan, inputs, device)).transpose()
     }
+}
+
+fn warn_of_failure(error: &Error) {
+    remx_registry::warn(format_args!(
+        "a static block could not be captured as a CUDA graph, so its kernels are launched one by one: {error}"
+    ));
 }
 
 impl Recording {
@@ -66,9 +73,11 @@ impl Recording {
         let backend = gpu::open(on.id)?;
         backend.begin_capture()(on.id).into_result()?;
         let outputs = plan.run(operands, &[], 0, on);
-        let (work, outputs) = (backend.end_capture()(on.id).into_result()?, outputs?);
-        outputs.iter().try_for_each(|output| raise(output.storage()))?;
-        Ok(Self { work, stand_ins, outputs })
+        let work = backend.end_capture()(on.id).into_result();
+        // Nothing has run, so no error may stay on an input. The first one has the cause.
+        let written = outputs.iter().flatten().chain(inputs);
+        written.map(|array| raise(array.storage())).fold(Ok(()), Result::and)?;
+        Ok(Self { outputs: outputs?, work: work?, stand_ins })
     }
 
     fn run(&self, plan: &Plan, inputs: &[Array], device: Device) -> Result<Vec<Array>> {

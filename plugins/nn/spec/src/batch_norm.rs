@@ -28,7 +28,7 @@ pub struct BatchNorm {
     /// The channel axis.
     #[param(default = 1)]
     pub axis: i32,
-    /// Has no effect.
+    /// On a GPU, uses our own kernel in place of cuDNN.
     #[param(default = false)]
     pub cudnn_off: bool,
     /// Has no effect.

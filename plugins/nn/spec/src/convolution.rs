@@ -29,9 +29,9 @@ pub struct Convolution {
     /// Leaves the bias out.
     #[param(default = false)]
     pub no_bias: bool,
-    /// Has no effect.
+    /// On a GPU, `off` takes cuDNN's first choice of algorithm, and the others time them.
     pub cudnn_tune: Option<CudnnTune>,
-    /// Has no effect.
+    /// On a GPU, uses our own kernel in place of cuDNN.
     #[param(default = false)]
     pub cudnn_off: bool,
     /// The order of the axes of the data, the weight and the output.

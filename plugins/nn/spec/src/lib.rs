@@ -2,6 +2,7 @@
 
 mod batch_norm;
 mod convolution;
+mod ctc;
 mod deconvolution;
 mod dropout;
 mod fully_connected;
@@ -12,6 +13,7 @@ mod window;
 
 pub use batch_norm::BatchNorm;
 pub use convolution::{Convolution, ConvolutionGeometry, CudnnTune};
+pub use ctc::{Blank, CtcLoss};
 pub use deconvolution::Deconvolution;
 pub use dropout::{Dropout, DropoutMask, DropoutMode};
 pub use fully_connected::FullyConnected;

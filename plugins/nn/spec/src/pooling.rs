@@ -35,7 +35,7 @@ pub struct Pooling {
     /// Pools all spatial axes whole, whatever the kernel, stride and pad.
     #[param(default = false)]
     pub global_pool: bool,
-    /// Has no effect.
+    /// On a GPU, uses our own kernel in place of cuDNN.
     #[param(default = false)]
     pub cudnn_off: bool,
     /// `valid` drops a last window that is cut short and `full` keeps it. `same`, for one axis,

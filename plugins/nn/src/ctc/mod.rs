@@ -7,24 +7,8 @@ use remx_sdk::prelude::*;
 
 use crate::columns::filled_matrix;
 
-#[derive(Choice, Clone, Copy, PartialEq)]
-enum Blank {
-    First,
-    Last,
-}
-
 #[derive(Params)]
-struct CtcLoss {
-    /// Takes `data_lengths`. Otherwise every sequence fills the time axis.
-    #[param(default = false)]
-    use_data_lengths: bool,
-    /// Takes `label_lengths`. Otherwise a label ends at its first padding value.
-    #[param(default = false)]
-    use_label_lengths: bool,
-    /// The blank's class. With `first`, labels are padded with 0; with `last`, with -1.
-    #[param(default = "first")]
-    blank_label: Blank,
-}
+struct CtcLoss(remx_nn_spec::CtcLoss);
 
 fn log_add(a: f64, b: f64) -> f64 {
     let (high, low) = if a > b { (a, b) } else { (b, a) };
@@ -93,24 +77,19 @@ fn length(name: &str, lengths: &[i64], sequence: usize, limit: usize) -> Result<
 
 impl CtcLoss {
     fn keep_lengths(&self, signature: &mut Signature) {
-        signature.keep_input_if("data_lengths", self.use_data_lengths);
-        signature.keep_input_if("label_lengths", self.use_label_lengths);
-    }
-
-    /// The blank's class, and what labels are padded with.
-    fn blank_and_padding(&self, classes: usize) -> (usize, i64) {
-        if self.blank_label == Blank::First { (0, 0) } else { (classes - 1, -1) }
+        signature.keep_input_if("data_lengths", self.0.use_data_lengths);
+        signature.keep_input_if("label_lengths", self.0.use_label_lengths);
     }
 
     /// Each sequence's number of steps, and its states.
     fn sequences(&self, call: &Call) -> Result<Vec<(usize, Vec<usize>)>> {
         let [steps, batch, classes] = [0, 1, 2].map(|axis| call.shape(In(0))[axis]);
         ensure!(classes > 0, "data must have at least one class");
-        let (blank, padding) = self.blank_and_padding(classes);
+        let (blank, padding) = self.0.blank_and_padding(classes);
         let (labels, width) = (call.input_slice::<i64>(1), call.shape(In(1))[1]);
-        let data_lengths = self.use_data_lengths.then(|| call.input_slice(2));
+        let data_lengths = self.0.use_data_lengths.then(|| call.input_slice(2));
         let label_lengths =
-            self.use_label_lengths.then(|| call.input_slice(call.input_count() - 1));
+            self.0.use_label_lengths.then(|| call.input_slice(call.input_count() - 1));
         let sequence = |index: usize| {
             let label = &labels[index * width..][..width];
             let count = match label_lengths {

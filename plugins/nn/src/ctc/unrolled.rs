@@ -21,15 +21,15 @@ impl CtcLoss {
         let whole = |values: Value| map([values.cast(DType::F64)], |[x]| x.trunc());
         let column = |values| whole(values).reshape(&[batch, 1]);
         let (label, width) = (whole(inputs[1]), inputs[1].shape()[1]);
-        let (blank, padding) = self.blank_and_padding(classes);
-        let data_lengths = match self.use_data_lengths {
+        let (blank, padding) = self.0.blank_and_padding(classes);
+        let data_lengths = match self.0.use_data_lengths {
             true => column(inputs[2]),
             false => Value::full(&[batch, 1], DType::F64, steps as f64),
         };
         // A last column of padding ends the labels that fill their row.
         let end = Value::full(&[batch, 1], DType::F64, padding as f64);
         let label = op("Concat").attr("num_args", 2).attr("dim", 1).call([label, end]);
-        let label_lengths = match self.use_label_lengths {
+        let label_lengths = match self.0.use_label_lengths {
             true => column(inputs[inputs.len() - 1]),
             false => {
                 let is_padding = map([label], |[class]| class.eq(padding as f64));

@@ -5,18 +5,11 @@ use remx_sdk::prelude::*;
 use remx_tensor_spec::dims::{Lanes, product};
 use remx_tensor_spec::elements::Elements;
 
-use crate::listing::SIGNED_TYPES;
 use crate::types;
 use crate::values::{along, reversed};
 
 #[derive(Params)]
-struct RunningSum {
-    /// The axis to sum along. Without one the array is flattened first.
-    axis: Option<i32>,
-    /// The type of the result, if it is not to follow from that of the input.
-    #[param(type_info = SIGNED_TYPES)]
-    dtype: Option<DType>,
-}
+struct RunningSum(remx_numpy_spec::RunningSum);
 
 fn scan<T: Number>(data: Elements<T>, lanes: Lanes, out: &mut [T], add: impl Fn(T, T) -> T + Sync) {
     let (inner, size) = (lanes.inner, lanes.length * lanes.inner);
@@ -43,7 +36,7 @@ fn scan<T: Number>(data: Elements<T>, lanes: Lanes, out: &mut [T], add: impl Fn(
 #[operator(name = "_np_cumsum", aliases = ["cumsum"], inputs = ["a"], dispatch = Out(0))]
 impl Operator for RunningSum {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        match (shapes.dims(In(0)), self.axis) {
+        match (shapes.dims(In(0)), self.0.axis) {
             (Some(dims), None) => shapes.set(Out(0), [product(&dims)]),
             (Some(dims), Some(axis)) => axis_index(axis, dims.len()).and(shapes.all_same()),
             (None, Some(_)) => shapes.all_same(),
@@ -52,7 +45,7 @@ impl Operator for RunningSum {
     }
 
     fn types(&self, types: &mut Types) -> Result<()> {
-        match self.dtype {
+        match self.0.dtype {
             Some(dtype) => types.set(Out(0), dtype),
             // `mx.nd.cumsum` is this operator too, and classic operators do not mix types.
             None if types.get(In(0)) == Some(DType::I32) && !types.is_numpy() => types.all_same(),
@@ -61,7 +54,7 @@ impl Operator for RunningSum {
     }
 
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {
-        let lanes = Lanes::along(call.shape(In(0)), self.axis)?;
+        let lanes = Lanes::along(call.shape(In(0)), self.0.axis)?;
         let (data, out) = (Elements::<T>::of(call, 0), call.output_slice(0));
         // As in NumPy, each sum continues from the one before as that is stored.
         let round: Option<fn(f64) -> f64> = match call.dtype(Out(0)) {
@@ -77,7 +70,7 @@ impl Operator for RunningSum {
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        let (input, (head, axis)) = (g.input(0), along(g.output_grad(0), self.axis)?);
+        let (input, (head, axis)) = (g.input(0), along(g.output_grad(0), self.0.axis)?);
         let dtype = types::promoted(head.dtype(), input.dtype());
         let sum = op("_np_cumsum").attr("axis", axis).attr("dtype", dtype);
         let sums = reversed(sum.call([reversed(head, &[axis])]), &[axis]);

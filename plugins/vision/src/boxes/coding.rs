@@ -57,6 +57,48 @@ impl Operator for Encode {
         Ok(())
     }
 
+    fn lower(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let [samples, matches, anchors, boxes, means, deviations] =
+            std::array::from_fn(|i| forward.input(i));
+        let (shape, count) = (samples.shape(), boxes.shape()[1] as f64);
+        if samples.size() == 0 || boxes.size() == 0 || !samples.dtype().is_float() {
+            return Ok(Vec::new());
+        }
+        let is_positive = map([samples.detach()], |[sample]| sample.gt(0.5));
+        // `gather_nd` would count a negative match from the end, so that moves out of its range.
+        let matches = map([matches.detach().cast(DType::F64), is_positive], |[index, is_used]| {
+            is_used.select(index.ge(0).select(index, count), 0)
+        });
+        let images = Value::positions(shape[0], 0, 2).cast(DType::F64).broadcast_to(&shape);
+        let matched = op("gather_nd").call([boxes, op("stack").call([images, matches])]);
+        let [own, anchors] = [matched, anchors].map(|boxes| columns(boxes, &shape));
+        let [means, deviations] = [means, deviations].map(|each| columns(each, &[1]));
+        let offset = |side: usize| {
+            let (low, high) = (side % 2, side % 2 + 2);
+            let operands = [
+                own[low],
+                own[high],
+                anchors[low],
+                anchors[high],
+                means[side],
+                deviations[side],
+                is_positive,
+            ];
+            map(operands, |[a, b, c, d, mean, deviation, is_used]| {
+                // The other anchors may be padding, which must not put NaN into the gradients.
+                let [a, c] = [a, c].map(|low| is_used.select(low, 0));
+                let [b, d] = [b, d].map(|high| is_used.select(high, 1));
+                let offset = match side {
+                    0 | 1 => ((a + b) * 0.5 - (c + d) * 0.5) / (d - c),
+                    _ => ((b - a) / (d - c)).ln(),
+                };
+                is_used.select((offset - mean) / deviation, 0)
+            })
+        };
+        let stacked = |sides: [Value; 4]| op("stack").attr("axis", 2).call(sides);
+        Ok(vec![stacked([0, 1, 2, 3].map(offset)), stacked([is_positive; 4])])
+    }
+
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
         Ok(g.kernel([&[g.output_grad(0)], g.inputs()].concat()))
     }

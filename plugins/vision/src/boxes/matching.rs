@@ -74,16 +74,7 @@ pub fn match_greedily(
 }
 
 #[derive(Params)]
-struct Matching {
-    /// Makes the lowest score the best.
-    #[param(default = false)]
-    is_ascend: bool,
-    /// Only scores that are better than this can match.
-    threshold: f32,
-    /// The most matches in each matrix, if it is positive.
-    #[param(default = -1)]
-    topk: i32,
-}
+struct Matching(remx_vision_spec::Matching);
 
 /// Pairs the rows and columns of each matrix off, always taking the best score that is left.
 ///
@@ -108,12 +99,13 @@ impl Operator for Matching {
         let (batch, &[rows, columns]) =
             call.shape(In(0)).split_last_chunk().expect("the rule checks the rank");
         let (data, count) = (call.input_slice::<T>(0), batch.iter().product());
-        let sign = if self.is_ascend { -1.0 } else { 1.0 };
+        let sign = if self.0.is_ascend { -1.0 } else { 1.0 };
         let matches = parallel::map(count, |matrix| {
             let scores =
                 row(data, matrix, count).iter().map(|score| sign * score.as_f64()).enumerate();
-            let candidates = scores.filter(|&(_, score)| score > sign * f64::from(self.threshold));
-            match_greedily(candidates, [rows, columns], limit(self.topk))
+            let candidates =
+                scores.filter(|&(_, score)| score > sign * f64::from(self.0.threshold));
+            match_greedily(candidates, [rows, columns], limit(self.0.topk))
         });
         let (by_row, by_column) = (call.output_slice::<T>(0), call.output_slice::<T>(1));
         by_row.fill(-T::one());

@@ -10,6 +10,7 @@ mod rectangle;
 mod suppression;
 
 use remx_sdk::scratch;
+use remx_vision_spec::limit;
 
 /// The indices of the `limit` highest scores, from the highest down. Ties keep their order, and NaN
 /// comes last.
@@ -28,9 +29,4 @@ fn ranked(scores: impl Iterator<Item = (usize, f64)>, limit: usize) -> Vec<usize
     }
     pairs.sort_unstable();
     scratch::collect(pairs.into_iter().map(|(_, index)| index))
-}
-
-/// A parameter that is a limit if it is positive.
-fn limit(count: i32) -> usize {
-    if count > 0 { count as usize } else { usize::MAX }
 }

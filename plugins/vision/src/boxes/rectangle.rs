@@ -1,11 +1,5 @@
 use remx_sdk::prelude::*;
-
-/// `corner` is (left, top, right, bottom) and `center` is (x, y, width, height).
-#[derive(Choice, Clone, Copy, PartialEq)]
-pub enum Format {
-    Corner,
-    Center,
-}
+pub use remx_vision_spec::Format;
 
 /// Left, top, right and bottom.
 #[derive(Clone, Copy)]

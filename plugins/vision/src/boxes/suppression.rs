@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use remx_sdk::prelude::*;
 
 use super::ranked;
-use super::rectangle::{Format, Rectangle};
+use super::rectangle::Rectangle;
 use crate::common::row;
 
 /// So many kept boxes are compared with a new one before the outcome is looked at.
@@ -36,62 +36,35 @@ impl<T: Float> Survivors<T> {
 pub type ByClass<T> = BTreeMap<i64, Survivors<T>>;
 
 #[derive(Params)]
-struct Suppression {
-    /// A box is dropped if it overlaps a better one by more than this.
-    #[param(default = 0.5)]
-    overlap_thresh: f32,
-    /// A box is dropped unless its score is more than this.
-    #[param(default = 0)]
-    valid_thresh: f32,
-    /// Considers only so many of the best boxes. -1 is all, and 0 leaves the data as it is.
-    #[param(default = -1)]
-    topk: i32,
-    /// The place of the four coordinates in a row.
-    #[param(default = 2, max = i32::MAX)]
-    coord_start: usize,
-    /// The place of the score in a row.
-    #[param(default = 1)]
-    score_index: usize,
-    /// The place of the class in a row, or -1.
-    #[param(default = -1)]
-    id_index: i32,
-    /// Boxes of this class are dropped.
-    #[param(default = -1)]
-    background_id: i32,
-    /// Lets a box suppress those of other classes too.
-    #[param(default = false)]
-    force_suppress: bool,
-    /// `corner` is (left, top, right, bottom) and `center` is (x, y, width, height).
-    #[param(default = "corner")]
-    in_format: Format,
-    /// The format of the result.
-    #[param(default = "corner")]
-    out_format: Format,
-}
+struct Suppression(remx_vision_spec::Suppression);
 
 impl Suppression {
     fn class_index(&self) -> Option<usize> {
-        self.id_index.try_into().ok()
+        self.0.id_index.try_into().ok()
     }
 
     /// The indices of the rows that are kept, from the best down.
     fn select<T: Float>(&self, rows: &[T], width: usize) -> Vec<usize> {
-        if self.topk == 0 {
+        if self.0.topk == 0 {
             return scratch::collect(0..rows.len() / width);
         }
         let (least, background) =
-            (T::of(self.valid_thresh.into()), T::of(self.background_id.into()));
+            (T::of(self.0.valid_thresh.into()), T::of(self.0.background_id.into()));
         let class = |row: &[T]| self.class_index().map(|index| row[index]);
         let valid = rows.chunks(width).enumerate();
         let valid = valid
-            .filter(|(_, row)| row[self.score_index] > least && class(row) != Some(background));
-        let scores = valid.map(|(index, row)| (index, row[self.score_index].as_f64()));
-        let (mut order, mut survivors) = (ranked(scores, super::limit(self.topk)), ByClass::new());
+            .filter(|(_, row)| row[self.0.score_index] > least && class(row) != Some(background));
+        let scores = valid.map(|(index, row)| (index, row[self.0.score_index].as_f64()));
+        let (mut order, mut survivors) =
+            (ranked(scores, super::limit(self.0.topk)), ByClass::new());
         order.retain(|&index| {
             let row = &rows[index * width..];
-            let group = class(row).filter(|_| !self.force_suppress).map_or(0, T::as_i64);
-            let rectangle = Rectangle::new(&row[self.coord_start..], self.in_format);
-            survivors.entry(group).or_default().admit(rectangle, T::of(self.overlap_thresh.into()))
+            let group = class(row).filter(|_| !self.0.force_suppress).map_or(0, T::as_i64);
+            let rectangle = Rectangle::new(&row[self.0.coord_start..], self.0.in_format);
+            survivors
+                .entry(group)
+                .or_default()
+                .admit(rectangle, T::of(self.0.overlap_thresh.into()))
         });
         order
     }
@@ -114,9 +87,9 @@ fn rows_and_width(shape: &[usize]) -> (usize, usize) {
 impl Operator for Suppression {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         signature.add_output("output1", true);
-        let coordinates = self.coord_start..self.coord_start + 4;
-        ensure!(!coordinates.contains(&self.score_index), "score_index is among the coordinates");
-        let is_taken = |index| coordinates.contains(&index) || index == self.score_index;
+        let coordinates = self.0.coord_start..self.0.coord_start + 4;
+        ensure!(!coordinates.contains(&self.0.score_index), "score_index is among the coordinates");
+        let is_taken = |index| coordinates.contains(&index) || index == self.0.score_index;
         ensure!(
             !self.class_index().is_some_and(is_taken),
             "id_index is the score's or a coordinate's"
@@ -129,8 +102,8 @@ impl Operator for Suppression {
         let Some(data) = shapes.dims(In(0)) else { return Ok(()) };
         let [.., _, width] = data[..] else { bail!("data must have at least 2 dimensions") };
         let places = [
-            ("coord_start", self.coord_start + 3),
-            ("score_index", self.score_index),
+            ("coord_start", self.0.coord_start + 3),
+            ("score_index", self.0.score_index),
             ("id_index", self.class_index().unwrap_or(0)),
         ];
         for (name, last) in places {
@@ -162,10 +135,10 @@ impl Operator for Suppression {
                 {
                     *source = index as i64;
                     out.copy_from_slice(row(rows, index, count));
-                    if self.in_format != self.out_format {
-                        let own = &mut out[self.coord_start..][..4];
+                    if self.0.in_format != self.0.out_format {
+                        let own = &mut out[self.0.coord_start..][..4];
                         own.copy_from_slice(
-                            &Rectangle::new(own, self.in_format).to(self.out_format),
+                            &Rectangle::new(own, self.0.in_format).to(self.0.out_format),
                         );
                     }
                 }

@@ -1,31 +1,15 @@
 //! Poolings that average bilinear samples.
 
 use remx_sdk::prelude::*;
+use remx_vision_spec::Grid;
 
 use super::linear::Regions;
-use super::{MOST_BINS, pooled_shapes};
-use crate::common::exactly;
+use super::pooled_shapes;
 use crate::interpolation::{Between, merge};
 use crate::stencils::Stencils;
 
 /// The most samples that one region may need, so that an absurd box is an error and no hang.
 const MOST_SAMPLES: f64 = (1 << 22) as f64;
-
-#[derive(Params)]
-struct Grid {
-    /// The height and width of the result.
-    #[param(min = 1, max = MOST_BINS)]
-    pooled_size: Vec<usize>,
-    /// The size of the data relative to the image in which the regions are given.
-    #[param(min = 0)]
-    spatial_scale: f32,
-}
-
-impl Grid {
-    fn bins(&self) -> Result<[usize; 2]> {
-        exactly("pooled_size", &self.pooled_size)
-    }
-}
 
 /// The samples along one axis of a region.
 struct Samples<T> {
@@ -79,19 +63,7 @@ fn require_few(index: usize, samples: f64) -> Result<()> {
 }
 
 #[derive(Params)]
-struct Align {
-    #[param(flatten)]
-    grid: Grid,
-    /// The number of samples along each axis of a bin. By default there is about one for each pixel.
-    #[param(default = -1)]
-    sample_ratio: i32,
-    /// Gives each bin a channel of its own, so that the output has fewer channels.
-    #[param(default = false)]
-    position_sensitive: bool,
-    /// Takes a pixel's centre to be at 0.5, and lets a region be smaller than a pixel.
-    #[param(default = false)]
-    aligned: bool,
-}
+struct Align(remx_vision_spec::Align);
 
 impl Align {
     fn bins<T: Float>(
@@ -100,18 +72,18 @@ impl Align {
         index: usize,
         region: &[T],
     ) -> Result<Stencils<T>> {
-        let (scale, bins) = (T::of(self.grid.spatial_scale.into()), self.grid.bins()?);
+        let (scale, bins) = (T::of(self.0.grid.spatial_scale.into()), self.0.grid.bins()?);
         let (shift, least) =
-            if self.aligned { (T::of(0.5), T::neg_infinity()) } else { (T::zero(), T::one()) };
+            if self.0.aligned { (T::of(0.5), T::neg_infinity()) } else { (T::zero(), T::one()) };
         let weights = |[start, end]: [T; 2], bins, length| {
             let (start, end) = (start * scale - shift, end * scale - shift);
-            ensure!(!self.aligned || start <= end, "row {index} of rois has a negative size");
-            let samples = Samples::new(start, (end - start).max(least), bins, self.sample_ratio);
+            ensure!(!self.0.aligned || start <= end, "row {index} of rois has a negative size");
+            let samples = Samples::new(start, (end - start).max(least), bins, self.0.sample_ratio);
             require_few(index, samples.count()).map(|()| samples.weights(length))
         };
         let down = weights([region[1], region[3]], bins[0], height)?;
         let across = weights([region[0], region[2]], bins[1], width)?;
-        let step = if self.position_sensitive { height * width } else { 0 };
+        let step = if self.0.position_sensitive { height * width } else { 0 };
         Ok(Stencils::pairings(&down, &across, width, step))
     }
 }
@@ -126,8 +98,8 @@ impl Align {
 )]
 impl Operator for Align {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
-        let (planes, bins) = (shapes.rank(In(0), 4)?[1], self.grid.bins()?);
-        let each = if self.position_sensitive { (bins[0] * bins[1]) as i64 } else { 1 };
+        let (planes, bins) = (shapes.rank(In(0), 4)?[1], self.0.grid.bins()?);
+        let each = if self.0.position_sensitive { (bins[0] * bins[1]) as i64 } else { 1 };
         ensure!(
             planes == UNKNOWN || planes % each == 0,
             "data has {planes} channels, no multiple of the {each} bins"

@@ -6,9 +6,7 @@ mod maximum;
 mod position_sensitive;
 
 use remx_sdk::prelude::*;
-
-/// The most bins along an axis.
-const MOST_BINS: i32 = 4096;
+use remx_vision_spec::MOST_BINS;
 
 /// States that each of the `rois`, which have `width` numbers, gives `channels` planes of `bins`.
 fn pooled_shapes(shapes: &mut Shapes, width: i64, channels: i64, bins: [usize; 2]) -> Result<()> {

@@ -1,0 +1,44 @@
+"""A step of training GluonCV's detectors and DeepLab, whose operators all stay on the GPU."""
+
+import ctypes
+import importlib.util
+import os
+
+import mxnet as mx
+import numpy as np
+from checking import Skipped, expect, expect_close, options, variants
+
+MODELS = ["ssd", "yolo", "faster_rcnn", "deeplab"]
+
+
+def workload(name):
+    from ecosystem import vision
+
+    return getattr(vision, name)()
+
+
+def bytes_to_host():
+    """Only the simulator counts them."""
+    return getattr(ctypes.CDLL("libcuda.so.1"), "simulator_bytes_to_host", lambda: 0)()
+
+
+@options(settings={"MXNET_CUDA_ALLOW_TENSOR_CORE": "0"}, seconds=300)
+@variants({f".{name}": {"CHECK_MODEL": name} for name in MODELS})
+def check_a_step():
+    if not importlib.util.find_spec("gluoncv"):
+        raise Skipped("GluonCV is not installed")
+    losses = {}
+    for device in (mx.cpu(), mx.gpu()):
+        with device:
+            work = workload(os.environ["CHECK_MODEL"])
+            work.retrace()
+            before = bytes_to_host()
+            losses[device] = np.array([work.train() for _ in range(2)])
+            copied = bytes_to_host() - before
+            work.retrace()
+            work.infer()
+    expect(all(p.list_ctx() == [mx.gpu()] for p in work.net.collect_params().values()))
+    expect_close(losses[mx.gpu()], losses[mx.cpu()], 1e-3)
+    # The script reads its losses, and SSD's loss the number of matches in each step.
+    asked = losses[mx.gpu()].nbytes + 8 * (os.environ["CHECK_MODEL"] == "ssd")
+    expect(copied <= asked, f"{copied} bytes came to the CPU, and the script asked for {asked}")
