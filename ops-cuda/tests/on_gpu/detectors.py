@@ -9,6 +9,9 @@ import numpy as np
 from checking import Skipped, expect, expect_close, options, variants
 
 MODELS = ["ssd", "yolo", "faster_rcnn", "deeplab"]
+# Bytes in two steps. SSD's loss reads the number of matches. Faster R-CNN makes two constants of
+# four floats in its first step, and Gluon initializes every parameter on the CPU.
+ASKED_BY_GLUONCV = {"ssd": 8, "faster_rcnn": 32}
 
 
 def workload(name):
@@ -39,6 +42,5 @@ def check_a_step():
             work.infer()
     expect(all(p.list_ctx() == [mx.gpu()] for p in work.net.collect_params().values()))
     expect_close(losses[mx.gpu()], losses[mx.cpu()], 1e-3)
-    # The script reads its losses, and SSD's loss the number of matches in each step.
-    asked = losses[mx.gpu()].nbytes + 8 * (os.environ["CHECK_MODEL"] == "ssd")
+    asked = losses[mx.gpu()].nbytes + ASKED_BY_GLUONCV.get(os.environ["CHECK_MODEL"], 0)
     expect(copied <= asked, f"{copied} bytes came to the CPU, and the script asked for {asked}")
