@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use remx_abi::{Argument, CustomOp, Result, Schema, ensure, error};
+use remx_abi::{Argument, CustomOp, Result, Schema, ensure, error, role};
 use remx_runtime::autograd::NdArray;
 use remx_runtime::{autograd, operator};
 
@@ -30,7 +30,7 @@ fn without_alias(named: &'static remx_registry::Slot) -> &'static remx_registry:
 }
 
 fn public_slots() -> Vec<&'static remx_registry::Slot> {
-    let is_listed = |schema: &Schema| !schema.internal && schema.role != "unlisted";
+    let is_listed = |schema: &Schema| !schema.internal && schema.role != role::UNLISTED;
     remx_registry::slots().into_iter().filter(|slot| is_listed(&slot.operator().schema)).collect()
 }
 

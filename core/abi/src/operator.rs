@@ -66,6 +66,8 @@ pub mod role {
     pub const REINTERPRET: &str = "reinterpret";
     /// `stype`. It must have a sparse kernel for every pair of storage kinds.
     pub const CAST_STORAGE: &str = "cast storage";
+    /// No job: the operator is found by its name, but left out of the frontends' lists.
+    pub const UNLISTED: &str = "unlisted";
 }
 
 flags! {

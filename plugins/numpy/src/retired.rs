@@ -3,10 +3,9 @@
 //! Later frontends have functions of these names, which a listed operator would replace.
 
 use remx_sdk::prelude::*;
+use remx_sdk::role::UNLISTED;
 
 use crate::layout::reshape::{Target, stretch};
-
-const UNLISTED: &str = "unlisted";
 
 /// Zeros of the input's shape and type.
 #[operator(name = "_np_zeros_like", role = UNLISTED)]
