@@ -3,6 +3,8 @@
 import mxnet as mx
 import pytest
 
+from support.programs import run_script
+
 SIZE = 2**31 + 8
 
 
@@ -38,3 +40,15 @@ def test_symbol_is_inferred_and_bound(large):
     tail = mx.sym.var("x").slice_axis(axis=0, begin=SIZE - 2, end=None)
     assert tail.infer_shape(x=(SIZE,))[:2] == ([(SIZE,)], [(2,)])
     assert tail.bind(mx.cpu(), [large]).forward()[0].asnumpy().tolist() == [9, 7]
+
+
+def test_views_start_past_32_bits():
+    script = """
+        size = 2**32 + 8
+        array = mx.nd.empty(size, dtype="uint8")
+        array[size - 2] = 9
+        assert array[size - 3 :].asnumpy().tolist() == [0, 9, 0]
+        rows = array.reshape((-1, 4)).as_np_ndarray()
+        assert rows[-1, 1:].tolist() == array.as_np_ndarray()[-3:].tolist() == [0, 9, 0]
+    """
+    run_script(script, with_remx=True)

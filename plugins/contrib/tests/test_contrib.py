@@ -17,7 +17,7 @@ def scores(projections):
 
 
 def fft(data):
-    return np.fft.fft(data).view("float64").astype(data.dtype)
+    return np.fft.fft(data.astype("float64")).view("float64").astype(data.dtype)
 
 
 def ifft(data):

@@ -111,6 +111,9 @@ def references(call, names):
         except (TypeError, ValueError, OverflowError) as error:
             if dtype is None:
                 raise Skipped from error
+    if "unique" in call:
+        # MXNet's inverse is flat, as it was before NumPy 2.
+        results = [[part.reshape(-1) for part in parts] for parts in results]
     return [results[0], results[-1]] if floats else results
 
 

@@ -17,6 +17,12 @@ REPEATS = Rand((6, 2), high=2, whole=True)
 EXTRAS = {"return_index": True, "return_inverse": True, "return_counts": True}
 
 
+def unique(data, **attrs):
+    """The inverse is flat, as it was before NumPy 2."""
+    result = np.unique(data, **attrs)
+    return (result[0], *(part.reshape(-1) for part in result[1:])) if attrs else result
+
+
 def assigned(shape, value, start_axis=0, mask=MASK):
     def expect(data, mask, new=value):
         result = data.copy()
@@ -49,7 +55,7 @@ CASES = [
     Dynamic("_npi_unique", [REPEATS], grad=False),
     Dynamic("_npi_unique", [Rand((9,), "int8", -3, 3)], {"return_counts": True}),
     *(
-        Dynamic("_npi_unique", [data], attrs, grad=False, expect=partial(np.unique, **attrs))
+        Dynamic("_npi_unique", [data], attrs, grad=False, expect=partial(unique, **attrs))
         for data, attrs in [
             (REPEATS, EXTRAS | {"axis": 0}),
             (Rand((2, 7), "bool"), EXTRAS | {"axis": -1}),

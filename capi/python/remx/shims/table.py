@@ -113,6 +113,12 @@ FOR_THE_FRONTEND = [
         "conversion.add_array_protocol",
         "`np.asarray` and `mx.nd.array` take arrays and lists of arrays.",
     ),
+    Shim(
+        "mxnet.ndarray.ndarray",
+        "large_slices.of_classic_arrays",
+        "A slice that starts or ends past 2^32 has the right elements.",
+    ),
+    Shim("mxnet.numpy.multiarray", "large_slices.of_numpy_arrays", "The same, in `mx.np`."),
     Shim("mxnet.ndarray.ndarray", "dlpack.add_protocol", "Arrays have the DLPack protocol."),
     Shim(
         "mxnet.numpy mxnet.numpy_extension",

@@ -82,7 +82,9 @@ def _shape(node: Node) -> Any:
         return None
     axes = range(node.input().rank)[node.attribute("start", 0) : node.attribute("end")]
     if axes and node.input().contents is None:
-        node.output.symbol = sym.slice_axis(sym.shape_array(node.symbol()), 0, axes[0], axes[-1] + 1)
+        node.output.symbol = sym.slice_axis(
+            sym.shape_array(node.symbol()), 0, axes[0], axes[-1] + 1
+        )
     return np.array([node.size(axis) for axis in axes], object)
 
 
