@@ -129,10 +129,10 @@ test-rust: build
 test-python: .venv/tests.stamp .venv/nvrtc.stamp build mpi
 	$(WITH_MPI) $(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup
 
-test-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp libraries
+test-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp build
 	$(TEST_ECOSYSTEM)
 
-test-ecosystem-quick: .venv/ecosystem-quick.stamp libraries
+test-ecosystem-quick: .venv/ecosystem-quick.stamp build
 	$(TEST_ECOSYSTEM) -m quick --numprocesses $(TEST_PROCESSES)
 
 test-simulator: .venv/ecosystem-quick.stamp .venv/nvrtc.stamp build

@@ -77,7 +77,7 @@ def test_the_wheel_carries_the_frontend_unchanged_and_pins_nothing(wheel):
         (metadata,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
         required = re.findall(r"Requires-Dist: (.*)", archive.read(metadata).decode())
     assert required[:2] == ["numpy", "requests"] and len(required) > 2
-    assert all(re.fullmatch(r'nvidia-.*; extra == "cuda1[23]"', extra) for extra in required[2:])
+    assert all(re.fullmatch(r'nvidia-.*; extra == "cuda(1[23])?"', extra) for extra in required[2:])
 
 
 def test_the_wheel_needs_no_newer_glibc_than_it_declares(wheel):

@@ -43,7 +43,7 @@ KNOWN = [
     Known("dgl", _between("dgl", (0,), (1, 1, 1))),
     Known(
         "dgl",
-        lambda: not _version("torch"),
+        lambda: _version("dgl") >= (1, 1, 3) and not _version("torch"),
         "it imports PyTorch even with DGLBACKEND=mxnet. Install torch, or dgl 1.1.0",
     ),
     Known("gluoncv", _between("gluoncv", (0, 10), (1,))),
