@@ -16,8 +16,11 @@ from support import STOCK
 
 # The first pattern that matches gives the shapes of the inputs.
 SHAPES = {
-    r"siamrpn": [(1, 3, 127, 127), (1, 3, 255, 255)],
-    r"posenet": [(1, 3, 64, 64)] * 2,
+    r"siamrpn": [(1, 3, 127, 127), (1, 3, 287, 287)],
+    r"posenet": [(1, 6, 64, 64)],
+    r"vgg16_ucf101_int8": [(3, 3, 224, 224)],
+    r"inceptionv3_.*int8": [(3, 3, 299, 299)],
+    r"kinetics400_int8": [(7, 3, 224, 224)],
     r"slowfast_4x16": [(1, 3, 36, 224, 224)],
     r"slowfast_8x8": [(1, 3, 40, 224, 224)],
     r"slowfast_16x8": [(1, 3, 80, 224, 224)],
@@ -35,7 +38,7 @@ SHAPES = {
     r"fcn|psp|deeplab|icnet|fastscnn|danet": [(1, 3, 96, 96)],
     r"": [(1, 3, 224, 224)],
 }
-CLASSES = {"classes": ["cat", "dog"]}
+CLASSES = {"classes": list("abcdefghij")}
 # The arguments of every pattern that matches.
 OPTIONS = {
     r"^(?!custom_)": {"pretrained": False},
@@ -44,7 +47,6 @@ OPTIONS = {
     r"^(i3d|slowfast|resnet).*custom": {"use_kinetics_pretrain": False},
     r"^(fcn|psp|deeplab|icnet|fastscnn|danet)(?!.*int8)": {"crop_size": 96},
     r"^(i3d|alpha_pose)|posenet": {"pretrained_base": False},
-    r"mask_rcnn": {"rcnn_max_dets": 4},
 }
 # int8 rounds at each layer, and an R-CNN's scores are the softmax of large numbers.
 LIMITS = {r"int8": 0.1, r"rcnn": 1e-3, r"": 1e-4}
@@ -82,7 +84,7 @@ def construct(name):
     with store, offline, load:
         net = constructors()[name](**options)
     if "rcnn" in name:
-        net._rpn_test_post_nms = net.rpn._test_post_nms = 16
+        net._rcnn_max_dets = net._rpn_test_post_nms = net.rpn._test_post_nms = 16
     return net
 
 
@@ -101,7 +103,7 @@ def run(name):
         net = construct(name)
         net.initialize(SeededForSymbols(), force_reinit=True)
         inputs = [mx.nd.array(rng.normal(size=shape)) for shape in shapes]
-        return flatten(net(inputs) if "posenet" in name else net(*inputs))
+        return flatten(net(*inputs))
 
 
 def pytest_generate_tests(metafunc):
