@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import imp
 import inspect
 import io
 import logging
@@ -59,7 +60,7 @@ assert (strtobool("Yes"), strtobool("off")) == (1, 0)
 assert isinstance([], collections.Iterable)
 assert inspect.getargspec(lambda a, b=1: 0).defaults == (1,)
 Path("settings.cfg").write_text("rate = 3")
-assert __import__("imp").load_source("settings", "settings.cfg").rate == 3
+assert imp.load_source("settings", "settings.cfg").rate == 3
 
 import mxnet as mx  # noqa: E402
 

@@ -37,6 +37,12 @@ def test_an_installed_package_that_probes_gets_the_truth(newest, tmp_path):
     assert newest.output("remx", "run", "-m", "probing", PYTHONPATH=module.parent) == "False inf"
 
 
+def test_code_with_a_fallback_gets_no_stand_in(newest):
+    guarded = "try:\n import pkg_resources\nexcept ImportError:\n print('fallback')\n"
+    plain = "import pkg_resources; print(pkg_resources.get_distribution('remx').name)"
+    assert newest.output("remx", "run", "-c", guarded + plain).split() == ["fallback", "remx"]
+
+
 def test_the_table_of_shims_is_current():
     generated = CHECKOUT.output("python", ROOT / "tools/shim_reference.py")
     assert generated + "\n" == (ROOT / "docs/shims.md").read_text(), "run `make docs`"

@@ -32,14 +32,31 @@ def _acts_for_its_caller(frame: FrameType) -> bool:
     return is_standard or file.startswith(_SHIMS) or _package(frame) == "numpy"
 
 
+def _caller() -> FrameType | None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and _acts_for_its_caller(frame):
+        frame = frame.f_back
+    return frame
+
+
+def imports_without_fallback(name: str) -> bool:
+    """Whether the running code has an `import` of that name outside any `try`."""
+    import dis
+
+    frame = _caller()
+    if frame is None or name not in frame.f_code.co_names:
+        return False
+    # Before Python 3.11 there is no such table.
+    handlers = getattr(dis.Bytecode(frame.f_code), "exception_entries", None)
+    return handlers is not None and not any(h.start <= frame.f_lasti < h.end for h in handlers)
+
+
 def is_old_code(asking_for: str | None = None) -> bool:
     """Whether the code that is running wants the old behaviour.
 
     An installed package that holds the name as text is probing for it, as with `hasattr`.
     """
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and _acts_for_its_caller(frame):
-        frame = frame.f_back
+    frame = _caller()
     if frame is None or _package(frame) in _MAINTAINED:
         return False
     code = frame.f_code

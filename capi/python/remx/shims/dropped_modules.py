@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-from .callers import is_old_code
+from .callers import imports_without_fallback, is_old_code
 
 _STAND_INS = os.path.join(os.path.dirname(__file__), "stand_ins")
-_NAMES = ("distutils", "imp", "pkg_resources")
+# Code that can do without these is better off with its own fallback than with a part of them.
+_LAST_RESORTS = ("imp", "pkg_resources")
 
 
 class DroppedModuleFinder:
@@ -20,7 +21,10 @@ class DroppedModuleFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name in _NAMES and is_old_code():
+        is_wanted = name == "distutils" or (
+            name in _LAST_RESORTS and imports_without_fallback(name)
+        )
+        if is_wanted and is_old_code():
             return PathFinder.find_spec(name, [_STAND_INS])
         package, _, file = name.rpartition(".")
         # NumPy 2 has made the likes of `numpy.lib.function_base` private.
