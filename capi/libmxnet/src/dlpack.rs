@@ -274,7 +274,7 @@ fn hand_imported(out: &New<NdArray>, import: impl FnOnce() -> Result<Array>) -> 
 extern "C" fn MXNDArrayToDLPack(array: Handle<NdArray>, out: Out<DLManagedTensorHandle>) -> c_int {
     status(|| {
         out.set(std::ptr::null_mut())?;
-        out.set(export(&*array.get()?, 0)?.0.cast())
+        out.set(export(array.get()?, 0)?.0.cast())
     })
 }
 
@@ -314,7 +314,7 @@ extern "C" fn RemxNDArrayToDLPackVersioned(
 ) -> c_int {
     status(|| {
         out.set(std::ptr::null_mut())?;
-        out.set(export(&*array.get()?, if is_copy { IS_COPIED } else { 0 })?.1.cast())
+        out.set(export(array.get()?, if is_copy { IS_COPIED } else { 0 })?.1.cast())
     })
 }
 
