@@ -48,7 +48,7 @@ def compare(*arguments, environment=CHECKOUT, **env):
 
 
 def test_agreement_on_the_newest_stack(model, newest):
-    assert "pip install --no-deps mxnet==1.9.1" in newest.refusal("compare", model)
+    assert "pip install --no-deps --force-reinstall mxnet" in newest.refusal("compare", model)
     report = compare(model, "--shape", "2x3x5x5", "--stock", stock_library(), environment=newest)
     assert report["agree"]
     shapes = {entry["name"]: entry["shape"] for entry in report["inputs"] + report["outputs"]}

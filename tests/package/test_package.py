@@ -54,6 +54,7 @@ def test_the_oldest_python(wheel, tmp_path, monkeypatch):
     assert oldest.output("remx", "run", FRONTEND_CHECK).startswith("2.")
     oldest.output("remx", "run", OLD_CODE_CHECK)
     assert "1 passed" in oldest.output("remx", "plugin", "check", built_plugin("swish"))
+    oldest.pip("install", "--no-compile", "onnx")
     modules = "for m in pkgutil.walk_packages(remx.__path__, 'remx.')"
     program = f"import pkgutil, remx; [__import__(m.name) {modules} if '__' not in m.name]"
     oldest.output("python", "-c", program)

@@ -95,6 +95,13 @@ FOR_TODAYS_PACKAGES = [
         "An array stands for its type, as in Sockeye's `output.astype(label)`.",
     ),
     Shim(
+        "gluonts.dataset.common gluonts.time_feature._base gluonts.time_feature.lag "
+        "gluonts.mx.model.deepstate._estimator gluonts.mx.model.deepstate.issm "
+        "gluonts.mx.model.deepvar._estimator gluonts.time_feature.seasonality",
+        "frequencies.take_old_spellings",
+        "GluonTS takes frequencies such as `H`, `5T` and `M` with pandas 3.",
+    ),
+    Shim(
         "keras.backend.mxnet_backend",
         "keras_files.read_attributes_as_bytes",
         "Keras-MXNet loads models and weights with h5py 3.",
