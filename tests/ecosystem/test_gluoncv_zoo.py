@@ -81,7 +81,9 @@ def construct(name):
     load = mock.patch.object(
         mx.gluon.Block, "load_parameters", lambda net, *_, **__: net.initialize()
     )
-    with store, offline, load:
+    # GluonCV compares it by identity, and `mx.library.load` in another test has made it anew.
+    norm = mock.patch("gluoncv.nn.feature.SyncBatchNorm", mx.sym.contrib.SyncBatchNorm)
+    with store, offline, load, norm:
         net = constructors()[name](**options)
     if "rcnn" in name:
         net._rcnn_max_dets = net._rpn_test_post_nms = net.rpn._test_post_nms = 16
