@@ -175,7 +175,7 @@ def write_wheel(folder, name, version, requirement=""):
     with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as archive:
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}"
         archive.writestr(f"{record}/METADATA", metadata)
-        archive.writestr(f"{record}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr(f"{record}/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
         archive.writestr(f"{record}/RECORD", "")
     return archive.filename
 

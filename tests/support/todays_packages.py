@@ -12,7 +12,8 @@ import types
 
 def install(package_folder):
     # Under `remx run` the package itself does it.
-    if os.path.join("remx", "startup") in os.environ.get("PYTHONPATH", ""):
+    is_on_remx = os.environ.get("MXNET_LIBRARY_PATH", "") == os.environ.get("REMX_LIBRARY")
+    if is_on_remx and os.path.join("remx", "startup") in os.environ.get("PYTHONPATH", ""):
         return
     package = sys.modules["remx_unactivated"] = types.ModuleType("remx_unactivated")
     package.__path__ = [package_folder]
