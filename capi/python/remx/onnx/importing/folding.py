@@ -219,7 +219,8 @@ def _product(node: Node) -> Any:
     if node.input().rank != 1 or node.attribute("noop_with_empty_axes"):
         return None
     node.ignore("axes", 1)
-    return np.prod(_contents(node), keepdims=bool(node.attribute("keepdims")))
+    product = np.prod(_contents(node), keepdims=True)
+    return product if node.attribute("keepdims") else product[0]
 
 
 @FOLDS("ConstantOfShape")
