@@ -42,8 +42,6 @@ def _set_special_method(owner: type, name: str, method: object) -> None:
 
 
 def convert_one_element(np: Any) -> None:
-    if np.lib.NumpyVersion(np.__version__) < "2.4.0.dev0":
-        return
 
     def lenient(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
         @functools.wraps(convert)
@@ -59,8 +57,6 @@ def convert_one_element(np: Any) -> None:
 
 
 def take_empty_as_false(np: Any) -> None:
-    if np.lib.NumpyVersion(np.__version__) < "2.2.0.dev0":
-        return
     is_true = np.ndarray.__bool__
 
     @functools.wraps(is_true)
@@ -111,8 +107,6 @@ def restore_methods(np: Any) -> None:
 
 def read_bytes_in_fromstring(np: Any) -> None:
     fromstring = np.fromstring
-    if np.lib.NumpyVersion(np.__version__) < "2.3.0.dev0":
-        return
 
     @functools.wraps(fromstring)
     def from_bytes_or_text(

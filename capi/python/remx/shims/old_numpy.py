@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import functools
 import math
 import os
 import sys
@@ -110,7 +109,7 @@ _ALL: dict[str, Any] = {
     "alen": lambda a: len(np.atleast_1d(a)),
     "asfarray": _asfarray,
     "asscalar": lambda a: a.item(),
-    "cast": _ByType(lambda dtype: functools.partial(lambda t, x: np.asarray(x).astype(t), dtype)),
+    "cast": _ByType(lambda dtype: lambda x: np.asarray(x).astype(dtype)),
     "compat": SimpleNamespace(basestring=str, long=int, unicode=str),
     "find_common_type": _find_common_type,
     "in1d": _in1d,

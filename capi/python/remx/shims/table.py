@@ -15,12 +15,12 @@ def _version(module: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", sys.modules[module].__version__)[:2]))
 
 
-def _on_numpy_2() -> bool:
-    return _version("numpy") >= (2,)
+def _since_numpy(major: int, minor: int) -> Callable[[], bool]:
+    return lambda: _version("numpy") >= (major, minor)
 
 
-def _frontend(first: tuple[int, int], last: tuple[int, int] = (1, 9)) -> Callable[[], bool]:
-    return lambda: first <= _version("mxnet.libinfo") <= last
+def _on_frontend(major: int, minor: int) -> Callable[[], bool]:
+    return lambda: _version("mxnet.libinfo") == (major, minor)
 
 
 class Shim(NamedTuple):
@@ -55,14 +55,22 @@ FOR_TODAYS_PACKAGES = [
         "numpy",
         "array_methods.convert_one_element",
         "An array of one element converts to a number, as in `float(loss.asnumpy())`.",
+        _since_numpy(2, 4),
     ),
-    Shim("numpy", "array_methods.take_empty_as_false", "An empty array is false."),
+    Shim(
+        "numpy", "array_methods.take_empty_as_false", "An empty array is false.", _since_numpy(2, 2)
+    ),
     Shim(
         "numpy",
         "array_methods.restore_methods",
         "Arrays have `tostring`, `ptp`, `itemset` and `newbyteorder`.",
     ),
-    Shim("numpy", "array_methods.read_bytes_in_fromstring", "`fromstring` reads binary data."),
+    Shim(
+        "numpy",
+        "array_methods.read_bytes_in_fromstring",
+        "`fromstring` reads binary data.",
+        _since_numpy(2, 3),
+    ),
     Shim("collections", "dropped_names.of_collections", "`collections.Iterable` and its kin."),
     Shim("inspect", "dropped_names.of_inspect", "`inspect.getargspec`."),
     Shim("PIL.Image", "dropped_names.of_pillow", "`Image.ANTIALIAS`, `LINEAR` and `CUBIC`."),
@@ -75,19 +83,19 @@ FOR_TODAYS_PACKAGES = [
         "mxnet._ctypes.ndarray mxnet._ctypes.symbol",
         "numpy_scalars.plain_operator_attributes",
         "An operator's attribute reads `(2,)` where NumPy 2 prints `(np.int64(2),)`.",
-        _on_numpy_2,
+        _since_numpy(2, 0),
     ),
     Shim(
         "mxnet.symbol.symbol",
         "numpy_scalars.plain_symbol_attributes",
         "So does a variable's, and stock can read the symbol file.",
-        _on_numpy_2,
+        _since_numpy(2, 0),
     ),
     Shim(
         "mxnet.metric",
         "numpy_scalars.metric_sums_in_float64",
         "Metrics sum in float64, where NumPy 2 would keep float32.",
-        _on_numpy_2,
+        _since_numpy(2, 0),
     ),
     Shim(
         "mxnet.ndarray.ndarray",
@@ -230,17 +238,15 @@ FOR_PINNED_FRONTENDS = [
         "mxnet.base",
         "pinned.adapt_1_6",
         "1.6 gets the four operators that only it has; `optimize_for` and quantization work.",
-        _frontend((1, 6), (1, 6)),
+        _on_frontend(1, 6),
     ),
     Shim(
         "mxnet.kvstore",
         "distributed.optimize_in_workers",
         "1.6's distributed store, which lies in another module, is mended as above.",
-        _frontend((1, 6), (1, 6)),
+        _on_frontend(1, 6),
     ),
-    Shim(
-        "mxnet.base", "pinned.adapt_1_7", "1.7's `optimize_for` works.", _frontend((1, 7), (1, 7))
-    ),
+    Shim("mxnet.base", "pinned.adapt_1_7", "1.7's `optimize_for` works.", _on_frontend(1, 7)),
 ]
 
 SHIMS = FOR_TODAYS_PACKAGES + FOR_THE_FRONTEND + FOR_PINNED_FRONTENDS
