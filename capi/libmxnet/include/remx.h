@@ -9,8 +9,31 @@ extern "C" {
 #endif
 
 typedef void *SnapshotHandle;
+typedef uint32_t (*RemxLocateCallback)(void);
+typedef bool (*RemxFindingCallback)(const char *finding);
 
 /* Generated with cbindgen from here. See capi/libmxnet/headers. */
+
+/* ---- Calls for another framework's autograd. ---- */
+
+/**
+ * As `MXImperativeInvoke`, but what a recorded call saves is never copied, so the caller must keep it
+ * from being written. `MXAutogradBackwardEx` returns the gradients of the inputs that are `wanted`.
+ *
+ * `uses` has bits for each input and then each output: 1 if it is saved, 2 if the operator may have
+ * changed it, and 4 if a gradient flows through it.
+ */
+MXNET_DLL
+int RemxInvokeBorrowing(const char *name,
+                        uint32_t input_count,
+                        NDArrayHandle *inputs,
+                        const bool *wanted,
+                        uint32_t attr_count,
+                        const char **keys,
+                        const char **values,
+                        uint32_t *output_count,
+                        NDArrayHandle **outputs,
+                        const uint32_t **uses);
 
 /* ---- What an operator is made of, for exporters. ---- */
 
@@ -65,6 +88,32 @@ int RemxLoadPlugin(const char *path,
                    unsigned int *count,
                    const char ***kinds,
                    const char ***names);
+
+/* ---- What the `remx` command's tools see of a running program. ---- */
+
+/**
+ * With bit 0 of `activities` each kernel is timed, and with bit 1 each operator's results are checked
+ * for NaNs and infinities. 0 ends both. The JSON of these functions may change with any release.
+ *
+ * `locate` gives a number for the calling thread's place in the program. `stops_at` is shown each
+ * finding, and says whether the call must fail. Any thread may call them until the process ends.
+ */
+MXNET_DLL
+int RemxObserve(uint32_t activities,
+                RemxLocateCallback locate,
+                RemxFindingCallback stops_at);
+
+/**
+ * All that has been timed, as a JSON object. `kernels` has a row for each kernel at each place and for
+ * each set of shapes, in the order of their first calls. `detours` has the plans and the fallbacks.
+ */
+MXNET_DLL
+int RemxObservations(const char **out);
+
+/**
+ * Three numbers: the calling thread's seconds in timed kernels, in planning, and in being observed.
+ */
+MXNET_DLL int RemxObservedSeconds(double *seconds);
 
 /* ---- Arrays in files and buffers, and the files of checkpoints. ---- */
 

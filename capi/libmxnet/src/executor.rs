@@ -60,11 +60,12 @@ extern "C" fn MXExecutorPrint(executor: Handle<Executor>, out: Out<*const c_char
     status(|| executor.get()?.describe().and_then(|text| out.set(slot!().text(text))))
 }
 
-/// The symbol that it runs, after any pass that binding has applied.
+/// The symbol that it runs, with a `_CachedOp` node for each group of fused layers. A node's attribute
+/// `__kernels__` lists the kernels that compute it.
 #[unsafe(no_mangle)]
 extern "C" fn MXExecutorGetOptimizedSymbol(
     executor: Handle<Executor>,
     out: New<SymbolCell>,
 ) -> c_int {
-    status(|| out.hand(executor.get()?.symbol().into()))
+    status(|| out.hand(executor.get()?.optimized_symbol()?.into()))
 }

@@ -6,6 +6,7 @@
 mod array_list;
 mod autograd;
 mod binding;
+mod borrowing;
 mod cached_op;
 mod contents;
 mod custom_function;
@@ -26,6 +27,7 @@ mod ndarray;
 mod nn;
 mod nn_graph;
 mod not_implemented;
+mod observe;
 mod operators;
 mod optimize;
 mod packed;

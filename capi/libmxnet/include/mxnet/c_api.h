@@ -613,9 +613,12 @@ int MXExecutorBackwardEx(ExecutorHandle executor,
 MXNET_DLL int MXExecutorPrint(ExecutorHandle executor, const char **out);
 
 /**
- * The symbol that it runs, after any pass that binding has applied.
+ * The symbol that it runs, with a `_CachedOp` node for each group of fused layers. A node's attribute
+ * `__kernels__` lists the kernels that compute it.
  */
-MXNET_DLL int MXExecutorGetOptimizedSymbol(ExecutorHandle executor, SymbolHandle *out);
+MXNET_DLL
+int MXExecutorGetOptimizedSymbol(ExecutorHandle executor,
+                                 SymbolHandle *out);
 
 /* ---- The types of C arguments and results. ---- */
 

@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::{Mutex, RwLock};
 use remx_abi::{Device, Object};
@@ -25,6 +25,8 @@ pub(crate) struct Storage {
     pub snapshots: Snapshots,
     /// Whether something outside the engine has its address, and can write unseen.
     pub is_exposed: AtomicBool,
+    /// While kernels are timed, the one that last wrote it.
+    pub maker: AtomicU64,
     /// Where a sparse array has its elements. Its memory is then empty.
     pub sparse: Option<Box<Sparse>>,
 }
@@ -43,6 +45,7 @@ impl Storage {
             derived,
             snapshots,
             is_exposed,
+            maker: 0.into(),
             sparse: None,
         }
     }

@@ -11,7 +11,7 @@ use super::tape::Rule;
 use super::{Entry, LiveTracer, Operation, Origin, Tracked};
 use crate::array::Array;
 use crate::base::mode;
-use crate::graph::{Gradient, Label, Labels, Op, Program, Saved, Source, Usage, eager};
+use crate::graph::{Gradient, Label, Op, Program, Saved, Saving, Source, Usage, eager, observe};
 use crate::operator::by_role;
 use crate::profiler;
 
@@ -21,13 +21,13 @@ pub(crate) struct Caller {
     /// Where new outputs go.
     pub device: Device,
     pub recording: bool,
-    pub labels: Labels,
+    pub saving: Saving,
 }
 
 impl Caller {
     /// For the calls of a backward pass.
     pub(super) fn for_gradients(device: Device, recording: bool) -> Self {
-        Self { mode: mode::on(device), device, recording, labels: Labels::default() }
+        Self { mode: mode::on(device), device, recording, saving: Saving::default() }
     }
 
     /// How a program is used on these inputs. An auxiliary state wants no gradient.
@@ -47,6 +47,7 @@ impl Caller {
         destinations: &[Option<Array>],
     ) -> Result<Vec<Tracked>> {
         if op.config.has(Traits::READS_DATA) {
+            let _call = observe::in_call(Some(op));
             let _span = profiler::span(op.config.name());
             let results = LiveTracer::run(op, inputs, self);
             let results = results.and_then(|made| self.deliver(inputs, inputs, made, destinations));
@@ -68,6 +69,7 @@ impl Caller {
         inputs: &[Tracked],
         destinations: &[Option<Array>],
     ) -> Result<Vec<Tracked>> {
+        let _call = observe::in_call(Some(op));
         let origin = Origin::Operator(op.config.clone());
         if let Some(body) = op.differentiable_expansion() {
             let _span = profiler::span(op.config.name());
@@ -85,7 +87,7 @@ impl Caller {
             .collect();
         let arrays = inputs.iter().map(|input| &input.array);
         let outputs = eager::run(op, arrays, destinations, &unused, self.device)?;
-        Ok(recorded(origin, gradient, &kept, (outputs, op.config.visible), self.labels))
+        Ok(recorded(origin, gradient, &kept, (outputs, op.config.visible), self.saving))
     }
 
     /// Runs a program as one node of the tape. It must have been compiled for this [use](Self::usage).
@@ -96,6 +98,7 @@ impl Caller {
         inputs: &[Tracked],
         destinations: &[Option<Array>],
     ) -> Result<Vec<Tracked>> {
+        let _call = observe::in_call(None);
         let (passes, count) = (program.passes()?, program.outputs.len());
         let kept = out_of_the_way(inputs, destinations, |_| program.roots.is_some())?;
         let arrays = kept.iter().map(|input| input.array.clone()).collect();
@@ -103,7 +106,7 @@ impl Caller {
         let Some(roots) = &program.roots else { return Ok(untracked(outputs)) };
         let visible = program.options.visible;
         let gradients = passes.backward.iter().chain([&roots.gradient]);
-        let saved = Saved::new(gradients, &kept, (&outputs, visible), self.labels);
+        let saved = Saved::new(gradients, &kept, (&outputs, visible), self.saving);
         outputs.truncate(count);
         let rule = Rule::Program { program: program.clone(), passes, saved };
         let operation = Operation::new(origin, rule, &kept, &outputs[..visible]);
@@ -162,10 +165,10 @@ fn recorded(
     gradient: Option<Result<Arc<Gradient>>>,
     inputs: &[Tracked],
     (outputs, visible): (Vec<Array>, usize),
-    labels: Labels,
+    saving: Saving,
 ) -> Vec<Tracked> {
     let Some(gradient) = gradient else { return untracked(outputs) };
-    let saved = Saved::new(&gradient, inputs, (&outputs, visible), labels);
+    let saved = Saved::new(&gradient, inputs, (&outputs, visible), saving);
     let rule = Rule::Operator { gradient, saved };
     Operation::new(origin, rule, inputs, &outputs[..visible]).record(outputs)
 }
@@ -173,7 +176,7 @@ fn recorded(
 /// Records `view` as the result of `op`, which does not run.
 pub(super) fn record_view(op: &Op, source: &[Tracked], view: Array) -> Tracked {
     let origin = Origin::Operator(op.config.clone());
-    recorded(origin, gradient_for(op, source), source, (vec![view], 1), Labels::default()).remove(0)
+    recorded(origin, gradient_for(op, source), source, (vec![view], 1), Saving::default()).remove(0)
 }
 
 /// Makes `result` depend on `others` with a gradient of zero, where a recipe has not read them. A
@@ -189,7 +192,7 @@ pub(super) fn link(result: Tracked, others: &[Entry], mode: Mode) -> Result<Trac
         others.iter().map(|entry| Tracked { array: array.clone(), entry: Some(entry.clone()) });
     let inputs: Vec<Tracked> = std::iter::once(result).chain(linked).collect();
     let gradient = Some(identity.gradient(&[true], &Label::default()));
-    Ok(recorded(Origin::Link, gradient, &inputs, (vec![array], 1), Labels::default()).remove(0))
+    Ok(recorded(Origin::Link, gradient, &inputs, (vec![array], 1), Saving::default()).remove(0))
 }
 
 /// The inputs, with copies of those that are needed later although the call overwrites them.

@@ -8,8 +8,8 @@ use super::{Caller, NdArray, Reach, Tracked};
 use crate::array::Array;
 use crate::base::mode;
 use crate::device::{check_device, gpu};
-use crate::graph::Labels;
 use crate::graph::eager::prepare;
+use crate::graph::{Op, Saving};
 
 /// Runs an operator, and records it if this thread is recording. It writes to `outputs`, or if
 /// there are none returns new arrays.
@@ -19,11 +19,26 @@ pub fn invoke(
     inputs: &[&NdArray],
     outputs: &[&NdArray],
 ) -> Result<Vec<NdArray>> {
+    invoke_saving(slot, attrs, inputs, outputs, Saving::Everything, |_| {})
+}
+
+/// `inspect` is shown the prepared operator.
+#[inline(always)]
+pub(super) fn invoke_saving(
+    slot: &'static Slot,
+    attrs: &[(&str, &str)],
+    inputs: &[&NdArray],
+    outputs: &[&NdArray],
+    saving: Saving,
+    inspect: impl FnOnce(&Op),
+) -> Result<Vec<NdArray>> {
     let mut call = Invocation::new(inputs, outputs);
     call.read_handles().map_err(|error| error.within(slot.operator().name))?;
     let device = call.device().map_or_else(|| device_attr(attrs), Ok);
     let caller = call.caller(device.map_err(|error| error.within(slot.operator().name))?);
+    let caller = Caller { saving, ..caller };
     let op = prepare(slot, attrs, caller.mode, &call.inputs, &call.destinations)?;
+    inspect(&op);
     let (visible, all) = (op.config.visible, op.config.outputs().len());
     let count = outputs.len();
     ensure!(
@@ -100,7 +115,7 @@ impl<'a> Invocation<'a> {
     pub fn caller(&self, device: Device) -> Caller {
         let mode = mode::on(device);
         let mode = mode.with(Mode::LEARNING, self.recording && mode.has(Mode::TRAINING));
-        Caller { mode, device, recording: self.recording, labels: Labels::AtForward }
+        Caller { mode, device, recording: self.recording, saving: Saving::Everything }
     }
 
     /// Hands the results to the given outputs, or returns them if there are none.

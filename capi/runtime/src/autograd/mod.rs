@@ -2,6 +2,7 @@
 
 mod aliases;
 mod backward;
+mod borrowing;
 mod caller;
 mod function;
 mod history;
@@ -16,6 +17,7 @@ pub mod views;
 use aliases::Aliases;
 pub(crate) use backward::backward_into;
 pub use backward::{Head, backward, gradients};
+pub use borrowing::{Use, invoke_borrowing};
 pub(crate) use caller::Caller;
 pub use function::{Function, record_function};
 pub use history::symbol_of;

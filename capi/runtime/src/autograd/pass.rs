@@ -12,7 +12,7 @@ use super::tape::{Key, Kind, Rule};
 use super::{Caller, Entry, Operation, Origin, Request, TapeNode, Tracked};
 use crate::array::Array;
 use crate::base::mode;
-use crate::graph::{Gradient, Label, Source, eager};
+use crate::graph::{Gradient, Label, Source, eager, observe};
 
 /// An output, its place on the tape, and its gradient. None stands for ones.
 pub(super) type Seed = (Array, Entry, Option<Tracked>);
@@ -181,7 +181,7 @@ impl Pass {
     }
 
     fn step(&mut self, node: &Arc<TapeNode>, operation: Operation) -> Result<()> {
-        let Operation { inputs, outputs, device, rule, .. } = operation;
+        let Operation { inputs, outputs, device, rule, place, .. } = operation;
         let count = if let Rule::Program { program, .. } = &rule {
             program.flows().len()
         } else {
@@ -198,6 +198,8 @@ impl Pass {
         if heads.iter().all(Option::is_none) {
             return Ok(());
         }
+        let storages = heads.iter().flatten().map(|head| head.array.storage_id());
+        let _step = observe::in_backward_step(place, storages);
         let or_zeros = |head: Option<Tracked>, index: usize| {
             head.map_or_else(|| Array::zeros(&outputs[index], device).map(Tracked::from), Ok)
         };

@@ -9,6 +9,7 @@ use remx_abi::{Device, Error, Result, Spec};
 use super::function::Callback;
 use super::variable::Variable;
 use crate::array::{Array, Identity};
+use crate::graph::observe::{Place, current_place};
 use crate::graph::{Gradient, Passes, Program, Saved};
 use crate::operator::Config;
 use crate::symbol::Listing;
@@ -110,6 +111,7 @@ pub(crate) struct Operation {
     pub outputs: Vec<Spec>,
     pub device: Device,
     pub rule: Rule,
+    pub place: Place,
 }
 
 /// What was called.
@@ -176,6 +178,7 @@ impl Operation {
             outputs: visible.iter().map(Array::spec).collect(),
             device: visible.first().map_or(Device::CPU, Array::result_device),
             rule,
+            place: current_place(),
         }
     }
 

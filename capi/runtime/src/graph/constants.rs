@@ -9,7 +9,7 @@ use crate::array::{Array, DeferredError, Identity};
 use crate::base::cache::Key;
 
 pub(super) struct Constants {
-    plan: Plan,
+    pub plan: Plan,
     /// The inputs of the whole graph that it reads.
     sources: Vec<usize>,
     /// Describes the computation. The results are kept with the first source under this key, so

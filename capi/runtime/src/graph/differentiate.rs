@@ -66,7 +66,14 @@ impl ReverseSweep {
         let graph = &mut self.joint.graph;
         let (sum, spec) = ((role::SUM, Vec::new()), graph.specs[value].clone());
         self.totals[value] = Some(match self.totals[value] {
-            Some(total) => graph.call_role(sum, vec![total, part], spec, self.mode)?,
+            Some(total) => {
+                let total = graph.call_role(sum, vec![total, part], spec, self.mode)?;
+                // It counts toward the layer whose gradient has just been added.
+                if let [.., last, sum] = &mut graph.nodes[..] {
+                    sum.label.layer.clone_from(&last.label.layer);
+                }
+                total
+            }
             None => part,
         });
         Ok(())
@@ -94,12 +101,15 @@ impl ReverseSweep {
         let inputs: Vec<Value> = (0..node.inputs.len()).map(input).collect();
         let labels = gradient.labels.iter().map(|&input| inputs[input]);
         self.joint.labels.extend(labels.filter(|&value| value < self.joint.graph.input_count));
+        let first_new = self.joint.graph.nodes.len();
         let operand = |&source| match source {
             Source::Input(index) => Ok(inputs[index]),
             Source::Output(index) => Ok(node.outputs[index]),
             Source::Head(index) => self.total_or_zeros(node.outputs[index]),
         };
         let operands = gradient.sources.iter().map(operand).collect::<Result<Vec<_>>>()?;
+        let zeros = &mut self.joint.graph.nodes[first_new..];
+        zeros.iter_mut().for_each(|node| node.label.layer.clone_from(&label.layer));
         let parts = self.joint.graph.inline(&gradient.recipe.graph, &operands, &label);
         let mut parts = gradient.targets.iter().zip(parts);
         parts.try_for_each(|(&input, part)| self.add(node.inputs[input], part))

@@ -8,6 +8,7 @@ use remx_registry::Slot;
 use smallvec::SmallVec;
 
 use super::launch::launch;
+use super::observe::{self, Check};
 use super::{Op, sparse};
 use crate::array::Array;
 use crate::base::cache::{Cache, Key};
@@ -67,10 +68,38 @@ pub(crate) fn run<'a>(
 ) -> Result<Vec<Array>> {
     let _span = crate::profiler::span(op.config.name());
     let inputs: SmallVec<[&Array; 4]> = inputs.collect();
+    match observe::is_on() {
+        true => run_observed(op, &inputs, destinations, unused, device),
+        false => run_any_storage(op, &inputs, destinations, unused, device),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn run_observed(
+    op: &Arc<Op>,
+    inputs: &[&Array],
+    destinations: &[Option<Array>],
+    unused: &[bool],
+    device: Device,
+) -> Result<Vec<Array>> {
+    let _call = observe::in_call(Some(op));
+    let run = || run_any_storage(op, inputs, destinations, unused, device);
+    if Check::is_due() { Check::call(op, inputs, destinations, run) } else { run() }
+}
+
+#[inline(always)]
+fn run_any_storage(
+    op: &Arc<Op>,
+    inputs: &[&Array],
+    destinations: &[Option<Array>],
+    unused: &[bool],
+    device: Device,
+) -> Result<Vec<Array>> {
     let mut operands = inputs.iter().copied().chain(destinations.iter().flatten());
     match operands.any(Array::is_sparse) || op.makes_sparse() {
-        true => sparse::run(op, &inputs, destinations, unused, device),
-        false => run_dense(op, &inputs, destinations, unused, device),
+        true => sparse::run(op, inputs, destinations, unused, device),
+        false => run_dense(op, inputs, destinations, unused, device),
     }
 }
 

@@ -57,13 +57,15 @@ pub(crate) struct Gradient {
     is_state: Vec<bool>,
 }
 
-/// When a loss layer's gradient reads its labels.
+/// Which of the values that a gradient reads keep their contents, whatever is written between the passes.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Labels {
+pub(crate) enum Saving {
     #[default]
-    AtForward,
-    /// An executor's users may set them between the passes, as MXNet's Q-learning example does.
-    AtBackward,
+    Everything,
+    /// An executor's users may set a loss layer's labels then, as MXNet's Q-learning example does.
+    AllButLabels,
+    /// The caller sees to it that none is written.
+    Nothing,
 }
 
 /// What one forward pass has left for its gradient.
@@ -109,17 +111,19 @@ impl Saved {
         gradients: impl IntoIterator<Item = &'a Arc<Gradient>>,
         inputs: &[impl AsRef<Array>],
         (outputs, visible): (&[Array], usize),
-        labels: Labels,
+        saving: Saving,
     ) -> Self {
         let (mut values, input_count) = (vec![None; inputs.len() + outputs.len()], inputs.len());
         for gradient in gradients {
-            let is_late = |input| labels == Labels::AtBackward && gradient.labels.contains(&input);
+            let is_late =
+                |input| saving == Saving::AllButLabels && gradient.labels.contains(&input);
             for (&source, &is_state) in gradient.sources.iter().zip(&gradient.is_state) {
                 let (place, array, follows) = match source {
                     Source::Input(at) => (at, inputs[at].as_ref(), is_state || is_late(at)),
                     Source::Output(at) => (input_count + at, &outputs[at], false),
                     Source::Head(_) => continue,
                 };
+                let follows = follows || saving == Saving::Nothing;
                 let save = || if follows { Snapshot::following(array) } else { array.snapshot() };
                 values[place].get_or_insert_with(save);
             }

@@ -4,13 +4,21 @@ use std::sync::Arc;
 
 use remx_abi::{Result, Traits, error, role};
 
-use super::{Op, eager};
+use super::{Op, eager, observe};
 use crate::array::backlog::{self, Participant};
 use crate::array::{Array, DeferredError};
 use crate::engine::{Launch, execute};
 
 #[inline]
 pub(super) fn launch(op: &Arc<Op>, launch: &Launch) -> Result<()> {
+    match observe::does(observe::TIMES) {
+        true => observe::time_kernel(op, launch, launch_untimed),
+        false => launch_untimed(op, launch),
+    }
+}
+
+#[inline(always)]
+fn launch_untimed(op: &Arc<Op>, launch: &Launch) -> Result<()> {
     match backlog::is_in_use() || op.config.has(Traits::ALL_REDUCES) {
         true => launch_in_turn(op, launch),
         false => execute(op, launch),

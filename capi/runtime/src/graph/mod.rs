@@ -8,6 +8,7 @@ pub mod eager;
 mod gradient;
 mod launch;
 mod node;
+pub mod observe;
 mod op;
 mod optimize;
 mod passes;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 
 pub use describe::describe_call;
 use differentiate::differentiate;
-pub(crate) use gradient::{Gradient, Labels, Saved, Source};
+pub(crate) use gradient::{Gradient, Saved, Saving, Source};
 pub(crate) use node::{Action, Label, Node};
 pub(crate) use op::{Op, SharedOps};
 pub(crate) use passes::Passes;

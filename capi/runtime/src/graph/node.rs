@@ -40,6 +40,10 @@ pub(crate) struct Label {
     pub order: usize,
     /// The user wants its results recomputed and not saved: `force_mirroring`.
     pub is_mirrored: bool,
+    /// Among the nodes of the symbol that was compiled.
+    pub node: Option<usize>,
+    /// The labels of the nodes that it fuses.
+    pub fused: Option<Arc<[Label]>>,
 }
 
 impl Label {
@@ -65,7 +69,14 @@ impl Label {
             operator: named.operator.or(self.operator),
             order: self.order + outer.order,
             is_mirrored: self.is_mirrored || outer.is_mirrored,
+            node: outer.node.or(self.node),
+            fused: named.fused.clone(),
         }
+    }
+
+    /// Those of the nodes that it fuses, or else itself.
+    pub fn parts(&self) -> &[Self] {
+        self.fused.as_deref().unwrap_or(std::slice::from_ref(self))
     }
 }
 

@@ -8,7 +8,7 @@ use remx_abi::{
     Offer, OptimizerRef, Result, StorageKind, Traits, ensure, error, role,
 };
 
-use super::{Action, Graph, Label, Node, Op, SharedOps, Value};
+use super::{Action, Graph, Label, Node, Op, SharedOps, Value, observe};
 use crate::base::cache::OpenTables;
 use crate::operator::{Config, by_role};
 
@@ -59,7 +59,8 @@ impl Graph {
         let mode = modes.fold(Mode::NONE, |all, mode| all.with(mode, true));
         let device = if mode.has(Mode::GPU) { "gpu" } else { "cpu" };
         let optimizers = remx_registry::stacked(OptimizerRef::NAME, device);
-        for (offer, plugin) in optimizers.into_iter().filter(|_| *IS_ENABLED) {
+        let is_enabled = *IS_ENABLED && !observe::does(observe::CHECKS);
+        for (offer, plugin) in optimizers.into_iter().filter(|_| is_enabled) {
             match graph.optimized_by(offer, mode) {
                 Ok(optimized) => graph = optimized,
                 Err(error) => remx_registry::warn(format_args!(
@@ -174,7 +175,7 @@ impl Graph {
 
     fn fused_label(&self, origin: usize, absorbed: impl Iterator<Item = usize>) -> Label {
         let mut places: Vec<usize> = absorbed.filter(|&place| place < self.nodes.len()).collect();
-        let mut label = self.nodes[origin].label.clone();
+        let mut label = self.nodes[origin].full_label();
         if !places.is_empty() {
             places.push(origin);
             places.sort_unstable();
@@ -183,6 +184,8 @@ impl Graph {
             layers.dedup();
             label.layer = (!layers.is_empty()).then(|| layers.join("+").into());
             label.is_mirrored = labels().any(|label| label.is_mirrored);
+            let parts = places.iter().map(|&place| self.nodes[place].full_label());
+            label.fused = Some(parts.flat_map(|it| it.parts().to_vec()).collect());
         }
         label
     }

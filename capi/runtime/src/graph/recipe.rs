@@ -63,11 +63,16 @@ impl Recipe {
             let passes = self.program(usage, Mode::NONE, 0)?.passes()?;
             return passes.forward.run(inputs, destinations, private, device);
         }
+        self.plan()?.run(inputs, destinations, private, device)
+    }
+
+    /// For dense inputs.
+    pub(crate) fn plan(&self) -> Result<&Plan> {
         if self.plain.get().is_none() {
             let plan = Plan::new(self.graph.optimized(&[])?.0);
             self.plain.get_or_init(|| plan);
         }
-        self.plain.wait().run(inputs, destinations, private, device)
+        Ok(self.plain.wait())
     }
 }
 

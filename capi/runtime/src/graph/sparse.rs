@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use remx_abi::{Device, DeviceKind, Mode, Result, StorageKind, bail, role};
 
 use super::launch::launch;
+use super::observe::{Detour, detour};
 use super::{Op, eager};
 use crate::array::{Array, copy};
 use crate::engine::{self, Launch};
@@ -74,6 +75,9 @@ pub(super) fn run(
                 );
             }
             warn_of_fallback(op, &kinds);
+            let copied = inputs.iter().filter(|input| input.is_sparse()).map(|input| input.shape());
+            let _detour = (copied.clone().next())
+                .and_then(|_| detour(Detour::Dense, op.config.name(), copied));
             run_dense(op, inputs, destinations, unused, device)?
         }
         (Handler::Own, Some(body)) => {
@@ -120,6 +124,7 @@ fn run_through_cpu(
     if ![role::COPY, role::CAST_STORAGE].contains(&schema.role.as_str()) {
         engine::warn_of_copies(op, "has sparse operands");
     }
+    let _detour = detour(Detour::Cpu, op.config.name(), []);
     // An update in place must find its output to be its input.
     let mut copies: Vec<(&Array, Array)> = Vec::new();
     for array in inputs.iter().copied().chain(destinations.iter().flatten()) {

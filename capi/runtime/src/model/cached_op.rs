@@ -8,7 +8,7 @@ use super::compiled::{Compiled, CompiledSymbol};
 use crate::array::Array;
 use crate::autograd::{Caller, Invocation, NdArray, Origin, Tracked};
 use crate::base::Boxed;
-use crate::graph::Monitor;
+use crate::graph::{Monitor, observe};
 use crate::symbol::{Listing, Symbol};
 
 pub struct CachedOp {
@@ -74,6 +74,7 @@ impl CachedOp {
             && caller.mode.has(remx_abi::Mode::GPU)
             && !caller.recording
             && destinations.is_empty()
+            && !observe::is_on()
         {
             let arrays: Vec<Array> = inputs.iter().map(|input| input.array.clone()).collect();
             let passes = program.passes()?;

@@ -10,6 +10,7 @@ use crate::array::Array;
 use crate::autograd::{Caller, Origin, Tracked};
 use crate::base::Mutex;
 use crate::base::cache::{Cache, Key};
+use crate::graph::observe::{Detour, detour};
 use crate::graph::{HeadsSeen, Options, Program, Usage};
 use crate::symbol::Listing;
 
@@ -59,6 +60,7 @@ impl<T: Clone> Cases<T> {
         if let Some(known) = self.0.lock().get(&key) {
             return Ok(known);
         }
+        let _detour = detour(Detour::Plan, "", layouts.clone().map(|(shape, _)| shape));
         let made = make(layouts.map(|(shape, dtype)| Spec::new(shape, dtype)).collect())?;
         let evicted = self.0.lock().insert(&key, made.clone());
         drop(evicted);

@@ -110,6 +110,15 @@ impl Outline {
             .map_err(|error| self.blame(item, error))
     }
 
+    pub fn label(&self, item: &Item) -> Label {
+        let node = &self.symbol.nodes[item.node];
+        let is_set = |text: &String| ["1", "true"].contains(&text.to_lowercase().as_str());
+        let is_mirrored = node.attrs.get("__force_mirroring__").is_some_and(is_set);
+        // A pass that has fused some layers lists them.
+        let layer = Some(node.attrs.get("__layers__").unwrap_or(&node.name)[..].into());
+        Label { layer, is_mirrored, node: Some(item.node), ..Label::default() }
+    }
+
     pub fn whole(&self, inputs: Vec<Spec>) -> Result<Graph> {
         self.graph(&self.items, [&self.variables, &self.heads], inputs)
     }
@@ -125,12 +134,7 @@ impl Outline {
         let mut values: FxHashMap<usize, Value> = inputs.iter().copied().zip(0..).collect();
         for item in items {
             let operands: Vec<Value> = item.inputs.iter().map(|entry| values[entry]).collect();
-            let (mut specs, node) = (graph.specs_of(&operands), &self.symbol.nodes[item.node]);
-            let is_set = |text: &String| ["1", "true"].contains(&text.to_lowercase().as_str());
-            let is_mirrored = node.attrs.get("__force_mirroring__").is_some_and(is_set);
-            // A pass that has fused some layers lists them.
-            let layer = Some(node.attrs.get("__layers__").unwrap_or(&node.name)[..].into());
-            let label = Label { layer, is_mirrored, ..Label::default() };
+            let (mut specs, label) = (graph.specs_of(&operands), self.label(item));
             let made = match item.watch.clone() {
                 Some(action) => {
                     specs.truncate(item.outputs.len());

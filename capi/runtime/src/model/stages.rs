@@ -9,7 +9,7 @@ use remx_abi::Result;
 use super::compiled::Cases;
 use super::outline::Outline;
 use crate::autograd::{Caller, Origin, Tracked};
-use crate::graph::{HeadsSeen, Op, Options, Program};
+use crate::graph::{HeadsSeen, Op, Options, Program, observe};
 
 struct Stage {
     items: Range<usize>,
@@ -89,6 +89,9 @@ impl Stages {
                 let op = ops.get(inputs, &usage, mode, |specs| {
                     self.outline.prepare(&items[0], specs, &mut Default::default())
                 })?;
+                let in_step =
+                    || observe::in_step(stage.items.start, &self.outline.label(&items[0]));
+                let _step = observe::is_on().then(in_step);
                 let results = caller.call(&op, inputs, &[]);
                 return results.map_err(|error| self.outline.blame(&items[0], error));
             }

@@ -2,6 +2,7 @@
 
 mod config;
 mod fact;
+mod library;
 mod prepared;
 mod storage;
 

@@ -18,7 +18,7 @@ pub(crate) struct Prepared {
     /// The hidden ones too. Empty if a shape depends on data.
     pub outputs: Vec<Spec>,
     /// A backend's kernel, which overrides the operator's own body.
-    kernel: Option<(KernelRef, PreparedKernel)>,
+    pub(super) kernel: Option<(KernelRef, PreparedKernel)>,
     /// Whether that kernel is for a GPU.
     pub is_on_gpu: bool,
     /// Its formula, unless a kernel of its own overrides that.

@@ -3,6 +3,7 @@
 pub mod attrs;
 mod compose;
 mod declared;
+mod fused;
 mod infer;
 mod json_read;
 mod json_write;

@@ -1,6 +1,7 @@
 //! A symbol bound to arrays, and its forward and backward passes.
 
 mod bind;
+mod describe;
 mod placement;
 
 use std::sync::Arc;
@@ -13,9 +14,9 @@ use crate::array::Array;
 use crate::autograd::{self, Caller, Origin, Request, Tracked};
 use crate::base::{Boxed, Mutex, mode};
 use crate::device::check_device;
-use crate::graph::{Labels, Monitor, assign};
+use crate::graph::{Monitor, Saving, assign};
 use crate::profiler;
-use crate::symbol::{Symbol, Variable};
+use crate::symbol::Variable;
 
 /// The array of one of the symbol's variables.
 #[derive(Clone)]
@@ -92,13 +93,6 @@ impl Executor {
         self.compiled.set_monitor((monitor, true));
     }
 
-    /// The symbol that it runs.
-    pub fn symbol(&self) -> Symbol {
-        let variables = self.compiled.symbol.nodes.iter().filter(|node| node.config.is_none());
-        let variables = variables.map(|node| Symbol::variable_with(&node.name, node.attrs.clone()));
-        self.compiled.symbol.apply(&variables.collect::<Vec<_>>())
-    }
-
     /// In the order of the symbol's variables.
     pub fn bindings(&self) -> &[Binding] {
         &self.bindings
@@ -115,7 +109,7 @@ impl Executor {
 
     fn caller(&self, training: bool) -> Caller {
         let mode = pass_mode(self.mode, training);
-        Caller { mode, device: self.device, recording: true, labels: Labels::AtBackward }
+        Caller { mode, device: self.device, recording: true, saving: Saving::AllButLabels }
     }
 
     fn compile(&self, training: bool) -> Result<Compiled> {
@@ -158,26 +152,6 @@ impl Executor {
         let results = self.last_results.lock().clone().unwrap_or_default();
         let heads = heads.iter().cloned().chain(std::iter::repeat(None));
         autograd::backward_into(&self.inputs, results.into_iter().zip(heads))
-    }
-
-    /// The symbol, the kernels of a forward pass, and last the most memory that one holds at once.
-    pub fn describe(&self) -> Result<String> {
-        let symbol = &self.compiled.symbol;
-        // Module reads the number in the third line from the end.
-        Ok(match self.compile(self.is_differentiated())? {
-            Compiled::Whole(program) => {
-                let plan = &program.passes()?.forward;
-                let megabytes = plan.peak_bytes() >> 20;
-                format!(
-                    "{symbol}{plan}Total {megabytes} MB allocated\nat most, by one forward pass\n"
-                )
-            }
-            Compiled::Staged(_) => {
-                format!(
-                    "{symbol}Total 0 MB allocated\nbeforehand, since its shapes depend on data\n"
-                )
-            }
-        })
     }
 }
 

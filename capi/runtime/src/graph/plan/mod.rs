@@ -5,7 +5,9 @@
 //! A step with sparse operands chooses its kernel as an eager call does.
 //! A run keeps nothing in the plan, so one plan serves many threads at once.
 
-use std::fmt;
+mod describe;
+mod observed;
+
 use std::sync::Arc;
 
 use remx_abi::{Device, Result, Traits};
@@ -14,7 +16,7 @@ use smallvec::SmallVec;
 
 use super::constants::Constants;
 use super::launch::launch;
-use super::{Action, Graph, Node, Op, Value, assign, eager};
+use super::{Action, Graph, Node, Op, Value, assign, eager, observe};
 use crate::array::Array;
 use crate::engine::Launch;
 use crate::operator::Handler;
@@ -131,28 +133,6 @@ impl Plan {
         self.is_mutated[input]
     }
 
-    /// The most bytes that its nodes' values take at once, if none is reused in place.
-    pub fn peak_bytes(&self) -> usize {
-        let mut bytes = vec![0; self.value_count];
-        let (mut held, mut peak) = (0, 0);
-        for Step { node, is_view, releases, .. } in &self.steps {
-            for (&output, spec) in
-                node.outputs.iter().zip(node.op().iter().flat_map(|op| &op.outputs))
-            {
-                // A view takes over its input's memory.
-                bytes[output] = if *is_view {
-                    std::mem::take(&mut bytes[node.inputs[0]])
-                } else {
-                    spec.bytes()
-                };
-                held += if *is_view { 0 } else { bytes[output] };
-            }
-            peak = peak.max(held);
-            held -= releases.iter().map(|&value| bytes[value]).sum::<usize>();
-        }
-        peak
-    }
-
     /// Computes the outputs. The first `private` share memory with no input and with none of the
     /// others, and those with a destination are written there. An input that is spare may be
     /// overwritten.
@@ -180,9 +160,13 @@ impl Plan {
                 values[owner] = Some(destination.clone());
             }
         }
-        for step in &self.steps {
-            step.run(&mut values, device)?;
-            step.releases.iter().for_each(|&value| values[value] = None);
+        if observe::is_on() {
+            self.run_observed(&mut values, private, device)?;
+        } else {
+            for step in &self.steps {
+                step.run(&mut values, device)?;
+                step.releases.iter().for_each(|&value| values[value] = None);
+            }
         }
 
         let destination = |index: usize| destinations.get(index).and_then(Option::as_ref);
@@ -298,16 +282,5 @@ impl Step {
         let _span = crate::profiler::span(op.config.name());
         let (unused, layer) = (&self.unused, label.layer.as_ref());
         launch(op, &Launch { handler: Handler::Dense, inputs, outputs, unused, layer })
-    }
-}
-
-/// One line for each kernel, with the user's layers that it computes.
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Step { node, .. } in self.steps.iter().filter(|step| !step.is_view) {
-            let (Some(op), layers) = (node.op(), node.label.layer.as_deref()) else { continue };
-            writeln!(f, "Step:{}, Layers: {}", op.config.name(), layers.unwrap_or_default())?;
-        }
-        Ok(())
     }
 }
