@@ -3,7 +3,9 @@
 from .activation import activate
 from .library import library_path
 from .loading import Plugin, function, load
+from .python_operator import operator
+from .pytorch import torch
 
-__all__ = ["Plugin", "function", "library_path", "load"]
+__all__ = ["Plugin", "function", "library_path", "load", "operator", "torch"]
 
 activate()

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from package.environments import CHECKOUT
 
+CHECKS = ["debugging/pages_checks.py", "extensions/python_operator_checks.py"]
+
 
 def test_checks():
-    files = sorted(Path(__file__).parent.glob("*_checks.py"))
+    files = [Path(__file__).parent / name for name in CHECKS]
     CHECKOUT.output("python", "-m", "remx", "run", "-m", "pytest", "-q", *files)
