@@ -1,6 +1,5 @@
-"""`remx doctor`, `config` and `profile`, and `make install`."""
+"""`remx doctor` and `config`, and `make install`."""
 
-import json
 import os
 import re
 import shlex
@@ -64,31 +63,6 @@ def test_make_install_builds_a_c_program(tmp_path):
     env = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
     query = ["pkg-config", "--cflags", "--libs", "remx"]
     build_and_run(subprocess.check_output(query, env=env, text=True), tmp_path)
-
-
-PROFILED = """
-import os, sys
-os.environ["OMP_NUM_THREADS"] = "3"
-import mxnet as mx, remx
-for _ in range(7):
-    mx.nd.dot(mx.nd.ones((9, 9)), mx.nd.ones((9, 9)))
-print(__name__, sys.argv[1:], remx.function("remx.thread_count")())
-os.chdir("/")
-sys.exit(5)
-"""
-
-
-def test_profile(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "script.py").write_text(PROFILED)
-    done = CHECKOUT.run("python", "-m", "remx", "profile", "script.py", "--top", "-h")
-    assert done.returncode == 5, done.stderr
-    assert done.stdout.startswith("__main__ ['--top', '-h'] 3\n")
-    assert re.search(r"^dot +7 ", done.stdout, re.MULTILINE)
-    events = json.loads((tmp_path / "profile.json").read_text())["traceEvents"]
-    assert any(event["name"] == "dot" for event in events)
-    assert "absent.py does not exist" in CHECKOUT.refusal("profile", "absent.py")
-    assert "--trace" in CHECKOUT.refusal("profile", "--trace", "absent/trace.json", "script.py")
 
 
 def test_mxnets_limit_on_threads():

@@ -15,6 +15,8 @@ OVERRIDDEN_LIBRARY = os.environ.get("MXNET_LIBRARY_PATH", "")
 if os.environ.get("REMX_LIBRARY") == OVERRIDDEN_LIBRARY:
     OVERRIDDEN_LIBRARY = ""
 
+TRAP_NAN = "REMX_TRAP_NAN"
+
 # Each is called with the `mxnet` package, once that has been imported.
 on_import: list[Callable[[ModuleType], None]] = []
 
@@ -69,6 +71,10 @@ def _after_import(module: ModuleType) -> None:
     if module.__name__ == "mxnet.base":
         require_remx_loaded(module, "Leave MXNET_LIBRARY_PATH as remx sets it.")
     if module.__name__ == "mxnet":
+        if os.environ.get(TRAP_NAN, "").lower() in ("1", "true"):
+            from .debugging.trap import Trap
+
+            Trap(module)
         for listener in on_import:
             listener(module)
 

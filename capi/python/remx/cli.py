@@ -6,10 +6,10 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from . import compare, config, doctor, export, launch, plugin, profile, run, switch
+from . import compare, config, doctor, explain, export, launch, plugin, profile, run, switch
 from .errors import UserError
 
-COMMANDS = [run, launch, switch, compare, export, profile, doctor, config, plugin]
+COMMANDS = [run, launch, switch, compare, export, profile, explain, doctor, config, plugin]
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,17 +1,19 @@
-"""`remx profile`: runs a program under the profiler, and prints each operator's share."""
+"""`remx profile`: runs a program, and says where its time went."""
+
+from __future__ import annotations
 
 import argparse
 import importlib.util
-import json
 import os
 import runpy
 import sys
-import time
+import traceback
 from pathlib import Path
 from typing import Any
 
 from . import activation
-from .errors import UserError
+from .errors import UserError, last_line
+from .pages import add_html_option, require_writable
 from .run import require_script
 
 
@@ -21,6 +23,7 @@ def add_parser(subparsers: Any) -> None:
         "--trace", metavar="FILE", type=Path, default="profile.json", help="(%(default)s)"
     )
     parser.add_argument("--top", metavar="N", type=count, default=20, help="rows (%(default)s)")
+    add_html_option(parser)
     parser.add_argument("-m", dest="is_module", action="store_true", help="PROGRAM is a module")
     parser.add_argument("words", metavar="PROGRAM [ARGUMENT ...]", nargs=argparse.REMAINDER)
     parser.set_defaults(handler=profile, error=parser.error)
@@ -32,50 +35,6 @@ def count(text: str) -> int:
     return int(text)
 
 
-class Recording:
-    """Starts when the program has imported mxnet, so that it can set variables before that."""
-
-    def __init__(self, trace: Path) -> None:
-        self.trace = trace.absolute()
-        self._process = os.getpid()
-        self._mx: Any = None
-        self._start = 0.0
-
-    def start(self, mx: Any) -> None:
-        mx.profiler.set_config(filename=str(self.trace), aggregate_stats=True, profile_api=False)
-        mx.profiler.set_state("run")
-        self._mx, self._start = mx, time.perf_counter()
-
-    def finish(self, top: int) -> None:
-        if os.getpid() != self._process:
-            return
-        if self._mx is None:
-            print("remx: nothing to profile: the program did not import mxnet", file=sys.stderr)
-            return
-        elapsed, profiler = 1000 * (time.perf_counter() - self._start), self._mx.profiler
-        profiler.set_state("stop")
-        totals = json.loads(profiler.dumps(format="json"))["Time"].get("operator", {})
-        profiler.dump()
-        print_table(totals, elapsed, top)
-        # The program may have chosen another file, for a profile of its own.
-        if self.trace.is_file():
-            print(f"The trace, for https://ui.perfetto.dev, is {self.trace}")
-
-
-def print_table(totals: dict[str, dict[str, float]], elapsed: float, top: int) -> None:
-    rows = [(name, int(row["Count"]), row["Total"]) for name, row in totals.items()]
-    rows.sort(key=lambda row: -row[2])
-    inside = sum(row[2] for row in rows)
-    if rest := rows[top:]:
-        rows[top:] = [(f"({len(rest)} more)", sum(r[1] for r in rest), sum(r[2] for r in rest))]
-    width = max([8, *(len(row[0]) for row in rows)])
-    print(f"\n{'operator':<{width}}{'calls':>10}{'total ms':>12}{'mean ms':>10}{'share':>8}")
-    for name, calls, total in rows:
-        figures = f"{calls:10}{total:12.1f}{total / calls:10.3f}{total / elapsed:8.1%}"
-        print(f"{name:<{width}}{figures}")
-    print(f"\nOperators took {inside:.0f} ms of the {elapsed:.0f} ms since `import mxnet`.")
-
-
 def profile(args: argparse.Namespace) -> int:
     if not args.words:
         args.error("name a script, or a module after -m")
@@ -85,17 +44,63 @@ def profile(args: argparse.Namespace) -> int:
         require_script(program)
     elif program[:1] in "." or not importlib.util.find_spec(program.partition(".")[0]):
         raise UserError(f"there is no module {program}: install it, or start in its folder")
+    trace = require_writable(args.trace, "--trace")
+    page = args.html and require_writable(args.html, "--html")
     activation.require_ready()
-    recording = Recording(args.trace)
-    if recording.trace.is_dir() or not os.access(recording.trace.parent, os.W_OK | os.X_OK):
-        raise UserError(f"cannot write {recording.trace}: choose another file with --trace")
-    activation.on_import.append(recording.start)
-    sys.argv[:] = args.words
+    from .debugging.recording import Recording
+
+    # It starts when the program has imported mxnet, so that can set variables first.
+    recordings: list[Recording] = []
+    activation.on_import.append(lambda mx: recordings.append(Recording(mx, trace)))
+    process, sys.argv[:] = os.getpid(), args.words
+    status, failure = run_program(program, args.is_module)
+    if os.getpid() != process:
+        return status
+    if recordings:
+        report = recordings[0].finish(" ".join(args.words))
+        if report.layers or not failure:
+            report.show(args.top)
+            # The program may have chosen another file, for a profile of its own.
+            if trace.is_file():
+                print(f"\nThe trace, for https://ui.perfetto.dev, is {trace}")
+            if page:
+                report.write_page(page)
+                print(f"The page is {page}")
+    elif not failure:
+        failure = "did not import mxnet, so there is nothing to profile"
+    if failure:
+        sys.stdout.flush()
+        print(f"remx: {program} {failure}", file=sys.stderr)
+    return status
+
+
+def run_program(program: str, is_module: bool) -> tuple[int, str | None]:
+    """Its exit status, and what has gone wrong if anything has."""
     try:
-        if args.is_module:
+        if is_module:
             runpy.run_module(program, run_name="__main__", alter_sys=True)
         else:
             runpy.run_path(os.path.abspath(program), run_name="__main__")
-    finally:
-        recording.finish(args.top)
-    return 0
+    except SystemExit as end:
+        if isinstance(end.code, int) or end.code is None:
+            return end.code or 0, f"ended on remx with status {end.code}" if end.code else None
+        return 1, f"failed on remx: {last_line(end.code)}"
+    except KeyboardInterrupt:
+        return 130, "was interrupted"
+    except Exception as error:
+        return 1, describe_failure(error)
+    return 0, None
+
+
+def describe_failure(error: Exception) -> str:
+    frames = traceback.walk_tb(error.__traceback__)
+    ours = ("mxnet", "remx", "runpy", "pkgutil")
+    lines = [
+        f" at {frame.f_code.co_filename}:{line}"
+        for frame, line in frames
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in ours
+    ]
+    where = lines[-1] if lines else ""
+    if isinstance(error, EOFError) and "reading a line" in str(error):
+        return f"asked for input on remx{where}, and there is none"
+    return f"failed on remx{where}: {type(error).__name__}: {last_line(error)}"

@@ -5,10 +5,10 @@ import os
 import sys
 from typing import Any, NoReturn
 
-from .activation import require_ready
+from .activation import TRAP_NAN, require_ready
 from .errors import UserError
 
-USAGE = "remx run (script.py | -m module | -c code) [args ...]"
+USAGE = "remx run [--trap-nan] (script.py | -m module | -c code) [args ...]"
 
 
 def add_parser(subparsers: Any) -> None:
@@ -30,8 +30,10 @@ def require_script(path: str) -> None:
 def run(args: argparse.Namespace) -> NoReturn:
     words: list[str] = args.words
     if words[:1] in (["-h"], ["--help"]):
-        print(f"usage: {USAGE}")
+        print(f"usage: {USAGE}\n\n  --trap-nan  stop at the first new NaN or infinity")
         raise SystemExit(0)
+    if words[:1] == ["--trap-nan"]:
+        os.environ[TRAP_NAN], words = "1", words[1:]
     if not words:
         args.error("name a script, a module or code to run")
     # Some of Python's own options (-I, -E, -S) would skip the start-up hook.

@@ -21,12 +21,25 @@ class ModelFiles(NamedTuple):
         import mxnet as mx
 
         try:
-            symbol, arrays = mx.sym.load(str(self.symbol)), mx.nd.load(str(self.params))
+            symbol, arrays = mx.sym.load(str(self.symbol)), _load_arrays(self.params)
         except mx.MXNetError as error:
             raise UserError(last_line(error)) from None
         if arrays and not isinstance(arrays, dict):
             raise UserError(f"the arrays in {self.params} have no names: use the model's own file")
         return symbol, {re.sub("^(arg|aux):", "", key): arrays[key] for key in arrays}
+
+
+def _load_arrays(file: Path) -> Any:
+    """A model that was saved in NumPy mode leaves this thread in that mode, which it needs."""
+    import mxnet as mx
+
+    try:
+        return mx.nd.load(str(file))
+    except mx.MXNetError as error:
+        if not re.search("np.shape", str(error)):
+            raise
+    mx.util.set_np_shape(True)
+    return mx.nd.load(str(file))
 
 
 def locate(model: str, params: Path | None) -> ModelFiles:

@@ -19,6 +19,8 @@ th, td { padding: 3px 10px; border-bottom: 1px solid #d8dee4; vertical-align: to
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
 .good { color: #116329; } .bad { color: #b42318; }
 svg { display: block; font: 12px system-ui, sans-serif; }
+svg.graph { font-family: ui-monospace, monospace; }
+svg.graph g { scroll-margin: 40vh; } svg.graph g:target rect { stroke: #0550ae; stroke-width: 3; }
 svg.chart { max-width: 100%; height: auto; }
 """
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"

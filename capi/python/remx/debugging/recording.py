@@ -1,0 +1,54 @@
+"""Records a running program for `remx profile`."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from .advice import advise
+from .host import TIMES, Observer, peak_bytes
+from .kernels import read_kernels
+from .layers import sum_by_layer
+from .layouts import mark_layouts
+from .places import Places
+from .profile_report import Profile
+from .timers import Timers
+
+
+class Recording:
+    """Is on from when it is made. `mx.profiler` writes the trace, and counts the memory."""
+
+    def __init__(self, mx: Any, trace: Path) -> None:
+        self._profiler, self._places = mx.profiler, Places(mx, depth=1)
+        self._observer = Observer(self._places.locate)
+        self._timers = Timers(mx, self._observer)
+        self._profiler.set_config(filename=str(trace), aggregate_stats=True, profile_api=False)
+        self._profiler.set_state("run")
+        self._observer.switch(TIMES)
+        os.register_at_fork(after_in_child=lambda: self._observer.switch(0))
+
+    def finish(self, program: str) -> Profile:
+        self._observer.switch(0)
+        timers, spent = self._timers, self._observer.spent()
+        python, setup = timers.in_python(), timers.setup or 0.0
+        loading = sum(tally.seconds for tally in timers.loaders.values())
+        split = {
+            "kernels": spent.kernels - timers.loading_kernels,
+            "planning graphs": spent.planning,
+            "waiting for data": loading + timers.loading_kernels,
+            "Python, and its calls of the library": python - setup - loading,
+            "Python, before the first batch or pass": setup,
+            "the profiler itself": spent.observing,
+        }
+        self._profiler.set_state("stop")
+        peak = peak_bytes(json.loads(self._profiler.dumps(format="json") or "{}"))
+        self._profiler.dump()
+        observations = self._observer.observations()
+        kernels = read_kernels(observations)
+        mark_layouts(kernels)
+        layers = sum_by_layer(kernels, self._places)
+        advice = advise(timers, observations["detours"], self._places)
+        elsewhere = sum(kernel.seconds for kernel in kernels) - spent.kernels
+        return Profile(program, split, layers, advice, peak, elsewhere)
