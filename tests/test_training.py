@@ -7,7 +7,7 @@ import pytest
 import fashion_cnn
 import fashion_data
 from support import STOCK, assert_close
-from support.pictures import STEPS, idx, write_data_set
+from support.pictures import STEPS, idx, pictures, write_data_set
 
 
 @pytest.fixture
@@ -40,6 +40,33 @@ def test_network_learns_and_both_libraries_read_our_export(data):
 def test_we_read_the_export_of_stock(data):
     _, scores = STOCK.call(train_and_export, data)
     assert_close(import_and_predict(data), scores, atol=1e-3)
+
+
+def seeded_losses(dtype, steps):
+    """The demo's training, in batches of 8."""
+    images, labels = pictures(8 * steps, seed=0)
+    network, losses = fashion_cnn.build_network(), []
+    network.cast(dtype)
+    cross_entropy = mx.gluon.loss.SoftmaxCrossEntropyLoss()
+    parts = zip(np.split(images[:, None] / 255, steps), np.split(labels, steps), strict=True)
+    batches = [[mx.nd.array(part, dtype=dtype) for part in pair] for pair in parts]
+
+    def noting_loss(images):
+        scores = network(images)
+        losses.append(cross_entropy(scores, batches[len(losses)][1]).mean().asscalar())
+        return scores
+
+    noting_loss.collect_params = network.collect_params
+    given = (mx.io.DataBatch([images], [labels]) for images, labels in batches)
+    list(fashion_cnn.train(noting_loss, given, steps))
+    return losses
+
+
+@pytest.mark.parametrize(("dtype", "steps"), [("float64", 20), ("float32", 2)])
+def test_the_seeded_demo_has_stocks_losses(dtype, steps):
+    """In float32, Adam soon makes stock's own losses depend on its number of threads."""
+    expected = STOCK.call(seeded_losses, dtype, steps)
+    np.testing.assert_allclose(seeded_losses(dtype, steps), expected, atol=1e-3)
 
 
 def save_every_dtype(file):

@@ -47,6 +47,7 @@ mod table;
 mod tensor;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod thread_exit;
+mod twister;
 
 pub use abi_stable;
 pub use abi_stable::std_types::{ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec};
@@ -72,3 +73,4 @@ pub use subgraph::*;
 pub use switch::*;
 pub use table::*;
 pub use tensor::*;
+pub use twister::*;

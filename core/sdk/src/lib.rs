@@ -91,7 +91,7 @@ pub use infer::{Facts, Port, Shapes, Types, UNKNOWN, axis_index};
 pub use offers::Offers;
 pub use operator::Operator;
 pub use params::Params;
-pub use random::{Random, Stream};
+pub use random::{Random, Stream, Twister};
 pub use remx_abi::{DType, Device, DeviceKind, Error, ErrorKind, Result, Spec, StorageKind, Tuple};
 pub use remx_abi::{bail, ensure, error, priority, role};
 pub use sdk_macros::{Choice, Params, operator};

@@ -2,10 +2,8 @@
 
 use remx_pixels::colour::{Change, mean_luma};
 use remx_pixels::round_to_byte;
+use remx_sdk::Offers;
 use remx_sdk::prelude::*;
-use remx_sdk::rand::Rng;
-use remx_sdk::rand::seq::SliceRandom;
-use remx_sdk::{Offers, Stream};
 
 use crate::layout::{input_bytes, output_bytes};
 
@@ -20,11 +18,7 @@ enum Step {
 
 /// The parameters of an operator, which say what one call does.
 trait Recipe: Send + Sync + 'static {
-    fn steps(&self, call: &Call) -> Vec<Step>;
-}
-
-fn between(low: f32, high: f32, stream: &mut Stream) -> f32 {
-    low + stream.random::<f32>() * (high - low)
+    fn steps(&self, call: &Call) -> Result<Vec<Step>>;
 }
 
 #[derive(Params)]
@@ -40,8 +34,10 @@ struct Factor<const KIND: usize> {
 const KINDS: [fn(f32) -> Step; 4] = [Step::Brightness, Step::Contrast, Step::Saturation, Step::Hue];
 
 impl<const KIND: usize> Recipe for Factor<KIND> {
-    fn steps(&self, call: &Call) -> Vec<Step> {
-        vec![KINDS[KIND](between(self.min_factor, self.max_factor, &mut call.random().stream(0)))]
+    fn steps(&self, call: &Call) -> Result<Vec<Step>> {
+        call.draw_serially(|twister| {
+            vec![KINDS[KIND](twister.between(self.min_factor, self.max_factor))]
+        })
     }
 }
 
@@ -58,16 +54,17 @@ struct Jitter {
 }
 
 impl Recipe for Jitter {
-    fn steps(&self, call: &Call) -> Vec<Step> {
-        let mut stream = call.random().stream(0);
+    fn steps(&self, call: &Call) -> Result<Vec<Step>> {
         let ranges =
             [(1.0, self.brightness), (1.0, self.contrast), (1.0, self.saturation), (0.0, self.hue)];
-        let wanted = KINDS.into_iter().zip(ranges).filter(|(_, (_, reach))| *reach > 0.0);
-        let mut steps: Vec<Step> = wanted
-            .map(|(step, (centre, reach))| step(centre + between(-reach, reach, &mut stream)))
-            .collect();
-        steps.shuffle(&mut stream);
-        steps
+        let mut kinds: Vec<_> = KINDS.into_iter().zip(ranges).collect();
+        call.draw_serially(|twister| {
+            twister.shuffle(&mut kinds);
+            let wanted = kinds.into_iter().filter(|(_, (_, reach))| *reach > 0.0);
+            wanted
+                .map(|(step, (centre, reach))| step(centre + twister.between(-reach, reach)))
+                .collect()
+        })
     }
 }
 
@@ -93,8 +90,8 @@ impl Params for Lighting {
 }
 
 impl Recipe for Lighting {
-    fn steps(&self, _: &Call) -> Vec<Step> {
-        vec![Step::Lighting(self.0)]
+    fn steps(&self, _: &Call) -> Result<Vec<Step>> {
+        Ok(vec![Step::Lighting(self.0)])
     }
 }
 
@@ -106,10 +103,12 @@ struct LightingNoise {
 }
 
 impl Recipe for LightingNoise {
-    fn steps(&self, call: &Call) -> Vec<Step> {
-        let mut stream = call.random().stream(0);
-        let mut normal = || stream.sample::<f32, _>(rand_distr::StandardNormal);
-        vec![Step::Lighting([(); 3].map(|()| self.alpha_std * normal()))]
+    fn steps(&self, call: &Call) -> Result<Vec<Step>> {
+        let mut steps = [self.alpha_std; 3];
+        call.draw_serially(|twister| {
+            steps.iter_mut().zip(twister.normals::<f32>()).for_each(|(step, draw)| *step *= draw);
+        })?;
+        Ok(vec![Step::Lighting(steps)])
     }
 }
 
@@ -168,7 +167,7 @@ impl<R: Recipe + Params> Operator for Recolour<R> {
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
-        recolour(call, self.0.steps(call));
+        recolour(call, self.0.steps(call)?);
         Ok(())
     }
 

@@ -1,7 +1,6 @@
 //! Crops and flips.
 
 use remx_sdk::prelude::*;
-use remx_sdk::rand::Rng;
 
 use crate::layout::{image_or_batch, images};
 
@@ -96,7 +95,8 @@ struct Coin {}
 #[operator(name = "_image_coin", inputs = [], internal, random, zero_gradient)]
 impl Operator for Coin {
     fn compute(&self, call: &Call) -> Result<()> {
-        call.output_slice::<f32>(0).fill(call.random().stream(0).random::<bool>().into());
+        let keeps = call.draw_serially(|twister| twister.chance(0.5))?;
+        call.output_slice::<f32>(0).fill((!keeps).into());
         Ok(())
     }
 }

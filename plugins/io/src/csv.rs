@@ -1,12 +1,14 @@
 //! `CSVIter`.
 
+use std::sync::Arc;
+
 use std::borrow::Cow;
 
 use remx_sdk::iterator::{Batch, DataIterator, DataSource};
 use remx_sdk::prelude::*;
 use remx_sdk::{Device, warn};
 
-use crate::batches::{Dataset, Examples};
+use crate::batches::{Dataset, Examples, Pass};
 use crate::buffer::{Buffer, Slot};
 use crate::files::Files;
 use crate::params::{BatchParams, IgnoredKeys, PrefetchParams, Shard};
@@ -99,12 +101,13 @@ struct Csv {
 
 impl Dataset for Csv {
     type Example = Labelled;
+    type Carried = ();
 
     fn name(&self) -> String {
         self.data.name.clone()
     }
 
-    fn examples(&self, _: u64) -> Result<Examples<Labelled>> {
+    fn examples(self: Arc<Self>, _: &Pass<Self>) -> Result<Examples<Labelled>> {
         Ok(text::labelled(&self.data, self.labels.as_ref()))
     }
 

@@ -12,7 +12,6 @@ mod libsvm;
 mod mnist;
 mod params;
 mod prefetch;
-mod random;
 mod text;
 mod workers;
 

@@ -1,12 +1,14 @@
 //! `LibSVMIter`.
 
+use std::sync::Arc;
+
 use remx_sdk::arrays::Array;
 use remx_sdk::iterator::{Batch, DataIterator, DataSource};
 use remx_sdk::prelude::*;
 use remx_sdk::sparse::Parts;
 use remx_sdk::{Device, Spec, StorageKind, warn};
 
-use crate::batches::{Dataset, Examples};
+use crate::batches::{Dataset, Examples, Pass};
 use crate::files::Files;
 use crate::params::{BatchParams, IgnoredKeys, PrefetchParams, Shard};
 use crate::prefetch;
@@ -134,12 +136,13 @@ struct LibSvm {
 
 impl Dataset for LibSvm {
     type Example = Labelled;
+    type Carried = ();
 
     fn name(&self) -> String {
         self.data.name.clone()
     }
 
-    fn examples(&self, _: u64) -> Result<Examples<Labelled>> {
+    fn examples(self: Arc<Self>, _: &Pass<Self>) -> Result<Examples<Labelled>> {
         Ok(text::labelled(&self.data, self.labels.as_ref().map(|(rows, _)| rows)))
     }
 

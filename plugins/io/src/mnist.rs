@@ -1,17 +1,19 @@
 //! `MNISTIter`.
 
+use std::sync::Arc;
+
 use std::ops::Range;
 
 use remx_sdk::Device;
+use remx_sdk::Twister;
 use remx_sdk::iterator::{Batch, DataIterator, DataSource};
 use remx_sdk::prelude::*;
-use remx_sdk::rand::seq::SliceRandom;
 
-use crate::batches::{Batching, Dataset, Examples, LastBatch};
+use crate::batches::{Batching, Dataset, Examples, LastBatch, Pass};
 use crate::buffer::Buffer;
 use crate::files::{self, cannot_read};
 use crate::params::{IgnoredKeys, MAX_BATCH, PrefetchParams, Shard};
-use crate::{prefetch, random};
+use crate::prefetch;
 
 register!(|offers| offers.iterator::<MnistParams>(
     "MNISTIter",
@@ -61,7 +63,7 @@ impl DataSource for MnistParams {
         );
         let mut order: Vec<usize> = share(self.shard.checked()?, count).collect();
         if self.shuffle {
-            order.shuffle(&mut random::stream([self.seed as u64]));
+            Twister::new(self.seed as u32).shuffle(&mut order);
         }
         let shape = if self.flat { vec![height * width] } else { vec![1, height, width] };
         let (name, dtype) = (self.shard.name(image), self.prefetch.float_dtype()?);
@@ -113,12 +115,13 @@ struct Mnist {
 
 impl Dataset for Mnist {
     type Example = usize;
+    type Carried = ();
 
     fn name(&self) -> String {
         self.name.clone()
     }
 
-    fn examples(&self, _: u64) -> Result<Examples<usize>> {
+    fn examples(self: Arc<Self>, _: &Pass<Self>) -> Result<Examples<usize>> {
         Ok(Box::new(self.order.clone().into_iter().map(Ok)))
     }
 

@@ -14,7 +14,7 @@ use crate::batches::{Batching, Dataset, Epoch, Position, Step};
 
 /// `depth` batches are kept ready. With 0 the caller makes each when it asks for it.
 pub fn iterate(data: impl Dataset, batching: Batching, depth: usize) -> Box<dyn DataIterator> {
-    let (data, position) = (Arc::new(data), Position::default());
+    let (data, position) = (Arc::new(data), Position::start());
     Box::new(Prefetcher { data, batching, depth, position, producer: None, process: 0 })
 }
 
@@ -22,7 +22,7 @@ struct Prefetcher<D: Dataset> {
     data: Arc<D>,
     batching: Batching,
     depth: usize,
-    position: Position,
+    position: Position<D::Carried>,
     producer: Option<Producer<D>>,
     /// The process that started the producer.
     process: u32,
@@ -30,19 +30,20 @@ struct Prefetcher<D: Dataset> {
 
 enum Producer<D: Dataset> {
     Caller(Epoch<D>),
-    Thread(Receiver<Step>, JoinHandle<()>),
+    Thread(Receiver<Step<D>>, JoinHandle<()>),
 }
 
 impl<D: Dataset> Prefetcher<D> {
     fn start(&self) -> Result<Producer<D>> {
-        let mut epoch = Epoch::resume(self.data.clone(), self.batching, self.position);
+        let mut epoch = Epoch::resume(self.data.clone(), self.batching, self.position.clone());
         // The thread holds one more while it waits to send.
         let Some(capacity) = self.depth.checked_sub(1) else { return Ok(Producer::Caller(epoch)) };
         let (sender, receiver) = sync_channel(capacity);
         let thread = std::thread::Builder::new().name("remx-prefetch".into()).spawn(move || {
             loop {
                 let (batch, position) = epoch.step();
-                if sender.send((batch, position)).is_err() || position.ends_epoch() {
+                let is_last = position.ends_epoch();
+                if sender.send((batch, position)).is_err() || is_last {
                     break;
                 }
             }
@@ -77,7 +78,7 @@ impl<D: Dataset> Prefetcher<D> {
 impl<D: Dataset> DataIterator for Prefetcher<D> {
     fn reset(&mut self) -> Result<()> {
         self.stop();
-        self.position = self.position.next_epoch();
+        self.position.next_epoch();
         self.producer().map(drop)
     }
 

@@ -241,6 +241,36 @@ def test_contrast_and_saturation_keep_the_grey(copies, option, kept):
     assert np.abs(grey(varied[0]) - grey(plain[0])).mean() < 0.1
 
 
+@pytest.mark.parametrize("options", AUGMENTED, ids=lambda options: next(iter(options)))
+def test_augmentations_are_those_of_stocks_one_thread(photos, options):
+    options = {**photos, **options, "resize": 26}
+    ours = epochs("ImageRecordIter", 2, **options)
+    stock = STOCK.call(epochs, "ImageRecordIter", 2, **options, preprocess_threads=1)
+    for got, expected in zip(ours, stock, strict=True):
+        assert np.abs(got[0] - expected[0]).mean(axis=(1, 2, 3)).max() <= 1
+
+
+@pytest.mark.parametrize("seeds", [{"seed": 5}, {"seed_aug": 3, "preprocess_threads": 2}], ids=str)
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("indexed", [False, True])
+@pytest.mark.parametrize("form", ["Iter", "UInt8Iter", "Int8Iter"])
+def test_orders_and_crops_are_stocks_epoch_after_epoch(photos, form, indexed, shuffle, seeds):
+    options = {"shuffle": shuffle, "batch_size": 4, "preprocess_threads": 1, **seeds}
+    options["path_imgidx"] = index_of(photos["path_imgrec"]) if indexed else ""
+    like_stock(f"ImageRecord{form}", 3, **photos, **AUGMENTED[0], **options)
+
+
+def test_the_first_versions_order_is_stocks(photos):
+    like_stock("ImageRecordIter_v1", 3, **photos, shuffle=True, seed=2, preprocess_threads=1)
+
+
+def test_detection_draws_as_stocks_one_thread(scenes):
+    options = {"rand_pad_prob": 0.5, "max_pad_scale": 2, "rand_mirror_prob": 0.5, "shuffle": True}
+    options |= {"rand_crop_prob": 0.7, "min_crop_scales": 0.6, "preprocess_threads": 1}
+    options |= {"max_random_contrast": 0.5, "random_contrast_prob": 0.5}
+    like_stock("ImageDetRecordIter", 2, 2, **scenes, **options)
+
+
 def test_augmentation_follows_the_seeds_and_not_the_threads(photos):
     options = {**photos, **AUGMENTED[0], **AUGMENTED[3], **AUGMENTED[5]}
     first, second = epochs("ImageRecordIter", 2, **options)

@@ -285,6 +285,11 @@ def test_mnist_epochs_are_stocks(mnist, options):
     like_stock("MNISTIter", **mnist, batch_size=4, shuffle=False, **options)
 
 
+@pytest.mark.parametrize("seed", [0, 7, -1])
+def test_mnist_is_shuffled_as_on_stock(mnist, seed):
+    like_stock("MNISTIter", **mnist, batch_size=4, seed=seed)
+
+
 def test_mnist_is_shuffled_once_by_its_seed(mnist):
     plain = epochs("MNISTIter", 1, **mnist, batch_size=1, shuffle=False)[0]
     first, second = epochs("MNISTIter", 2, **mnist, batch_size=1)

@@ -1,7 +1,6 @@
-use remx_nn_spec::DropoutMode;
-use remx_sdk::Random;
+use remx_nn_spec::{DropoutMode, MaskDraws};
+use remx_sdk::Twister;
 use remx_sdk::prelude::*;
-use remx_sdk::rand::RngCore;
 
 use crate::rules::one_float_type;
 
@@ -29,7 +28,12 @@ impl Operator for Dropout {
         if p == 0.0 || !(forward.is_training() || self.0.mode == DropoutMode::Always) {
             return Ok(vec![data]);
         }
-        let mask = op("_dropout_mask").attr("p", p).output(&shape, DType::U8).call([]);
+        let draws = if data.dtype() == DType::F32 { MaskDraws::Single } else { MaskDraws::Double };
+        let mask = op("_dropout_mask")
+            .attr("p", p)
+            .attr("draws", draws)
+            .output(&shape, DType::U8)
+            .call([]);
         let scale = 1.0 / (1.0 - f64::from(p));
         Ok(vec![map([data, mask], |[x, kept]| kept.select(x * scale, 0))])
     }
@@ -42,18 +46,35 @@ struct Mask(remx_nn_spec::DropoutMask);
 #[operator(name = "_dropout_mask", inputs = [], internal, random, zero_gradient)]
 impl Operator for Mask {
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
-        let (random, one) = (call.random(), T::encode(1.0, call.dtype(Out(0))));
-        let threshold = (f64::from(self.0.p) * f64::from(1 << 30)) as u32;
-        parallel::rows(call.output_slice::<T>(0), Random::BLOCK, Random::BLOCK, |block, out| {
-            let (mut stream, mut draws) = (random.stream(block), [0; Random::BLOCK]);
-            for pair in draws[..out.len().next_multiple_of(2)].chunks_exact_mut(2) {
-                let bits = stream.next_u64();
-                pair.copy_from_slice(&[bits as u32, (bits >> 32) as u32]);
+        let (out, one) = (call.output_slice::<T>(0), T::encode(1.0, call.dtype(Out(0))));
+        let (p, encode) = (self.0.p, move |is_kept| if is_kept { one } else { T::default() });
+        let is_kept = move |draw: f32| draw <= 1.0 - p && p < 1.0;
+        match self.0.draws {
+            MaskDraws::Single => {
+                let Some(last_kept) = last_word(is_kept) else { return drop_all(call, out) };
+                call.draw_in_parts(out, 1, |twister, _, out| {
+                    twister.map_words(out, move |word| encode(word <= last_kept));
+                })
             }
-            for (out, draw) in out.iter_mut().zip(&draws) {
-                *out = if draw >> 2 >= threshold { one } else { T::default() };
-            }
-        });
-        Ok(())
+            MaskDraws::Double => call.draw_in_parts(out, 10, |twister, _, out| {
+                out.fill_with(|| encode(is_kept(twister.unit::<f64>() as f32)));
+            }),
+            MaskDraws::Serial => call.draw_serially(|twister| {
+                twister.map_words(out, move |word| encode(Twister::unit_of(word) >= p));
+            }),
+        }
     }
+}
+
+/// The greatest word whose float32 passes a test that only smaller ones pass too. Comparing words
+/// spares the conversion of each.
+fn last_word(passes: impl Fn(f32) -> bool) -> Option<u32> {
+    let passes = |word| passes(Twister::unit_of(word));
+    let with_bit = |word: u32, bit: u32| if passes(word | bit) { word | bit } else { word };
+    passes(0).then(|| (0..32).rev().map(|place| 1 << place).fold(0, with_bit))
+}
+
+/// The twisters move on all the same.
+fn drop_all<T: Bits>(call: &Call, out: &mut [T]) -> Result<()> {
+    call.draw_in_parts(out, 1, |twister, _, out| twister.map_words(out, |_| T::default()))
 }

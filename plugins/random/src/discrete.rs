@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 
 use remx_random_spec::{OutputShape, output_type};
-use remx_sdk::Stream;
+use remx_sdk::Twister;
 use remx_sdk::prelude::*;
 use remx_sdk::rand::Rng;
-use remx_sdk::rand::seq::SliceRandom;
 
 use crate::rules::Repeats;
 
@@ -34,13 +33,30 @@ impl Operator for RandInt {
 
     fn compute<T: Number>(&self, call: &Call) -> Result<()> {
         let (low, high) = (self.0.low, self.0.high);
-        let Ok(law) = rand_distr::Uniform::new(low, high) else {
-            bail!("low, {low}, must be below high, {high}");
-        };
+        ensure!(low < high, "low, {low}, must be below high, {high}");
         let fits = [low, high - 1].iter().all(|&end| T::of_i64(end).as_i64() == end);
         ensure!(fits, "low, {low}, and high, {high}, do not fit in {}", T::DTYPE);
-        call.random().fill(call.output_slice(0), |stream, _| T::of_i64(stream.sample(law)));
-        Ok(())
+        call.draw_in_parts(call.output_slice(0), 40, |twister, _, out| {
+            out.fill_with(|| {
+                T::of_i64(low.wrapping_add_unsigned(below(twister, high.abs_diff(low))))
+            });
+        })
+    }
+}
+
+/// MXNet takes the remainder of 63 random bits. The last, incomplete round of remainders would
+/// favour the small ones, so that is drawn again.
+fn below(twister: &mut Twister, bound: u64) -> u64 {
+    const VALUES: u64 = 1 << 63;
+    if bound > VALUES {
+        return twister.random_range(0..bound);
+    }
+    loop {
+        let bits = ((u64::from(twister.word()) << 31) + u64::from(twister.word())) % VALUES;
+        let remainder = bits % bound;
+        if bits - remainder <= VALUES - bound {
+            return remainder;
+        }
     }
 }
 
@@ -54,7 +70,12 @@ impl Operator for Shuffle {
         let (data, out) = (call.input_slice::<T>(0), call.output_slice::<T>(0));
         let width: usize = call.shape(In(0)).iter().skip(1).product();
         let mut order: Vec<usize> = scratch::collect(0..data.len() / width.max(1));
-        order.shuffle(&mut call.random().stream(0));
+        let is_vector = call.shape(In(0)).len() == 1;
+        // MXNet goes through a vector from the front, and through rows from the back.
+        call.draw_serially(|twister| match is_vector {
+            true => twister.shuffle(&mut order),
+            false => (1..order.len()).rev().for_each(|row| order.swap(row, twister.below(row + 1))),
+        })?;
         parallel::rows(out, width, width, |row, out| {
             out.copy_from_slice(&data[order[row] * width..][..width]);
         });
@@ -93,10 +114,13 @@ pub fn cumulative<T: Float>(name: &str, data: &[T], classes: usize) -> Result<Ve
 }
 
 /// A class, by one row of [`cumulative`].
-pub fn draw_class(stream: &mut Stream, sums: &[f64]) -> i64 {
-    let last = sums.len() - 1;
-    let point = stream.random::<f64>() * sums[last];
-    sums[..last].partition_point(|&sum| sum <= point) as i64
+pub fn draw_class(twister: &mut Twister, sums: &[f64]) -> i64 {
+    let total = sums[sums.len() - 1];
+    // MXNet takes the total to be 1. Where it nearly is, so do we, and round the sums as it does.
+    let scale = if (total - 1.0).abs() < 1e-4 { 1.0 } else { total };
+    let share = |sum: f64| (sum / scale) as f32;
+    let point = twister.unit::<f32>().clamp(f32::MIN_POSITIVE, share(total));
+    sums.partition_point(|&sum| share(sum) < point) as i64
 }
 
 /// Class numbers drawn from each row of probabilities along the last axis, which should add up to 1.
@@ -137,9 +161,11 @@ impl Operator for Multinomial {
         let (data, classes) = (call.input_slice::<T>(0), class_count(call, 0));
         let (sums, count) = (cumulative("data", data, classes)?, self.repeats.count());
         let samples = call.output_slice::<i64>(0);
-        call.random().fill(samples, |stream, index| {
-            draw_class(stream, &sums[index / count * classes..][..classes])
-        });
+        call.draw_serially(|twister| {
+            for (samples, sums) in samples.chunks_mut(count.max(1)).zip(sums.chunks(classes)) {
+                samples.fill_with(|| draw_class(twister, sums));
+            }
+        })?;
         if self.get_prob {
             for (index, out) in call.output_slice::<T>(1).iter_mut().enumerate() {
                 *out = data[index / count * classes + samples[index] as usize].ln();
@@ -196,25 +222,28 @@ impl Operator for UniqueZipfian {
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
-        let (count, classes, random) = (call.shape(Out(0))[1], self.range_max, call.random());
+        let (count, classes) = (call.shape(Out(0))[1], self.range_max);
         ensure!(
             count <= classes,
             "range_max, {classes}, is less than the {count} samples of a row"
         );
         let (samples, tries) = (call.output_slice::<i64>(0), call.output_slice::<i64>(1));
         tries.fill(0);
-        let rows = samples.chunks_mut(count.max(1)).zip(tries).enumerate();
-        parallel::each(rows, |(row, (samples, tries))| {
-            let (mut stream, mut seen) = (random.stream(row), HashSet::new());
+        let mut rows: Vec<_> = scratch::collect(samples.chunks_mut(count.max(1)).zip(tries));
+        let ln_classes = (classes as f64).ln();
+        call.draw_in_at_most(rows.len(), &mut rows, 100 * count, |twister, _, rows| {
+            let mut seen = HashSet::new();
             seen.try_reserve(count).unwrap_or_else(|error| Error::from(error).unwind());
-            while seen.len() < count {
-                let class = (classes as f64).powf(stream.random()).round() as i64 - 1;
-                samples[seen.len()] = class;
-                seen.insert(class);
-                *tries += 1;
+            for (samples, tries) in rows {
+                seen.clear();
+                while seen.len() < count {
+                    let class = (twister.unit::<f64>() * ln_classes).exp().round() as i64 - 1;
+                    samples[seen.len()] = class;
+                    seen.insert(class);
+                    **tries += 1;
+                }
             }
-        });
-        Ok(())
+        })
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::f64::consts::TAU;
 
-use rand_distr::{Distribution, Exp1, StandardNormal};
 use remx_random_spec::{Normal, Uniform};
 use remx_sdk::prelude::*;
-use remx_sdk::rand::Rng;
-use remx_sdk::{Offers, Stream};
+use remx_sdk::{Offers, Twister};
 
 use crate::density::Density;
+use crate::methods::{gamma, poisson};
 use crate::samplers::{Like, PerElement, Sampler};
 
 /// A distribution of one or two parameters, implemented on their scalar form. A law of one
@@ -29,7 +28,18 @@ pub trait Law: Params + Send + Sync + 'static {
         Self::check(parameters)
     }
 
-    fn draw<T: Float>(stream: &mut Stream, parameters: [f64; 2]) -> T;
+    /// Whether MXNet draws float64 numbers for an output of this type, and not float32 ones.
+    fn draws_doubles(dtype: DType) -> bool {
+        dtype != DType::F32
+    }
+
+    /// `dtype` is the type that the parameters came in.
+    fn draw<T: Float>(twister: &mut Twister, parameters: [f64; 2], dtype: DType) -> T;
+
+    /// Many samples of one distribution.
+    fn fill<T: Float>(twister: &mut Twister, parameters: [f64; 2], dtype: DType, out: &mut [T]) {
+        out.fill_with(|| Self::draw(twister, parameters, dtype));
+    }
 
     /// For a sample within the distribution's range.
     fn log_density(sample: Expr, parameters: [Expr; 2]) -> Expr;
@@ -50,14 +60,23 @@ pub fn times_ln(factor: Expr, value: Expr) -> Expr {
     factor * (factor.eq(0) * value.eq(0)).select(1, value).ln()
 }
 
-/// With a shape of 0 the limit, 0.
-fn gamma(stream: &mut Stream, shape: f64, scale: f64) -> f64 {
-    rand_distr::Gamma::new(shape, 1.0).map_or(0.0, |law| law.sample(stream) * scale)
+/// An intermediate result, which MXNet computes in the parameters' type.
+fn rounded(value: f64, dtype: DType) -> f64 {
+    if dtype == DType::F32 && (value as f32).is_finite() { (value as f32).into() } else { value }
 }
 
-/// A rate of 0 gives itself, as does one so large that the spread is lost in rounding.
-fn poisson(stream: &mut Stream, rate: f64) -> f64 {
-    rand_distr::Poisson::new(rate).map_or(rate, |law| law.sample(stream))
+/// Maps the unit interval to the one from `low` up to, but without, `high`.
+pub fn stretch<T: Float>([low, high]: [f64; 2], dtype: DType) -> impl Fn(T) -> T + Copy {
+    let below = match T::DTYPE {
+        DType::F32 => (high as f32).next_down().into(),
+        _ => high.next_down(),
+    };
+    // In halves the span cannot overflow, and the result is the same.
+    let half = if T::of(high - low).is_finite() { 1.0 } else { 0.5 };
+    let (span, whole) = (T::of(rounded(high * half - low * half, dtype)), T::of(half.recip()));
+    let (start, last) = (T::of(low * half), T::of(below.max(low)));
+    // Rounding can reach the bound.
+    move |unit| ((start + span * unit) * whole).min(last)
 }
 
 impl Law for Uniform {
@@ -72,10 +91,18 @@ impl Law for Uniform {
         Ok(())
     }
 
-    fn draw<T: Float>(stream: &mut Stream, [low, high]: [f64; 2]) -> T {
-        let value = T::of(low + (high - low) * stream.random::<f64>());
-        // Rounding can reach the bound.
-        if value < T::of(high) { value } else { T::of(low) }
+    fn draw<T: Float>(twister: &mut Twister, limits: [f64; 2], dtype: DType) -> T {
+        stretch(limits, dtype)(twister.unit())
+    }
+
+    fn fill<T: Float>(twister: &mut Twister, limits: [f64; 2], dtype: DType, out: &mut [T]) {
+        let stretch = stretch::<T>(limits, dtype);
+        match T::DTYPE {
+            DType::F32 => {
+                twister.map_words(out, move |word| stretch(T::of(Twister::unit_of(word).into())));
+            }
+            _ => out.fill_with(|| stretch(twister.unit())),
+        }
     }
 
     fn log_density(_: Expr, [low, high]: [Expr; 2]) -> Expr {
@@ -94,8 +121,8 @@ impl Law for Normal {
         not_negative("the scale (sigma)", scale)
     }
 
-    fn draw<T: Float>(stream: &mut Stream, [mean, scale]: [f64; 2]) -> T {
-        T::of(mean + scale * stream.sample::<f64, _>(StandardNormal))
+    fn draw<T: Float>(twister: &mut Twister, [mean, scale]: [f64; 2], _: DType) -> T {
+        twister.normal::<T>() * T::of(scale) + T::of(mean)
     }
 
     fn log_density(sample: Expr, [mean, scale]: [Expr; 2]) -> Expr {
@@ -128,8 +155,12 @@ impl Law for Gamma {
         not_negative("alpha", alpha).and(not_negative("beta", beta))
     }
 
-    fn draw<T: Float>(stream: &mut Stream, [alpha, beta]: [f64; 2]) -> T {
-        T::of(gamma(stream, alpha, beta))
+    fn draws_doubles(dtype: DType) -> bool {
+        dtype == DType::F64
+    }
+
+    fn draw<T: Float>(twister: &mut Twister, [alpha, beta]: [f64; 2], _: DType) -> T {
+        gamma(twister, alpha, beta)
     }
 
     /// As in upstream's pdf_op.h, `beta` is here the rate and not the scale.
@@ -156,8 +187,8 @@ impl Law for Exponential {
         positive("lam", rate)
     }
 
-    fn draw<T: Float>(stream: &mut Stream, [rate, _]: [f64; 2]) -> T {
-        T::of(stream.sample::<f64, _>(Exp1) / rate)
+    fn draw<T: Float>(twister: &mut Twister, [rate, _]: [f64; 2], _: DType) -> T {
+        T::of(-(1.0 - twister.unit::<T>().as_f64()).ln() / rate)
     }
 
     fn log_density(sample: Expr, [rate, _]: [Expr; 2]) -> Expr {
@@ -184,13 +215,19 @@ impl Law for Poisson {
         not_negative("lam", rate)
     }
 
-    fn draw<T: Float>(stream: &mut Stream, [rate, _]: [f64; 2]) -> T {
-        T::of(poisson(stream, rate))
+    fn draw<T: Float>(twister: &mut Twister, [rate, _]: [f64; 2], _: DType) -> T {
+        T::of(poisson(twister, rate))
     }
 
     fn log_density(sample: Expr, [rate, _]: [Expr; 2]) -> Expr {
         times_ln(sample, rate) - (sample + 1).ln_gamma() - rate
     }
+}
+
+/// A Poisson sample whose rate is a gamma sample.
+fn mixed_poisson(twister: &mut Twister, shape: f64, scale: f64) -> f64 {
+    let rate = gamma::<f32>(twister, shape, scale);
+    poisson(twister, rate.into())
 }
 
 #[derive(Params)]
@@ -216,9 +253,8 @@ impl Law for NegativeBinomial {
         not_negative("k", k)
     }
 
-    fn draw<T: Float>(stream: &mut Stream, [k, p]: [f64; 2]) -> T {
-        let rate = gamma(stream, k, (1.0 - p) / p);
-        T::of(poisson(stream, rate))
+    fn draw<T: Float>(twister: &mut Twister, [k, p]: [f64; 2], _: DType) -> T {
+        T::of(mixed_poisson(twister, k, (1.0 - p) / p))
     }
 
     fn log_density(sample: Expr, [k, p]: [Expr; 2]) -> Expr {
@@ -249,9 +285,11 @@ impl Law for GeneralizedNegativeBinomial {
         not_negative("mu", mu).and(not_negative("alpha", alpha))
     }
 
-    fn draw<T: Float>(stream: &mut Stream, [mu, alpha]: [f64; 2]) -> T {
-        let rate = if alpha == 0.0 { mu } else { gamma(stream, alpha.recip(), alpha * mu) };
-        T::of(poisson(stream, rate))
+    fn draw<T: Float>(twister: &mut Twister, [mu, alpha]: [f64; 2], dtype: DType) -> T {
+        T::of(match rounded(alpha.recip(), dtype) {
+            shape if shape > f32::MAX.into() => poisson(twister, mu),
+            shape => mixed_poisson(twister, shape, alpha * mu),
+        })
     }
 
     fn log_density(sample: Expr, [mu, alpha]: [Expr; 2]) -> Expr {

@@ -3,6 +3,7 @@
 mod density;
 mod discrete;
 mod laws;
+mod methods;
 mod numpy;
 mod rules;
 mod samplers;

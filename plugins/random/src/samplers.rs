@@ -17,11 +17,42 @@ fn check<L: Law>(parameters: [f64; 2], rule: fn([f64; 2]) -> Result<()>) -> Resu
     rule(parameters)
 }
 
-fn fill<L: Law, T: Float>(law: &L, call: &Call) -> Result<()> {
+/// About how many operations a sample takes.
+const COST: usize = 20;
+
+/// Gives each distribution an equal run of the output. `dtype` is the type that `parameters` came in.
+fn fill<L: Law, T: Float>(
+    call: &Call,
+    distributions: usize,
+    parameters: impl Fn(usize) -> [f64; 2] + Sync,
+    dtype: DType,
+) -> Result<()> {
+    fn runs<L: Law, T: Float>(
+        call: &Call,
+        length: usize,
+        parameters: impl Fn(usize) -> [f64; 2] + Sync,
+        dtype: DType,
+    ) -> Result<()> {
+        call.draw_in_parts(call.output_slice::<T>(0), COST, |twister, mut index, mut rest| {
+            while let Some(run) = rest.split_off_mut(..rest.len().min(length - index % length))
+                && !run.is_empty()
+            {
+                L::fill(twister, parameters(index / length), dtype, run);
+                index += run.len();
+            }
+        })
+    }
+    let length = call.size(Out(0)) / distributions.max(1);
+    match L::draws_doubles(call.dtype(Out(0))) {
+        true => runs::<L, f64>(call, length, parameters, dtype),
+        false => runs::<L, T>(call, length, parameters, dtype),
+    }
+}
+
+fn fill_from<L: Law, T: Float>(law: &L, call: &Call) -> Result<()> {
     let parameters = law.values();
     check::<L>(parameters, L::check)?;
-    call.random().fill(call.output_slice::<T>(0), |stream, _| L::draw(stream, parameters));
-    Ok(())
+    fill::<L, T>(call, 1, |_| parameters, DType::F32)
 }
 
 #[derive(Params)]
@@ -38,7 +69,7 @@ impl<L: Law> Operator for Sampler<L> {
     }
 
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
-        fill::<L, T>(&self.0.law, call)
+        fill_from::<L, T>(&self.0.law, call)
     }
 }
 
@@ -63,7 +94,7 @@ impl<L: Law> Operator for Like<L> {
     }
 
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
-        fill::<L, T>(&self.0, call)
+        fill_from::<L, T>(&self.0, call)
     }
 }
 
@@ -114,11 +145,7 @@ impl<L: Law> Operator for PerElement<L> {
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
         let (first, second) = (call.input_slice(0), call.input_slice(L::INPUTS.len() - 1));
         first.iter().zip(second).try_for_each(|(&a, &b)| check::<L>([a, b], L::check_element))?;
-        let count = self.0.0.count();
-        call.random().fill(call.output_slice::<T>(0), |stream, index| {
-            L::draw(stream, [first[index / count], second[index / count]])
-        });
-        Ok(())
+        fill::<L, T>(call, first.len(), |index| [first[index], second[index]], call.dtype(In(0)))
     }
 }
 

@@ -173,8 +173,11 @@ impl Operator for Rnn {
             data = op("SequenceMask").attr("use_sequence_length", true).call([data, valid]);
         }
         for first in (0..self.sweeps()).step_by(self.directions()) {
-            if first > 0 {
-                data = op("Dropout").attr("p", self.0.p).call([data]);
+            if first > 0 && self.0.p > 0.0 && forward.is_training() {
+                let mask = op("_dropout_mask").attr("p", self.0.p).attr("draws", "serial");
+                let mask = mask.output(&data.shape(), DType::U8).call([]);
+                let scale = 1.0 / (1.0 - f64::from(self.0.p));
+                data = map([data, mask], |[x, kept]| kept.select(x * scale, 0));
             }
             for sweep in first..first + self.directions() {
                 let [bias, recurrent_bias] =

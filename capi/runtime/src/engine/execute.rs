@@ -41,6 +41,8 @@ pub(crate) struct Operands<'a> {
     pub outputs: &'a [&'a Array],
     /// Whether the kernel may have them as whole arrays.
     pub lends_arrays: bool,
+    /// The device whose random numbers it draws.
+    pub generator: Device,
     /// Attachments that the kernel has been shown, kept alive until it returns.
     pub lent: RefCell<Vec<Arc<Object>>>,
 }
@@ -239,7 +241,7 @@ fn call_kernel(op: &Prepared, launch: &Launch, generator: Device) -> Result<()> 
         .collect();
     let is_reentrant = op.config.has(Traits::REENTRANT);
     let lends_arrays = is_reentrant || !matches!(handler, Handler::Dense);
-    let operands = Operands { inputs, outputs, lends_arrays, lent: RefCell::default() };
+    let operands = Operands { inputs, outputs, lends_arrays, generator, lent: RefCell::default() };
     let call = KernelCall {
         inputs: lent_inputs[..].into(),
         outputs: lent_outputs[..].into(),

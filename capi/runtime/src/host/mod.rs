@@ -10,6 +10,7 @@ pub mod passes;
 pub mod profiler_commands;
 pub mod rtc;
 mod subgraphs;
+mod twisters;
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -24,8 +25,9 @@ use remx_abi::{
 
 use crate::engine::{install_fork_handlers, threads};
 
-static TABLES: LazyLock<[Table; 4]> =
-    LazyLock::new(|| [arrays::table(), callbacks::table(), derived::table(), subgraphs::table()]);
+static TABLES: LazyLock<[Table; 5]> = LazyLock::new(|| {
+    [arrays::table(), callbacks::table(), derived::table(), subgraphs::table(), twisters::table()]
+});
 
 extern "C" fn table(name: RStr<'_>) -> ROption<Table> {
     TABLES.iter().find(|table| name == table.name()).copied().into()

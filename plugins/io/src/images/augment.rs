@@ -2,15 +2,12 @@
 
 use remx_pixels::colour::Change;
 use remx_pixels::{Rect, Size};
-use remx_sdk::Stream;
+use remx_sdk::Twister;
 use remx_sdk::params::{Attrs, ParamInfo};
 use remx_sdk::prelude::*;
-use remx_sdk::rand::Rng;
-use remx_sdk::rand::seq::{IndexedRandom, SliceRandom};
 
 use super::canvas::Canvas;
 use super::params::{FirstResize, Method, ShapeParam};
-use crate::random::Draw;
 
 const UNLIMITED: f32 = 1e10;
 const CROP_TRIALS: usize = 10;
@@ -151,25 +148,25 @@ impl Augmentation {
         (self.min_crop_size, self.max_crop_size) != (-1, -1)
     }
 
-    pub fn apply(&self, canvas: &mut Canvas, size: Size, stream: &mut Stream) -> Result<()> {
-        self.resize.apply(canvas, &self.method, stream)?;
-        self.warp(canvas, stream)?;
+    pub fn apply(&self, canvas: &mut Canvas, size: Size, twister: &mut Twister) -> Result<()> {
+        self.resize.apply(canvas, &self.method, twister)?;
+        self.warp(canvas, twister)?;
         if let Ok(pad @ 1..) = usize::try_from(self.pad) {
             let Size { width, height } = canvas.size();
             let padded = Size::new(width + 2 * pad, height + 2 * pad);
             canvas.pad(Size::new(pad, pad), padded, self.fill_value)?;
         }
-        if let Some(part) = self.part_to_resize(canvas.size(), stream)? {
+        if let Some(part) = self.part_to_resize(canvas.size(), twister)? {
             canvas.crop(part);
-            self.method.resize(canvas, size, stream)?;
+            self.method.resize(canvas, size, twister)?;
         } else {
-            self.enlarge_to_cover(canvas, size, stream)?;
-            canvas.crop(place(size, canvas.size(), self.rand_crop, stream));
+            self.enlarge_to_cover(canvas, size, twister)?;
+            canvas.crop(place(size, canvas.size(), self.rand_crop, twister));
         }
-        self.recolour(canvas, stream)
+        self.recolour(canvas, twister)
     }
 
-    fn warp(&self, canvas: &mut Canvas, stream: &mut Stream) -> Result<()> {
+    fn warp(&self, canvas: &mut Canvas, twister: &mut Twister) -> Result<()> {
         let (least, most) =
             if self.random_resized_crop { (1.0, 1.0) } else { self.aspect_ratios() };
         let rotates = self.max_rotate_angle > 0 || self.rotate > 0 || !self.angles.0.is_empty();
@@ -177,17 +174,20 @@ impl Augmentation {
         if !rotates && !distorts && (self.min_img_size, self.max_img_size) == (0.0, UNLIMITED) {
             return Ok(());
         }
+        let shear = twister.between(-self.max_shear_ratio, self.max_shear_ratio);
         let reach = self.max_rotate_angle.max(0);
-        let degrees = match self.angles.0.choose(stream) {
-            Some(&degrees) => degrees,
-            None if self.rotate > 0 => self.rotate,
-            None => stream.random_range(-reach..=reach),
+        let drawn = twister.below(2 * reach as usize + 1) as f64 - f64::from(reach);
+        let degrees = match &self.angles.0[..] {
+            [] if self.rotate > 0 => self.rotate.into(),
+            [] => drawn,
+            angles => angles[twister.below(angles.len())].into(),
         };
-        let (sine, cosine) = f64::from(degrees).to_radians().sin_cos();
+        let (sine, cosine) = f64::to_radians(degrees).sin_cos();
         let (sine, cosine) = (sine as f32, cosine as f32);
-        let shear = stream.within(self.max_shear_ratio);
-        let scale = stream.between(self.min_random_scale, self.max_random_scale);
-        let ratio = stream.between(least, most);
+        let [scale, ratio] =
+            [(self.min_random_scale, self.max_random_scale), (least, most)].map(|(low, high)| {
+                if self.random_resized_crop { 1.0 } else { twister.between(low, high) }
+            });
         let across = 2.0 * scale / (1.0 + ratio);
         let down = ratio * across;
         let linear = [
@@ -205,33 +205,38 @@ impl Augmentation {
                 .map(f64::from)
         });
         let size = Size::new(new_sides[0] as usize, new_sides[1] as usize);
-        canvas.warp(matrix, size, self.method.choose(from, size, stream), self.fill_value)
+        canvas.warp(matrix, size, self.method.choose(from, size, twister), self.fill_value)
     }
 
     /// None if the crop is to have the size of an example.
-    fn part_to_resize(&self, whole: Size, stream: &mut Stream) -> Result<Option<Rect>> {
+    fn part_to_resize(&self, whole: Size, twister: &mut Twister) -> Result<Option<Rect>> {
         if self.crops_squares() {
             let (least, most) = (self.min_crop_size as usize, self.max_crop_size as usize);
             let fits = whole.covers(Size::new(most, most));
             ensure!(fits, "it has {whole} pixels, too few for a max_crop_size of {most}");
-            let side = stream.random_range(least..=most);
-            return Ok(Some(place(Size::new(side, side), whole, self.rand_crop, stream)));
+            let side = least + twister.below(most - least + 1);
+            return Ok(Some(place(Size::new(side, side), whole, self.rand_crop, twister)));
         }
         let (areas, ratios) = ((self.min_random_area, self.max_random_area), self.aspect_ratios());
         if !self.random_resized_crop || [areas, ratios] == [(1.0, 1.0); 2] {
             return Ok(None);
         }
         Ok((0..CROP_TRIALS).find_map(|_| {
-            let area = whole.area() as f32 * stream.between(areas.0, areas.1);
-            let ratio = stream.between(ratios.0, ratios.1);
+            let area = whole.area() as f32 * twister.between(areas.0, areas.1);
+            let ratio = twister.between(ratios.0, ratios.1);
             let [a, b] = [area * ratio, area / ratio].map(|square| square.sqrt().round() as usize);
-            let size = if stream.chance(0.5) { Size::new(a, b) } else { Size::new(b, a) };
-            (size.area() > 0 && whole.covers(size)).then(|| place(size, whole, true, stream))
+            let size = if twister.unit::<f32>() <= 0.5 { Size::new(a, b) } else { Size::new(b, a) };
+            (size.area() > 0 && whole.covers(size)).then(|| place(size, whole, true, twister))
         }))
     }
 
-    fn enlarge_to_cover(&self, canvas: &mut Canvas, size: Size, stream: &mut Stream) -> Result<()> {
-        let mode = self.method.choose(canvas.size(), size, stream);
+    fn enlarge_to_cover(
+        &self,
+        canvas: &mut Canvas,
+        size: Size,
+        twister: &mut Twister,
+    ) -> Result<()> {
+        let mode = self.method.choose(canvas.size(), size, twister);
         let scaled = |side: usize, from: usize, to: usize| {
             ((to as f32 / from as f32 * side as f32) as usize).max(side)
         };
@@ -248,36 +253,42 @@ impl Augmentation {
         Ok(())
     }
 
-    fn recolour(&self, canvas: &mut Canvas, stream: &mut Stream) -> Result<()> {
+    fn recolour(&self, canvas: &mut Canvas, twister: &mut Twister) -> Result<()> {
         type Jitter = fn(f32, &mut Canvas) -> Result<Change>;
-        let mut jitters: [(f32, Jitter); 3] = [
+        let jitters: [(f32, Jitter); 3] = [
             (self.brightness, |gain, _| Ok(Change::brightness(gain))),
             (self.contrast, |gain, canvas| Ok(Change::contrast(gain, canvas.mean_luma()?))),
             (self.saturation, |gain, _| Ok(Change::saturation(gain))),
         ];
-        jitters.shuffle(stream);
-        for (reach, jitter) in jitters.into_iter().filter(|(reach, _)| *reach > 0.0) {
-            let change = jitter(1.0 + stream.within(reach), canvas)?;
-            canvas.recolour(change)?;
+        if jitters.iter().any(|&(reach, _)| reach > 0.0) {
+            let mut drawn = jitters
+                .map(|(reach, jitter)| (reach, 1.0 + twister.between(-reach, reach), jitter));
+            twister.shuffle(&mut drawn);
+            for (_, gain, jitter) in drawn.into_iter().filter(|&(reach, ..)| reach > 0.0) {
+                let change = jitter(gain, canvas)?;
+                canvas.recolour(change)?;
+            }
         }
-        let reaches = [self.random_h, self.random_l, self.random_s];
+        let reaches = [self.random_h, self.random_s, self.random_l];
         if reaches != [0; 3] {
             // Two draws make the extremes rarer, as in MXNet.
-            let mut step =
-                |reach: f32| (stream.within(0.2 * reach) + stream.within(0.8 * reach)).trunc();
-            canvas.recolour(Change::HlsSteps(reaches.map(|reach| step(reach as f32))))?;
+            let [hue, saturation, lightness] = reaches.map(|reach| {
+                let share = (twister.unit::<f32>() + 4.0 * twister.unit::<f32>()) / 5.0;
+                (share * reach as f32 * 2.0 - reach as f32).trunc()
+            });
+            canvas.recolour(Change::HlsSteps([hue, lightness, saturation]))?;
         }
         if self.pca_noise > 0.0 {
-            let mut normal = || stream.sample::<f32, _>(rand_distr::StandardNormal);
-            canvas.recolour(Change::lighting([(); 3].map(|()| self.pca_noise * normal())))?;
+            let mut steps = [self.pca_noise; 3];
+            steps.iter_mut().zip(twister.normals::<f32>()).for_each(|(step, draw)| *step *= draw);
+            canvas.recolour(Change::lighting(steps))?;
         }
         Ok(())
     }
 }
 
 /// A rectangle of this size within `whole`.
-fn place(size: Size, whole: Size, at_random: bool, stream: &mut Stream) -> Rect {
-    let mut offset =
-        |slack: usize| if at_random { stream.random_range(0..=slack) } else { slack / 2 };
-    Rect { x: offset(whole.width - size.width), y: offset(whole.height - size.height), size }
+fn place(size: Size, whole: Size, at_random: bool, twister: &mut Twister) -> Rect {
+    let mut offset = |slack: usize| if at_random { twister.below(slack + 1) } else { slack / 2 };
+    Rect { y: offset(whole.height - size.height), x: offset(whole.width - size.width), size }
 }

@@ -25,6 +25,23 @@ impl From<Image> for Canvas {
 }
 
 impl Canvas {
+    /// One without pixels, which follows only how its size changes.
+    pub fn outline(size: Size) -> Self {
+        Image { size, channels: 0, samples: Vec::new() }.into()
+    }
+
+    fn is_outline(&self) -> bool {
+        self.image.channels == 0
+    }
+
+    /// Gives an outline this size, and says whether it is one.
+    fn outlines(&mut self, size: Size) -> bool {
+        if self.is_outline() {
+            *self = Self::outline(size);
+        }
+        self.is_outline()
+    }
+
     pub fn size(&self) -> Size {
         self.resize.as_ref().map_or(self.crop.size, |resize| resize.crop.size)
     }
@@ -35,7 +52,7 @@ impl Canvas {
     }
 
     pub fn resize(&mut self, size: Size, mode: Interpolation) -> Result<()> {
-        if size != self.size() {
+        if size != self.size() && !self.outlines(size) {
             self.view()?;
             self.resize = Some(Resize { size: size.checked()?, mode, crop: size.into() });
         }
@@ -65,6 +82,9 @@ impl Canvas {
 
     /// Places the image after the top left `margin` of one of this size.
     pub fn pad(&mut self, margin: Size, size: Size, fill: i32) -> Result<()> {
+        if self.outlines(size) {
+            return Ok(());
+        }
         let (mut padded, fill) = (Image::black(size, self.image.channels)?, self.filling(fill));
         Border::Constant.surround(self.view()?, margin, &fill, size.width, &mut padded.samples);
         *self = padded.into();
@@ -78,12 +98,18 @@ impl Canvas {
         mode: Interpolation,
         fill: i32,
     ) -> Result<()> {
+        if self.outlines(size) {
+            return Ok(());
+        }
         let fill = self.filling(fill);
         *self = warp_affine(self.view()?, matrix, size, mode, &fill)?.into();
         Ok(())
     }
 
     pub fn mirror(&mut self) -> Result<()> {
+        if self.is_outline() {
+            return Ok(());
+        }
         let mut mirrored = Image::black(self.size(), self.image.channels)?;
         self.view()?.mirror_into(&mut mirrored.samples);
         *self = mirrored.into();
@@ -91,12 +117,17 @@ impl Canvas {
     }
 
     pub fn recolour(&mut self, change: Change) -> Result<()> {
-        let image = self.image()?;
-        change.apply(&mut image.samples, image.channels, round_to_byte);
+        if !self.is_outline() {
+            let image = self.image()?;
+            change.apply(&mut image.samples, image.channels, round_to_byte);
+        }
         Ok(())
     }
 
     pub fn mean_luma(&mut self) -> Result<f32> {
+        if self.is_outline() {
+            return Ok(0.0);
+        }
         self.image().map(|image| mean_luma(&image.samples, image.channels))
     }
 }

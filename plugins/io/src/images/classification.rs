@@ -3,7 +3,7 @@
 use remx_pixels::{Channels, Size};
 use remx_sdk::iterator::{DataIterator, DataSource};
 use remx_sdk::prelude::*;
-use remx_sdk::{Device, DeviceKind, Offers, Stream};
+use remx_sdk::{Device, DeviceKind, Offers, Twister};
 
 use super::augment::Augmentation;
 use super::canvas::Canvas;
@@ -13,7 +13,7 @@ use super::params::{
     self, ChunkParams, MeanParams, ShapeParam, ShuffleParams, ThreadParams, Verbose,
 };
 use super::records::Records;
-use super::{Images, Task};
+use super::{Images, Seeds, Task};
 use crate::params::{BatchParams, IgnoredKeys, PrefetchParams, Shard, Unlisted};
 use crate::prefetch;
 
@@ -83,7 +83,7 @@ struct Common {
     device_id: i32,
     #[param(flatten)]
     chunks: ChunkParams,
-    /// A seed of the augmentation, which every epoch then repeats.
+    /// Makes an example's augmentation follow from this seed and its place alone.
     seed_aug: Option<i32>,
     #[param(flatten)]
     order: ShuffleParams,
@@ -97,7 +97,7 @@ struct Common {
 
 #[derive(Params)]
 struct NormalizeParams {
-    /// The seed of the order and of the augmentation.
+    /// The seed of the order.
     #[param(name = "seed", default = 0)]
     _seed: i32,
     /// Swaps left and right in every image.
@@ -154,11 +154,11 @@ impl Common {
             rounds: params::augmenter_count(&self.aug_seq, "aug_default")?,
             label_width: self.label_width,
         };
+        let shape = (&self.shape, self.batch.batching().size);
+        let seeds = Seeds { base: 111, order: self.order.seed, augmentation: self.seed_aug };
         let mut images = Images {
             dtype,
-            seed: [self.seed_aug.unwrap_or(self.order.seed) as u64, self.shard.part_index as u64],
-            repeats_draws: self.seed_aug.is_some(),
-            ..Images::new(records, list, task, &self.shape, &self.threads, &self.prefetch)?
+            ..Images::new(records, list, task, shape, seeds, &self.threads, &self.prefetch)?
         };
         if pinned && self.device_id >= 0 {
             images.device = Device { kind: DeviceKind::CPU_PINNED, id: self.device_id };
@@ -171,9 +171,9 @@ impl Common {
             mean,
             deviations: [last.std_r, last.std_g, last.std_b, last.std_a],
             scale: last.scale,
-            contrast: last.max_random_contrast,
-            illumination: last.max_random_illumination,
-            mirror_chance: if last.mirror { 1.0 } else { 0.5 * f32::from(last.rand_mirror) },
+            lighting: Some([last.max_random_contrast, last.max_random_illumination]),
+            mirrors: last.mirror,
+            mirrors_at_random: last.rand_mirror,
         };
         images.normalization = normalization.restricted_to(dtype);
         Ok(prefetch::iterate(images, self.batch.batching(), self.prefetch.depth()))
@@ -196,10 +196,10 @@ impl Task for Classification {
         canvas: &mut Canvas,
         labels: &mut Vec<f32>,
         (_, size): (Channels, Size),
-        stream: &mut Stream,
+        twister: &mut Twister,
     ) -> Result<()> {
         let (count, width) = (labels.len(), self.label_width);
         ensure!(count == width, "it has {count} labels, but label_width is {width}");
-        (0..self.rounds).try_for_each(|_| self.augmentation.apply(canvas, size, stream))
+        (0..self.rounds).try_for_each(|_| self.augmentation.apply(canvas, size, twister))
     }
 }

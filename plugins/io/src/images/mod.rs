@@ -4,28 +4,30 @@ mod augment;
 mod canvas;
 mod classification;
 mod detection;
+mod draws;
 mod lists;
 mod mean_file;
 mod normalize;
 mod params;
 mod records;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use canvas::Canvas;
+use draws::{Example, Seeds, Twisters};
 use lists::LabelList;
 use normalize::{Mean, Normalization};
 use params::{ShapeParam, ThreadParams};
-use records::{Record, Records};
+use records::{Contents, Record, Records};
 use remx_pixels::{Channels, Encoded, Size};
 use remx_sdk::iterator::Batch;
 use remx_sdk::prelude::*;
-use remx_sdk::{Device, Stream, warn};
+use remx_sdk::{Device, Twister, warn};
 
-use crate::batches::{Dataset, Examples};
+use crate::batches::{Dataset, Examples, Pass};
 use crate::buffer::Buffer;
 use crate::params::{Consumer, PrefetchParams};
-use crate::{files, random, workers};
+use crate::{files, workers};
 
 /// What differs between classification and detection.
 trait Task: Send + Sync + 'static {
@@ -38,7 +40,7 @@ trait Task: Send + Sync + 'static {
         canvas: &mut Canvas,
         labels: &mut Vec<f32>,
         shape: (Channels, Size),
-        stream: &mut Stream,
+        twister: &mut Twister,
     ) -> Result<()>;
 }
 
@@ -52,15 +54,8 @@ struct Images {
     dtype: DType,
     device: Device,
     threads: usize,
-    seed: [u64; 2],
-    /// Whether each epoch draws the same augmentations.
-    repeats_draws: bool,
-}
-
-#[derive(Clone)]
-struct Example {
-    record: Record,
-    stream: Stream,
+    seeds: Seeds,
+    batch_size: usize,
 }
 
 impl Images {
@@ -68,7 +63,8 @@ impl Images {
         records: Records,
         list: Option<LabelList>,
         task: impl Task,
-        shape: &ShapeParam,
+        (shape, batch_size): (&ShapeParam, usize),
+        seeds: Seeds,
         threads: &ThreadParams,
         prefetch: &PrefetchParams,
     ) -> Result<Self> {
@@ -84,8 +80,8 @@ impl Images {
                 Consumer::Cpu => parallel::thread_count(),
                 Consumer::Gpu => workers::at_most(threads.preprocess_threads),
             },
-            seed: [0; 2],
-            repeats_draws: false,
+            seeds,
+            batch_size,
         })
     }
 
@@ -94,18 +90,29 @@ impl Images {
         [channels as usize, size.height, size.width]
     }
 
-    /// The example's id, its image and its label.
-    fn load(&self, record: &Record, stream: &mut Stream) -> Result<(u64, Canvas, Vec<f32>)> {
+    fn open<'a>(&self, contents: Contents<'a>) -> Result<(Encoded<'a>, Vec<f32>)> {
+        let listed = self.list.as_ref().map(|list| list.get(contents.id));
+        let labels = listed.unwrap_or(Ok(contents.labels))?;
+        Ok((Encoded::open(contents.image, self.shape.0, true)?, labels))
+    }
+
+    /// The example's size and its label, without decoding it.
+    fn outline(&self, record: &Record) -> Result<(Canvas, Vec<f32>)> {
         record.read(|contents| {
-            let listed = self.list.as_ref().map(|list| list.get(contents.id));
-            let mut labels = listed.unwrap_or(Ok(contents.labels))?;
-            let image = Encoded::open(contents.image, self.shape.0, true)?;
+            self.open(contents).map(|(image, labels)| (Canvas::outline(image.size()), labels))
+        })
+    }
+
+    /// The example's id, its image and its label.
+    fn load(&self, record: &Record, twister: &mut Twister) -> Result<(u64, Canvas, Vec<f32>)> {
+        record.read(|contents| {
+            let (id, (image, mut labels)) = (contents.id, self.open(contents)?);
             let mut canvas =
-                image.decode(format_args!("{}, image {}", self.records.name, contents.id))?.into();
-            self.task.prepare(&mut canvas, &mut labels, self.shape, stream)?;
+                image.decode(format_args!("{}, image {id}", self.records.name))?.into();
+            self.task.prepare(&mut canvas, &mut labels, self.shape, twister)?;
             let (size, wanted) = (canvas.view()?.size, self.shape.1);
             ensure!(size == wanted, "it has {size} pixels, but data_shape needs {wanted}");
-            Ok((contents.id, canvas, labels))
+            Ok((id, canvas, labels))
         })
     }
 
@@ -122,12 +129,12 @@ impl Images {
     }
 
     fn average(&self) -> Result<Vec<f32>> {
-        let (channels, examples) = (self.dims()[0], self.examples(0)?);
-        let mut examples = examples.collect::<Result<Vec<_>>>()?;
+        let (channels, examples) = (self.dims()[0], self.records.in_order());
+        let examples = examples.collect::<Result<Vec<_>>>()?;
         ensure!(!examples.is_empty(), "{} has no examples", self.name());
         let sums = Mutex::new(vec![0u64; self.dims().iter().product()]);
-        workers::try_each(self.threads, examples.iter_mut(), |example| {
-            let image = self.load(&example.record, &mut example.stream)?.1.view()?.to_image()?;
+        workers::try_each(self.threads, examples.iter().enumerate(), |(place, record)| {
+            let image = self.load(record, &mut Twister::new(place as u32))?.1.view()?.to_image()?;
             let mut sums = sums.lock().unwrap_or_else(PoisonError::into_inner);
             sums.iter_mut().zip(image.samples).for_each(|(sum, sample)| *sum += u64::from(sample));
             Ok(())
@@ -140,16 +147,18 @@ impl Images {
 
 impl Dataset for Images {
     type Example = Example;
+    type Carried = Arc<Twisters>;
 
     fn name(&self) -> String {
         self.records.name.clone()
     }
 
-    fn examples(&self, pass: u64) -> Result<Examples<Example>> {
-        let ([seed, part], round) = (self.seed, if self.repeats_draws { 0 } else { pass });
-        Ok(Box::new(self.records.pass(pass).zip(0..).map(move |(record, place)| {
-            Ok(Example { record: record?, stream: random::stream([seed, part, round, place]) })
-        })))
+    fn examples(self: Arc<Self>, pass: &Pass<Self>) -> Result<Examples<Example>> {
+        Ok(self.drawn_examples(pass))
+    }
+
+    fn carried(example: &Example) -> Option<Arc<Twisters>> {
+        Some(example.twisters.clone())
     }
 
     fn batch(&self, examples: &[Example]) -> Result<Batch> {
@@ -159,9 +168,9 @@ impl Dataset for Images {
         let mut indices = vec![0; count];
         let tasks = examples.iter().zip(data.slots()).zip(label.slots()).zip(&mut indices);
         workers::try_each(self.threads, tasks, |(((example, data), label), index)| {
-            let mut stream = example.stream.clone();
-            let (id, mut canvas, labels) = self.load(&example.record, &mut stream)?;
-            self.normalization.write(canvas.view()?, &mut stream, data);
+            let mut twister = example.twister();
+            let (id, mut canvas, labels) = self.load(&example.record, &mut twister)?;
+            self.normalization.write(canvas.view()?, self.normalization.draw(&mut twister), data);
             label.fill(&labels);
             *index = id;
             Ok(())

@@ -1,10 +1,9 @@
 //! The last step: pixels become the planes of an example.
 
 use remx_pixels::{Size, View, round_to_byte, vectorized};
-use remx_sdk::{DType, Stream};
+use remx_sdk::{DType, Twister};
 
 use crate::buffer::Slot;
-use crate::random::Draw;
 
 pub enum Mean {
     Levels([f32; 4]),
@@ -17,17 +16,32 @@ pub struct Normalization {
     pub mean: Mean,
     pub deviations: [f32; 4],
     pub scale: f32,
-    /// The contrast is drawn within this of 1.
-    pub contrast: f32,
-    /// The illumination is drawn within this of 0.
-    pub illumination: f32,
-    pub mirror_chance: f32,
+    /// The contrast is drawn within the first of 1, and the illumination within the second of 0.
+    /// MXNet draws them even if these are 0, unless it has no use for them.
+    pub lighting: Option<[f32; 2]>,
+    pub mirrors: bool,
+    pub mirrors_at_random: bool,
+}
+
+/// What has been drawn for one example.
+#[derive(Clone, Copy)]
+pub struct Drawn {
+    is_mirrored: bool,
+    gain: f32,
+    bias: f32,
 }
 
 impl Default for Normalization {
     fn default() -> Self {
         let (mean, deviations) = (Mean::Levels([0.0; 4]), [1.0; 4]);
-        Self { mean, deviations, scale: 1.0, contrast: 0.0, illumination: 0.0, mirror_chance: 0.0 }
+        Self {
+            mean,
+            deviations,
+            scale: 1.0,
+            lighting: None,
+            mirrors: false,
+            mirrors_at_random: false,
+        }
     }
 }
 
@@ -42,26 +56,33 @@ impl Normalization {
             }
             (_, mean) => return Self { mean, ..self },
         };
-        Self { mean, mirror_chance: self.mirror_chance, ..Self::default() }
+        let Self { mirrors, mirrors_at_random, .. } = self;
+        let lighting = (dtype == DType::I8).then_some([0.0; 2]);
+        Self { mean, lighting, mirrors, mirrors_at_random, ..Self::default() }
     }
 
-    pub fn write(&self, image: View, stream: &mut Stream, out: Slot) {
+    pub fn draw(&self, twister: &mut Twister) -> Drawn {
+        let is_mirrored = self.mirrors_at_random && twister.chance(0.5) || self.mirrors;
+        let draw = |reaches: [f32; 2]| reaches.map(|reach| twister.between(-reach, reach));
+        let [contrast, illumination] = self.lighting.map_or([0.0; 2], draw);
+        Drawn { is_mirrored, gain: (1.0 + contrast) * self.scale, bias: illumination * self.scale }
+    }
+
+    pub fn write(&self, image: View, drawn: Drawn, out: Slot) {
         match out.dtype {
-            DType::F32 => self.planes(image, stream, bytemuck::cast_slice_mut(out.bytes), |x| x),
-            DType::U8 => self.planes(image, stream, out.bytes, round_to_byte),
-            DType::I8 => self.planes(image, stream, out.bytes, |x| round_to_byte(x + 128.0) ^ 128),
+            DType::F32 => self.planes(image, drawn, bytemuck::cast_slice_mut(out.bytes), |x| x),
+            DType::U8 => self.planes(image, drawn, out.bytes, round_to_byte),
+            DType::I8 => self.planes(image, drawn, out.bytes, |x| round_to_byte(x + 128.0) ^ 128),
             _ => {
                 let mut values = vec![0.0; image.size.area() * image.channels];
-                self.planes(image, stream, &mut values, |x| x);
+                self.planes(image, drawn, &mut values, |x| x);
                 out.fill(&values);
             }
         }
     }
 
-    fn planes<T>(&self, image: View, stream: &mut Stream, out: &mut [T], store: impl Fn(f32) -> T) {
-        let is_mirrored = stream.chance(self.mirror_chance);
-        let gain = (1.0 + stream.within(self.contrast)) * self.scale;
-        let bias = stream.within(self.illumination) * self.scale;
+    fn planes<T>(&self, image: View, drawn: Drawn, out: &mut [T], store: impl Fn(f32) -> T) {
+        let Drawn { is_mirrored, gain, bias } = drawn;
         let Size { width, height } = image.size;
         let level_rows;
         let (means, plane_stride, row_stride) = match &self.mean {

@@ -1,9 +1,8 @@
 //! The parameters that all the image iterators have.
 
 use remx_pixels::{Channels, Interpolation, Size};
-use remx_sdk::Stream;
+use remx_sdk::Twister;
 use remx_sdk::prelude::*;
-use remx_sdk::rand::Rng;
 
 use super::canvas::Canvas;
 
@@ -61,7 +60,7 @@ pub struct ShuffleParams {
     /// Gives each epoch an order of its own.
     #[param(default = false)]
     pub shuffle: bool,
-    /// The seed of the order and of the augmentation.
+    /// The seed of the order.
     #[param(default = 0)]
     pub seed: i32,
     #[param(flatten)]
@@ -101,10 +100,10 @@ pub struct FirstResize {
 }
 
 impl FirstResize {
-    pub fn apply(&self, canvas: &mut Canvas, method: &Method, stream: &mut Stream) -> Result<()> {
+    pub fn apply(&self, canvas: &mut Canvas, method: &Method, twister: &mut Twister) -> Result<()> {
         let Ok(length) = usize::try_from(self.resize) else { return Ok(()) };
         let size = canvas.size().with_short_side(length);
-        method.resize(canvas, size, stream).map_err(|error| error.within("resize"))
+        method.resize(canvas, size, twister).map_err(|error| error.within("resize"))
     }
 }
 
@@ -122,18 +121,18 @@ impl Method {
         Ok(())
     }
 
-    pub fn choose(&self, from: Size, to: Size, stream: &mut Stream) -> Interpolation {
+    pub fn choose(&self, from: Size, to: Size, twister: &mut Twister) -> Interpolation {
         match self.inter_method {
             9 if to.width > from.width && to.height > from.height => Interpolation::Cubic,
             9 if to.width < from.width && to.height < from.height => Interpolation::Area,
             9 => Interpolation::Linear,
-            10 => Interpolation::ALL[stream.random_range(0..Interpolation::ALL.len())],
+            10 => Interpolation::ALL[twister.below(Interpolation::ALL.len())],
             code => Interpolation::ALL[code as usize],
         }
     }
 
-    pub fn resize(&self, canvas: &mut Canvas, size: Size, stream: &mut Stream) -> Result<()> {
-        canvas.resize(size, self.choose(canvas.size(), size, stream))
+    pub fn resize(&self, canvas: &mut Canvas, size: Size, twister: &mut Twister) -> Result<()> {
+        canvas.resize(size, self.choose(canvas.size(), size, twister))
     }
 }
 

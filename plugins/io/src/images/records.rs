@@ -4,19 +4,25 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use remx_recordio::{Reader, RecordFile};
-use remx_sdk::Stream;
+use remx_sdk::Twister;
 use remx_sdk::prelude::*;
-use remx_sdk::rand::seq::SliceRandom;
 
 use super::lists;
 use super::params::{ChunkParams, ShuffleParams};
 use crate::batches::Examples;
+use crate::files;
 use crate::params::Shard;
-use crate::{files, random};
 
 /// Without an index, records are shuffled within this many bytes, so that reading stays local.
 const USUAL_CHUNK: u64 = 64 << 20;
 const ALIGNMENT: u64 = 4;
+/// Records that keep their order are read in groups of about MXNet's first chunk.
+const GROUP_BYTES: u64 = 8 << 20;
+const LONGEST_GROUP: usize = 1 << 16;
+const INDEXED_GROUP: usize = 512;
+
+/// Records that are read together, and the damage that has ended them.
+pub type Group = (Vec<Record>, Option<Error>);
 
 #[derive(Clone)]
 pub struct Record {
@@ -65,8 +71,7 @@ pub struct Records {
     pub name: String,
     files: Vec<Arc<RecordFile>>,
     source: Source,
-    /// None keeps the order of the files.
-    shuffle_seed: Option<u64>,
+    shuffles: bool,
 }
 
 enum Source {
@@ -75,7 +80,7 @@ enum Source {
     Scan {
         bytes: Range<u64>,
         chunk: u64,
-        chunk_seed: Option<u64>,
+        chunk_seed: Option<u32>,
     },
 }
 
@@ -97,7 +102,7 @@ impl Records {
             Source::Scan {
                 bytes: shard.share(total, ALIGNMENT)?,
                 chunk: if asked == 0 { USUAL_CHUNK } else { asked.min(total.max(1)) },
-                chunk_seed: (asked > 0).then_some(chunks.shuffle_chunk_seed as u64),
+                chunk_seed: (asked > 0).then_some(chunks.shuffle_chunk_seed as u32),
             }
         } else {
             let positions = lists::read_index(index, paths, total)?;
@@ -108,38 +113,76 @@ impl Records {
                 records.map(|(file, bytes)| Record { file, start: bytes.start }).collect(),
             )
         };
-        let shuffle_seed = order.shuffle.then_some(order.seed as u64);
-        Ok(Self { name: shard.name(paths), files, source, shuffle_seed })
+        Ok(Self { name: shard.name(paths), files, source, shuffles: order.shuffle })
     }
 
-    pub fn pass(&self, pass: u64) -> Examples<Record> {
-        let mut stream = self.shuffle_seed.map(|seed| random::stream([seed, pass]));
-        let (bytes, chunk, chunk_seed) = match &self.source {
-            Source::Index(records) => return shuffled(Ok(records.clone()), stream.as_mut()),
-            Source::Scan { bytes, .. } if stream.is_none() => {
-                return scan(&self.files, bytes.clone());
-            }
-            Source::Scan { bytes, chunk, chunk_seed } => (bytes.clone(), *chunk, *chunk_seed),
-        };
-        let mut starts: Vec<u64> = bytes.clone().step_by(chunk as usize).collect();
-        if let Some(seed) = chunk_seed {
-            starts.shuffle(&mut random::stream([seed, pass, 0]));
+    pub fn is_indexed(&self) -> bool {
+        matches!(self.source, Source::Index(_))
+    }
+
+    /// Whether each of the [`Records::groups`] is still to be shuffled.
+    pub fn shuffles_groups(&self) -> bool {
+        self.shuffles && !self.is_indexed()
+    }
+
+    pub fn in_order(&self) -> Examples<Record> {
+        match &self.source {
+            Source::Index(records) => Box::new(records.clone().into_iter().map(Ok)),
+            Source::Scan { bytes, .. } => scan(&self.files, bytes.clone()),
         }
-        let files = self.files.clone();
-        Box::new(starts.into_iter().flat_map(move |start| {
-            shuffled(scan(&files, start..bytes.end.min(start + chunk)).collect(), stream.as_mut())
-        }))
+    }
+
+    /// One pass. An index is shuffled once for each of the `passes` since `order` was last used.
+    pub fn groups(
+        &self,
+        pass: u64,
+        passes: u64,
+        order: &mut Twister,
+    ) -> Box<dyn Iterator<Item = Group> + Send> {
+        match &self.source {
+            Source::Index(all) => {
+                let mut records = all.clone();
+                for _ in (0..passes).filter(|_| self.shuffles) {
+                    records.clone_from(all);
+                    order.shuffle(&mut records);
+                }
+                let groups = records.chunks(INDEXED_GROUP).map(|group| (group.to_vec(), None));
+                Box::new(groups.collect::<Vec<_>>().into_iter())
+            }
+            Source::Scan { .. } if !self.shuffles => {
+                let mut records = self.in_order().fuse();
+                Box::new(std::iter::from_fn(move || next_group(&mut records)))
+            }
+            &Source::Scan { ref bytes, chunk, chunk_seed } => {
+                let mut starts: Vec<u64> = bytes.clone().step_by(chunk as usize).collect();
+                if let Some(seed) = chunk_seed {
+                    Twister::new(seed ^ (pass as u32).reverse_bits()).shuffle(&mut starts);
+                }
+                let (files, end) = (self.files.clone(), bytes.end);
+                Box::new(starts.into_iter().map(move |start| {
+                    let records =
+                        scan(&files, start..end.min(start + chunk)).collect::<Result<_>>();
+                    records.map_or_else(|damage| (Vec::new(), Some(damage)), |all| (all, None))
+                }))
+            }
+        }
     }
 }
 
-fn shuffled(records: Result<Vec<Record>>, stream: Option<&mut Stream>) -> Examples<Record> {
-    match records {
-        Ok(mut records) => {
-            stream.into_iter().for_each(|stream| records.shuffle(stream));
-            Box::new(records.into_iter().map(Ok))
+fn next_group(records: impl Iterator<Item = Result<Record>>) -> Option<Group> {
+    let (mut group, mut bytes) = (Vec::<Record>::new(), 0);
+    for record in records.take(LONGEST_GROUP) {
+        let record = match record {
+            Ok(record) => record,
+            Err(damage) => return Some((group, Some(damage))),
+        };
+        bytes += group.last().map_or(0, |last| record.start.saturating_sub(last.start));
+        group.push(record);
+        if bytes >= GROUP_BYTES {
+            break;
         }
-        Err(error) => Box::new([Err(error)].into_iter()),
     }
+    (!group.is_empty()).then_some((group, None))
 }
 
 fn spans(files: &[Arc<RecordFile>], bytes: Range<u64>) -> Vec<(Arc<RecordFile>, Range<u64>)> {

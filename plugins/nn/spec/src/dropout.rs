@@ -24,8 +24,21 @@ pub struct Dropout {
     pub cudnn_off: Option<bool>,
 }
 
+/// How MXNet draws a mask on the CPU. A GPU has its own way.
+#[derive(Choice, Clone, Copy, Debug, PartialEq)]
+pub enum MaskDraws {
+    /// A float32 for each element, from the parallel twisters.
+    Single,
+    /// A float64, for data of any other type.
+    Double,
+    /// A float32 from the serial twister, between the layers of `RNN`.
+    Serial,
+}
+
 /// Of `_dropout_mask`, which gives 0 with probability `p`, otherwise 1.
 #[derive(Params)]
 pub struct DropoutMask {
     pub p: f32,
+    #[param(default = "single")]
+    pub draws: MaskDraws,
 }

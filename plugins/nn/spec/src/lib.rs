@@ -15,7 +15,7 @@ pub use batch_norm::BatchNorm;
 pub use convolution::{Convolution, ConvolutionGeometry, CudnnTune};
 pub use ctc::{Blank, CtcLoss};
 pub use deconvolution::Deconvolution;
-pub use dropout::{Dropout, DropoutMask, DropoutMode};
+pub use dropout::{Dropout, DropoutMask, DropoutMode, MaskDraws};
 pub use fully_connected::FullyConnected;
 pub use lines::{LayerNorm, Softmax, Statistics};
 pub use pooling::{PoolType, Pooling, PoolingConvention, PoolingGeometry};

@@ -1,10 +1,12 @@
 //! Draws from a finite set: which members were drawn, and how often each was.
 
-use rand_distr::{Binomial, Exp1};
-use remx_sdk::Stream;
+use std::collections::HashMap;
+
+use rand_distr::Binomial;
+use remx_sdk::Twister;
 use remx_sdk::prelude::*;
 use remx_sdk::rand::Rng;
-use remx_sdk::rand::seq::index;
+use remx_sdk::rand::seq::SliceRandom;
 
 use super::{Context, Size, input_names};
 use crate::discrete::{cumulative, draw_class};
@@ -27,18 +29,43 @@ struct Choice {
     weighted: bool,
 }
 
-/// Members in the order of exponential waiting times, whose rates are the weights.
-fn race(stream: &mut Stream, weights: &[f64], out: &mut [i64]) -> Result<()> {
-    let runners = weights.iter().zip(0..).filter(|&(&weight, _)| weight > 0.0);
-    let mut times: Vec<(f64, i64)> = scratch::collect(
-        runners.map(|(weight, member)| (stream.sample::<f64, _>(Exp1) / weight, member)),
-    );
-    let (count, possible) = (out.len(), times.len());
+/// MXNet takes the remainder of a word. Beyond this bound that favours the small ones by over 0.4%.
+const LARGEST_DIVISOR: usize = 1 << 24;
+
+fn below(twister: &mut Twister, bound: usize) -> usize {
+    if bound <= LARGEST_DIVISOR { twister.word() as usize % bound } else { twister.below(bound) }
+}
+
+/// The members whose weights' logarithms are greatest after Gumbel noise is added.
+fn draw_by_weight(twister: &mut Twister, weights: &[f64], out: &mut [i64]) -> Result<()> {
+    let mut noise = || -(-twister.unit::<f32>().max(f32::MIN_POSITIVE).ln()).ln();
+    let keys = weights.iter().map(|weight| noise() + weight.ln() as f32).zip(0..);
+    let mut keys: Vec<(f32, i64)> = scratch::collect(keys.filter(|(key, _)| key.is_finite()));
+    let (count, possible) = (out.len(), keys.len());
     ensure!(count <= possible, "p is above 0 for {possible} members, too few for {count} samples");
-    let earlier = |a: &(f64, i64), b: &(f64, i64)| a.0.total_cmp(&b.0);
-    times.select_nth_unstable_by(count - 1, earlier);
-    times[..count].sort_unstable_by(earlier);
-    out.iter_mut().zip(times).for_each(|(out, (_, member))| *out = member);
+    let greater = |a: &(f32, i64), b: &(f32, i64)| b.0.total_cmp(&a.0);
+    keys.select_nth_unstable_by(count - 1, greater);
+    keys[..count].sort_unstable_by(greater);
+    out.iter_mut().zip(keys).for_each(|(out, (_, member))| *out = member);
+    Ok(())
+}
+
+/// Different members, in no fair order. Reservoir sampling keeps the larger of the two sets, those
+/// that are drawn and those that are not, and so evicts the smaller.
+fn draw_evenly(twister: &mut Twister, members: usize, out: &mut [i64]) -> Result<()> {
+    let room = out.len().max(members - out.len());
+    let (mut newcomers, mut evicted) = (HashMap::new(), scratch::reserve(members - room));
+    newcomers.try_reserve(members - room)?;
+    for member in room..members {
+        evicted.push(match below(twister, member + 1) {
+            slot if slot < room => newcomers.insert(slot, member).unwrap_or(slot),
+            _ => member,
+        });
+    }
+    let is_kept = out.len() == room;
+    for (slot, out) in out.iter_mut().enumerate() {
+        *out = if is_kept { *newcomers.get(&slot).unwrap_or(&slot) } else { evicted[slot] } as i64;
+    }
     Ok(())
 }
 
@@ -72,7 +99,7 @@ impl Operator for Choice {
 
     fn compute(&self, call: &Call) -> Result<()> {
         let members = self.a.unwrap_or_else(|| call.shape(In(0))[0]);
-        let (out, random) = (call.output_slice::<i64>(0), call.random());
+        let out = call.output_slice::<i64>(0);
         let count = out.len();
         if count == 0 {
             return Ok(());
@@ -82,17 +109,18 @@ impl Operator for Choice {
         if self.weighted {
             let weights = call.input_slice::<f64>(call.input_count() - 1);
             let sums = cumulative("p", weights, members)?;
-            if !self.replace {
-                return race(&mut random.stream(0), weights, out);
+            match self.replace {
+                true => call.draw_serially(|twister| out.fill_with(|| draw_class(twister, &sums))),
+                false => call.draw_serially(|twister| draw_by_weight(twister, weights, out))?,
             }
-            random.fill(out, |stream, _| draw_class(stream, &sums));
         } else if self.replace {
-            random.fill(out, |stream, _| stream.random_range(0..members as i64));
+            call.draw_serially(|twister| out.fill_with(|| below(twister, members) as i64))
         } else {
-            let drawn = index::sample(&mut random.stream(0), members, count);
-            out.iter_mut().zip(drawn).for_each(|(out, member)| *out = member as i64);
+            call.draw_serially(|twister| draw_evenly(twister, members, out))??;
+            // MXNet leaves this out, so the twister must not move for it.
+            out.shuffle(&mut call.random().stream(0));
+            Ok(())
         }
-        Ok(())
     }
 }
 
@@ -130,6 +158,9 @@ fn conditional(probabilities: &[f64], dtype: DType) -> Result<Vec<f64>> {
     Ok(shares)
 }
 
+/// MXNet draws each trial. For more than this many, it would need half a gigabyte.
+const MOST_SINGLE_TRIALS: usize = 1 << 26;
+
 /// How often each outcome comes up in `n` trials. The outcomes are along a last axis.
 #[operator(name = "_npi_multinomial", inputs = ["a: The probabilities."], random, zero_gradient)]
 impl Operator for Multinomial {
@@ -154,22 +185,48 @@ impl Operator for Multinomial {
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
-        let (out, random) = (call.output_slice::<i64>(0), call.random());
+        let out = call.output_slice::<i64>(0);
         if out.is_empty() {
             return Ok(());
         }
-        let shares = match &self.pvals {
-            Some(pvals) => conditional(pvals, DType::F64),
-            None => conditional(call.input_slice(0), call.dtype(In(0))),
-        }?;
-        let outcomes = shares.len() + 1;
-        parallel::rows(out, outcomes, 50 * outcomes, |row, counts| {
-            let (mut stream, mut left) = (random.stream(row), self.n as u64);
-            for (count, &share) in counts.iter_mut().zip(shares.iter().chain(&[1.0])) {
-                let drawn = stream.sample(Binomial::new(left, share).expect("it is a probability"));
-                (*count, left) = (drawn as i64, left - drawn);
-            }
+        let (pvals, dtype) = match &self.pvals {
+            Some(pvals) => (&pvals[..], DType::F64),
+            None => (call.input_slice(0), call.dtype(In(0))),
+        };
+        let shares = conditional(pvals, dtype)?;
+        let is_by_trial = self.n.saturating_mul(out.len() / pvals.len()) <= MOST_SINGLE_TRIALS;
+        let sums = pvals[..shares.len()].iter().scan(0.0, |sum, probability| {
+            *sum += probability;
+            Some(*sum)
         });
-        Ok(())
+        let sums: Vec<f64> = scratch::collect(sums);
+        call.draw_serially(|twister| {
+            for counts in out.chunks_mut(pvals.len()) {
+                match is_by_trial {
+                    true => count_trials(twister, self.n, &sums, counts),
+                    false => draw_counts(twister, self.n, &shares, counts),
+                }
+            }
+            // MXNet also fills the scratch memory that it then copies the probabilities to.
+            twister.discard(2 * self.pvals.as_ref().map_or(0, Vec::len));
+        })
+    }
+}
+
+/// `sums` are the running sums of the probabilities, but for the last.
+fn count_trials(twister: &mut Twister, trials: usize, sums: &[f64], counts: &mut [i64]) {
+    counts.fill(0);
+    for _ in 0..trials {
+        let point = twister.unit::<f64>();
+        counts[sums.partition_point(|&sum| sum <= point)] += 1;
+    }
+}
+
+/// `shares` are the [`conditional`] probabilities.
+fn draw_counts(twister: &mut Twister, trials: usize, shares: &[f64], counts: &mut [i64]) {
+    let mut left = trials as u64;
+    for (count, &share) in counts.iter_mut().zip(shares.iter().chain(&[1.0])) {
+        let drawn = twister.sample(Binomial::new(left, share).expect("it is a probability"));
+        (*count, left) = (drawn as i64, left - drawn);
     }
 }

@@ -1,16 +1,17 @@
 //! The distributions whose parameters are numbers or arrays.
 
-use remx_random_spec::{Normal, Uniform};
-use remx_sdk::Stream;
+use remx_random_spec::Uniform;
+use remx_sdk::Twister;
 use remx_sdk::params::{Attrs, ParamInfo};
 use remx_sdk::prelude::*;
-use remx_sdk::rand::Rng;
 
 use super::sampler::{
-    Arguments, Family, Given, Method, Options, Parameter, Range, Request, Sampler, Usual,
+    Arguments, Family, Given, Method, Options, Parameter, Parameters, Range, Request, Sampler,
+    Usual,
 };
 use super::{Context, Size};
-use crate::laws::{Exponential, Gamma, Law};
+use crate::laws::{Law, stretch};
+use crate::methods::GammaProposal;
 
 const fn required(name: &'static str, range: Range, doc: &'static str) -> Parameter {
     Parameter { name, default: None, range, doc }
@@ -23,18 +24,57 @@ const SHAPE: Parameter =
     required("shape", Range::Positive, "The shape, or None to take it from an input.");
 
 /// As NumPy does, it lets `high` be below `low`, and never reaches it.
-fn uniform(stream: &mut Stream, [low, high]: [f64; 2], dtype: DType) -> f64 {
-    let sign = if low <= high { 1.0 } else { -1.0 };
-    let rising = [sign * low, sign * high];
-    sign * match dtype {
-        DType::F64 => Uniform::draw::<f64>(stream, rising),
-        _ => Uniform::draw::<f32>(stream, rising).into(),
+fn uniform(call: &Call, limits: Parameters) -> Result<()> {
+    fn fill<T: Float>(twister: &mut Twister, limits: Parameters, out: &mut [T]) {
+        if T::DTYPE == DType::F32 && limits.are_shared() && limits.at(0).is_sorted() {
+            let limits = limits.at(0).map(|limit| T::of(limit).as_f64());
+            return Uniform::fill(twister, limits, T::DTYPE, out);
+        }
+        for (index, out) in out.iter_mut().enumerate() {
+            let (limits, unit) = (limits.at(index), T::of(twister.unit::<f32>().into()));
+            let sign = if limits.is_sorted() { 1.0 } else { -1.0 };
+            let rising = limits.map(|limit| T::of(sign * limit).as_f64());
+            *out = T::of(sign) * stretch(rising, T::DTYPE)(unit);
+        }
     }
+    call.draw_serially(|twister| match call.dtype(Out(0)) {
+        DType::F64 => fill::<f64>(twister, limits, call.output_slice(0)),
+        _ => fill::<f32>(twister, limits, call.output_slice(0)),
+    })
+}
+
+/// MXNet makes one proposal for every sample, in rounds, until each has had one accepted.
+fn gamma(call: &Call, parameters: Parameters) -> Result<()> {
+    let out = call.output_slice::<f64>(0);
+    let mut uniforms = scratch::filled([0.0; 2], out.len());
+    let mut is_done = scratch::filled(false, out.len());
+    call.draw_serially(|twister| {
+        while is_done.contains(&false) {
+            uniforms.fill_with(|| [twister.unit::<f64>(), twister.unit()]);
+            for (index, &[test, boost]) in uniforms.iter().enumerate() {
+                let (normal, [shape, scale]) = (twister.normal::<f64>(), parameters.at(index));
+                if !is_done[index]
+                    && let Some(sample) = GammaProposal::new(shape).accept(normal, || test)
+                {
+                    let boost = if shape < 1.0 { boost.powf(shape.recip()) } else { 1.0 };
+                    (out[index], is_done[index]) = (sample * scale * boost, true);
+                }
+            }
+        }
+    })
+}
+
+/// A float32 between 0 and 1, whose logarithm is finite.
+fn open_unit(twister: &mut Twister) -> f64 {
+    twister.unit::<f32>().max(Twister::unit_of(1) / 2.0).into()
 }
 
 /// A sample as a formula of a standard exponential one.
 const fn of_exponential(formula: fn(Expr, [Expr; 2]) -> Expr) -> Method {
-    Method::Reparameterized(|stream| Exponential::draw(stream, [1.0; 2]), formula)
+    let noise = |twister: &mut Twister, out: &mut [f32]| {
+        out.fill_with(|| -open_unit(twister).ln() as f32);
+    };
+    Method::Reparameterized(noise, formula)
 }
 
 const UNIFORM: Family = Family {
@@ -61,7 +101,7 @@ const NORMAL: Family = Family {
     doc: "Samples of a normal distribution with the mean `loc` and the deviation `scale`.",
     parameters: &[LOC, SCALE],
     method: Method::Reparameterized(
-        |stream| Normal::draw(stream, [0.0, 1.0]),
+        |twister, out| out.iter_mut().zip(twister.normals()).for_each(|(out, noise)| *out = noise),
         |noise, [loc, scale]| loc + scale * noise,
     ),
     ..UNIFORM
@@ -78,7 +118,7 @@ const GAMMA: Family = Family {
     name: "_npi_gamma",
     doc: "Samples of a gamma distribution, whose mean is `shape * scale`.",
     parameters: &[SHAPE, Parameter { range: Range::Positive, ..SCALE }],
-    method: Method::Direct(|stream, parameters, _| Gamma::draw(stream, parameters)),
+    method: Method::Direct(gamma),
     ..UNIFORM
 };
 
@@ -93,7 +133,10 @@ const GUMBEL: Family = Family {
 const LOGISTIC: Family = Family {
     name: "_npi_logistic",
     doc: "Samples of a logistic distribution.",
-    method: of_exponential(|noise, [loc, scale]| loc + scale * noise.exp_m1().ln()),
+    method: Method::Reparameterized(
+        |twister, out| out.fill_with(|| (open_unit(twister).recip() - 1.0).recip().ln() as f32),
+        |noise, [loc, scale]| loc + scale * noise,
+    ),
     ..GUMBEL
 };
 
@@ -130,7 +173,14 @@ const PARETO: Family = Family {
 const POWER: Family = Family {
     name: "_npi_powerd",
     doc: "Samples from 0 to 1 with the density `a * x ** (a - 1)`.",
-    method: of_exponential(|noise, [a, _]| (-noise / a.detach()).exp()),
+    method: Method::Reparameterized(
+        |twister, out| {
+            out.fill_with(|| (1.0 - twister.unit::<f32>()).ln());
+            // MXNet also fills the word of scratch memory after the samples.
+            twister.discard(1);
+        },
+        |noise, [a, _]| (noise / a.detach()).exp(),
+    ),
     options: Options::None,
     ..WEIBULL
 };
@@ -150,22 +200,28 @@ macro_rules! offer {
 offer!(UNIFORM, UNIFORM_N, NORMAL, NORMAL_N, GAMMA, GUMBEL, LOGISTIC);
 offer!(EXPONENTIAL, RAYLEIGH, WEIBULL, PARETO, POWER);
 
-fn toss(stream: &mut Stream, probability: f64) -> f64 {
-    f64::from(stream.random::<f64>() < probability)
+fn toss(call: &Call, parameters: Parameters, probability: fn(f64) -> f64) -> Result<()> {
+    call.draw_serially(|twister| {
+        for (index, out) in call.output_slice::<f32>(0).iter_mut().enumerate() {
+            *out = (twister.unit::<f32>() < probability(parameters.at(index)[0]) as f32).into();
+        }
+    })
 }
 
 const BY_PROBABILITY: Family = Family {
     name: "_npi_bernoulli",
     doc: "Samples that are 1 with a given probability, and else 0.",
     parameters: &[required("prob", Range::Probability, "The probability, or None.")],
-    method: Method::Direct(|stream, [probability, _], _| toss(stream, probability)),
+    method: Method::Direct(|call, parameters| toss(call, parameters, |probability| probability)),
     ..UNIFORM
 };
 
 const BY_LOGIT: Family = Family {
     name: "_npi_bernoulli_logit",
     parameters: &[required("logit", Range::NotNan, "The logarithm of the odds, or None.")],
-    method: Method::Direct(|stream, [logit, _], _| toss(stream, (1.0 + (-logit).exp()).recip())),
+    method: Method::Direct(|call, logits| {
+        toss(call, logits, |logit| (1.0 + (-logit).exp()).recip())
+    }),
     ..BY_PROBABILITY
 };
 

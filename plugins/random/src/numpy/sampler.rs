@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use remx_sdk::params::{Attrs, ParamInfo};
 use remx_sdk::prelude::*;
-use remx_sdk::{ErrorKind, Offers, Stream};
+use remx_sdk::{ErrorKind, Offers, Twister};
 
 use super::{Context, Size, input_names};
 
@@ -48,10 +48,24 @@ pub struct Parameter {
 /// How a sample is made. With one parameter, both places hold it.
 #[derive(Clone, Copy)]
 pub enum Method {
-    /// Drawn for the given output type. It has no gradient.
-    Direct(fn(&mut Stream, [f64; 2], DType) -> f64),
-    /// A formula of noise that does not depend on the parameters.
-    Reparameterized(fn(&mut Stream) -> f64, fn(Expr, [Expr; 2]) -> Expr),
+    /// A function that fills the call's output. It has no gradient.
+    Direct(fn(&Call, Parameters) -> Result<()>),
+    /// A formula of noise that does not depend on the parameters. MXNet's noise is always float32.
+    Reparameterized(fn(&mut Twister, &mut [f32]), fn(Expr, [Expr; 2]) -> Expr),
+}
+
+/// Each has one value, or one for each sample.
+#[derive(Clone, Copy)]
+pub struct Parameters<'a>([&'a [f64]; 2]);
+
+impl Parameters<'_> {
+    pub fn at(self, index: usize) -> [f64; 2] {
+        self.0.map(|own| own[index.min(own.len() - 1)])
+    }
+
+    pub fn are_shared(self) -> bool {
+        self.0.iter().all(|own| own.len() == 1)
+    }
 }
 
 /// Which of the arguments after `size` a sampler has.
@@ -145,7 +159,7 @@ impl Given {
 /// Its inputs have the output's shape or one element, unless they are only checked.
 struct Draw(Given);
 
-#[operator(dispatch = Out(0), zero_gradient)]
+#[operator(zero_gradient)]
 impl Operator for Draw {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
         self.0.signature(signature)
@@ -159,21 +173,17 @@ impl Operator for Draw {
         Ok(())
     }
 
-    fn compute<T: Number>(&self, call: &Call) -> Result<()> {
+    fn compute(&self, call: &Call) -> Result<()> {
         let values = self.0.resolve(std::slice::from_ref, |index| call.input_slice::<f64>(index));
         for (parameter, values) in self.0.family.parameters.iter().zip(values) {
             values.iter().try_for_each(|&value| parameter.range.check(parameter.name, value))?;
         }
-        let (out, dtype) = (call.output_slice::<T>(0), call.dtype(Out(0)));
         match self.0.family.method {
-            Method::Direct(draw) => call.random().fill(out, |stream, index| {
-                T::of(draw(stream, values.map(|own| own[index.min(own.len() - 1)]), dtype))
-            }),
+            Method::Direct(draw) => draw(call, Parameters(values)),
             Method::Reparameterized(noise, _) => {
-                call.random().fill(out, |stream, _| T::of(noise(stream)));
+                call.draw_serially(|twister| noise(twister, call.output_slice(0)))
             }
         }
-        Ok(())
     }
 }
 

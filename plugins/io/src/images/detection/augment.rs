@@ -2,14 +2,13 @@
 
 use remx_pixels::Size;
 use remx_pixels::colour::Change;
-use remx_sdk::Stream;
+use remx_sdk::Twister;
 use remx_sdk::prelude::*;
 
 use super::boxes::{Boxes, Frame};
-use super::crop::Cropping;
+use super::crop::{Cropping, happens};
 use crate::images::canvas::Canvas;
 use crate::images::params::{FirstResize, Method, ShapeParam};
-use crate::random::Draw;
 
 /// A smaller padding scale is not worth a copy.
 const LEAST_PADDING: f32 = 1.05;
@@ -82,43 +81,47 @@ impl Augmentation {
         canvas: &mut Canvas,
         boxes: &mut Boxes,
         size: Size,
-        stream: &mut Stream,
+        twister: &mut Twister,
     ) -> Result<()> {
-        self.resize.apply(canvas, &self.method, stream)?;
-        self.recolour(canvas, stream)?;
-        if stream.chance(self.rand_mirror_prob) {
+        self.resize.apply(canvas, &self.method, twister)?;
+        self.recolour(canvas, twister)?;
+        if happens(self.rand_mirror_prob, twister) {
             canvas.mirror()?;
             boxes.change(Frame::mirrored);
         }
-        if stream.chance(self.rand_pad_prob) {
-            self.pad(canvas, boxes, stream)?;
+        if self.max_pad_scale > 1.0 && happens(self.rand_pad_prob, twister) {
+            self.pad(canvas, boxes, twister)?;
         }
-        if let Some(part) = self.cropping.choose(canvas.size(), boxes, stream) {
+        if let Some(part) = self.cropping.choose(canvas.size(), boxes, twister) {
             canvas.crop(part);
         }
-        self.method.resize(canvas, self.fitted(canvas.size(), size), stream)
+        self.method.resize(canvas, self.fitted(canvas.size(), size), twister)
     }
 
-    fn recolour(&self, canvas: &mut Canvas, stream: &mut Stream) -> Result<()> {
-        let mut draw = |reach: f32, chance: f32| {
-            if stream.chance(chance) { stream.within(reach) } else { 0.0 }
-        };
-        let steps = [
-            draw(self.max_random_hue as f32, self.random_hue_prob).trunc(),
-            draw(self.max_random_illumination as f32, self.random_illumination_prob).trunc(),
-            draw(self.max_random_saturation as f32, self.random_saturation_prob).trunc(),
+    fn recolour(&self, canvas: &mut Canvas, twister: &mut Twister) -> Result<()> {
+        let changes = [
+            (self.max_random_hue as f32, self.random_hue_prob),
+            (self.max_random_saturation as f32, self.random_saturation_prob),
+            (self.max_random_illumination as f32, self.random_illumination_prob),
+            (self.max_random_contrast, self.random_contrast_prob),
         ];
-        let gain = 1.0 + draw(self.max_random_contrast, self.random_contrast_prob);
+        if !changes.iter().any(|&(_, chance)| chance > 0.0) {
+            return Ok(());
+        }
+        let drawn = changes.map(|(reach, chance)| (twister.between(-1.0, 1.0) * reach, chance));
+        let [hue, saturation, lightness, contrast] =
+            drawn.map(|(step, chance)| if twister.unit::<f32>() < chance { step } else { 0.0 });
+        let (steps, gain) = ([hue, lightness, saturation].map(f32::trunc), 1.0 + contrast);
         if steps != [0.0; 3] {
             canvas.recolour(Change::HlsSteps(steps))?;
         }
         if gain == 1.0 { Ok(()) } else { canvas.recolour(Change::brightness(gain)) }
     }
 
-    fn pad(&self, canvas: &mut Canvas, boxes: &mut Boxes, stream: &mut Stream) -> Result<()> {
-        let scale = stream.between(1.0, self.max_pad_scale);
+    fn pad(&self, canvas: &mut Canvas, boxes: &mut Boxes, twister: &mut Twister) -> Result<()> {
+        let scale = twister.between(1.0, self.max_pad_scale);
         if scale >= LEAST_PADDING {
-            let [left, top] = [(); 2].map(|()| stream.between(0.0, scale - 1.0));
+            let [left, top] = [(); 2].map(|()| twister.between(0.0, scale - 1.0));
             let Size { width, height } = canvas.size();
             let part = |share: f32, side: usize| (share * side as f32) as u32 as usize;
             let margin = Size::new(part(left, width), part(top, height));

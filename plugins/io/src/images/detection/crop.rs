@@ -1,12 +1,10 @@
 //! SSD's random crops: samplers propose a crop until one suits the objects.
 
 use remx_pixels::{Rect, Size};
-use remx_sdk::Stream;
+use remx_sdk::Twister;
 use remx_sdk::prelude::*;
-use remx_sdk::rand::seq::SliceRandom;
 
 use super::boxes::{Boxes, Frame};
-use crate::random::Draw;
 
 #[derive(Choice)]
 enum Keep {
@@ -93,15 +91,15 @@ impl Cropping {
     }
 
     /// The part of the image to keep, if any. The boxes are changed to fit it.
-    pub fn choose(&self, size: Size, boxes: &mut Boxes, stream: &mut Stream) -> Option<Rect> {
-        stream.chance(self.rand_crop_prob).then_some(())?;
+    pub fn choose(&self, size: Size, boxes: &mut Boxes, twister: &mut Twister) -> Option<Rect> {
+        (self.num_crop_sampler > 0 && happens(self.rand_crop_prob, twister)).then_some(())?;
         let mut samplers: Vec<usize> = (0..self.num_crop_sampler).collect();
-        samplers.shuffle(stream);
+        twister.shuffle(&mut samplers);
         let trials = |sampler| std::iter::repeat_n(sampler, item(&self.max_crop_trials, sampler));
         let (crop, pixels) = samplers.into_iter().flat_map(trials).find_map(|sampler| {
             let [scales, ratios, coverages @ ..] =
                 self.limits().map(|(_, least, most)| (item(least, sampler), item(most, sampler)));
-            let crop = propose(size, scales, ratios, stream);
+            let crop = propose(size, scales, ratios, twister);
             let objects = || boxes.objects.iter().map(|(frame, _)| *frame);
             let suits = objects().any(|object| is_covered(object, crop, coverages))
                 && objects().any(|object| self.keeps(object, crop));
@@ -120,14 +118,19 @@ impl Cropping {
     }
 }
 
-fn propose(size: Size, scales: (f32, f32), ratios: (f32, f32), stream: &mut Stream) -> Frame {
+/// Nothing is drawn for what cannot happen.
+pub fn happens(chance: f32, twister: &mut Twister) -> bool {
+    chance > 0.0 && twister.unit::<f32>() < chance
+}
+
+fn propose(size: Size, scales: (f32, f32), ratios: (f32, f32), twister: &mut Twister) -> Frame {
     let (scale, own_ratio) =
-        (stream.between(scales.0, scales.1), size.width as f32 / size.height as f32);
+        (twister.between(scales.0, scales.1), size.width as f32 / size.height as f32);
     let least = (ratios.0 / own_ratio).max(scale * scale);
     let most = (ratios.1 / own_ratio).min(1.0 / (scale * scale));
-    let stretch = stream.between(least, most).sqrt();
+    let stretch = twister.between(least, most).sqrt();
     let (width, height) = ((scale * stretch).min(1.0), (scale / stretch).min(1.0));
-    Frame::at(stream.between(0.0, 1.0 - width), stream.between(0.0, 1.0 - height), width, height)
+    Frame::at(twister.between(0.0, 1.0 - width), twister.between(0.0, 1.0 - height), width, height)
 }
 
 fn is_covered(object: Frame, crop: Frame, limits: [(f32, f32); 3]) -> bool {

@@ -7,7 +7,7 @@ mod crop;
 use augment::Augmentation;
 use boxes::Boxes;
 use remx_pixels::{Channels, Size};
-use remx_sdk::Stream;
+use remx_sdk::Twister;
 use remx_sdk::iterator::{DataIterator, DataSource};
 use remx_sdk::prelude::*;
 
@@ -18,7 +18,7 @@ use super::params::{
     self, ChunkParams, MeanParams, ShapeParam, ShuffleParams, ThreadParams, Verbose,
 };
 use super::records::Records;
-use super::{Images, Task};
+use super::{Images, Seeds, Task};
 use crate::params::{BatchParams, IgnoredKeys, PrefetchParams, Shard};
 use crate::prefetch;
 
@@ -107,7 +107,7 @@ impl DataSource for DetectionParams {
         let padded_count = match (positive(self.label_pad_width).or(exact_count), &list) {
             (Some(count), _) => count,
             (None, Some(list)) => list.widest(),
-            (None, None) => records.pass(0).try_fold(0, |most, record| {
+            (None, None) => records.in_order().try_fold(0, |most, record| {
                 record?.read(|contents| Ok(contents.labels.len().max(most)))
             })?,
         };
@@ -118,10 +118,11 @@ impl DataSource for DetectionParams {
             padded_count,
             padding: self.label_pad_value,
         };
+        let shape = (&self.shape, self.batch.batching().size);
+        let seeds = Seeds { base: 233, order: self.order.seed, augmentation: None };
         let mut images = Images {
             dtype: self.prefetch.float_dtype()?,
-            seed: [self.order.seed as u64, self.shard.part_index as u64],
-            ..Images::new(records, list, task, &self.shape, &self.threads, &self.prefetch)?
+            ..Images::new(records, list, task, shape, seeds, &self.threads, &self.prefetch)?
         };
         let mean = match (self.mean.mean_img.as_str(), self.mean.levels()) {
             (path, levels) if path.is_empty() || levels != [0.0; 4] => Mean::Levels(levels),
@@ -153,7 +154,7 @@ impl Task for Detection {
         canvas: &mut Canvas,
         labels: &mut Vec<f32>,
         (channels, size): (Channels, Size),
-        stream: &mut Stream,
+        twister: &mut Twister,
     ) -> Result<()> {
         let (count, room) = (labels.len(), self.padded_count);
         if let Some(exact) = self.exact_count {
@@ -162,7 +163,7 @@ impl Task for Detection {
         ensure!(count <= room, "it has {count} labels, but label_pad_width is {room}");
         for _ in 0..self.rounds {
             let mut boxes = Boxes::parse(labels)?;
-            self.augmentation.apply(canvas, &mut boxes, size, stream)?;
+            self.augmentation.apply(canvas, &mut boxes, size, twister)?;
             *labels = boxes.to_labels();
         }
         let used = canvas.size();

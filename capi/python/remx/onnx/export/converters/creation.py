@@ -91,7 +91,7 @@ def numpy_sample(
     return template.apply("RandomNormalLike") * second + first
 
 
-@converter("_dropout_mask")
+@converter("_dropout_mask", ignores="draws")
 def dropout_mask(call: Call, *, p: float) -> Value:
     return call.graph.full(call.stated_dims, 0, "float32").apply("RandomUniformLike") >= p
 

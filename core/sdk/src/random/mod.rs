@@ -1,11 +1,16 @@
+mod lent;
+mod twister;
+
 use rand::SeedableRng;
+pub use twister::Twister;
 
 use crate::parallel;
 
 /// A generator for `rand` and `rand_distr`.
 pub type Stream = rand_xoshiro::Xoshiro256PlusPlus;
 
-/// The random numbers of one call. They follow from the seed, never from the thread count.
+/// Random numbers of one call's own. They follow from the seed, never from the thread count, and
+/// leave MXNet's sequence as it is. [`Call::draw_in_parts`](crate::Call::draw_in_parts) draws from that.
 #[derive(Clone, Copy, Debug)]
 pub struct Random {
     pub(crate) key: [u64; 2],
