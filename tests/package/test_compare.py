@@ -1,5 +1,6 @@
 """`remx compare`, on a small residual network."""
 
+import ast
 import json
 import os
 import pty
@@ -81,6 +82,33 @@ def test_it_asks_only_for_the_shape_that_it_cannot_infer(tmp_path):
     assert text.count("The shape of the input") == text.count("The shape of the input extra") == 2
     for part in ("words float32(1, 6)", "mask float32(1, 6, 2)", "extra float32(3, 2)", "agree"):
         assert part in text
+
+
+def test_made_up_lengths_and_indices_are_valid(tmp_path):
+    S, data = mx.sym, mx.sym.var("data", shape=(3, 40, 4))
+    mask = S.broadcast_lesser(S.arange(3).reshape((3, 1)), S.var("reach", shape=(1, 40)))
+    symbol = S.Group(
+        [
+            S.SequenceLast(data, S.var("length", shape=(40,)), use_sequence_length=True),
+            S.pick(data, S.var("classes", shape=(3, 40)).astype("int32")),
+            S.take(data, S.var("last", shape=(40,)) - 1, mode="raise"),
+            S.Embedding(S.var("words", shape=(40,)).reshape((4, 10)), input_dim=5, output_dim=2),
+            mask,
+        ]
+    )
+    save(tmp_path / "net", symbol)
+    shapes = {"data": "3,40,4", "classes": "3,40", "reach": "1,40"}
+    shapes |= dict.fromkeys(["length", "last", "words"], "40")
+    options = [word for pair in shapes.items() for word in ("--shape", "=".join(pair))]
+    assert compare(tmp_path, *options)["agree"]
+    program = f"""
+from remx.compare import files, inputs, shape
+shapes = list(map(shape, {options[1::2]}))
+drawn = inputs.choose_inputs(files.locate({str(tmp_path)!r}, None), shapes, [], False)
+print({{name: sorted(set(values.ravel().tolist())) for name, values in drawn.items()}})"""
+    drawn = ast.literal_eval(CHECKOUT.output("python", "-c", program))
+    assert drawn["length"] == drawn["last"] == drawn["reach"] == [1, 2, 3]
+    assert (drawn["classes"], drawn["words"]) == ([0, 1, 2, 3], [0, 1, 2, 3, 4])
 
 
 def test_bad_input(model, tmp_path):

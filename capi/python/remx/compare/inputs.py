@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import json
 import sys
 import warnings
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ import numpy as np
 from ..errors import UserError, last_line
 from . import shape as parse_shape
 from .files import ModelFiles
+from .ranges import valid_ranges
 
 Shape = tuple[int, ...]
 T = TypeVar("T")
@@ -69,15 +69,6 @@ class Model:
             raise UserError(f"the parameters' types do not fit: {last_line(error)}") from None
         types = dict(zip(self.symbol.list_arguments(), found))
         return {name: types[name] or np.float32 for name in self.inputs}
-
-    def vocabularies(self) -> dict[str, int]:
-        """The number of rows of each table that an input looks up directly."""
-        nodes = json.loads(self.symbol.tojson())["nodes"]
-        return {
-            nodes[node["inputs"][0][0]]["name"]: int(node["attrs"]["input_dim"])
-            for node in nodes
-            if node["op"] == "Embedding"
-        }
 
     def by_name(self, options: list[tuple[str, T]], flag: str) -> dict[str, T]:
         main = [name for name in self.inputs if not name.endswith("label")]
@@ -136,7 +127,7 @@ def read_array(file: str) -> Any:
 def choose_inputs(
     files: ModelFiles, shapes: list[tuple[str, Shape]], own: list[tuple[str, str]], may_ask: bool
 ) -> dict[str, Any]:
-    """The user's arrays, else seeded ones: in [0, 1), or row numbers for an embedding."""
+    """The user's arrays, else seeded ones: in [0, 1), or valid indices or lengths."""
     model = Model(files)
     given = {name: read_array(file) for name, file in model.by_name(own, "--input").items()}
     known = model.by_name(shapes, "--shape")
@@ -146,11 +137,13 @@ def choose_inputs(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         found, types = complete_shapes(model, known, may_ask), model.types()
-    rng, vocabularies = np.random.default_rng(0), model.vocabularies()
+        saved = {name: array.shape for name, array in model.saved.items()}
+        ranges = valid_ranges(model.symbol, saved | found)
+    rng = np.random.default_rng(0)
 
     def draw(name: str) -> Any:
-        if name in vocabularies:
-            return rng.integers(vocabularies[name], size=found[name])
+        if name in ranges:
+            return rng.integers(ranges[name].start, ranges[name].stop, size=found[name])
         scale = {"u": 256, "i": 2, "b": 2}.get(np.dtype(types[name]).kind)
         return rng.integers(scale, size=found[name]) if scale else rng.random(found[name])
 

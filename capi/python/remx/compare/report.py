@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..pages import element, table, write_page
 from .files import ModelFiles
 from .sides import Side
 
@@ -102,28 +103,53 @@ def _distance(entry: Entry) -> str:
     return f"largest difference {entry['absolute']:.1e}, relative {entry['relative']:.1e}"
 
 
-def print_model(report: Entry) -> None:
-    """Its files, its inputs, and how far each output is from the reference."""
-    print(f"model    {report['symbol']}, {report['params']}")
+def _model_lines(report: Entry) -> list[tuple[str, str]]:
+    lines = [("model", f"{report['symbol']}, {report['params']}")]
     for entry in report["inputs"]:
-        print(f"input    {entry['name']} {entry['dtype']}{entry['shape']}")
+        lines.append(("input", f"{entry['name']} {entry['dtype']}{entry['shape']}"))
     for entry in report["outputs"]:
         verdict = "" if entry["agree"] else "  DIFFERS"
-        print(f"output   {entry['name']} {entry['shape']}: {_distance(entry)}{verdict}")
+        lines.append(("output", f"{entry['name']} {entry['shape']}: {_distance(entry)}{verdict}"))
+    return lines
+
+
+def print_model(report: Entry) -> None:
+    """Its files, its inputs, and how far each output is from the reference."""
+    for label, text in _model_lines(report):
+        print(f"{label:9}{text}")
+
+
+def _findings(report: Entry) -> list[tuple[str, str]]:
+    layers = f"all {report['layers']} agree"
+    if layer := report["first_differing_layer"]:
+        name = f"{layer['name']} ({layer['operator']})"
+        layers = f"the first that differs is {name}: {_distance(layer)}"
+    time, peak = report["milliseconds"], report["peak_mib"]
+    speed = f"{time['stock'] / time['remx']:.2f} times stock's speed"
+    return [
+        ("layers", layers),
+        ("time", f"remx {time['remx']:.2f} ms, stock {time['stock']:.2f} ms: {speed}"),
+        ("memory", f"remx {peak['remx']:.0f} MiB, stock {peak['stock']:.0f} MiB at the peak"),
+        *[("note", note) for note in report["notes"]],
+    ]
+
+
+def _verdict(report: Entry) -> str:
+    verdict = "agree within" if report["agree"] else "differ by more than"
+    return f"The outputs {verdict} {report['tolerance']:g} of their largest value."
 
 
 def print_report(report: Entry) -> None:
     print_model(report)
-    if layer := report["first_differing_layer"]:
-        name = f"{layer['name']} ({layer['operator']})"
-        print(f"layers   the first that differs is {name}: {_distance(layer)}")
-    else:
-        print(f"layers   all {report['layers']} agree")
-    time, peak = report["milliseconds"], report["peak_mib"]
-    speed = f"{time['stock'] / time['remx']:.2f} times stock's speed"
-    print(f"time     remx {time['remx']:.2f} ms, stock {time['stock']:.2f} ms: {speed}")
-    print(f"memory   remx {peak['remx']:.0f} MiB, stock {peak['stock']:.0f} MiB at the peak")
-    for note in report["notes"]:
-        print(f"note     {note}")
-    verdict = "agree within" if report["agree"] else "differ by more than"
-    print(f"\nThe outputs {verdict} {report['tolerance']:g} of their largest value.")
+    for label, text in _findings(report):
+        print(f"{label:9}{text}")
+    print(f"\n{_verdict(report)}")
+
+
+def write_report_page(report: Entry, path: Path) -> None:
+    write_page(
+        path,
+        f"remx compare {report['symbol']}",
+        element("p", _verdict(report), class_="good" if report["agree"] else "bad"),
+        table(["", ""], _model_lines(report) + _findings(report)),
+    )

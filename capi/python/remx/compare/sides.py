@@ -32,7 +32,12 @@ class Side(NamedTuple):
 
 
 def run_side(
-    files: ModelFiles, inputs: dict[str, Any], folder: Path, seconds: float, stock: Path | None
+    files: ModelFiles,
+    inputs: dict[str, Any],
+    made_up: list[str],
+    folder: Path,
+    seconds: float,
+    stock: Path | None,
 ) -> Side:
     folder.mkdir()
     (folder / "job").write_bytes(pickle.dumps((files, inputs, seconds, stock)))
@@ -40,6 +45,11 @@ def run_side(
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         reason = signal.strsignal(-done.returncode) if done.returncode < 0 else done.stderr
+        if made_up and Path(folder, "bound").exists():
+            raise UserError(
+                f"the values that were made up for {', '.join(made_up)} may not suit the model, "
+                f"so give real ones with --input. {stock or 'remx'} says: {last_line(reason)}"
+            )
         raise UserError(f"the model did not run on {stock or 'remx'}: {last_line(reason)}")
     side: Side = pickle.loads((folder / "result").read_bytes())
     return side
@@ -63,6 +73,7 @@ def serve(folder: str) -> None:
 
     def save(graph: Any, executor: Any, kind: str) -> dict[str, Path]:
         saved = {}
+        mx.random.seed(0)
         for index, (name, array) in enumerate(zip(graph.list_outputs(), executor.forward())):
             key = name if name not in saved else f"{name} #{index}"
             saved[key] = Path(folder, f"{kind}-{index}.npy")
@@ -70,7 +81,8 @@ def serve(folder: str) -> None:
         return saved
 
     executor = bind(symbol)
-    milliseconds, peak = _time(executor, seconds), _peak_mib()
+    Path(folder, "bound").touch()
+    milliseconds, peak = _time(executor, seconds), peak_mib()
     timed = save(symbol, executor, "timed")
     # Stock's fusion of operators gets some models wrong, so its reference runs without.
     os.environ["MXNET_SUBGRAPH_BACKEND"] = "NONE"
@@ -95,6 +107,6 @@ def _time(executor: Any, seconds: float) -> float:
     return 1000 * statistics.median(times[1:])
 
 
-def _peak_mib() -> float:
+def peak_mib() -> float:
     """Not from `getrusage`, whose figure starts at the parent's."""
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
