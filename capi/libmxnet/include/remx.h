@@ -73,21 +73,12 @@ MXNET_DLL int RemxCallDLPackVersionedDeleter(void *tensor);
  */
 MXNET_DLL int RemxKVStoreGetServerCount(KVStoreHandle store, int *out);
 
-/* ---- The library as a whole: plugins, features, seeds and devices. ---- */
+/* ---- The library as a whole: its start, features, seeds and devices. ---- */
 
 /**
  * Tells remx from the stock library, which has no such function.
  */
 MXNET_DLL const char *RemxVersion(void);
-
-/**
- * As `MXLoadLib`, and lists what the library offers: `count` kinds, such as `operator`, and names.
- */
-MXNET_DLL
-int RemxLoadPlugin(const char *path,
-                   unsigned int *count,
-                   const char ***kinds,
-                   const char ***names);
 
 /* ---- What the `remx` command's tools see of a running program. ---- */
 
@@ -114,6 +105,32 @@ int RemxObservations(const char **out);
  * Three numbers: the calling thread's seconds in timed kernels, in planning, and in being observed.
  */
 MXNET_DLL int RemxObservedSeconds(double *seconds);
+
+/* ---- Loads and lists plugins. ---- */
+
+/**
+ * As `MXLoadLib`, and lists what the library offers: `count` kinds, such as `operator`, and names.
+ */
+MXNET_DLL
+int RemxLoadPlugin(const char *path,
+                   unsigned int *count,
+                   const char ***kinds,
+                   const char ***names);
+
+/**
+ * Loads the plugin that is linked into the program. `header` is the address of its symbol `remx_plugin`.
+ */
+MXNET_DLL
+int RemxLoadLinkedPlugin(const void *header);
+
+/**
+ * The loaded plugins, as a JSON list.
+ *
+ * Each has a `path`, `name`, `version`, `is_bundled`, a number for its `build`, and its `iterators`.
+ * `operators` has each public name that it holds, with that operator's notes as pairs.
+ */
+MXNET_DLL
+int RemxListPlugins(const char **out);
 
 /* ---- Arrays in files and buffers, and the files of checkpoints. ---- */
 

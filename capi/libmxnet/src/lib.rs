@@ -31,6 +31,7 @@ mod observe;
 mod operators;
 mod optimize;
 mod packed;
+mod plugins;
 mod precision;
 mod predict;
 mod profiler;

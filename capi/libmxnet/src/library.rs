@@ -1,6 +1,6 @@
-//! The library as a whole: plugins, features, seeds and devices.
+//! The library as a whole: its start, features, seeds and devices.
 
-use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -13,7 +13,7 @@ use remx_runtime::engine::{random, threads};
 use remx_runtime::symbol::MXNET_VERSION;
 use remx_runtime::{host, profiler};
 
-use crate::ffi::{Out, Text, c_string, lasting, status};
+use crate::ffi::{Out, Text, c_string, status};
 
 /// This library's file, with links resolved.
 static OWN_PATH: LazyLock<Result<PathBuf>> = LazyLock::new(own_path);
@@ -68,28 +68,6 @@ extern "C" fn RemxVersion() -> *const c_char {
 #[unsafe(no_mangle)]
 extern "C" fn MXGetVersion(out: Out<c_int>) -> c_int {
     status(|| out.set(MXNET_VERSION as c_int))
-}
-
-/// The 1.6 frontend passes no `verbose`, so it is never read.
-#[unsafe(no_mangle)]
-extern "C" fn MXLoadLib(path: Text, _verbose: c_uint) -> c_int {
-    with_plugins(|| host::load_plugin(path.path()?).map(drop))
-}
-
-/// As `MXLoadLib`, and lists what the library offers: `count` kinds, such as `operator`, and names.
-#[unsafe(no_mangle)]
-extern "C" fn RemxLoadPlugin(
-    path: Text,
-    count: Out<c_uint>,
-    kinds: Out<*const *const c_char>,
-    names: Out<*const *const c_char>,
-) -> c_int {
-    with_plugins(|| {
-        let offers = host::load_plugin(path.path()?)?;
-        count.set_count(offers.len())?;
-        kinds.set(lasting::texts(offers.iter().map(|offer| offer.table.name())))?;
-        names.set(lasting::texts(offers.iter().map(|offer| offer.name.as_str())))
-    })
 }
 
 #[repr(C)]

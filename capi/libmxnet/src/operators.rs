@@ -29,7 +29,7 @@ fn without_alias(named: &'static remx_registry::Slot) -> &'static remx_registry:
     own.filter(|own| std::ptr::eq(own.operator(), named.operator())).unwrap_or(named)
 }
 
-fn public_slots() -> Vec<&'static remx_registry::Slot> {
+pub fn public_slots() -> Vec<&'static remx_registry::Slot> {
     let is_listed = |schema: &Schema| !schema.internal && schema.role != role::UNLISTED;
     remx_registry::slots().into_iter().filter(|slot| is_listed(&slot.operator().schema)).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use remx_abi::{DType, Result, error};
+use remx_abi::{DType, Result, error, note};
 use remx_runtime::host::passes::{Optimized, PassOptions};
 use remx_runtime::symbol::{Symbol, SymbolCell};
 use serde_json::{Map, Value, json};
@@ -97,7 +97,14 @@ pub extern "C" fn MXSetCalibTableToQuantizedSymbol(
     })
 }
 
-/// Makes a symbol in which some operators compute in float16 or bfloat16.
+/// The operators whose source declares this cast policy.
+fn operators_with(policy: &str) -> impl Iterator<Item = &'static str> {
+    let operators = remx_registry::slots().into_iter().map(|slot| slot.operator());
+    operators.filter(move |it| it.note(note::AMP) == Some(policy)).map(|it| it.name)
+}
+
+/// Makes a symbol in which some operators compute in float16 or bfloat16. An operator that is in none
+/// of the lists gets the cast policy that its plugin declares.
 ///
 /// Conditional operator `i` needs float32 if its parameter `condition_keys[i]` is among the
 /// `condition_values` from `offsets[i]` up to `offsets[i + 1]`.
@@ -138,12 +145,26 @@ pub extern "C" fn MXReducePrecisionSymbol(
             Ok(json!([operators[index], key, own]))
         };
         let conditions = condition_keys.texts(conditional_count)?.into_iter().enumerate();
+        let lists = [
+            target_operators.texts(target_count)?,
+            float32_operators.texts(float32_count)?,
+            widest_operators.texts(widest_count)?,
+        ];
+        let is_listed = |name: &str| lists.iter().chain([&operators]).any(|it| it.contains(&name));
+        let with_declared = |list: &[&str], policy: &str| {
+            let declared = operators_with(policy).filter(|name| !is_listed(name));
+            list.iter()
+                .copied()
+                .chain(declared.map(|name| name as &str))
+                .collect::<Value>()
+                .to_string()
+        };
         let options = [
             ("target_dtype", read_dtypes(1, &target_dtype)?[0].to_string()),
             ("cast_optional_params", (cast_optional_params != 0).to_string()),
-            ("target_dtype_ops", json_list(target_count, &target_operators)?),
-            ("fp32_ops", json_list(float32_count, &float32_operators)?),
-            ("widest_dtype_ops", json_list(widest_count, &widest_operators)?),
+            ("target_dtype_ops", with_declared(&lists[0], "target")),
+            ("fp32_ops", with_declared(&lists[1], "float32")),
+            ("widest_dtype_ops", with_declared(&lists[2], "widest")),
             (
                 "conditional_fp32_ops",
                 conditions.map(condition).collect::<Result<Value>>()?.to_string(),

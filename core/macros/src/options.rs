@@ -30,10 +30,11 @@ impl Parse for Options {
                 "dispatch" => options.dispatch = Some(value?),
                 "zero_gradient" => options.zero_gradient = true,
                 "shapes" | "types" | "gradient" => options.methods.push((key, value?)),
-                "internal" | "random" | "reads_data" | "same_bytes" => {
+                "internal" | "random" | "reads_data" | "same_bytes" | "not_derivative" => {
                     options.definition.push(quote!(.#key()))
                 }
-                "aliases" | "outputs" | "mutates" | "count" | "graphs" | "role" => {
+                "aliases" | "outputs" | "mutates" | "count" | "graphs" | "role" | "amp"
+                | "check_shapes" | "check_values" | "check_params" => {
                     let value = value?;
                     options.definition.push(quote!(.#key(#value)));
                 }

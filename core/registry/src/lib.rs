@@ -2,12 +2,17 @@
 
 mod custom_ops;
 mod loader;
+mod mapping;
+mod names;
+mod plugin;
 mod tables;
 
 pub use custom_ops::{custom_op, register_custom_op};
-pub use loader::{load, plugins_in};
+pub use loader::{load, load_linked, plugins_in};
+pub use plugin::{Plugin, Source};
 pub use tables::{
-    Kernel, Operator, Slot, Stack, by_role, find, generation, kernels, offers, slot, slots, stacked,
+    Kernel, Operator, Slot, Stack, by_role, find, generation, kernels, offers, plugins, slot,
+    slots, stacked,
 };
 
 /// Shows a warning to the user.

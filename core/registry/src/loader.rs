@@ -1,68 +1,88 @@
-//! Loads plugins. A library is never unloaded.
+//! Loads plugins. A new build takes the place of the old, whose code stays mapped for what still uses it.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use remx_abi::abi_stable::StableAbi;
-
 use remx_abi::abi_stable::library::{AbiHeaderRef, LibHeader, RootModule};
 use remx_abi::{
     HEADER_SYMBOL, HostRef, LoaderRef, NamedTable, Offer, PluginRef, RVec, Result, bail, ensure,
     error, extends,
 };
 
-/// What each library has registered, by its handle from `dlopen`.
-static LOADED: Mutex<BTreeMap<usize, Vec<Offer>>> = Mutex::new(BTreeMap::new());
+use crate::Plugin;
+use crate::mapping::{Build, Image, Mapping};
 
-/// Loads the library at `path`, unless it already is, and returns what it offers.
-pub fn load(path: &Path, host: HostRef) -> Result<Vec<Offer>> {
-    register(path, host)
-        .map_err(|error| error.within(format_args!("cannot load {}", path.display())))
+struct Loaded {
+    plugin: &'static Plugin,
+    /// None for one that is linked into the program.
+    build: Option<Build>,
+    _copy: Option<File>,
 }
 
-fn register(path: &Path, host: HostRef) -> Result<Vec<Offer>> {
-    // A full path also keeps the dynamic linker from searching other folders.
-    let path = path.canonicalize()?;
-    check_whole(&path)?;
-    // With lazy binding, the first call of a missing function would end the process.
-    // SAFETY: the user asked for this library's code to run.
-    let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) }?;
-    // SAFETY: only `export_plugin!` exports this name, and the library stays loaded.
-    let header =
-        unsafe { library.get::<AbiHeaderRef>(HEADER_SYMBOL.as_bytes()) }.map(|header| *header);
-    let handle = library.into_raw().addr();
-    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(offers) = loaded.get(&handle) {
-        return Ok(offers.clone());
+struct Libraries {
+    loaded: Vec<Loaded>,
+    /// Each path that the dynamic linker has been given.
+    tried: BTreeSet<PathBuf>,
+}
+
+static LIBRARIES: Mutex<Libraries> =
+    Mutex::new(Libraries { loaded: Vec::new(), tried: BTreeSet::new() });
+
+/// Loads the library at `path`, unless this build of it already is.
+pub fn load(path: &Path, host: HostRef) -> Result<&'static Plugin> {
+    let mut libraries = LIBRARIES.lock().unwrap_or_else(PoisonError::into_inner);
+    let loaded = libraries.load(path, host);
+    loaded.map_err(|error| error.within(format_args!("cannot load {}", path.display())))
+}
+
+/// Loads the plugin that is a part of the running program, unless it already is.
+pub fn load_linked(header: AbiHeaderRef, host: HostRef) -> Result<&'static Plugin> {
+    let mut libraries = LIBRARIES.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(known) = libraries.loaded.iter().find(|known| known.build.is_none()) {
+        return Ok(known.plugin);
     }
-    let offers = match header {
-        Ok(header) => open_root(header.upgrade()?)?.register()(host).into_result()?,
-        Err(_) => ask_loaders(&path)?,
-    };
-    crate::tables::register(&offers, &path.display().to_string())?;
-    Ok(loaded.entry(handle).or_insert(offers.into()).clone())
+    let plugin = Plugin::open(&std::env::current_exe()?, offers_of(header, host)?.into())?;
+    Ok(libraries.add(Loaded { plugin, build: None, _copy: None }))
 }
 
-/// The dynamic linker maps a cut-off library and then crashes on it. Linkers write the table of
-/// sections last, so a file is whole if it has all of that.
-fn check_whole(path: &Path) -> Result<()> {
-    let (mut file, mut header) = (File::open(path)?, [0; 64]);
-    if file.read_exact(&mut header).is_ok() && header.starts_with(b"\x7fELF\x02\x01") {
-        let field = |start: usize, size: usize| {
-            header[start..][..size].iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
+impl Libraries {
+    fn load(&mut self, path: &Path, host: HostRef) -> Result<&'static Plugin> {
+        // A full path also keeps the dynamic linker from searching other folders.
+        let path = path.canonicalize()?;
+        let image = Image::read(&path)?;
+        let is_same = |known: &&Loaded| {
+            let is_hard_link = matches!(image.build, Build::File { .. });
+            known.build == Some(image.build) && (is_hard_link || known.plugin.source.path == path)
         };
-        let (table, entry_size, entries) = (field(0x28, 8), field(0x3a, 2), field(0x3c, 2));
-        ensure!(
-            table.saturating_add(entry_size * entries) <= file.metadata()?.len(),
-            "it is cut short; build or copy it again"
-        );
+        if let Some(known) = self.loaded.iter().find(is_same) {
+            return Ok(known.plugin);
+        }
+        let Mapping { library, name, copy } = image.map(&path, self.tried.insert(path.clone()))?;
+        // SAFETY: only `export_plugin!` exports this name, and the library stays loaded.
+        let header =
+            unsafe { library.get::<AbiHeaderRef>(HEADER_SYMBOL.as_bytes()) }.map(|header| *header);
+        library.into_raw();
+        let offers =
+            header.map_or_else(|_| ask_loaders(&name), |header| offers_of(header, host))?;
+        let plugin = Plugin::open(&path, offers.into())?;
+        Ok(self.add(Loaded { plugin, build: Some(image.build), _copy: copy }))
     }
-    Ok(())
+
+    fn add(&mut self, new: Loaded) -> &'static Plugin {
+        let plugin = new.plugin;
+        crate::tables::register(plugin);
+        self.loaded.retain(|known| !plugin.is_build_of(known.plugin));
+        self.loaded.push(new);
+        plugin
+    }
+}
+
+fn offers_of(header: AbiHeaderRef, host: HostRef) -> Result<RVec<Offer>> {
+    open_root(header.upgrade()?)?.register()(host).into_result()
 }
 
 fn ask_loaders(path: &Path) -> Result<RVec<Offer>> {

@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use arc_swap::ArcSwap;
 use once_cell::sync::Lazy;
-use remx_abi::{
-    Item, KernelRef, NamedTable, Offer, OperatorRef, Result, Schema, Table, ensure, priority,
-};
-use rustc_hash::{FxHashMap, FxHashSet};
+use remx_abi::{Attr, Item, KernelRef, NamedTable, Offer, OperatorRef, Schema, priority};
+use rustc_hash::FxHashMap;
+
+use crate::{Plugin, Source};
 
 pub struct Operator {
     pub name: &'static str,
     pub priority: i32,
     pub schema: Schema,
+    /// See [`remx_abi::note`].
+    pub notes: Vec<Attr>,
+    pub source: &'static Source,
     pub table: OperatorRef,
     pub item: Item,
 }
@@ -25,6 +28,7 @@ pub struct Slot {
     mark: u64,
     name: &'static str,
     operator: ArcSwap<&'static Operator>,
+    is_vacant: AtomicBool,
 }
 
 impl Slot {
@@ -46,6 +50,11 @@ impl Slot {
     pub fn operator(&self) -> &'static Operator {
         **self.operator.load()
     }
+
+    /// Whether a new build of its plugin has dropped the name. `operator` is then the last that had it.
+    pub fn is_vacant(&self) -> bool {
+        self.is_vacant.load(Ordering::Acquire)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -61,8 +70,14 @@ pub type Stack = Vec<(Offer, Arc<str>)>;
 
 #[derive(Clone, Default)]
 struct Tables {
+    /// In the order of loading.
+    plugins: Vec<&'static Plugin>,
+    /// The vacant ones too.
     slots: FxHashMap<&'static str, &'static Slot>,
-    roles: FxHashMap<&'static str, &'static Slot>,
+    /// What each slot that is not vacant holds.
+    holders: FxHashMap<&'static str, &'static Operator>,
+    /// The name of each role's operator.
+    roles: FxHashMap<&'static str, &'static str>,
     /// Best first.
     kernels: FxHashMap<&'static str, Vec<Kernel>>,
     /// By kind and name.
@@ -78,18 +93,24 @@ pub fn generation() -> u64 {
 }
 
 pub fn slot(name: &str) -> Option<&'static Slot> {
-    TABLES.load().slots.get(name).copied()
+    TABLES.load().slots.get(name).copied().filter(|slot| !slot.is_vacant())
+}
+
+/// In the order of loading, without the builds that have been replaced.
+pub fn plugins() -> Vec<&'static Plugin> {
+    TABLES.load().plugins.clone()
 }
 
 /// Sorted by name.
 pub fn slots() -> Vec<&'static Slot> {
     let mut slots: Vec<_> = TABLES.load().slots.values().copied().collect();
+    slots.retain(|slot| !slot.is_vacant());
     slots.sort_unstable_by_key(|slot| slot.name);
     slots
 }
 
 pub fn by_role(role: &str) -> Option<&'static Slot> {
-    TABLES.load().roles.get(role).copied()
+    slot(TABLES.load().roles.get(role)?)
 }
 
 /// Best first.
@@ -118,93 +139,98 @@ pub fn offers(kind: &str) -> Vec<Offer> {
     best.filter(|offer| offer.table.name() == kind).collect()
 }
 
-/// Opens each distinct table once, because the check is slow.
-fn open_once<T: NamedTable>(opened: &mut FxHashMap<usize, T>, table: Table) -> Result<T> {
-    if let Some(&known) = opened.get(&table.address()) {
-        return Ok(known);
-    }
-    Ok(*opened.entry(table.address()).or_insert(table.open()?))
-}
-
-/// Registers all of a plugin's offers, or none. The loader calls it for one plugin at a time.
-pub(crate) fn register(offers: &[Offer], plugin: &str) -> Result<()> {
+/// Adds a plugin, in place of its earlier builds. The loader calls it for one plugin at a time.
+pub(crate) fn register(plugin: &'static Plugin) {
     let mut tables = Tables::clone(&TABLES.load());
-    let (mut operator_tables, mut kernel_tables) = Default::default();
-    let (mut operators, mut names) = (Vec::new(), FxHashSet::default());
-    for &offer in offers {
-        let Offer { priority, item, table, .. } = offer;
-        let name = offer.name.as_str();
-        if table.name() == OperatorRef::NAME {
-            let table: OperatorRef = open_once(&mut operator_tables, table)?;
-            // SAFETY: the item was offered with the table.
-            let schema =
-                unsafe { table.describe()(item) }.into_result().map_err(|e| e.within(name))?;
-            let operator: &Operator =
-                Box::leak(Box::new(Operator { name, priority, schema, table, item }));
-            for name in operator.names() {
-                ensure!(is_identifier(name), "'{name}' cannot be the name of an operator");
-                ensure!(names.insert(name), "it defines the operator {name} twice");
+    if tables.plugins.iter().any(|known| plugin.is_build_of(known)) {
+        let Tables { plugins, slots, .. } = tables;
+        tables = Tables { slots, ..Tables::default() };
+        for known in plugins {
+            if !plugin.is_build_of(known) {
+                tables.add(known);
+            } else if known.source.path != plugin.source.path {
+                let [new, old] = [plugin, known].map(|it| it.source.path.display());
+                crate::warn(format_args!("{new} replaces {old}"));
             }
-            operators.push(operator);
-        } else if table.name() == KernelRef::NAME {
-            let kernel =
-                Kernel { name, priority, table: open_once(&mut kernel_tables, table)?, item };
-            let kernels = tables.kernels.entry(name).or_default();
-            kernels.insert(kernels.partition_point(|known| known.priority > priority), kernel);
-        } else {
-            let stack = tables.others.entry((table.name(), name)).or_default();
-            let place = stack.partition_point(|(known, _)| known.priority > priority);
-            stack.insert(place, (offer, plugin.into()));
         }
     }
-    // Nothing below fails, and only now do slots that others can see change.
-    operators.into_iter().for_each(|operator| tables.add(operator, plugin));
+    for name in tables.add(plugin) {
+        crate::warn(format_args!("{} replaces the operator {name}", plugin.source.path.display()));
+    }
+    tables.update_slots();
     TABLES.store(Arc::new(tables));
     GENERATION.fetch_add(1, Ordering::Release);
-    Ok(())
-}
-
-/// The frontends paste names into generated source.
-fn is_identifier(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 impl Operator {
-    fn names(&'static self) -> impl Iterator<Item = &'static str> {
+    /// Its own, and then its aliases.
+    pub fn names(&'static self) -> impl Iterator<Item = &'static str> {
         std::iter::once(self.name).chain(self.schema.aliases.iter().map(|alias| alias.as_str()))
+    }
+
+    /// The last note with this key.
+    pub fn note(&self, key: &str) -> Option<&str> {
+        self.notes.iter().rfind(|note| note.key == key).map(|note| note.value.as_str())
     }
 }
 
 impl Tables {
-    fn add(&mut self, operator: &'static Operator, plugin: &str) {
-        let former = self.slots.get(operator.name).map(|slot| slot.operator());
+    /// Returns the names of the public operators that it replaces.
+    fn add(&mut self, plugin: &'static Plugin) -> Vec<&'static str> {
+        self.plugins.push(plugin);
+        for &kernel in &plugin.kernels {
+            let kernels = self.kernels.entry(kernel.name).or_default();
+            let place = kernels.partition_point(|known| known.priority > kernel.priority);
+            kernels.insert(place, kernel);
+        }
+        let path: Arc<str> = plugin.source.path.display().to_string().into();
+        for &offer in &plugin.offers {
+            if ![OperatorRef::NAME, KernelRef::NAME].contains(&offer.table.name()) {
+                let stack =
+                    self.others.entry((offer.table.name(), offer.name.as_str())).or_default();
+                let place = stack.partition_point(|(known, _)| known.priority > offer.priority);
+                stack.insert(place, (offer, path.clone()));
+            }
+        }
+        let replacing = plugin.operators.iter().filter(|operator| self.add_operator(operator));
+        replacing.filter(|it| !it.schema.internal).map(|it| it.name).collect()
+    }
+
+    /// Whether it replaces one.
+    fn add_operator(&mut self, operator: &'static Operator) -> bool {
+        let former = self.holders.get(operator.name).copied();
         let replaced = former
             .filter(|former| former.name == operator.name && former.priority <= operator.priority);
         // A placeholder's other names may yet come from another plugin.
         let replaced = replaced.filter(|former| former.priority > priority::PLACEHOLDER);
-        if replaced.is_some() && !operator.schema.internal {
-            crate::warn(format_args!("{plugin} replaces the operator {}", operator.name));
-        }
         for name in operator.names().chain(replaced.into_iter().flat_map(Operator::names)) {
-            let new = || {
-                &*Box::leak(Box::new(Slot {
-                    mark: Slot::MARK,
-                    name,
-                    operator: ArcSwap::from_pointee(operator),
-                }))
-            };
-            let slot = self.slots.entry(name).or_insert_with(new);
-            if slot.operator().priority <= operator.priority {
-                slot.operator.store(Arc::new(operator));
+            let holder = self.holders.entry(name).or_insert(operator);
+            if holder.priority <= operator.priority {
+                *holder = operator;
             }
         }
         if !operator.schema.role.is_empty() {
-            let slot = self.slots[operator.name];
-            let holder = self.roles.entry(&operator.schema.role).or_insert(slot);
-            if holder.operator().priority <= operator.priority {
-                *holder = slot;
+            let holder = self.roles.entry(&operator.schema.role).or_insert(operator.name);
+            if self.holders[holder].priority <= operator.priority {
+                *holder = operator.name;
             }
+        }
+        replaced.is_some()
+    }
+
+    /// Only here does anything change that others can already see.
+    fn update_slots(&mut self) {
+        for (&name, &holder) in &self.holders {
+            let slot = self.slots.entry(name).or_insert_with(|| {
+                let (operator, is_vacant) = (ArcSwap::from_pointee(holder), false.into());
+                Box::leak(Box::new(Slot { mark: Slot::MARK, name, operator, is_vacant }))
+            });
+            if !std::ptr::eq(slot.operator(), holder) {
+                slot.operator.store(Arc::new(holder));
+            }
+        }
+        for (name, slot) in &self.slots {
+            slot.is_vacant.store(!self.holders.contains_key(name), Ordering::Release);
         }
     }
 }

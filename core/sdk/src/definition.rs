@@ -1,6 +1,7 @@
-use remx_abi::{Argument, Result, Schema, ensure};
+use remx_abi::{Argument, Result, Schema, ensure, note};
 
 use crate::Signature;
+use crate::boundary::notes::Notes;
 use crate::params::{Attrs, ParamInfo};
 
 /// The most inputs that a variadic operator takes.
@@ -23,6 +24,7 @@ pub struct Definition {
     internal: bool,
     random: bool,
     same_bytes: bool,
+    pub(crate) notes: Notes,
 }
 
 impl Definition {
@@ -43,6 +45,7 @@ impl Definition {
             internal: false,
             random: false,
             same_bytes: false,
+            notes: Vec::new(),
         }
     }
 
@@ -111,6 +114,38 @@ impl Definition {
     /// See [`Signature::same_bytes`].
     pub fn same_bytes(self) -> Self {
         Self { same_bytes: true, ..self }
+    }
+
+    /// What `mx.contrib.amp` casts its inputs to: `"float32"`, `"target"` (float16 or bfloat16), or
+    /// `"widest"` (the widest of their types). Without a policy it gets them as they come.
+    pub fn amp(self, policy: &'static str) -> Self {
+        self.note(note::AMP, policy)
+    }
+
+    /// For `remx plugin check` and `bench`: the shapes of its first inputs, as in `"2x3,3"`.
+    pub fn check_shapes(self, shapes: &'static str) -> Self {
+        self.note(note::CHECK_SHAPES, shapes)
+    }
+
+    /// For `remx plugin check` and `bench`: the range of each input, as in `"0.5:2,0:9:whole"`. The
+    /// last serves the rest. Whole numbers are taken for indices, and get no numeric gradient.
+    pub fn check_values(self, ranges: &'static str) -> Self {
+        self.note(note::CHECK_VALUES, ranges)
+    }
+
+    /// For `remx plugin check` and `bench`: fixed parameters, as in `"mode=fast, kernel=(2, 2)"`.
+    pub fn check_params(self, params: &'static str) -> Self {
+        self.note(note::CHECK_PARAMS, params)
+    }
+
+    /// For `remx plugin check`: its gradient is by design not the derivative, as in a loss layer.
+    pub fn not_derivative(self) -> Self {
+        self.note(note::NOT_DERIVATIVE, "")
+    }
+
+    fn note(mut self, key: &'static str, value: &'static str) -> Self {
+        self.notes.push((key, value));
+        self
     }
 
     /// Each input's name, doc, and whether it is variadic.

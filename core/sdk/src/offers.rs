@@ -29,8 +29,15 @@ macro_rules! plugin {
         const _: () = {
             use $crate::private::abi;
 
+            #[cfg(panic = "abort")]
+            compile_error!(
+                "with `panic = \"abort\"` a wrong shape would end the user's process: remove it from \
+                 the profile in Cargo.toml, or from RUSTFLAGS"
+            );
+
             extern "C" fn register(host: abi::HostRef) -> abi::Outcome<abi::RVec<abi::Offer>> {
-                $crate::private::register(host, $priority)
+                let package = option_env!("CARGO_PKG_NAME").zip(option_env!("CARGO_PKG_VERSION"));
+                $crate::private::register(host, $priority, package)
             }
 
             abi::export_plugin!(register);
@@ -66,7 +73,15 @@ impl Offers {
         self.list.push(Offer { name: name.into(), priority: self.priority, table, item });
     }
 
+    pub(crate) fn package(&mut self, name: &'static str, version: &'static str) {
+        self.add(name, boundary::notes::package_table(), leak(version));
+    }
+
     fn add_operator(&mut self, operator: OfferedOperator) {
+        let Definition { name, notes, .. } = &operator.definition;
+        if !notes.is_empty() {
+            self.add(name, boundary::notes::table(), leak(notes.clone()));
+        }
         self.add(operator.definition.name, boundary::operator::table(), leak(operator));
     }
 
@@ -155,7 +170,7 @@ impl Offers {
         self.add(name, boundary::kvstore::table::<S>(), Item::new(&()));
     }
 
-    /// A data iterator, which `remx.load` adds to `mx.io` under `name`.
+    /// A data iterator, which appears in `mx.io` under `name`.
     pub fn iterator<S: DataSource>(&mut self, name: &'static str, doc: &'static str) {
         let open = Box::new(|attrs: &mut Attrs| attrs.parse_all::<S>()?.open());
         let iterator = OfferedIterator { doc, params: describe::<S>, open };

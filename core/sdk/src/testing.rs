@@ -1,6 +1,7 @@
 //! Runs a crate's own kernels and expressions in its unit tests, without a host.
 //!
-//! Compositions and gradients call other plugins' operators, so they are tested through a frontend.
+//! Compositions and gradients call other plugins' operators, so they are tested with the crate
+//! `remx`: see its `load_this_plugin`.
 
 use std::sync::LazyLock;
 

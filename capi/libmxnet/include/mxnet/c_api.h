@@ -1031,14 +1031,9 @@ int MXKVStoreRunServer(KVStoreHandle store,
                        MXKVStoreServerController controller,
                        void *context);
 
-/* ---- The library as a whole: plugins, features, seeds and devices. ---- */
+/* ---- The library as a whole: its start, features, seeds and devices. ---- */
 
 MXNET_DLL int MXGetVersion(int *out);
-
-/**
- * The 1.6 frontend passes no `verbose`, so it is never read.
- */
-MXNET_DLL int MXLoadLib(const char *path, unsigned int verbose);
 
 MXNET_DLL int MXLibInfoFeatures(const LibFeature **features, size_t *count);
 
@@ -1262,6 +1257,14 @@ int MXOptimizeForBackend(SymbolHandle symbol,
 
 MXNET_DLL int MXGenBackendSubgraph(SymbolHandle symbol, const char *backend, SymbolHandle *out);
 
+/* ---- Loads and lists plugins. ---- */
+
+/**
+ * A library that has been built again takes the place of its old build. The 1.6 frontend passes no
+ * `verbose`, so it is never read.
+ */
+MXNET_DLL int MXLoadLib(const char *path, unsigned int verbose);
+
 /* ---- Quantization and mixed precision. The graph passes of the quantization plugin do the work. ---- */
 
 /**
@@ -1296,7 +1299,8 @@ int MXSetCalibTableToQuantizedSymbol(SymbolHandle symbol,
                                      SymbolHandle *out);
 
 /**
- * Makes a symbol in which some operators compute in float16 or bfloat16.
+ * Makes a symbol in which some operators compute in float16 or bfloat16. An operator that is in none
+ * of the lists gets the cast policy that its plugin declares.
  *
  * Conditional operator `i` needs float32 if its parameter `condition_keys[i]` is among the
  * `condition_values` from `offsets[i]` up to `offsets[i + 1]`.

@@ -10,7 +10,7 @@ extern "C" {
 
 /* Generated with cbindgen from here. See capi/libmxnet/headers. */
 
-/* ---- The library as a whole: plugins, features, seeds and devices. ---- */
+/* ---- The library as a whole: its start, features, seeds and devices. ---- */
 
 /**
  * Gives null for a variable that is not set.

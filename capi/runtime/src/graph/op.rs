@@ -123,6 +123,10 @@ impl Op {
         }
         let name = label.operator.filter(|_| label.order > 0).unwrap_or(self.config.name());
         let traced = match &self.body {
+            // Its backward kernel is found by name, and could not read what this build has saved.
+            _ if self.config.has(Traits::GRADIENT) && !self.config.is_current() => Err(
+                remx_abi::error!("a plugin has replaced the operator; run the forward pass again"),
+            ),
             _ if self.config.has(Traits::GRADIENT) => recipe::trace_gradient(self, wanted),
             Some(body) => recipe::derive_gradient(self, &body.graph, wanted),
             None => return Err(Label { operator: Some(name), ..label.clone() }.no_derivative()),

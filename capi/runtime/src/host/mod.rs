@@ -17,11 +17,13 @@ use std::sync::LazyLock;
 
 use arrays::{hand_out, take_array};
 pub use callbacks::{is_shutting_down, notify_shutdown};
+use remx_abi::abi_stable::library::AbiHeaderRef;
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{
     Host, HostRef, Item, NamedTable, Offer, Outcome, ROption, RStr, Result, Table, Task, bail,
     guard,
 };
+use remx_registry::Plugin;
 
 use crate::engine::{install_fork_handlers, threads};
 
@@ -70,8 +72,13 @@ fn offer<T: NamedTable>(name: &str) -> Result<(T, Item)> {
 }
 
 /// What `MXLoadLib` does. Our own plugins come in the same way.
-pub fn load_plugin(path: &Path) -> Result<Vec<Offer>> {
+pub fn load_plugin(path: &Path) -> Result<&'static Plugin> {
     remx_registry::load(path, *HOST)
+}
+
+/// For a plugin that is a part of the running program, such as its own unit tests.
+pub fn load_linked_plugin(header: AbiHeaderRef) -> Result<&'static Plugin> {
+    remx_registry::load_linked(header, *HOST)
 }
 
 /// Loads the `libremx_*.so` beside the host, and then each file, or each folder's `*.so`, in

@@ -56,6 +56,8 @@ impl Config {
         input_count: Option<usize>,
     ) -> Result<Arc<Self>> {
         let operator = slot.operator();
+        let (name, plugin) = (slot.name(), &operator.source.name);
+        ensure!(!slot.is_vacant(), "the new build of the plugin {plugin} has no operator {name}");
         let count_key = &operator.schema.count_parameter;
         if let Some(count) = input_count
             && !count_key.is_empty()
@@ -106,7 +108,7 @@ impl Config {
 
     /// Whether no plugin has replaced the operator since.
     pub fn is_current(&self) -> bool {
-        std::ptr::eq(self.slot.operator(), self.operator)
+        std::ptr::eq(self.slot.operator(), self.operator) && !self.slot.is_vacant()
     }
 
     /// Itself, or its successor.
@@ -118,7 +120,11 @@ impl Config {
         let successor = Self::new(self.slot, self.attrs.clone(), None)?;
         let fits =
             successor.inputs().len() == self.inputs().len() && successor.visible == self.visible;
-        ensure!(fits, "{} was replaced by an operator with other inputs or outputs", self.name());
+        ensure!(
+            fits,
+            "{} was replaced by an operator with other inputs or outputs; make the symbol again, or call hybridize() again",
+            self.name()
+        );
         Ok(successor)
     }
 

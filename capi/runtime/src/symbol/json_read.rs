@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::attrs::{self, long_key, split_input_key};
 use super::compose::{fill_inputs, set_variable_attrs};
 use super::listing::Edge;
-use super::{Attrs, Declared, Label, Node, Output, Symbol};
+use super::{Attrs, Declared, Label, Node, Output, Symbol, requirements};
 use crate::base::mode;
 use crate::operator::{Config, by_name};
 
@@ -194,7 +194,7 @@ impl Symbol {
     /// From a user's JSON, which may have been saved outside NumPy mode.
     pub fn from_json(json: &[u8]) -> Result<Self> {
         let root = parse(json)?;
-        let symbol = Self::from_root(&root)?;
+        let symbol = requirements::check(&root, Self::from_root(&root))?;
         if mode::is_numpy() && index(&root["attrs"]["is_np_shape"][1]).unwrap_or(0) == 0 {
             for variable in symbol.variables() {
                 let attrs = &mut variable.outputs[0].node.label.write().attrs;

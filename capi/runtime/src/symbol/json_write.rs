@@ -3,8 +3,8 @@
 use remx_abi::SUBGRAPHS;
 use serde_json::Value;
 
-use super::Listing;
 use super::listing::ListedNode;
+use super::{Listing, requirements};
 use crate::base::mode;
 
 /// As `MXGetVersion` and `mxnet_version` give it.
@@ -68,7 +68,10 @@ impl Listing {
             format!("    {{\n      {}\n    }}", fields.join(", \n      "))
         };
         let nodes: Vec<String> = self.nodes.iter().map(&mut write_node).collect();
+        let numpy = mode::is_numpy().then(|| r#""is_np_shape": ["int", 1]"#.to_owned());
         let version = format!(r#""mxnet_version": ["int", {MXNET_VERSION}]"#);
+        let attrs: Vec<String> =
+            [numpy, Some(version), requirements::attribute(self)].into_iter().flatten().collect();
         let fields = [
             format!("\"nodes\": [\n{}\n  ]", nodes.join(", \n")),
             format!(
@@ -80,11 +83,9 @@ impl Listing {
                 r#""heads": {}"#,
                 list(1, self.heads.iter().map(|&(node, output)| list(0, [node, output, 0])))
             ),
-            match mode::is_numpy() {
-                true => format!(
-                    "\"attrs\": {{\n    \"is_np_shape\": [\"int\", 1], \n    {version}\n  }}"
-                ),
-                false => format!(r#""attrs": {{{version}}}"#),
+            match &attrs[..] {
+                [only] => format!(r#""attrs": {{{only}}}"#),
+                _ => format!("\"attrs\": {{\n    {}\n  }}", attrs.join(", \n    ")),
             },
         ];
         format!("{{\n  {}\n}}", fields.join(", \n  "))

@@ -86,14 +86,15 @@ impl Listing {
         Self { nodes, heads, starts }
     }
 
-    /// Refuses a symbol with an operator that has not been given its inputs.
+    /// Refuses a symbol with an operator that has not been given its inputs. Operators that a plugin
+    /// has since replaced are configured anew.
     pub fn complete(self) -> Result<Self> {
         for node in &self.nodes {
             if let Some(config) = &node.config {
                 config.check_input_count(node.inputs.len()).map_err(|error| node.blame(error))?;
             }
         }
-        Ok(self)
+        self.with_configs(Config::current)
     }
 
     /// As [`Listing::complete`], with new instances of the stateful operators.

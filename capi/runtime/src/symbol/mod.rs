@@ -8,6 +8,7 @@ mod infer;
 mod json_read;
 mod json_write;
 mod listing;
+mod requirements;
 mod solver;
 mod subgraph;
 

@@ -10,6 +10,7 @@ pub(crate) mod iterator;
 pub(crate) mod kernel;
 pub(crate) mod kvstore;
 pub(crate) mod loader;
+pub(crate) mod notes;
 pub(crate) mod operator;
 pub(crate) mod optimizer;
 pub(crate) mod pass;

@@ -38,9 +38,18 @@ pub(crate) fn collect(priority: i32) -> Result<Vec<Offer>> {
     Ok(offers.list)
 }
 
-pub fn register(host: HostRef, priority: i32) -> Outcome<RVec<Offer>> {
+/// `package` is the crate's name and version.
+pub fn register(
+    host: HostRef,
+    priority: i32,
+    package: Option<(&'static str, &'static str)>,
+) -> Outcome<RVec<Offer>> {
     guard(|| {
         crate::host::connect(host);
-        Ok(collect(priority)?.into())
+        let mut offers = Offers { priority, list: collect(priority)? };
+        if let Some((name, version)) = package {
+            offers.package(name, version);
+        }
+        Ok(offers.list.into())
     })
 }
