@@ -18,12 +18,14 @@ CORE_FOLDERS = {
     "capi/recordio": "recordio",
     "capi/runtime": "runtime",
     "capi/libmxnet": "libmxnet",
+    "capi/rust": "rust",
 }
 MAY_DEPEND_ON = {
     "abi": set(),
     "registry": {"abi"},
     "runtime": {"abi", "files", "registry"},
     "libmxnet": {"abi", "recordio", "registry", "runtime"},
+    "rust": set(),
     "files": {"abi"},
     "recordio": {"abi", "files"},
     "macros": set(),
