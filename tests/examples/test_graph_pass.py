@@ -6,7 +6,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 
-from support import assert_close
+from support import ROOT, assert_close
 from support.libraries import TARGET
 from support.profiles import profiled
 
@@ -33,6 +33,19 @@ def run(symbol, arguments):
     outputs = executor.forward(is_train=True)
     executor.backward([mx.nd.ones_like(output) for output in outputs])
     return np.concatenate([array.asnumpy().ravel() for array in [*outputs, gradient]])
+
+
+def test_a_fusing_pass_in_under_20_lines():
+    source = (ROOT / "examples/graph-pass/src/fuse_gates.rs").read_text()
+    assert len(source.splitlines()) < 20 and source in (ROOT / "docs/graph-passes.md").read_text()
+    data = mx.sym.var("data")
+    shared = data.sigmoid()
+    symbol = mx.sym.Group([data.exp() * (data.sigmoid() * data.sin()).sigmoid(), shared * shared])
+    fused = symbol.optimize_for("fuse_gates", skip_infer=True)
+    expected = ["sin", "gated", "exp", "gated", "sigmoid", "elemwise_mul"]
+    assert operators(json.loads(fused.tojson())) == expected
+    arguments = random_arguments(symbol)
+    assert_close(run(fused, arguments), run(symbol, arguments))
 
 
 def test_scales_are_folded_into_new_weights():

@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use remx_sdk::pass::Rewrite;
+use remx_sdk::pass::{GraphPass, Rewrite};
 use remx_sdk::{DType, Result, Spec};
 use rustc_hash::FxHashMap;
 
@@ -42,6 +42,11 @@ impl Graph {
         self.tidy()?;
         rewrite.json = self.to_json();
         Ok(())
+    }
+
+    /// A pass that only edits the graph, and needs no options or arrays.
+    pub fn pass(edit: impl Fn(&mut Self) -> Result<()> + Send + Sync + 'static) -> impl GraphPass {
+        Edit(edit)
     }
 
     pub fn nodes(&self) -> &[Node] {
@@ -126,6 +131,16 @@ impl Graph {
 
     fn known(&self, entry: Entry) -> Option<&Inferred> {
         self[entry.node].outputs.get(entry.output)
+    }
+}
+
+struct Edit<F>(F);
+
+impl<F: Fn(&mut Graph) -> Result<()> + Send + Sync + 'static> GraphPass for Edit<F> {
+    fn run(&self, rewrite: &mut Rewrite) -> Result<()> {
+        let mut graph = Graph::read(rewrite)?;
+        self.0(&mut graph)?;
+        graph.write(rewrite)
     }
 }
 

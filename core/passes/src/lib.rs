@@ -3,20 +3,15 @@
 //!
 //! ```
 //! use remx_passes::Graph;
-//! use remx_sdk::Result;
-//! use remx_sdk::pass::{GraphPass, Rewrite};
 //!
-//! struct DropDropout;
-//!
-//! impl GraphPass for DropDropout {
-//!     fn run(&self, rewrite: &mut Rewrite) -> Result<()> {
-//!         let mut graph = Graph::read(rewrite)?;
-//!         for id in graph.find("Dropout") {
-//!             graph.replace(id.output(0), graph[id].inputs[0]);
-//!         }
-//!         graph.write(rewrite)
+//! fn drop_dropout(graph: &mut Graph) -> remx_sdk::Result<()> {
+//!     for id in graph.find("Dropout") {
+//!         graph.replace(id.output(0), graph[id].inputs[0]);
 //!     }
+//!     Ok(())
 //! }
+//!
+//! remx_sdk::register!(|offers| offers.graph_pass("drop_dropout", Graph::pass(drop_dropout)));
 //! ```
 
 mod cycles;
