@@ -46,8 +46,11 @@ def build_libraries() -> list[Path]:
 
 def copy_sdk(folder: Path) -> None:
     """The sources that `remx plugin new` hands to each new crate."""
-    for crate in ("core/abi", "core/macros", "core/sdk"):
-        shutil.copytree(ROOT / crate, folder / crate)
+    crates = [ROOT / "core" / name for name in ("abi", "macros", "passes", "sdk")]
+    examples = [manifest.parent for manifest in ROOT.glob("examples/*/Cargo.toml")]
+    for crate in [*crates, ROOT / "capi/rust", *examples]:
+        ignored = shutil.ignore_patterns("target", "__pycache__")
+        shutil.copytree(crate, folder / crate.relative_to(ROOT), ignore=ignored)
     for file in ("Cargo.toml", "Cargo.lock"):
         shutil.copy(ROOT / file, folder)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from package.environments import CHECKOUT, PRINT_IS_REMX, Environment, find_python
+from package.shipping import ship_and_edit
 from support import ROOT
 from support.libraries import TARGET, stock_library
 from support.pictures import write_data_set
@@ -285,6 +286,7 @@ def test_from_a_new_plugin_to_the_end_of_the_guide(newest, tmp_path, monkeypatch
     assert "1 passed, 0 failed" in newest.output(*check)
     newest.output("python", "-c", USE_NEW_PLUGIN)
     assert "1 passed" in cargo("test")
+    ship_and_edit(newest)
 
     Path("src/lib.rs").write_text("\n".join(guide_blocks("rust")))
     cargo("build")

@@ -27,7 +27,7 @@ def sections(report):
 def flawed(remx_plugin):
     done = remx_plugin("check", FLAWED, "--timeout=4")
     assert done.returncode == 1, done.stderr
-    assert "operators: 1 passed, 9 failed, 2 incomplete" in done.stdout
+    assert "operators: 2 passed, 12 failed, 2 incomplete" in done.stdout
     return sections(done.stdout)
 
 
@@ -38,6 +38,9 @@ def flawed(remx_plugin):
         ("headless_gradient", "gradient: .*ignores the head gradient.*--not-derivative"),
         ("detached_gradient", "second derivative: the second-order gradient of data .* is 0, but"),
         ("forgotten_factor", "gradient: .*factor=0.7"),
+        ("wrong_at_zero", "gradient: .*where data is 0, is .* from the left and .* from the right"),
+        ("wrong_curvature_at_zero", "second derivative: .*where data is 0"),
+        ("wrong_at_ties", "gradient: .*where left equals right"),
         ("shape_too_large", "shapes: .*1 of its 12 elements are never written"),
         ("shape_not_transposed", "shapes: .*panicked.*shape rule"),
         ("needs_an_element", r"empty: with the shapes \[\(0, 4\)\].*panicked"),
@@ -55,6 +58,11 @@ def test_what_was_not_checked_has_not_passed(flawed):
     assert "hybridized: its results differ between equal calls" in flawed["counts_calls"]
     assert "cannot guess the parameter unit" in flawed["needs_hints"]
     assert "passed" not in flawed["needs_hints"]
+
+
+def test_the_source_gives_hints(flawed):
+    assert flawed["declares_hints"].startswith("passed")
+    assert "by design not the derivative: its source says so" in flawed["declares_hints"]
 
 
 def test_exit_status_when_incomplete(remx_plugin):

@@ -1,10 +1,16 @@
 """`remx plugin new` and `inspect`, `remx.load` and `remx.function`, from the checkout."""
 
+import json
+import platform
 import shutil
+import subprocess
 
 import pytest
 
+from support import ROOT
 from support.programs import built_plugin, run_script
+
+HOST = f"{platform.machine()}-unknown-linux-gnu"
 
 
 @pytest.mark.parametrize(
@@ -20,6 +26,8 @@ from support.programs import built_plugin, run_script
         ("num_traits", "depends on a crate"),
         ("std", "depends on a crate"),
         ("remx_mine", "remx's own libraries"),
+        ("requests", "Python package"),
+        ("image", "the frontend has a module"),
     ],
 )
 def test_new_refuses_a_bad_name(remx_plugin, tmp_path, name, reason):
@@ -36,6 +44,27 @@ def test_new_leaves_an_existing_folder_alone(remx_plugin, tmp_path):
     assert done.returncode == 1
     assert "already exists" in done.stderr
     assert [file.name for file in (tmp_path / "mine").iterdir()] == ["notes"]
+
+
+def test_new_starts_from_each_example(remx_plugin, tmp_path):
+    examples = sorted(manifest.parent.name for manifest in ROOT.glob("examples/*/Cargo.toml"))
+    assert f"there are: {', '.join(examples)}" in remx_plugin("new", "--example=absent").stderr
+    for example in examples:
+        assert remx_plugin("new", "--example", example, cwd=tmp_path).returncode == 0
+        folder = tmp_path / example.replace("-", "_")
+        # This finds each dependency, and the settings that those inherit.
+        command = [
+            "cargo",
+            "metadata",
+            "--format-version=1",
+            "--offline",
+            "--filter-platform",
+            HOST,
+        ]
+        packages = json.loads(subprocess.check_output(command, cwd=folder))["packages"]
+        own = [package["manifest_path"] for package in packages if not package["source"]]
+        assert len(own) > 1 and all(path.startswith(str(folder)) for path in own)
+        assert (folder / "pyproject.toml").exists() == (folder / "src/lib.rs").exists()
 
 
 def test_inspect_describes_operators(remx_plugin):

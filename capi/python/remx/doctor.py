@@ -13,10 +13,11 @@ from ctypes.util import find_library
 from pathlib import Path
 from typing import Any
 
-from . import activation, frontend, known_packages, switch
+from . import activation, frontend, installed, known_packages, switch
 from .errors import UserError, last_line
 from .library import library_path, require_library, require_plugins
-from .loading import Plugin, function, operator_handle, register
+from .loading import Plugin, function, register
+from .registry import libraries, operator_handle
 
 CATALOG = "libremx_catalog.so"
 REINSTALL = "reinstall remx or, in a checkout, run `cargo build --release`"
@@ -65,18 +66,19 @@ def enabled() -> str:
 
 
 def loaded_plugins() -> list[Plugin]:
-    files = sorted(library_path().parent.glob("libremx_*.so"))
-    for entry in filter(None, os.environ.get("REMX_PLUGIN_PATH", "").split(os.pathsep)):
-        files += sorted(Path(entry).glob("*.so")) if os.path.isdir(entry) else [Path(entry)]
-    return [register(file) for file in files if file.name != "libmxnet.so"]
+    return [register(library.path) for library in libraries()]
 
 
 def plugins() -> str:
     require_plugins()
+    if problems := installed.load_all():
+        raise UserError(" ".join(problems))
     own = library_path().parent
     return ", ".join(
-        plugin.path.stem.removeprefix("libremx_") if plugin.path.parent == own else str(plugin.path)
-        for plugin in loaded_plugins()
+        it.path.stem.removeprefix("libremx_")
+        if it.path.parent == own
+        else f"{f'{it.name} {it.version}'.strip()} at {it.path}"
+        for it in libraries()
     )
 
 
@@ -120,9 +122,9 @@ def cuda() -> str:
 
     if not mxnet.runtime.Features().is_enabled("CUDA"):
         return "no NVIDIA driver (libcuda.so.1) is in use. Only mx.gpu() needs one"
-    installed = {str(package.metadata["Name"]).replace("_", "-") for package in distributions()}
+    packages = {str(package.metadata["Name"]).replace("_", "-") for package in distributions()}
     for library in ("nvidia-cudnn", "nvidia-nccl"):
-        if {f"{library}-cu12", f"{library}-cu13"} <= installed:
+        if {f"{library}-cu12", f"{library}-cu13"} <= packages:
             raise UserError(
                 f"{library}-cu12 and {library}-cu13 are both installed, and share their files: "
                 "uninstall both, then install the one for your driver, or the one that PyTorch has"

@@ -1,12 +1,12 @@
-"""`remx plugin`: makes, lists and tests plugins."""
+"""`remx plugin`: makes, lists, tests and times plugins."""
 
 from typing import Any
 
-from . import check, inspect, new
+from . import bench, check, inspect, new
 
 
 def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser("plugin", help="make, inspect or check a plugin")
+    parser = subparsers.add_parser("plugin", help="make, inspect, check or time a plugin")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (new, inspect, check):
+    for command in (new, inspect, check, bench):
         command.add_parser(commands)

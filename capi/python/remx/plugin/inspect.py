@@ -5,6 +5,7 @@ import signal
 import textwrap
 from typing import Any
 
+from .. import registry
 from ..loading import OPERATOR
 from .schema import Schema, aliases, describe, open_library
 
@@ -19,11 +20,13 @@ def inspect(args: argparse.Namespace) -> int:
     # Ends quietly when piped into `head`.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     plugin = open_library(args.library)
-    public, other_names = plugin.operators, aliases()
+    public, other_names, notes = plugin.operators, aliases(), registry.notes()
     print(plugin.path if plugin.offers else f"{plugin.path} registers nothing")
     for name in public:
         print(f"\noperator {name}")
         print(textwrap.indent(details(describe(name), other_names.get(name, [])), "    "))
+        for key, value in notes.get(name, []):
+            print(f"    declares {key} = {value}" if value else f"    declares {key}")
     for kind, names in plugin.offers.items():
         if kind == OPERATOR:
             kind, names = "internal operator", [name for name in names if name not in public]

@@ -4,7 +4,8 @@ import ctypes
 from dataclasses import dataclass
 
 from ..activation import require_ready
-from ..loading import Plugin, operator_handle, register
+from ..loading import Plugin, register
+from ..registry import operator_handle
 
 
 @dataclass(frozen=True)

@@ -208,6 +208,17 @@ FOR_THE_FRONTEND = [
         "custom_ops.mend",
         "Python operators work on several threads, and a `NumpyOp`'s exception is raised.",
     ),
+    Shim("mxnet", "plugins.load_installed", "The [installed plugins](shipping.md) are loaded."),
+    Shim(
+        "mxnet.library",
+        "plugins.reach_every_module",
+        "`mx.library.load` adds to `mx.npx` and `mx.io` too, and changes no other function.",
+    ),
+    Shim(
+        "mxnet.contrib.amp.amp",
+        "cast_policies.honour",
+        "AMP follows the cast policies that plugins declare.",
+    ),
     Shim(
         "mxnet._ffi._ctypes.types",
         "packed_functions.return_text",

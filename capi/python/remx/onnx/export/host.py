@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import mxnet as mx
 import numpy as np
 
-from ...loading import operator_handle
+from ...registry import operator_handle
 
 
 class Spec(NamedTuple):

@@ -7,7 +7,7 @@ import itertools
 
 import mxnet as mx
 
-from ...loading import operator_handle
+from ...registry import operator_handle
 from .calls import flatten, is_primitive
 from .converters import CONVERTERS
 from .formulas import PRIMITIVES

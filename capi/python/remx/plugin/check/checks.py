@@ -7,7 +7,7 @@ import mxnet as mx
 import numpy as np
 
 from ..schema import Schema
-from . import gradient, outcome, second_derivative
+from . import gradient, kinks, outcome, second_derivative
 from .call import Array, Call, is_fault, require_same, to_mx, to_numpy
 from .gradient import STALE
 from .hints import Hints
@@ -23,11 +23,22 @@ def check_operator(schema: Schema, hints: Hints, reporter: Reporter) -> None:
     def by_design(call: Call) -> None:
         raise NotApplicable(f"by design not the derivative: {hints.not_derivative}")
 
+    def first(call: Call) -> None:
+        gradient.check(call)
+        if has_new_params:
+            wide = gradient.widened(call)
+            kinks.check(wide, [*kinks.at_thresholds(wide), *kinks.at_ties(wide)], hints.ranges)
+
+    def second(call: Call) -> None:
+        of_gradient = second_derivative.check(call)
+        if has_new_params:
+            kinks.check(of_gradient, kinks.at_thresholds(of_gradient), hints.ranges)
+
     checks: dict[str, Callable[[Call], None]] = {
         outcome.SHAPES: shapes,
         outcome.TYPES: types,
-        outcome.GRADIENT: by_design if hints.not_derivative else gradient.check,
-        outcome.SECOND_DERIVATIVE: by_design if hints.not_derivative else second_derivative.check,
+        outcome.GRADIENT: by_design if hints.not_derivative else first,
+        outcome.SECOND_DERIVATIVE: by_design if hints.not_derivative else second,
         outcome.ADD: add,
         outcome.IN_PLACE: in_place,
         outcome.EMPTY: empty,
@@ -35,8 +46,11 @@ def check_operator(schema: Schema, hints: Hints, reporter: Reporter) -> None:
     }
     np.seterr(all="ignore")
     search = Search(schema, hints, lambda what: reporter.begin(outcome.SHAPES, what))
+    params = None
     try:
         for call in search.calls():
+            # Another shape moves no kink.
+            has_new_params, params = call.node.params != params, call.node.params
             for name, check in list(checks.items()):
                 reporter.begin(name, str(call))
                 result = _outcome_of(check, call)

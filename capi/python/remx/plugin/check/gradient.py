@@ -76,7 +76,8 @@ def has_double_precision(call: Call, outputs: list[Array]) -> bool:
 
 
 def _diagnosis(call: Call, outputs: list[Array], gradients: Gradients) -> str:
-    advice = f"If that is meant, pass --not-derivative {call.node.schema.name}."
+    option = f"--not-derivative {call.node.schema.name}"
+    advice = f"If that is meant, declare not_derivative, or pass {option}."
     if not any(gradient.any() for gradient in gradients.values()):
         return f"\nThe gradient is zero everywhere. {advice}"
     others = call.backward(heads_for(outputs, seed=1), STALE)
@@ -102,7 +103,7 @@ class Differences:
             direction = generator.choice([-1, 1], gradient.shape) * generator.uniform(
                 0.5, 1, gradient.shape
             )
-            numeric = np.mean(self._both_sides(index, direction, 1e-6))
+            numeric = np.mean(self.both_sides(index, direction, 1e-6))
             if np.isclose(numeric, np.sum(gradient * direction), 1e-6, 1e-7):
                 return True
         places = sorted(generator.permutation(gradient.size)[:MAX_ELEMENTS])
@@ -113,7 +114,7 @@ class Differences:
         direction.flat[place] = 1
         found, numeric = gradient.flat[place], None
         for step in self.steps:
-            left, right = self._both_sides(index, direction, step)
+            left, right = self.both_sides(index, direction, step)
             if np.isclose(found, (left + right) / 2, self.tolerance, self.tolerance / 10):
                 return True
             if numeric is None and np.isclose(left, right, 5e-2, self.tolerance):
@@ -126,7 +127,7 @@ class Differences:
             f"but the numeric gradient is {numeric:.6g}"
         )
 
-    def _both_sides(self, index: int, direction: Array, step: float) -> tuple[float, float]:
+    def both_sides(self, index: int, direction: Array, step: float) -> tuple[float, float]:
         return self._quotient(index, direction, -step), self._quotient(index, direction, step)
 
     def _quotient(self, index: int, direction: Array, step: float) -> float:

@@ -43,7 +43,8 @@ class _GradientCall(Call):
             )
 
 
-def check(call: Call) -> None:
+def check(call: Call) -> Call:
+    """Returns the call that gives the gradients."""
     _, gradients = analytic(call)
     if not call.is_repeatable:
         raise NotChecked("its results differ between equal calls")
@@ -68,3 +69,4 @@ def check(call: Call) -> None:
         raise NotChecked("its gradient is not smooth there")
     for index, found in first.backward(weights, 0, hybridized=True).items():
         require_same(first.gradient_name(index), (second[index], "eagerly"), (found, "hybridized"))
+    return first

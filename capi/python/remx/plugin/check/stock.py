@@ -28,6 +28,7 @@ _HINTS = {
     "all_finite": Hints(params={"init_output": "1"}),
     "multi_all_finite": Hints(params={"init_output": "1"}),
     "_onehot_encode": Hints(shapes=[(3,), (3, 4)], ranges=[Range(0, 3, whole=True)]),
+    "_random_pdf_gamma": Hints(ranges=[Range(0.1, 0.9)]),
     "_random_pdf_generalized_negative_binomial": Hints(ranges=_COUNTS),
     "_random_pdf_negative_binomial": Hints(ranges=_COUNTS),
     "_random_pdf_poisson": Hints(ranges=_COUNTS),
