@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import os
 import random
 from collections.abc import Callable
 from typing import Any
@@ -43,10 +42,11 @@ def prepare_mxnet(mx: Any, seed: int, note: Note) -> None:
         shuffled, out = original(data.reshape(-1, 1)).reshape(-1), options.get("out")
         return shuffled if out is None else shuffled.copyto(out)
 
-    def with_dropout(original: Any, /, *args: Any, **options: Any) -> Any:
+    def without_dropout(original: Any, /, *args: Any, **options: Any) -> Any:
+        # MXNET_USE_MKLDNN_RNN=0 is no cure: stock then has wrong gradients for several layers.
         if float(options.get("p") or 0) > 0 and int(options.get("num_layers") or 1) > 1:
-            note("Stock ran with MXNET_USE_MKLDNN_RNN=0: by default it leaves out RNN's dropout.")
-            os.environ["MXNET_USE_MKLDNN_RNN"] = "0"
+            note("RNN ran without its dropout: stock leaves that out, and remx would apply it.")
+            options["p"] = 0
         return original(*args, **options)
 
     mx.random.seed(seed)
@@ -58,5 +58,5 @@ def prepare_mxnet(mx: Any, seed: int, note: Note) -> None:
         around(module, name, shuffle_rows)
     around(mx.nd.numpy._internal, "shuffle", shuffle_rows)
     for module in (mx.nd, mx.sym):
-        around(module, "RNN", with_dropout)
-        around(module.numpy_extension, "rnn", with_dropout)
+        around(module, "RNN", without_dropout)
+        around(module.numpy_extension, "rnn", without_dropout)
