@@ -14,9 +14,10 @@ mod optimizer;
 mod pooling;
 mod rows;
 mod scratch;
-mod simd;
+mod store;
 mod tasks;
 #[cfg(test)]
 mod testing;
+mod widening;
 
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

@@ -1,10 +1,12 @@
 //! Softmax and layer normalization of contiguous lines, each of which is read from memory once.
 
-use crate::rows::{add_into_first, lane_sums};
-use crate::scratch::{LINE, Scratch};
-use crate::simd::{
-    Level, MAX_LANES, Simd, Store, Twice, Vector, hint, interleaved, math, vectorized,
+use remx_sdk::simd::{
+    Level, MAX_LANES, Simd, Slices, Twice, Vector, hint, interleaved, math, vectorized,
 };
+
+use crate::rows::add_into_first;
+use crate::scratch::{LINE, Scratch};
+use crate::store::Store;
 use crate::tasks::{self, Blocks, Shared};
 
 /// Calls `body` with blocks of whole lines, and the way to store them.
@@ -77,7 +79,7 @@ fn exponentials<S: Simd>(s: S, line: &[f32], [factor, top]: [f32; 2], out: &mut 
         hint(from.as_ptr().wrapping_add(ahead));
         s.store(exponential(s, from, [factor, top]), to);
     }
-    sum(s, &out[..line.len()])
+    s.sum(&out[..line.len()])
 }
 
 #[inline(always)]
@@ -89,15 +91,6 @@ fn exponential<S: Simd>(s: S, from: &[f32], [factor, top]: [f32; 2]) -> S::Vecto
 const AHEAD: usize = 1024;
 /// Longer runs are added up in `f64`.
 const RUN: usize = 4096;
-
-#[inline(always)]
-fn sum<S: Simd>(s: S, values: &[f32]) -> f32 {
-    let mut total = 0.0;
-    for run in values.chunks(RUN) {
-        total += f64::from(lane_sums(s, run).sum());
-    }
-    total as f32
-}
 
 /// The lines are as long as `gamma` and `beta`.
 pub fn layer_norm(level: Level, [data, gamma, beta]: [&[f32]; 3], eps: f32, out: &mut [f32]) {
@@ -144,7 +137,7 @@ pub fn layer_norm_gradient(
                 (to_gamma[i], to_beta[i]) = (to_gamma[i] + mul_no_nan(head, y), to_beta[i] + head);
                 (out[i], terms[i]) = (head * gamma[i], mul_no_nan(head * gamma[i], y));
             }
-            let (shift, scale) = (sum(s, out) / length as f32, sum(s, terms) / length as f32);
+            let (shift, scale) = (s.sum(out) / length as f32, s.sum(terms) / length as f32);
             for (g, x) in out.iter_mut().zip(line) {
                 *g = mul_no_nan(*g - shift - mul_no_nan(scale, (x - mean) * inverse), inverse);
             }
@@ -164,7 +157,7 @@ fn mul_no_nan(gradient: f32, factor: f32) -> f32 {
 /// The mean, and the inverse of the standard deviation.
 #[inline(always)]
 fn statistics<S: Simd>(s: S, line: &[f32], eps: f32) -> (f32, f32) {
-    let (mean, mut total) = (sum(s, line) / line.len() as f32, 0.0);
+    let (mean, mut total) = (s.sum(line) / line.len() as f32, 0.0);
     for run in line.chunks(RUN) {
         let (mut sums, blocks) = ([s.splat(0.0); 4], run.chunks_exact(4 * S::LANES));
         let vectors = blocks.remainder().chunks_exact(S::LANES);

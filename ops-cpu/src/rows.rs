@@ -1,9 +1,9 @@
 //! Small vectorised loops over contiguous values.
 
-use crate::simd::{Level, Simd, Vector, vectorized};
+use remx_sdk::simd::{Level, Simd, Slices, Vector, vectorized};
 
 pub fn sum(level: Level, values: &[f32]) -> f32 {
-    vectorized!(level, s => lane_sums(s, values).sum())
+    vectorized!(level, s => s.lane_sums(values).sum())
 }
 
 /// Adds in `f64`, so it neither overflows nor loses small terms beside large ones.
@@ -23,21 +23,6 @@ pub fn wide_sum(level: Level, values: &[f32]) -> f64 {
         }
         rest.iter().fold(sums[0], |sum, &value| sum + f64::from(value))
     })
-}
-
-#[inline(always)]
-pub fn lane_sums<S: Simd>(s: S, values: &[f32]) -> S::Vector {
-    let mut sums = [s.splat(0.0); 4];
-    let blocks = values.chunks_exact(4 * S::LANES);
-    for rest in blocks.remainder().chunks(S::LANES) {
-        sums[0] = sums[0] + s.load(rest);
-    }
-    for block in blocks {
-        for (i, sum) in sums.iter_mut().enumerate() {
-            *sum = *sum + s.load(&block[i * S::LANES..]);
-        }
-    }
-    (sums[0] + sums[1]) + (sums[2] + sums[3])
 }
 
 /// Adds `from` to `to`, which is no longer.

@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
-NEEDED_FLAGS = {"avx512": {"avx512f", "avx512dq"}, "avx2": {"avx2", "fma"}, "portable": set()}
+NEEDED_FLAGS = {
+    "avx512": {"avx512f", "avx512dq"},
+    "avx2": {"avx2", "fma", "f16c"},
+    "portable": set(),
+}
 FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 LEVELS = [level for level, flags in NEEDED_FLAGS.items() if flags <= FLAGS]

@@ -67,5 +67,8 @@ pub struct ArraysTable {
     ) -> Outcome<Object>,
     /// Ends a `hold`, on any thread. An error is deferred to the written arrays.
     pub complete: unsafe extern "C" fn(held: Object, error: ROption<Error>),
+    /// Since 1.1. As `data`, for an array that is new or part of a running kernel's operand. The address
+    /// serves until the array is next used in another way, so what is derived from it is still kept.
+    pub address: unsafe extern "C" fn(array: ArrayHandle, writes: bool) -> Outcome<*mut u8>,
 }
 named_table!(ArraysRef, "arrays");

@@ -45,5 +45,8 @@ pub struct CallbacksTable {
     /// What is attached to an input, valid for the call; null if nothing is.
     #[sabi(last_prefix_field)]
     pub attached: unsafe extern "C" fn(frame: Frame, input: usize) -> *const Object,
+    /// Since 1.1. Makes the kernel's further calls fail if they use this operand's storage, so that it
+    /// can be lent as a slice.
+    pub withdraw: unsafe extern "C" fn(frame: Frame, index: usize),
 }
 named_table!(CallbacksRef, "callbacks");

@@ -1,4 +1,5 @@
 use std::any::Any;
+use std::cell::Cell;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -50,7 +51,9 @@ impl Error {
         }
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
-        Self::new(format!("panicked: {}", text.unwrap_or("no message")))
+        let place = PANIC_PLACE.try_with(Cell::take).ok().flatten();
+        let place = place.map_or(String::new(), |place| format!(" (at {place})"));
+        Self::new(format!("panicked: {}{place}", text.unwrap_or("no message")))
     }
 
     #[must_use]
@@ -83,6 +86,35 @@ impl<E: std::error::Error> From<E> for Error {
     fn from(error: E) -> Self {
         Self::new(error.to_string())
     }
+}
+
+thread_local!(static PANIC_PLACE: Cell<Option<String>> = const { Cell::new(None) });
+
+/// Whether a place is outside the standard library, the SDK and the crates from a registry.
+fn is_authors(place: &str) -> bool {
+    !["/rustc/", "/registry/src/", "core/sdk/src/", "core/abi/src/"]
+        .iter()
+        .any(|it| place.contains(it))
+}
+
+/// The innermost line of the author's on the stack. Only a library with line tables shows one.
+fn caller() -> Option<String> {
+    let trace = std::backtrace::Backtrace::force_capture().to_string();
+    let own = trace.lines().take_while(|line| !line.contains("remx_abi::error::guard"));
+    let mut places = own.filter_map(|line| line.trim_start().strip_prefix("at "));
+    Some(places.find(|place| is_authors(place))?.rsplit_once(':')?.0.into())
+}
+
+/// Makes the error of each panic in this library name its file and line. Call it once.
+pub fn locate_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let place = panic.location().map(|at| format!("{}:{}", at.file(), at.line()));
+        let place =
+            place.map(|place| if is_authors(&place) { place } else { caller().unwrap_or(place) });
+        let _ = PANIC_PLACE.try_with(|last| last.set(place));
+        report(panic);
+    }));
 }
 
 /// Runs the body of an entry point, and turns a panic into an error.

@@ -1,7 +1,7 @@
 use abi_stable::StableAbi;
 
-use crate::Outcome;
 use crate::table::named_table;
+use crate::{Object, Outcome};
 
 /// A read-only matrix. Strides count elements.
 #[repr(C)]
@@ -36,5 +36,9 @@ pub struct Gemm {
 pub struct GemmTable {
     #[sabi(last_prefix_field)]
     pub multiply_f32: unsafe extern "C" fn(problem: &Gemm) -> Outcome<()>,
+    /// Since 1.1. A copy of `b`, which is `k` by `n`, in the form that is quickest to multiply by.
+    pub pack_f32: unsafe extern "C" fn(b: &GemmOperand, k: usize, n: usize) -> Outcome<Object>,
+    /// Since 1.1. `packed` is what this table's `pack_f32` made of the problem's `b`.
+    pub multiply_packed_f32: unsafe extern "C" fn(problem: &Gemm, packed: &Object) -> Outcome<()>,
 }
 named_table!(GemmRef, "gemm");

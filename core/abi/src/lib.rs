@@ -14,7 +14,8 @@
 //! - The text of a formula, as in `INPUT 0;CONSTANT 2.0;MUL 0 1;MAX 2 2:0*1,;=3`, and the name, code
 //!   and meaning of each [`Primitive`].
 //! - The operators that it calls by name, with their attributes: `_expression` (`formula`),
-//!   `_reinterpret`, `_arange` (`start`, `dtype`), `sum` (`axis`, `keepdims`) and `_copyto`.
+//!   `_row_expression` (`formula`, `shape`), `_reinterpret`, `_arange` (`start`, `dtype`), `sum`,
+//!   `mean` and `max` (`axis`, `keepdims`) and `_copyto`.
 //! - The name `_backward_NAME`, its attributes `__operands__`, `__gradients__` and `__state__`, and
 //!   the operands that each of MXNet's operators gives it, which `docs/plugins.md` lists.
 //! - The names of the tables, the roles, and the symbol JSON that passes and subgraphs exchange.

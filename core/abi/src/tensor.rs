@@ -185,6 +185,11 @@ flags! {
         SPARSE = 2,
         /// All bytes of this output are zero, and take no memory until they are written.
         ZEROED = 3,
+        /// Since 1.1. The kernel's own calls of operators can reach it, until it is
+        /// [withdrawn](crate::CallbacksTable::withdraw).
+        REACHABLE = 4,
+        /// Since 1.1. No lock is held, since the kernel calls a frontend. It can change at any time.
+        UNLOCKED = 5,
     }
 }
 

@@ -32,7 +32,17 @@ fn arguments(function: &ItemFn) -> Result<(Option<&Type>, Vec<Input>)> {
         let (Pat::Ident(name), Type::Path(ty)) = (&*argument.pat, ty) else {
             return Err(unexpected());
         };
-        let is_value = ty.path.segments.last().is_some_and(|segment| segment.ident == "Value");
+        let kind =
+            ty.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default();
+        if kind.starts_with(char::is_lowercase) {
+            let cure = "a number is a field of a `#[derive(Params)]` struct, taken first as `&P`";
+            return Err(Error::new_spanned(ty, cure));
+        }
+        let is_value = kind == "Value";
+        if inputs.first().is_some_and(|first: &Input| first.is_value != is_value) {
+            let cure = "an `Expr` and a `Value` do not mix: make them all `Value`, and use `map` for a formula";
+            return Err(Error::new_spanned(ty, cure));
+        }
         inputs.push(Input { name: name.ident.unraw().to_string(), is_value, is_mutated });
     }
     Ok((params, inputs))
@@ -40,6 +50,15 @@ fn arguments(function: &ItemFn) -> Result<(Option<&Type>, Vec<Input>)> {
 
 pub fn expand(mut options: Options, function: &ItemFn) -> Result<TokenStream> {
     let (params, inputs) = arguments(function)?;
+    if let Some(backward) = &options.backward {
+        let cure = "its gradient is derived; to replace that, give `gradient = ...`";
+        return Err(Error::new_spanned(backward, cure));
+    }
+    let results = crate::kernel::results(&function.sig.output).len();
+    if results > 1 {
+        let names = (0..results).map(|index| format!("output{index}"));
+        options.outputs.get_or_insert(parse_quote!([#(#names),*]));
+    }
     let (ident, sdk) = (&function.sig.ident, quote!(::remx_sdk));
     let name = ident.unraw().to_string();
     let names = inputs.iter().map(|input| &input.name);
@@ -70,22 +89,10 @@ pub fn expand(mut options: Options, function: &ItemFn) -> Result<TokenStream> {
             remx_results
         })
     };
-    let methods = std::mem::take(&mut options.methods).into_iter().map(|(key, function)| {
-        let (argument, result) = match key.to_string().as_str() {
-            "shapes" => (quote!(&mut #sdk::Shapes), quote!(())),
-            "types" => (quote!(&mut #sdk::Types), quote!(())),
-            _ => (quote!(&#sdk::Backward), quote!(Vec<#sdk::Value>)),
-        };
-        quote!(fn #key(&self, argument: #argument) -> #sdk::Result<#result> {
-            fn apply<A, R>(function: impl FnOnce(A) -> R, argument: A) -> R {
-                function(argument)
-            }
-            apply::<#argument, _>(#function, argument)
-        })
-    });
+    let methods = options.take_methods();
     let docs = function.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
     let implementation =
-        parse_quote!(#(#docs)* impl #sdk::Operator for RemxOperator { #body #(#methods)* });
+        parse_quote!(#(#docs)* impl #sdk::Operator for RemxOperator { #body #methods });
     let implementation = crate::implementation::expand(&options, implementation)?;
     let params = params.map_or(quote!(()), |ty| quote!(#ty));
     Ok(quote! {

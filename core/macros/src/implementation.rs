@@ -2,16 +2,50 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
-use syn::{Error, Expr, ImplItem, ImplItemFn, ItemImpl, Result, TypeParamBound, parse_quote};
+use syn::{
+    Error, Expr, Generics, ImplItem, ImplItemFn, ItemImpl, Result, Signature, TypeParamBound,
+    parse_quote,
+};
 
 use crate::options::Options;
 
 /// The name of the trait that bounds the method's `T`, if it has one.
-fn element_bound(method: &ImplItemFn) -> Option<String> {
-    match method.sig.generics.type_params().next()?.bounds.first()? {
+pub fn element_bound(signature: &Signature) -> Option<String> {
+    match signature.generics.type_params().next()?.bounds.first()? {
         TypeParamBound::Trait(bound) => Some(bound.path.segments.last()?.ident.to_string()),
         _ => None,
     }
+}
+
+/// A `match` on `dtype` that makes the call with the type that stands for it.
+pub fn choose_type(
+    bound: &str,
+    generics: &Generics,
+    call: impl Fn(TokenStream) -> TokenStream,
+) -> Result<TokenStream> {
+    let (dtype, private) = (quote!(::remx_sdk::DType), quote!(::remx_sdk::private));
+    let [f64, f32, i64, i32] = [quote!(f64), quote!(f32), quote!(i64), quote!(i32)].map(&call);
+    let [b8, b16, b32, b64] = [quote!(B8), quote!(B16), quote!(B32), quote!(B64)]
+        .map(|name| call(quote!(#private::#name)));
+    Ok(match bound {
+        "Float" => quote!(match dtype {
+            #dtype::F64 => #f64,
+            _ => #f32,
+        }),
+        "Number" => quote!(match dtype {
+            #dtype::F64 => #f64,
+            #dtype::I64 => #i64,
+            _ if dtype.is_float() => #f32,
+            _ => #i32,
+        }),
+        "Bits" => quote!(match dtype.size() {
+            1 => #b8,
+            2 => #b16,
+            4 => #b32,
+            _ => #b64,
+        }),
+        _ => return Err(Error::new_spanned(generics, "expected Float, Number or Bits")),
+    })
 }
 
 /// Replaces a generic kernel by one that chooses `T`, and returns the generic one under a new name.
@@ -20,28 +54,7 @@ fn dispatch(method: &mut ImplItemFn, bound: &str, port: &TokenStream) -> Result<
     let mut generic = method.clone();
     generic.sig.ident = format_ident!("{name}_as");
     let typed = &generic.sig.ident;
-    let (dtype, private) = (quote!(::remx_sdk::DType), quote!(::remx_sdk::private));
-    let choice = match bound {
-        "Float" => quote!(match dtype {
-            #dtype::F64 => self.#typed::<f64>(call),
-            _ => self.#typed::<f32>(call),
-        }),
-        "Number" => quote!(match dtype {
-            #dtype::F64 => self.#typed::<f64>(call),
-            #dtype::I64 => self.#typed::<i64>(call),
-            _ if dtype.is_float() => self.#typed::<f32>(call),
-            _ => self.#typed::<i32>(call),
-        }),
-        "Bits" => quote!(match dtype.size() {
-            1 => self.#typed::<#private::B8>(call),
-            2 => self.#typed::<#private::B16>(call),
-            4 => self.#typed::<#private::B32>(call),
-            _ => self.#typed::<#private::B64>(call),
-        }),
-        _ => {
-            return Err(Error::new_spanned(&method.sig.generics, "expected Float, Number or Bits"));
-        }
-    };
+    let choice = choose_type(bound, &method.sig.generics, |ty| quote!(self.#typed::<#ty>(call)))?;
     *method = parse_quote! {
         fn #name(&self, call: &::remx_sdk::Call) -> ::remx_sdk::Result<()> {
             let dtype = call.dtype(#port);
@@ -54,6 +67,9 @@ fn dispatch(method: &mut ImplItemFn, bound: &str, port: &TokenStream) -> Result<
 pub fn expand(options: &Options, mut item: ItemImpl) -> Result<TokenStream> {
     if let Some((key, _)) = options.methods.first() {
         return Err(Error::new_spanned(key, "write this as a method"));
+    }
+    if let Some(backward) = &options.backward {
+        return Err(Error::new_spanned(backward, "write this as the method `backward`"));
     }
     if options.zero_gradient {
         item.items.push(parse_quote! {
@@ -74,7 +90,7 @@ pub fn expand(options: &Options, mut item: ItemImpl) -> Result<TokenStream> {
     for member in &mut item.items {
         let ImplItem::Fn(method) = member else { continue };
         let name = method.sig.ident.to_string();
-        if let Some(bound) = element_bound(method) {
+        if let Some(bound) = element_bound(&method.sig) {
             if name == "compute" && bound == "Float" {
                 float = quote!(Some(#port));
             }
@@ -119,16 +135,16 @@ pub fn expand(options: &Options, mut item: ItemImpl) -> Result<TokenStream> {
 
 fn registration(options: &Options, item: &ItemImpl) -> Result<TokenStream> {
     let Some(name) = &options.name else {
-        if options.inputs.is_some() || !options.definition.is_empty() {
+        if options.inputs.is_some() || options.outputs.is_some() || !options.definition.is_empty() {
             return Err(Error::new_spanned(&item.self_ty, "these keys need a `name`"));
         }
         return Ok(quote!());
     };
     let (ty, doc, calls) = (&item.self_ty, crate::docs::text(&item.attrs), &options.definition);
-    let inputs = options.inputs.iter();
+    let (inputs, outputs) = (options.inputs.iter(), options.outputs.iter());
     Ok(quote! {
         ::remx_sdk::register!(|offers| offers.operator::<#ty>(
-            ::remx_sdk::Definition::new(#name).doc(#doc) #(.inputs(#inputs))* #(#calls)*
+            ::remx_sdk::Definition::new(#name).doc(#doc) #(.inputs(#inputs))* #(.outputs(#outputs))* #(#calls)*
         ));
     })
 }

@@ -1,6 +1,8 @@
 //! Whole arrays of the host, for plugins that keep them or hand them to a frontend.
 
 use std::ffi::c_void;
+use std::sync::Weak;
+use std::thread::ThreadId;
 
 use remx_abi::{
     ArrayHandle, ArraysRef, Attr, Device, DeviceKind, Error, Object, Result, Spec, Tuple, ensure,
@@ -15,7 +17,14 @@ pub(crate) static ARRAYS: HostTable<ArraysRef> = HostTable::new();
 
 /// An owned handle to an array.
 #[derive(Debug)]
-pub struct Array(pub(crate) ArrayHandle);
+pub struct Array(pub(crate) ArrayHandle, pub(crate) Option<Lease>);
+
+/// Marks an operand of a running kernel. Its lock is that thread's, so another would wait for ever.
+#[derive(Clone, Debug)]
+pub(crate) struct Lease {
+    pub thread: Weak<ThreadId>,
+    pub is_exclusive: bool,
+}
 
 // SAFETY: the host orders all access to an array, from any thread.
 unsafe impl Send for Array {}
@@ -25,7 +34,7 @@ unsafe impl Sync for Array {}
 impl Array {
     /// An array with undefined contents.
     pub fn allocate(spec: &Spec, device: Device) -> Result<Self> {
-        ARRAYS.get()?.allocate()(spec, device).into_result().map(Self)
+        ARRAYS.get()?.allocate()(spec, device).into_result().map(Self::own)
     }
 
     /// A CPU array with these values, of their type.
@@ -33,10 +42,10 @@ impl Array {
         let (array, count) =
             (Self::allocate(&Spec::new(shape, T::DTYPE), Device::CPU)?, values.len());
         ensure!(array.spec()?.size() == count, "{count} values do not fill shape {}", Tuple(shape));
-        // SAFETY: `array` owns a valid handle, and a number has no padding.
+        // SAFETY: a number has no padding.
         unsafe {
             let bytes = std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values));
-            ARRAYS.get()?.write()(array.0, bytes.into()).into_result()?;
+            array.write_bytes(bytes)?;
         }
         Ok(array)
     }
@@ -48,10 +57,10 @@ impl Array {
             crate::scratch::filled(0u64, spec.bytes().div_ceil(8)),
             crate::scratch::filled(T::zero(), spec.size()),
         );
-        // SAFETY: `self` owns a valid handle, and the words are aligned for and hold its elements.
+        // SAFETY: the words are aligned for, and hold, its elements.
         unsafe {
             let bytes = std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), spec.bytes());
-            ARRAYS.get()?.read()(self.0, bytes.into()).into_result()?;
+            self.read_bytes(bytes)?;
             T::load(spec.dtype(), words.as_ptr().cast(), &mut values);
         }
         Ok(values)
@@ -62,16 +71,33 @@ impl Array {
         let spec = self.spec()?;
         ensure!(spec.bytes() == bytes.len(), "{spec} does not have {} bytes", bytes.len());
         // SAFETY: `self` owns a valid handle.
-        unsafe { ARRAYS.get()?.read()(self.0, bytes.into()) }.into()
+        unsafe { ARRAYS.get()?.read()(self.handle_to_lock(false)?, bytes.into()) }.into()
+    }
+
+    pub(crate) fn write_bytes(&self, bytes: &[u8]) -> Result<()> {
+        // SAFETY: `self` owns a valid handle.
+        unsafe { ARRAYS.get()?.write()(self.handle_to_lock(true)?, bytes.into()) }.into()
+    }
+
+    /// For a handle that the host has just given away.
+    pub(crate) fn own(handle: ArrayHandle) -> Self {
+        Self(handle, None)
+    }
+
+    /// Its handle, for a call that will take its lock.
+    pub(crate) fn handle_to_lock(&self, writes: bool) -> Result<ArrayHandle> {
+        let lease = self.1.as_ref().filter(|lease| lease.is_exclusive || writes);
+        let owner = lease.and_then(|lease| lease.thread.upgrade());
+        let is_own = owner.is_none_or(|owner| *owner == std::thread::current().id());
+        ensure!(is_own, "a parallel task cannot use an operand as an array");
+        Ok(self.0)
     }
 
     /// A CPU array with these bytes.
     pub fn from_bytes(spec: &Spec, bytes: &[u8]) -> Result<Self> {
         ensure!(spec.bytes() == bytes.len(), "{spec} does not have {} bytes", bytes.len());
         let array = Self::allocate(spec, Device::CPU)?;
-        // SAFETY: the array has room for the bytes, and nothing else knows it yet.
-        unsafe { array.data()?.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-        Ok(array)
+        array.write_bytes(bytes).map(|()| array)
     }
 
     /// Another handle to it, or a copy on the CPU if it is dense and on a GPU.
@@ -84,7 +110,24 @@ impl Array {
         Ok(copy)
     }
 
-    /// The first element, unless it is on a GPU. Using it is not ordered with the host's own work.
+    /// The first element, to read, of an array that is new or part of a running kernel's operand.
+    pub fn address(&self) -> Result<*const u8> {
+        self.lent_address(false).map(<*mut u8>::cast_const)
+    }
+
+    /// As [`Array::address`], to write. Ask again after the array has been used in another way.
+    pub fn address_mut(&self) -> Result<*mut u8> {
+        self.lent_address(true)
+    }
+
+    fn lent_address(&self, writes: bool) -> Result<*mut u8> {
+        let address = ARRAYS.get()?.address().ok_or_else(|| error!("upgrade remx"))?;
+        // SAFETY: `self` owns a valid handle.
+        unsafe { address(self.0, writes) }.into()
+    }
+
+    /// The first element, to keep, unless it is on a GPU. Using it is not ordered with the host's own
+    /// work, and from now on the host keeps nothing that it derives from the array, such as a packing.
     pub fn data(&self) -> Result<*mut u8> {
         // SAFETY: `self` owns a valid handle.
         unsafe { ARRAYS.get()?.data()(self.0) }.into()
@@ -92,29 +135,24 @@ impl Array {
 
     /// A handle that holds no array.
     pub fn none() -> Result<Self> {
-        Ok(Self(ARRAYS.get()?.none()()))
-    }
-
-    /// # Safety
-    /// The handle must be valid, and the caller's to give away.
-    pub(crate) unsafe fn from_handle(handle: ArrayHandle) -> Self {
-        Self(handle)
+        Ok(Self::own(ARRAYS.get()?.none()()))
     }
 
     /// # Safety
     /// The handle must be valid.
     pub(crate) unsafe fn alias_of(handle: ArrayHandle) -> Result<Self> {
         // SAFETY: the caller's promise.
-        unsafe { ARRAYS.get()?.alias()(handle, false) }.into_result().map(Self)
+        unsafe { ARRAYS.get()?.alias()(handle, false) }.into_result().map(Self::own)
     }
 
     /// As [`Array::alias_of`], at the same place on autograd's tape.
     pub(crate) unsafe fn tracked_alias_of(handle: ArrayHandle) -> Result<Self> {
         // SAFETY: the caller's promise.
-        unsafe { ARRAYS.get()?.alias()(handle, true) }.into_result().map(Self)
+        unsafe { ARRAYS.get()?.alias()(handle, true) }.into_result().map(Self::own)
     }
 
-    pub(crate) fn into_handle(self) -> ArrayHandle {
+    pub(crate) fn into_handle(mut self) -> ArrayHandle {
+        self.1 = None;
         std::mem::ManuallyDrop::new(self).0
     }
 
@@ -126,13 +164,15 @@ impl Array {
     /// Another handle to the same memory.
     pub fn alias(&self) -> Result<Self> {
         // SAFETY: `self` owns a valid handle.
-        unsafe { Self::alias_of(self.0) }
+        let alias = unsafe { ARRAYS.get()?.alias()(self.0, false) };
+        Ok(Self(alias.into_result()?, self.1.clone()))
     }
 
     /// Its memory from element `skipped` on, in another shape.
     pub fn view(&self, skipped: usize, shape: &[usize]) -> Result<Self> {
         // SAFETY: `self` owns a valid handle.
-        unsafe { ARRAYS.get()?.view()(self.0, skipped, shape.into()) }.into_result().map(Self)
+        let view = unsafe { ARRAYS.get()?.view()(self.0, skipped, shape.into()) };
+        Ok(Self(view.into_result()?, self.1.clone()))
     }
 
     pub fn spec(&self) -> Result<Spec> {
@@ -163,7 +203,7 @@ impl Pending {
     /// Waits for the arrays. It fails if one that is read has a deferred error.
     pub fn new(read: &[&Array], written: &[&Array]) -> Result<Self> {
         let hold = ARRAYS.get()?.hold().ok_or_else(|| error!("the host cannot hold arrays"))?;
-        let [read, written] = [read, written].map(handles);
+        let (read, written) = (handles(read, false)?, handles(written, true)?);
         // SAFETY: each handle belongs to a borrowed `Array`.
         let held = unsafe { hold(read[..].into(), written[..].into()) };
         Ok(Self(Some(held.into_result()?)))
@@ -189,8 +229,8 @@ impl Drop for Pending {
     }
 }
 
-fn handles(arrays: &[&Array]) -> Vec<ArrayHandle> {
-    arrays.iter().map(|array| array.0).collect()
+fn handles(arrays: &[&Array], writes: bool) -> Result<Vec<ArrayHandle>> {
+    arrays.iter().map(|array| array.handle_to_lock(writes)).collect()
 }
 
 /// Runs an operator, unrecorded. It writes to `outputs`, or if there are none returns new arrays.
@@ -220,11 +260,11 @@ fn call(
     may_record: bool,
 ) -> Result<Vec<Array>> {
     let attrs: Vec<Attr> = attrs.iter().map(|&(key, value)| Attr::new(key, value)).collect();
-    let [inputs, outputs] = operands.map(handles);
+    let (inputs, outputs) = (handles(operands[0], false)?, handles(operands[1], true)?);
     let invoke = ARRAYS.get()?.invoke();
     // SAFETY: each handle belongs to a borrowed `Array`.
     let made = unsafe {
         invoke(operator.into(), attrs[..].into(), inputs[..].into(), outputs[..].into(), may_record)
     };
-    Ok(made.into_result()?.into_iter().map(Array).collect())
+    Ok(made.into_result()?.into_iter().map(Array::own).collect())
 }

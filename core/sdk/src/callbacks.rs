@@ -35,17 +35,27 @@ fn this_plugin() -> usize {
 
 impl Call<'_> {
     /// An operand as a whole array, if the operator is [`reentrant`](crate::Signature::reentrant) or
-    /// the call has a sparse operand. Taking an output this way counts as filling it.
+    /// the call has a sparse operand. Taking an output this way counts as filling it. An operand cannot
+    /// be taken both as an array and as a slice.
     pub fn array(&self, port: Port) -> Result<Array> {
-        self.raw(port);
-        let index = match port {
-            Port::In(index) => index,
-            Port::Out(index) => self.all_inputs() + index,
-        };
+        let lease = self.lend_as_array(port)?;
+        let mut array = self.operand(port)?;
+        array.1 = lease;
+        Ok(array)
+    }
+
+    pub(crate) fn operand(&self, port: Port) -> Result<Array> {
         // SAFETY: the frame is valid during the call, and the handle that comes back is ours.
-        unsafe {
-            Ok(Array::from_handle(CALLBACKS.get()?.operand()(self.frame(), index).into_result()?))
-        }
+        let handle = unsafe { CALLBACKS.get()?.operand()(self.frame()?, self.position(port)) };
+        handle.into_result().map(Array::own)
+    }
+
+    /// Keeps the kernel's own calls of operators away from an operand.
+    pub(crate) fn withdraw(&self, port: Port) -> Result<()> {
+        let withdraw = CALLBACKS.get()?.withdraw().ok_or_else(|| error!("upgrade remx"))?;
+        // SAFETY: the frame is valid during the call.
+        unsafe { withdraw(self.frame()?, self.position(port)) };
+        Ok(())
     }
 
     /// Keeps `state` for the backward kernel of this call. The operator must be
@@ -54,7 +64,7 @@ impl Call<'_> {
         let output = self.output_count();
         let attachment = Object::new(Attachment { owner: this_plugin(), state });
         // SAFETY: the frame is valid during the call.
-        unsafe { CALLBACKS.get()?.attach()(self.frame(), output, attachment) }
+        unsafe { CALLBACKS.get()?.attach()(self.frame()?, output, attachment) }
             .into_result()
             .map_err(|_| error!("only a stateful operator can save state"))
     }
@@ -65,7 +75,7 @@ impl Call<'_> {
         // SAFETY: the frame is valid during the call, and so is the object. Every attachment
         // starts with its owner, and one of ours is an `Attachment`.
         let state = unsafe {
-            let object = CALLBACKS.get()?.attached()(self.frame(), input).as_ref();
+            let object = CALLBACKS.get()?.attached()(self.frame()?, input).as_ref();
             let ours = object.filter(|object| *object.get::<usize>() == this_plugin());
             ours.map(|object| object.get::<Attachment>().state.clone())
         };

@@ -17,6 +17,7 @@ pub struct Definition {
     outputs: Vec<&'static str>,
     mutates: Vec<&'static str>,
     pub(crate) count: &'static str,
+    default_count: Option<&'static str>,
     graphs: u32,
     listed_types: Vec<(&'static str, &'static str)>,
     reads_data: bool,
@@ -38,6 +39,7 @@ impl Definition {
             outputs: vec!["output"],
             mutates: Vec::new(),
             count: "",
+            default_count: None,
             graphs: 0,
             listed_types: Vec::new(),
             reads_data: false,
@@ -77,6 +79,11 @@ impl Definition {
     /// The parameter that the host sets to the number of inputs, which are then `arg0` and so on.
     pub fn count(self, count: &'static str) -> Self {
         Self { count, ..self }
+    }
+
+    /// As [`Definition::count`], but a symbol may be made before it has inputs.
+    pub(crate) fn optional_count(self, count: &'static str) -> Self {
+        Self { count, default_count: Some("0"), ..self }
     }
 
     /// The first so many inputs are whole symbols. They reach the operator in the attribute
@@ -185,7 +192,7 @@ impl Definition {
                 self.declared_inputs().skip(self.graphs as usize).map(|(name, ..)| name),
             );
         } else {
-            let count: usize = attrs.parse(self.count, None)?;
+            let count: usize = attrs.parse(self.count, self.default_count)?;
             ensure!(
                 count <= MAX_INPUTS,
                 "{} is {count}, but the limit is {MAX_INPUTS}",

@@ -36,12 +36,12 @@ impl Call<'_> {
         // The address tells this library from the others.
         (&raw const DERIVED, TypeId::of::<T>(), self.dtype(crate::Port::In(input)), key)
             .hash(&mut bytes);
-        let key = bytes.0[..].into();
+        let (frame, key) = (self.frame()?, bytes.0[..].into());
         // SAFETY: the call is running, the host keeps the object until it ends, and the key says
         // that this library made the object from a `T`.
         unsafe {
-            let kept = table.find()(self.frame(), input, key).as_ref();
-            let keep = || &*table.keep()(self.frame(), input, key, Object::new(make()));
+            let kept = table.find()(frame, input, key).as_ref();
+            let keep = || &*table.keep()(frame, input, key, Object::new(make()));
             Ok(kept.unwrap_or_else(keep).get())
         }
     }

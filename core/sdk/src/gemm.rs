@@ -2,18 +2,33 @@
 
 use std::sync::OnceLock;
 
-use ndarray::{ArrayView2, ArrayViewMut2};
-use remx_abi::{DType, GemmRef, NamedTable, Result, ensure};
+use ndarray::{Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3};
+use remx_abi::{DType, GemmRef, NamedTable, Object, Result, ensure};
 pub use remx_abi::{Gemm, GemmOperand};
 
-use crate::Float;
 use crate::host::host;
+use crate::{Float, parallel, scratch};
 
 /// A routine that other plugins get from [`gemm`]. Offer one with [`Offers::gemm`](crate::Offers::gemm).
 pub trait GemmService: 'static {
     /// # Safety
     /// The pointers and strides must describe valid matrices of the problem's sizes.
     unsafe fn multiply_f32(problem: &Gemm) -> Result<()>;
+
+    /// A copy of `b`, which is `k` by `n`, in a form of its own. It is empty if there is none.
+    ///
+    /// # Safety
+    /// As for `multiply_f32`.
+    unsafe fn pack_f32(_b: &GemmOperand, _k: usize, _n: usize) -> Result<Vec<f32>> {
+        Ok(Vec::new())
+    }
+
+    /// # Safety
+    /// As for `multiply_f32`, and `packed` must be what `pack_f32` made of the problem's `b`.
+    unsafe fn multiply_packed_f32(problem: &Gemm, _packed: &[f32]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::multiply_f32(problem) }
+    }
 }
 
 /// The tables that have been opened, since opening is slow. A list that only grows needs no lock.
@@ -47,7 +62,30 @@ fn operand<T>(matrix: &ArrayView2<T>) -> Option<GemmOperand> {
     })
 }
 
+/// The product as a service takes it, if it can.
+fn problem<T: Float>(
+    [alpha, beta]: [T; 2],
+    (a, b): (&ArrayView2<T>, &ArrayView2<T>),
+    c: &mut ArrayViewMut2<T>,
+) -> Result<Option<Gemm>> {
+    let ((m, k), n) = (a.dim(), b.ncols());
+    let fits = b.nrows() == k && c.dim() == (m, n);
+    ensure!(fits, "cannot multiply {:?} by {:?} into {:?}", a.dim(), b.dim(), c.dim());
+    let suits =
+        T::DTYPE == DType::F32 && ![m, n, k].contains(&0) && (n == 1 || c.strides()[1] == 1);
+    let (true, Some(a), Some(b), Ok(c_row_stride)) =
+        (suits, operand(a), operand(b), usize::try_from(c.strides()[0]))
+    else {
+        return Ok(None);
+    };
+    let (alpha, beta) = (alpha.as_f64() as f32, beta.as_f64() as f32);
+    let (c, c_row_stride) = (c.as_mut_ptr().cast(), c_row_stride.max(n));
+    Ok(Some(Gemm { m, n, k, alpha, a, b, beta, c, c_row_stride }))
+}
+
 /// `c = alpha * a * b + beta * c`. With a `beta` of 0, `c` is not read. Transpose with `.t()`.
+///
+/// It uses all threads, or inside a parallel loop the caller's alone.
 pub fn gemm<T: Float>(
     alpha: T,
     a: ArrayView2<T>,
@@ -55,23 +93,97 @@ pub fn gemm<T: Float>(
     beta: T,
     mut c: ArrayViewMut2<T>,
 ) -> Result<()> {
-    let ((m, k), n) = (a.dim(), b.ncols());
-    let fits = b.nrows() == k && c.dim() == (m, n);
-    ensure!(fits, "cannot multiply {:?} by {:?} into {:?}", a.dim(), b.dim(), c.dim());
-    if T::DTYPE == DType::F32
-        && m * n * k > 0
-        && (n == 1 || c.strides()[1] == 1)
-        && let Ok(c_row_stride) = usize::try_from(c.strides()[0])
-        && let (Some(a), Some(b), Some(service)) = (operand(&a), operand(&b), service())
+    if let Some(problem) = problem([alpha, beta], (&a, &b), &mut c)?
+        && let Some(service) = service()
     {
-        let (alpha, beta) = (alpha.as_f64() as f32, beta.as_f64() as f32);
-        let (c, c_row_stride) = (c.as_mut_ptr().cast(), c_row_stride.max(n));
         // SAFETY: the problem describes three views of `f32`, of which `c` is exclusive.
-        return unsafe {
-            service.multiply_f32()(&Gemm { m, n, k, alpha, a, b, beta, c, c_row_stride })
-        }
-        .into();
+        return unsafe { service.multiply_f32()(&problem) }.into();
     }
     ndarray::linalg::general_mat_mul(alpha, &a, &b, beta, &mut c);
     Ok(())
+}
+
+/// [`gemm`] for each index of the first axis. An `a` or a `b` with one matrix serves them all.
+pub fn batched<T: Float>(
+    alpha: T,
+    a: ArrayView3<T>,
+    b: ArrayView3<T>,
+    beta: T,
+    mut c: ArrayViewMut3<T>,
+) -> Result<()> {
+    let (count, m, n) = c.dim();
+    let fits = [a.dim().0, b.dim().0].iter().all(|&own| own == count || own == 1);
+    ensure!(fits, "cannot multiply {:?} by {:?} into {:?}", a.dim(), b.dim(), c.dim());
+    // Small products share a task, and a few large ones each use all threads.
+    let cost = (m * n).saturating_mul(a.dim().2) / 8;
+    let per_task = match count < parallel::thread_count() {
+        true => count.max(1),
+        false => parallel::GRAIN.div_ceil(cost.max(256)),
+    };
+    let tasks = c.axis_chunks_iter_mut(ndarray::Axis(0), per_task).enumerate();
+    parallel::try_each(tasks, |(task, mut c)| {
+        (task * per_task..).zip(c.outer_iter_mut()).try_for_each(|(index, c)| {
+            let [a, b] = [a.view(), b.view()]
+                .map(|all| all.index_axis_move(ndarray::Axis(0), index % all.dim().0));
+            gemm(alpha, a, b, beta, c)
+        })
+    })
+}
+
+/// A right-hand matrix that has been prepared for many products, such as a weight.
+/// [`Call::derived`](crate::Call::derived) keeps one while its array is unchanged.
+pub struct Packed<T> {
+    plain: Array2<T>,
+    packed: Option<(GemmRef, Object)>,
+}
+
+impl<T: Float> Packed<T> {
+    pub fn new(b: ArrayView2<T>) -> Result<Self> {
+        // A transposed matrix stays so, since products with few rows read that faster.
+        let copy =
+            |b: ArrayView2<T>| Array2::from_shape_vec(b.dim(), scratch::collect(b.iter().copied()));
+        let plain = match b.t().is_standard_layout() {
+            true => copy(b.t())?.reversed_axes(),
+            false => copy(b)?,
+        };
+        let ((k, n), mut packed) = (plain.dim(), None);
+        if let Some(service) = service().filter(|_| T::DTYPE == DType::F32 && k * n > 0)
+            && let (Some(pack), Some(b)) = (service.pack_f32(), operand(&plain.view()))
+        {
+            // SAFETY: the operand describes a matrix of `f32` of that shape.
+            packed = Some((service, unsafe { pack(&b, k, n) }.into_result()?));
+        }
+        Ok(Self { plain, packed })
+    }
+
+    /// As [`gemm`], with this as `b`.
+    pub fn gemm(&self, alpha: T, a: ArrayView2<T>, beta: T, mut c: ArrayViewMut2<T>) -> Result<()> {
+        if let Some((service, packed)) = &self.packed
+            && let Some(multiply) = service.multiply_packed_f32()
+            && let Some(problem) = problem([alpha, beta], (&a, &self.plain.view()), &mut c)?
+        {
+            // SAFETY: as in `gemm`, and this service has packed this `b`.
+            return unsafe { multiply(&problem, packed) }.into();
+        }
+        gemm(alpha, a, self.plain.view(), beta, c)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array3, Axis};
+
+    use super::*;
+
+    #[test]
+    fn one_matrix_serves_a_whole_batch() {
+        let a = Array3::from_shape_fn((5, 2, 3), |(i, j, k)| (i + 2 * j + k) as f32);
+        let b = Array3::from_shape_fn((1, 3, 4), |(_, j, k)| j as f32 - k as f32);
+        let mut c = Array3::from_elem((5, 2, 4), f32::NAN);
+        batched(1.0, a.view(), b.view(), 0.0, c.view_mut()).unwrap();
+        for (a, c) in a.outer_iter().zip(c.outer_iter()) {
+            assert_eq!(a.dot(&b.index_axis(Axis(0), 0)), c);
+        }
+        assert!(batched(1.0, a.view(), a.view(), 0.0, c.view_mut()).is_err());
+    }
 }

@@ -10,15 +10,15 @@ use crate::{OpCall, Value, op};
 pub fn differentiate(outputs: &[Value], output_grads: &[Value], inputs: &[Value]) -> Vec<Value> {
     let pairs =
         outputs.iter().zip(output_grads).filter(|(y, g)| ![**y, **g].contains(&Value::ZERO));
-    let (outputs, heads): (Vec<_>, Vec<_>) = pairs.map(|(y, g)| (y.0, g.0)).unzip();
-    let inputs: Vec<_> = inputs.iter().map(|input| input.0).collect();
+    let (outputs, heads): (Vec<_>, Vec<_>) = pairs.map(|(y, g)| (y.id(), g.id())).unzip();
+    let inputs: Vec<_> = inputs.iter().map(|input| input.id()).collect();
     let emit = |Builder { graph, table, .. }| {
         let differentiate = table.differentiate().ok_or_else(|| error!("upgrade remx"))?;
         // SAFETY: the builder is valid while its recipe runs.
         unsafe { differentiate(graph, outputs[..].into(), heads[..].into(), inputs[..].into()) }
             .into()
     };
-    with_builder(emit).into_iter().map(Value).collect()
+    with_builder(emit).into_iter().map(Value::of).collect()
 }
 
 /// What a gradient starts from.

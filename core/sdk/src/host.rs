@@ -7,7 +7,9 @@ use remx_abi::{HostRef, NamedTable, Result, error};
 static HOST: OnceLock<HostRef> = OnceLock::new();
 
 pub(crate) fn connect(host: HostRef) {
-    HOST.get_or_init(|| host);
+    if HOST.set(host).is_ok() {
+        remx_abi::locate_panics();
+    }
 }
 
 pub(crate) fn host() -> Option<HostRef> {

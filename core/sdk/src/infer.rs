@@ -200,9 +200,17 @@ impl Shapes<'_> {
         if self.input_count() <= 1 {
             return self.all_same();
         }
+        let Some(result) = self.joint_dims()? else { return Ok(()) };
+        let written = self.signature.mutated().into_iter().map(Port::In);
+        let mut written = written.chain((0..self.output_count()).map(Port::Out));
+        written.try_for_each(|port| self.set(port, result.iter().copied()))
+    }
+
+    /// What the inputs broadcast to, once their ranks are known.
+    pub(crate) fn joint_dims(&self) -> Result<Option<Vec<i64>>> {
         let inputs: Option<Vec<_>> =
             (0..self.input_count()).map(|i| self.dims(Port::In(i))).collect();
-        let Some(inputs) = inputs else { return Ok(()) };
+        let Some(inputs) = inputs else { return Ok(None) };
         let mut result = vec![1; inputs.iter().map(Vec::len).max().unwrap_or(0)];
         for dims in &inputs {
             for (joint, &dim) in result.iter_mut().rev().zip(dims.iter().rev()) {
@@ -219,9 +227,7 @@ impl Shapes<'_> {
                 };
             }
         }
-        let written = self.signature.mutated().into_iter().map(Port::In);
-        let mut written = written.chain((0..self.output_count()).map(Port::Out));
-        written.try_for_each(|port| self.set(port, result.iter().copied()))
+        Ok(Some(result))
     }
 }
 
@@ -267,6 +273,16 @@ impl Types<'_> {
     /// States that all inputs and outputs have one type.
     pub fn all_same(&mut self) -> Result<()> {
         self.same(self.signature.ports())
+    }
+
+    /// States that the outputs have the first input's type. The other inputs, such as a mask or labels,
+    /// may have any.
+    pub fn like_first(&mut self) -> Result<()> {
+        self.same([Port::In(0)].into_iter().chain((0..self.output_count()).map(Port::Out)))?;
+        if let Some(dtype) = self.get(Port::In(0)) {
+            (1..self.input_count()).for_each(|input| self.default_to(Port::In(input), dtype));
+        }
+        Ok(())
     }
 
     /// Refuses an integer or boolean type.

@@ -22,29 +22,40 @@
 //! struct Roll {
 //!     /// How many places each element moves.
 //!     #[param(default = 1)]
-//!     shift: i64,
+//!     shift: usize,
 //! }
 //!
 //! /// A kernel works on `ndarray` views or slices.
-//! #[operator(name = "roll_flat")]
-//! impl Operator for Roll {
-//!     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
-//!         let (data, out) = (call.input_slice::<T>(0), call.output_slice::<T>(0));
-//!         out.copy_from_slice(data);
-//!         out.rotate_right(self.shift.rem_euclid(data.len().max(1) as i64) as usize);
-//!         Ok(())
-//!     }
+//! #[operator(backward = roll_flat_backward)]
+//! fn roll_flat<T: Bits>(params: &Roll, data: &[T], out: &mut [T]) {
+//!     out.copy_from_slice(data);
+//!     out.rotate_right(params.shift % data.len());
+//! }
 //!
-//!     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-//!         Ok(vec![op("roll_flat").attr("shift", -self.shift).call([g.output_grad(0)])])
-//!     }
+//! #[backward]
+//! fn roll_flat_backward<T: Bits>(params: &Roll, out_grad: &[T], data_grad: &mut [T]) {
+//!     data_grad.copy_from_slice(out_grad);
+//!     data_grad.rotate_left(params.shift % out_grad.len());
 //! }
 //!
 //! let rolled = remx_sdk::testing::Case::new("roll_flat").input(&[3], &[1.0f32, 2.0, 3.0]).run();
 //! assert_eq!(rolled.unwrap()[0].as_slice().unwrap(), [3.0, 1.0, 2.0]);
 //! ```
 //!
-//! Start with [`Operator`] and [`macro@operator`].
+//! Start with [`macro@operator`] and [`Expr`]. [`Operator`] has all that an operator can be, and
+//! [`simd`], [`gemm`] and [`parallel`] make a kernel fast.
+//!
+//! A backward function that names something which its operator lacks does not compile:
+//!
+//! ```compile_fail,E0080
+//! use remx_sdk::prelude::*;
+//!
+//! #[operator(backward = copy_backward)]
+//! fn copy(data: &[f32], out: &mut [f32]) {}
+//!
+//! #[backward]
+//! fn copy_backward(head: &[f32], data_grad: &mut [f32]) {}
+//! ```
 
 extern crate self as remx_sdk;
 
@@ -76,16 +87,18 @@ pub mod pass;
 mod random;
 pub mod scratch;
 mod signature;
+pub mod simd;
 pub mod sparse;
 pub mod subgraph;
 pub mod testing;
+mod typed;
 
 pub use call::{Call, RawTensor};
 pub use definition::Definition;
 pub use element::{Bits, Element, Float, Number};
 pub use expr::Expr;
 pub use gradient::{Backward, differentiate};
-pub use graph::{Forward, OpCall, Value, map, op};
+pub use graph::{Forward, OpCall, Operand, Value, map, map_all, op};
 pub use host::warn;
 pub use infer::{Facts, Port, Shapes, Types, UNKNOWN, axis_index};
 pub use offers::Offers;
@@ -94,18 +107,25 @@ pub use params::Params;
 pub use random::{Random, Stream, Twister};
 pub use remx_abi::{DType, Device, DeviceKind, Error, ErrorKind, Result, Spec, StorageKind, Tuple};
 pub use remx_abi::{bail, ensure, error, priority, role};
-pub use sdk_macros::{Choice, Params, operator};
+pub use sdk_macros::{Choice, Params, backward, operator};
 pub use signature::Signature;
 pub use {half, ndarray, num_traits, rand};
 
 /// What most plugins need.
 pub mod prelude {
+    pub use half::{bf16, f16};
+    pub use ndarray::{
+        Array0, Array1, Array2, Array3, Array4, ArrayD, ArrayView0, ArrayView1, ArrayView2,
+        ArrayView3, ArrayView4, ArrayView5, ArrayViewD, ArrayViewMut0, ArrayViewMut1,
+        ArrayViewMut2, ArrayViewMut3, ArrayViewMut4, ArrayViewMut5, ArrayViewMutD, Axis,
+    };
+
     pub use crate::Port::{In, Out};
     pub use crate::{
         Backward, Bits, Call, Choice, DType, Definition, Error, Expr, Float, Forward, Number,
-        Operator, Params, Result, Shapes, Signature, Tuple, Types, UNKNOWN, Value, axis_index,
-        bail, differentiate, ensure, error, map, ndarray, op, operator, parallel, plugin, register,
-        scratch,
+        Operator, Params, Random, Result, Shapes, Signature, Tuple, Types, UNKNOWN, Value,
+        axis_index, backward, bail, differentiate, ensure, error, map, map_all, ndarray, op,
+        operator, parallel, plugin, register, scratch,
     };
 }
 
@@ -118,4 +138,7 @@ pub mod private {
     pub use crate::boundary::root::{Registration, register};
     pub use crate::element::{B8, B16, B32, B64};
     pub use crate::operator::{Body, Provides, Results};
+    pub mod typed {
+        pub use crate::typed::*;
+    }
 }

@@ -96,7 +96,16 @@ impl Offers {
         definition: Definition,
         make: impl Fn(&mut Attrs) -> Result<T> + Sync + 'static,
     ) {
-        self.add_with_backward(definition, Vec::new, Box::leak(Box::new(make)));
+        self.operator_made(definition, Vec::new, make);
+    }
+
+    pub(crate) fn operator_made<T: Operator>(
+        &mut self,
+        definition: Definition,
+        params: fn() -> Vec<ParamInfo>,
+        make: impl Fn(&mut Attrs) -> Result<T> + Sync + 'static,
+    ) {
+        self.add_with_backward(definition, params, Box::leak(Box::new(make)));
     }
 
     fn add_with_backward<T: Operator>(

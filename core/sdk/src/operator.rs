@@ -48,7 +48,8 @@ pub trait Operator: Send + Sync + 'static {
         Ok(false)
     }
 
-    /// One element of each output, then the new value of each mutated input.
+    /// One element of each output, then the new value of each mutated input. If it mutates none, it
+    /// may [reduce along axes](Expr::sum).
     fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
         Vec::new()
     }
@@ -149,21 +150,33 @@ pub struct Provides {
 }
 
 /// What an operator written as a function may return.
+#[diagnostic::on_unimplemented(
+    message = "an operator on `{T}` cannot return `{Self}`",
+    note = "return a `{T}`, or a tuple or an array of them; only a composition can return a `Result`"
+)]
 pub trait Results<T> {
     fn into_results(self) -> Result<Vec<T>>;
 }
 
-impl Results<Expr> for Expr {
-    fn into_results(self) -> Result<Vec<Expr>> {
-        Ok(vec![self])
-    }
-}
+macro_rules! results {
+    ($($type:ident),*) => {$(
+        impl Results<$type> for $type {
+            fn into_results(self) -> Result<Vec<$type>> {
+                Ok(vec![self])
+            }
+        }
 
-impl Results<Value> for Value {
-    fn into_results(self) -> Result<Vec<Value>> {
-        Ok(vec![self])
-    }
+        results!($type: ($type, $type), ($type, $type, $type), ($type, $type, $type, $type));
+    )*};
+    ($type:ident: $($tuple:ty),*) => {$(
+        impl Results<$type> for $tuple {
+            fn into_results(self) -> Result<Vec<$type>> {
+                Ok(<[$type; size_of::<$tuple>() / size_of::<$type>()]>::from(self).into())
+            }
+        }
+    )*};
 }
+results!(Expr, Value);
 
 impl<T> Results<T> for () {
     fn into_results(self) -> Result<Vec<T>> {

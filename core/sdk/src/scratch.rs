@@ -1,7 +1,10 @@
 //! Buffers whose size depends on the operands. Where `vec!` and `collect` would end the process
 //! for lack of memory, these unwind, and the call fails with an error.
 
+use ndarray::{Array, Dimension, IntoDimension};
 use remx_abi::{Result, error};
+
+use crate::Element;
 
 #[cold]
 fn out_of_memory<T>(count: usize) -> ! {
@@ -56,6 +59,13 @@ pub fn filled<T: Clone>(value: T, count: usize) -> Vec<T> {
     let mut items = reserve(count);
     items.resize(count, value);
     items
+}
+
+/// As `Array::zeros`.
+pub fn zeros<T: Element, S: IntoDimension>(shape: S) -> Array<T, S::Dim> {
+    let shape = shape.into_dimension();
+    let values = filled(T::default(), shape.size_checked().unwrap_or(usize::MAX));
+    Array::from_shape_vec(shape, values).expect("the values fill the shape")
 }
 
 /// As `collect`.

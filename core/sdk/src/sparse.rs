@@ -15,7 +15,7 @@ pub trait SparseKernel: Send + Sync + 'static {
     /// As [`Operator::storage`](crate::Operator::storage).
     fn storage(&self, inputs: &[StorageKind], outputs: &mut [StorageKind]) -> Result<bool>;
 
-    /// Fills the outputs. Every operand can be had as an [`Array`], and dense ones as slices too.
+    /// Fills the outputs. An operand can be had as an [`Array`], or if it is dense as a slice, but not as both.
     fn run(&self, call: &Call) -> Result<()>;
 
     /// Whether an output may be the very array of an input. See [`Call::is_same`].
@@ -36,7 +36,7 @@ pub enum Parts {
 impl Array {
     /// A sparse array that stores nothing, and so is all zeros.
     pub fn allocate_sparse(spec: &Spec, storage: StorageKind, device: Device) -> Result<Self> {
-        ARRAYS.get()?.allocate_sparse()(spec, storage, device).into_result().map(Self)
+        ARRAYS.get()?.allocate_sparse()(spec, storage, device).into_result().map(Self::own)
     }
 
     pub fn storage(&self) -> Result<StorageKind> {
@@ -47,8 +47,8 @@ impl Array {
     /// Its own parts, not copies. It is an error if their indices are out of order or of range.
     pub fn parts(&self) -> Result<Parts> {
         // SAFETY: `self` owns a valid handle.
-        let parts = unsafe { ARRAYS.get()?.parts()(self.0) }.into_result()?;
-        let mut parts = parts.into_iter().map(Self);
+        let parts = unsafe { ARRAYS.get()?.parts()(self.handle_to_lock(false)?) }.into_result()?;
+        let mut parts = parts.into_iter().map(Self::own);
         Ok(match (parts.next(), parts.next(), parts.next()) {
             (Some(values), Some(rows), None) => Parts::RowSparse { values, rows },
             (Some(values), Some(starts), Some(columns)) => Parts::Csr { values, starts, columns },
@@ -62,8 +62,8 @@ impl Array {
             Parts::RowSparse { values, rows } => vec![values, rows],
             Parts::Csr { values, starts, columns } => vec![values, starts, columns],
         };
-        let set_parts = ARRAYS.get()?.set_parts();
+        let (set_parts, handle) = (ARRAYS.get()?.set_parts(), self.handle_to_lock(true)?);
         // SAFETY: `self` owns a valid handle, and the parts are ours to give away.
-        unsafe { set_parts(self.0, parts.into_iter().map(Self::into_handle).collect()) }.into()
+        unsafe { set_parts(handle, parts.into_iter().map(Self::into_handle).collect()) }.into()
     }
 }

@@ -96,14 +96,14 @@ impl Subgraph {
         wanted: &[bool],
     ) -> Vec<Value> {
         let [inputs, heads] = [inputs, output_grads]
-            .map(|values| values.iter().map(|value| value.0).collect::<Vec<_>>());
+            .map(|values| values.iter().map(|value| value.id()).collect::<Vec<_>>());
         let (gradient, state) = (self.table.gradient(), &self.instance.state);
         let emit = |builder| {
             // SAFETY: the state belongs to the table, and the builder is that of the running recipe.
             unsafe { gradient(state, builder, inputs[..].into(), heads[..].into(), wanted.into()) }
                 .into()
         };
-        with_builder(emit).into_iter().map(Value).collect()
+        with_builder(emit).into_iter().map(Value::of).collect()
     }
 
     pub fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
@@ -122,10 +122,10 @@ impl Subgraph {
 
     /// Applies the symbol, in a composition or a gradient.
     pub fn call(&self, inputs: impl IntoIterator<Item = Value>) -> Vec<Value> {
-        let inputs: Vec<ValueId> = inputs.into_iter().map(|value| value.0).collect();
+        let inputs: Vec<ValueId> = inputs.into_iter().map(|value| value.id()).collect();
         let (call, state) = (self.table.call(), &self.instance.state);
         // SAFETY: the state belongs to the table, and the builder is that of the running recipe.
         let emit = |builder| unsafe { call(state, builder, inputs[..].into()) }.into();
-        with_builder(emit).into_iter().map(Value).collect()
+        with_builder(emit).into_iter().map(Value::of).collect()
     }
 }

@@ -7,9 +7,10 @@ mod runs;
 #[cfg(test)]
 mod tests;
 
+use remx_sdk::simd::{Level, Simd, Vector, hint};
+
 use self::runs::Channel;
 use crate::scratch::LINE;
-use crate::simd::{Level, Simd, Vector, hint};
 use crate::tasks::{self, Shared};
 
 pub const UNLIMITED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];

@@ -1,8 +1,9 @@
 //! The passes over NHWC data. A row is a few pixels, so that few channels still fill vectors.
 
+use remx_sdk::simd::{Level, vectorized};
+
 use super::{Affine, LOOKAHEAD, Map, Sums, map};
 use crate::scratch::LINE;
-use crate::simd::{Level, vectorized};
 use crate::tasks::{self, Blocks};
 
 /// The most rows that are summed in `f32` before the sums move to `f64`.

@@ -1,9 +1,9 @@
 //! The passes over one channel of NCHW data, with vectors along its runs.
 
+use remx_sdk::simd::{Level, Simd, Slices, Vector, hint, vectorized};
+
 use super::{Affine, LOOKAHEAD, Map, UNLIMITED, map};
-use crate::rows;
 use crate::scratch::LINE;
-use crate::simd::{Level, Simd, Vector, hint, vectorized};
 use crate::tasks::Shared;
 
 /// The most values that are summed in `f32` before the sum moves to `f64`.
@@ -39,7 +39,7 @@ impl Channel {
         for (start, len) in self.pieces() {
             let piece = &data[start..][..len];
             let (centre, [offsets, spread]) = vectorized!(self.level, s => {
-                let centre = rows::lane_sums(s, piece).sum() / len as f32;
+                let centre = s.lane_sums(piece).sum() / len as f32;
                 (centre, centred_sums::<_, true>(s, piece, piece, centre, ahead))
             });
             // The piece's exact mean is off its rounded one by the mean of the offsets.
@@ -117,7 +117,7 @@ fn centred_sums<S: Simd, const SQUARED: bool>(
         hint(data.as_ptr().wrapping_add(ahead + at));
         hint(head.as_ptr().wrapping_add(ahead + at));
         let present = s
-            .load(&[1.0; crate::simd::MAX_LANES][..(data.len() - at).min(S::LANES)])
+            .load(&[1.0; remx_sdk::simd::MAX_LANES][..(data.len() - at).min(S::LANES)])
             .ne(s.splat(0.0));
         let offset = <S::Vector>::select(present, s.load(&data[at..]) - middle, s.splat(0.0));
         let weight = if SQUARED { offset } else { s.load(&head[at..]) };

@@ -5,12 +5,13 @@
 
 use std::ops::Range;
 
+use remx_sdk::simd::{Level, Simd, Vector, hint_all, vectorized};
+
 use super::patch::{Layout, Patch, Tile, Tiles};
 use super::{Axis, Convolution, Epilogue, Filters, Method, Operands, Weights, direct};
 use crate::matrix::Matrix;
 use crate::matrix::microkernel::{OffsetTable, Offsets, add_product, panel_depth};
 use crate::scratch::{LINE, Scratch, spread};
-use crate::simd::{Level, Simd, Vector, hint_all, vectorized};
 use crate::tasks::{self, Blocks, Shared, cells, unravel};
 
 /// A task has about so many sums, within bounds on the windows that reach them with each tap.

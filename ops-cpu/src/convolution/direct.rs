@@ -1,5 +1,7 @@
 //! Any convolution as `[pixel][window] * [window][filter]`, with the windows read where they lie.
 
+use remx_sdk::simd::Level;
+
 use super::epilogue::Floats;
 use super::panels::{Panel, PanelSource, Panels};
 use super::patch::{Layout, Patch, Tiles};
@@ -9,7 +11,6 @@ use super::{Convolution, Filters, Operands};
 use crate::matrix::Matrix;
 use crate::matrix::microkernel::TILE_ROWS;
 use crate::scratch::Scratch;
-use crate::simd::Level;
 use crate::tasks::{self, Blocks};
 
 /// The pixels of a task have about this many values, which stay in the second-level cache.

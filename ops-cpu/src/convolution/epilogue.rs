@@ -1,7 +1,8 @@
 //! What a convolution does to its sums before it stores them.
 
+use remx_sdk::simd::{MAX_LANES, Simd, Vector, hint, hint_write};
+
 use super::product::{Place, Sink};
-use crate::simd::{MAX_LANES, Simd, Vector, hint, hint_write};
 
 /// `clamp(sum * scale + shift + addend)`. NaN stays NaN.
 #[derive(Clone, Copy)]

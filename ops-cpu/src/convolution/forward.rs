@@ -1,7 +1,8 @@
 //! The forward pass: the choice of a method, and running it in either layout.
 
+use remx_sdk::simd::Level;
+
 use super::{Convolution, Epilogue, Filters, Layout, Weights, depthwise, direct, nchw, winograd};
-use crate::simd::Level;
 
 /// Below this many cycles, Winograd's method does not pay for screening and transforming weights.
 const LEAST_WINOGRAD_COST: usize = 60_000;

@@ -1,9 +1,9 @@
 use rand::Rng;
 use remx_sdk::DType;
+use remx_sdk::simd::Level;
 
 use super::bytes::{self, Bytes, Requantize, Weights};
 use super::*;
-use crate::simd::Level;
 use crate::testing::{add_hard_values, assert_within, pick, seeded, small_integers};
 
 fn by_definition(

@@ -3,6 +3,8 @@
 //! Where it can, a tile goes in strips of channels that stay in the first-level cache, and the
 //! arithmetic on one strip hides the wait for the memory of the next.
 
+use remx_sdk::simd::Level;
+
 use super::epilogue::Floats;
 use super::panels::{Panel, Panels};
 use super::patch::{Layout, Patch, Tiles};
@@ -14,7 +16,6 @@ use super::{Convolution, Epilogue, Method, Operands, direct};
 use crate::matrix::microkernel::TILE_ROWS;
 use crate::matrix::{Prefetch, transpose};
 use crate::scratch::Scratch;
-use crate::simd::Level;
 use crate::tasks::{self, Shared, address};
 
 /// The data of a tile has about so many values, within bounds on its pixels.

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use remx_sdk::simd::Level;
+
 use crate::matrix::microkernel::Strips;
 use crate::scratch::Scratch;
-use crate::simd::Level;
 use crate::tasks::{self, Shared};
 
 /// Each strip is packed as `depth` rows of whole vectors, and the strips follow one another.

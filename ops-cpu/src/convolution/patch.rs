@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use remx_sdk::simd::Level;
+
 use super::{Axis, Convolution};
 use crate::matrix::{Matrix, Prefetch, transpose};
 use crate::scratch::{LINE, Scratch};
-use crate::simd::Level;
 use crate::tasks::{Blocks, Shared, cells, unravel};
 
 /// The order of the axes of images: batch (N), channels (C), height (H) and width (W).

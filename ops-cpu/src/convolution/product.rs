@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use remx_sdk::simd::{Level, Simd, hint, vectorized};
+
 use crate::matrix::Prefetch;
 use crate::matrix::microkernel::{TILE_ROWS, accumulate, tile_rows};
 use crate::scratch::LINE;
-use crate::simd::{Level, Simd, hint, vectorized};
 use crate::tasks::Blocks;
 
 /// How values are multiplied, and where their sums go.

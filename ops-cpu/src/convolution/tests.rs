@@ -3,8 +3,9 @@
 use rand::Rng;
 use rand::rngs::SmallRng;
 
+use remx_sdk::simd::Level;
+
 use super::{Axis, Convolution, Epilogue, Layout, Method};
-use crate::simd::Level;
 use crate::tasks::unravel;
 use crate::testing::{add_hard_values, assert_within, pick, seeded, small_integers};
 

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use remx_sdk::simd::{Level, Vector, vectorized};
+
 use super::patch::{Layout, Patch, Tiles};
 use super::windows::offsets;
 use super::winograd::{self, Terms};
@@ -11,7 +13,6 @@ use crate::matrix::microkernel::{OffsetTable, add_product};
 use crate::matrix::{Gemm, Matrix, gemm};
 use crate::rows;
 use crate::scratch::{LINE, Scratch, spread};
-use crate::simd::{Level, Vector, vectorized};
 use crate::tasks::{self, Blocks, Shared, unravel};
 
 /// A task's sums for this many values of a window and filters stay in the second-level cache.

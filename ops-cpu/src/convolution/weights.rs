@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use remx_sdk::simd::{Level, hint_all, vectorized};
+
 use super::panels::{Fill, PanelSource};
 use super::winograd::{self, Rounded, Screen};
 use super::{Convolution, Method, depthwise, direct};
 use crate::matrix::Matrix;
 use crate::scratch::Scratch;
-use crate::simd::{Level, hint_all, vectorized};
 
 /// The weights as they were given.
 #[derive(Clone, Copy)]

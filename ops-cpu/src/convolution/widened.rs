@@ -1,11 +1,12 @@
 //! A pointwise convolution and the 3x3 depthwise one after it, as in MobileNetV2. The image between
 //! them, the largest of such a network, exists only as three rows in each thread's cache.
 
+use remx_sdk::simd::{Level, vectorized};
+
 use super::epilogue::Floats;
 use super::product::Product;
 use super::{Operands, depthwise, direct};
 use crate::scratch::Scratch;
-use crate::simd::{Level, vectorized};
 use crate::tasks::{self, Blocks};
 
 /// A band of rows computes its neighbours' edges again, so it must not be too low.

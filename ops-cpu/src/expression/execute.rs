@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use remx_sdk::RawTensor;
+use remx_sdk::simd::{Level, MAX_LANES};
 use smallvec::{SmallVec, smallvec};
 
 use super::primitives::{Computed, Operand, Row};
 use super::program::{Action, Extent, Program};
 use crate::scratch::Scratch;
-use crate::simd::{Level, MAX_LANES, Store};
+use crate::store::Store;
 use crate::tasks::{self, Blocks};
 
 /// The values in a register: long enough to pay for a call, short enough for the first-level cache.
@@ -201,7 +202,7 @@ impl<T: Computed> Program<T> {
 /// # Safety
 /// From `offset` on, `tensor` must have one element if it `repeats`, and else enough to fill `out`.
 #[inline(always)]
-unsafe fn read_run<T: Computed>(
+pub(super) unsafe fn read_run<T: Computed>(
     level: Level,
     tensor: &RawTensor,
     offset: usize,

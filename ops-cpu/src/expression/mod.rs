@@ -7,16 +7,18 @@ mod execute;
 mod primitives;
 mod program;
 mod row_sums;
+mod rows;
 #[cfg(test)]
 mod tests;
 
 use remx_sdk::expr::{Formula, Layout, Primitive, Scalar};
+use remx_sdk::simd::Level;
 use remx_sdk::{DType, RawTensor};
 
 use self::bytes::Bytes;
 use self::program::Program;
 pub use self::row_sums::row_sums;
-use crate::simd::Level;
+pub use self::rows::CompiledRows;
 
 /// A formula for operands of fixed shapes and types.
 pub enum Compiled {

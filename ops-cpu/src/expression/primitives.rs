@@ -1,11 +1,8 @@
 //! The row function of each primitive, in each compute type.
 
 use remx_sdk::expr::{Primitive as P, Scalar};
-use remx_sdk::half::slice::HalfFloatSliceExt;
-use remx_sdk::half::{bf16, f16};
+use remx_sdk::simd::{Level, MAX_LANES, Simd, Vector, hint, interleaved, math, vectorized};
 use remx_sdk::{DType, Element};
-
-use crate::simd::{Level, MAX_LANES, Simd, Vector, hint, interleaved, math, vectorized};
 
 /// Stands for the primitive that returns its operand. Inputs are loaded, so their code is free.
 pub const COPY: P = P::INPUT;
@@ -128,7 +125,12 @@ impl Computed for i64 {
 }
 
 #[inline(always)]
-fn apply<S: Simd, const CODE: u32>(s: S, a: S::Vector, b: S::Vector, c: S::Vector) -> S::Vector {
+pub fn apply<S: Simd, const CODE: u32>(
+    s: S,
+    a: S::Vector,
+    b: S::Vector,
+    c: S::Vector,
+) -> S::Vector {
     let (zero, one) = (s.splat(0.0), s.splat(1.0));
     match P(CODE) {
         COPY => a,
@@ -230,16 +232,9 @@ impl Computed for f32 {
     }
 
     unsafe fn widen(level: Level, dtype: DType, source: *const u8, out: &mut [Self]) {
-        use std::slice::from_raw_parts;
         // SAFETY: the caller's promise, and each arm reads the type of its `dtype`.
         unsafe {
             match dtype {
-                DType::F16 => {
-                    from_raw_parts(source.cast::<f16>(), out.len()).convert_to_f32_slice(out)
-                }
-                DType::BF16 => {
-                    from_raw_parts(source.cast::<bf16>(), out.len()).convert_to_f32_slice(out)
-                }
                 DType::I8 | DType::U8 => vectorized!(level, s => {
                     for (at, out) in (0..).step_by(s.lanes()).zip(out.chunks_mut(s.lanes())) {
                         s.store(s.read_some_bytes(source.add(at), dtype == DType::I8, out.len()), out);
@@ -251,14 +246,9 @@ impl Computed for f32 {
     }
 
     unsafe fn narrow(level: Level, values: &[Self], dtype: DType, target: *mut u8) {
-        use std::slice::from_raw_parts_mut;
         // SAFETY: the caller's promise, and each arm writes the type of its `dtype`.
         unsafe {
             match dtype {
-                DType::F16 => from_raw_parts_mut(target.cast::<f16>(), values.len())
-                    .convert_from_f32_slice(values),
-                DType::BF16 => from_raw_parts_mut(target.cast::<bf16>(), values.len())
-                    .convert_from_f32_slice(values),
                 // From 2^63 on the definition gives all ones, and the instructions give 0.
                 DType::I8 | DType::U8
                     if values.iter().fold(false, |any, &x| any | (x >= i64::MAX as f32)) =>

@@ -1,9 +1,9 @@
 //! A formula as a list of steps over a few tile-sized registers.
 
 use remx_sdk::expr::{Formula, Layout, Primitive, Term};
+use remx_sdk::simd::{Level, MAX_LANES};
 
 use super::primitives::{COPY, Computed, RowFunction, cost};
-use crate::simd::{Level, MAX_LANES};
 
 /// How an input lines up with the result.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,10 +3,10 @@
 use remx_sdk::RawTensor;
 use remx_sdk::expr::{Formula, Layout};
 use remx_sdk::parallel;
+use remx_sdk::simd::Level;
 
 use super::program::Program;
 use crate::rows;
-use crate::simd::Level;
 use crate::tasks::{self, Blocks};
 
 /// Longer rows are summed in pieces, so that one row can keep many threads busy.

@@ -4,10 +4,10 @@ use rand::Rng;
 use rand::rngs::SmallRng;
 use remx_sdk::expr::{Formula, Layout, Primitive as P, Scalar};
 use remx_sdk::params::ParamValue;
+use remx_sdk::simd::Level;
 use remx_sdk::{DType, Element, RawTensor};
 
 use super::Compiled;
-use crate::simd::Level;
 use crate::testing::{pick, seeded};
 
 const EDGES: [f64; 14] = [

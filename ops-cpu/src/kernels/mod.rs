@@ -7,14 +7,14 @@ mod fully_connected;
 mod gemm;
 mod lines;
 pub mod pooling;
+mod row_expression;
 mod settings;
 mod transpose;
 mod volumes;
 
 use remx_sdk::kernel::Request;
+use remx_sdk::simd::Level;
 use remx_sdk::{DType, Result, Spec, error};
-
-use crate::simd::Level;
 
 /// A bad `REMX_CPU` fails each call with its reason, which a plugin that refused to load could not.
 pub fn level() -> Result<Level> {

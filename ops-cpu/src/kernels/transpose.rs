@@ -3,12 +3,12 @@
 use std::marker::PhantomData;
 
 use remx_sdk::kernel::{Kernel, Request};
+use remx_sdk::simd::SQUARE;
 use remx_sdk::{Call, DType, Result, register};
 use remx_tensor_spec::permutation::{Permutation, Swap, Transpose};
 
 use super::level;
 use crate::matrix::transpose;
-use crate::simd::SQUARE;
 
 register!(|offers| {
     offers.kernel::<Matrices<Transpose>>("transpose");

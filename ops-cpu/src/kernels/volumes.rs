@@ -4,11 +4,11 @@
 //! The weights already lie in that order.
 
 use remx_nn_spec as spec;
+use remx_sdk::simd::{Level, vectorized};
 
 use crate::convolution::{Convolution, Epilogue, Layout};
 use crate::rows;
 use crate::scratch::Scratch;
-use crate::simd::{Level, vectorized};
 use crate::tasks::{self, unravel};
 
 pub struct Volumes {

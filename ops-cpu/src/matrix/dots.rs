@@ -1,8 +1,9 @@
 //! Products with very few rows or columns, as dot products along a contiguous inner dimension.
 
+use remx_sdk::simd::{Level, Simd, Vector, vectorized};
+
 use super::{Gemm, Matrix};
 use crate::scratch::Scratch;
-use crate::simd::{Level, Simd, Vector, vectorized};
 use crate::tasks::{self, Blocks, Shared, cells};
 
 /// The rows of the large operand that share each load from the small one.
@@ -34,9 +35,9 @@ pub fn multiply(level: Level, product: &Gemm, thin: Thin, out: &Shared, out_step
         let out = unsafe { out.cells() };
         let block = blocks.get(task);
         for first in block.clone().step_by(GROUP) {
-            let group = std::array::from_fn(|i| row(&many, (first + i).min(block.end - 1)));
+            let group = std::array::from_fn(|i| many.row((first + i).min(block.end - 1)));
             for f in 0..few_rows {
-                let sums = vectorized!(level, s => dot_products(s, row(&few, f), group));
+                let sums = vectorized!(level, s => dot_products(s, few.row(f), group));
                 for (m, sum) in (first..block.end).zip(sums) {
                     let (i, j) = if thin == Thin::Left { (f, m) } else { (m, f) };
                     let cell = &out[i * out_step + j];
@@ -45,11 +46,6 @@ pub fn multiply(level: Level, product: &Gemm, thin: Thin, out: &Shared, out_step
             }
         }
     });
-}
-
-#[inline(always)]
-fn row<'a>(matrix: &Matrix<'a>, index: usize) -> &'a [f32] {
-    &matrix.values()[index * matrix.steps()[0]..][..matrix.shape()[1]]
 }
 
 #[inline(always)]

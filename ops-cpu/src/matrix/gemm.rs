@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use remx_sdk::simd::Level;
+
 use super::dots::{self, Thin};
 use super::microkernel::{Offsets, PanelProduct, TILE_ROWS, panel_depth};
 use super::prefetch::Prefetch;
-use super::view::{Matrix, span};
+use super::view::{Extent, Matrix, span};
 use crate::scratch::{Scratch, spread};
-use crate::simd::Level;
 use crate::tasks::{self, Blocks, Cells, Shared, cells, unravel};
 
 /// The columns of `b` that are packed together, so that whole runs of cache lines are read.
@@ -40,14 +41,31 @@ pub struct Gemm<'a> {
 /// Writes the result to `c`, whose rows are `c_step` apart.
 pub fn gemm(level: Level, product: &Gemm, c: &mut [f32], c_step: usize) {
     // SAFETY: all of `c` is borrowed exclusively.
-    unsafe { gemm_shared(level, product, &Shared::new(c), c_step) }
+    unsafe { gemm_shared(level, product, None, &Shared::new(c), c_step) }
 }
 
-/// As [`gemm`], where what lies between the rows of `c` may belong to other threads.
+/// All of `b` as panels for the microkernel, one after another.
+pub fn pack(level: Level, b: Matrix) -> Vec<f32> {
+    let ([k, n], width) = (b.shape(), level.panel_width());
+    let mut panels = remx_sdk::scratch::filled(0.0, k * n.next_multiple_of(width));
+    tasks::for_each_chunk(tasks::threads_for(k * n), &mut panels, k * width, |strip, panel| {
+        b.block(0..k, strip * width..n.min((strip + 1) * width)).pack(level, panel, width);
+    });
+    panels
+}
+
+/// As [`gemm`], where what lies between the rows of `c` may belong to other threads. `packed` is what
+/// [`pack`] has made of `b`.
 ///
 /// # Safety
 /// Nothing else may touch the elements of the result.
-pub unsafe fn gemm_shared(level: Level, product: &Gemm, c: &Shared, c_step: usize) {
+pub unsafe fn gemm_shared(
+    level: Level,
+    product: &Gemm,
+    packed: Option<&[f32]>,
+    c: &Shared,
+    c_step: usize,
+) {
     // SAFETY: only the elements of the result are touched.
     let cells = unsafe { c.cells() };
     let ([m, k], [b_rows, n]) = (product.a.shape(), product.b.shape());
@@ -69,9 +87,9 @@ pub unsafe fn gemm_shared(level: Level, product: &Gemm, c: &Shared, c_step: usiz
         dots::multiply(level, product, Thin::Right, c, c_step);
     } else if n == 1 && m > 1 && c_step == 1 && product.bias.is_none() {
         let (a, b) = (product.b.transposed(), product.a.transposed());
-        Gemm { a, b, ..*product }.in_blocks(level, c, m);
+        Gemm { a, b, ..*product }.in_blocks(level, None, c, m);
     } else {
-        product.in_blocks(level, c, c_step);
+        product.in_blocks(level, packed, c, c_step);
     }
 }
 
@@ -82,7 +100,7 @@ impl Gemm<'_> {
         kept + self.bias.map_or(0.0, |bias| bias[column])
     }
 
-    fn in_blocks(&self, level: Level, c: &Shared, c_step: usize) {
+    fn in_blocks(&self, level: Level, packed: Option<&[f32]>, c: &Shared, c_step: usize) {
         let ([m, k], n) = (self.a.shape(), self.b.shape()[1]);
         let threads = tasks::threads_for((m + 4).saturating_mul(n + 4).saturating_mul(k + 4) / 16);
         // Each task packs its own operands, which costs least when its block is square.
@@ -96,15 +114,15 @@ impl Gemm<'_> {
         tasks::run(threads, rows.count() * columns.count(), |task| {
             let [i, j] = unravel(task, [rows.count(), columns.count()]);
             // SAFETY: each task writes its own block of `c`, whose rows do not overlap.
-            self.block(level, rows.get(i), columns.get(j), unsafe { c.cells() }, c_step);
+            self.block(level, packed, [rows.get(i), columns.get(j)], unsafe { c.cells() }, c_step);
         });
     }
 
     fn block(
         &self,
         level: Level,
-        rows: Range<usize>,
-        columns: Range<usize>,
+        packed: Option<&[f32]>,
+        [rows, columns]: [Range<usize>; 2],
         c: Cells,
         c_step: usize,
     ) {
@@ -112,7 +130,8 @@ impl Gemm<'_> {
         let b_is_small = span([k, n], self.b.steps()) <= CACHED;
         let b_is_panel =
             self.b.steps()[0] <= if rows.len() > FEW_ROWS { width } else { PACKED_COLUMNS };
-        let b_in_place = self.b.has_contiguous_rows()
+        let b_in_place = packed.is_none()
+            && self.b.has_contiguous_rows()
             && (b_is_small || b_is_panel || rows.len() <= 2 * TILE_ROWS);
         let a_in_place = span(self.a.shape(), self.a.steps()) <= CACHED
             || (self.a.has_contiguous_rows() && columns.len() <= 4 * width);
@@ -129,9 +148,9 @@ impl Gemm<'_> {
                 a = Matrix::row_major(&a_copy, a.shape(), a_step);
             }
             let multiply =
-                |panel: &[f32], panel_step, columns: Range<usize>, upcoming: &Prefetch| {
+                |panel: Extent, panel_step, columns: Range<usize>, upcoming: &Prefetch| {
                     PanelProduct {
-                        left: a.values(),
+                        left: a.extent(),
                         left_rows: Offsets::strided(rows.len(), a.steps()[0]),
                         left_columns: Offsets::strided(depth.len(), a.steps()[1]),
                         panel,
@@ -146,10 +165,20 @@ impl Gemm<'_> {
                     }
                     .run(level)
                 };
+            if let Some(packed) = packed {
+                for first in columns.clone().step_by(width) {
+                    let panel = &packed[first * k + depth.start * width..];
+                    let following = panel.as_ptr().wrapping_add(k * width);
+                    let upcoming =
+                        Prefetch::new(following, [depth.len(), width], [width, 1], rows.len());
+                    multiply(panel.into(), width, first..columns.end.min(first + width), &upcoming);
+                }
+                continue;
+            }
             let mut next = columns.start;
             while b_in_place && next + width <= columns.end {
                 let b = self.b.block(depth.clone(), next..next + width);
-                multiply(b.values(), b.steps()[0], next..next + width, &Prefetch::nothing());
+                multiply(b.extent(), b.steps()[0], next..next + width, &Prefetch::nothing());
                 next += width;
             }
             for first in (next..columns.end).step_by(PACKED_COLUMNS) {
@@ -162,8 +191,8 @@ impl Gemm<'_> {
                     if end < columns.end { (depth.start, end) } else { (depth.end, next) };
                 let start = self
                     .b
-                    .values()
-                    .as_ptr()
+                    .extent()
+                    .start
                     .wrapping_add(k_next * self.b.steps()[0] + n_next * self.b.steps()[1]);
                 let shape = [depths.size.min(k - k_next), PACKED_COLUMNS.min(columns.end - n_next)];
                 let upcoming = Prefetch::new(
@@ -173,7 +202,7 @@ impl Gemm<'_> {
                     rows.len() * strips.clone().count(),
                 );
                 for (strip, panel) in strips.zip(panels.chunks(depths.size * width)) {
-                    multiply(panel, width, strip, &upcoming);
+                    multiply(panel.into(), width, strip, &upcoming);
                 }
             }
         }
@@ -230,6 +259,12 @@ mod tests {
                 let mut c = before.clone();
                 gemm(level, &Gemm { a, b, alpha, beta, bias: bias.as_deref() }, &mut c, step);
                 assert!(c == expected, "{level:?}: {m}x{k} {a_steps:?} by {k}x{n} {b_steps:?}");
+                let (product, packed) =
+                    (Gemm { a, b, alpha, beta, bias: bias.as_deref() }, pack(level, b));
+                c.clone_from(&before);
+                // SAFETY: all of `c` is borrowed exclusively.
+                unsafe { gemm_shared(level, &product, Some(&packed), &Shared::new(&mut c), step) };
+                assert!(c == expected, "{level:?}: {m}x{k} by a packed {k}x{n}");
             }
         }
     }

@@ -5,10 +5,11 @@
 
 use std::ops::Range;
 
+use remx_sdk::simd::{Level, Simd, Vector, hint, vectorized};
+
 use super::prefetch::Prefetch;
-use super::view::span;
+use super::view::{Extent, span};
 use crate::scratch::LINE;
-use crate::simd::{Level, Simd, Vector, hint, vectorized};
 use crate::tasks::{Blocks, Cells, address, cells};
 
 /// The rows of accumulators that stay in registers.
@@ -108,11 +109,11 @@ impl Offsets<'_> {
 /// `out = alpha * left * panel + beta * out + bias`, for one panel of columns.
 #[derive(Clone, Copy)]
 pub struct PanelProduct<'a> {
-    pub left: &'a [f32],
+    pub left: Extent<'a>,
     pub left_rows: Offsets<'a>,
     pub left_columns: Offsets<'a>,
     /// One row per column of `left`, each readable up to a whole number of vectors.
-    pub panel: &'a [f32],
+    pub panel: Extent<'a>,
     pub panel_step: usize,
     /// At most those of one of the [`Strips`].
     pub columns: usize,
@@ -141,10 +142,10 @@ pub fn add_product(
         let (panel, columns, out) =
             (&right[strip.start..], strip.len(), cells(&mut out[strip.start..]));
         PanelProduct {
-            left,
+            left: left.into(),
             left_rows,
             left_columns,
-            panel,
+            panel: panel.into(),
             panel_step,
             columns,
             out,
@@ -164,8 +165,8 @@ impl PanelProduct<'_> {
         let vectors = self.columns.div_ceil(level.lanes());
         assert!(rows > 0 && depth > 0 && rows == self.out_rows.len);
         assert!((1..=4).contains(&vectors));
-        assert!(self.left_rows.bound.saturating_add(self.left_columns.bound) < self.left.len());
-        assert!(span([depth, vectors * level.lanes()], [self.panel_step, 1]) <= self.panel.len());
+        assert!(self.left_rows.bound.saturating_add(self.left_columns.bound) < self.left.len);
+        assert!(span([depth, vectors * level.lanes()], [self.panel_step, 1]) <= self.panel.len);
         assert!(self.out_rows.bound.saturating_add(self.columns) <= self.out.len());
         assert!(self.bias.is_none_or(|bias| bias.len() >= self.columns));
         // SAFETY: the assertions above cover every access.
@@ -211,8 +212,8 @@ impl PanelProduct<'_> {
         first: usize,
     ) -> usize {
         let mut sums = [[s.splat(0.0); VECTORS]; ROWS];
-        let mut rows = [self.left.as_ptr(); ROWS];
-        let mut panel = self.panel.as_ptr();
+        let mut rows = [self.left.start; ROWS];
+        let mut panel = self.panel.start;
         // Rows that are far apart defeat the hardware's prefetcher.
         if self.out_rows.step > 4 * LINE {
             for i in 0..ROWS {

@@ -7,7 +7,7 @@ mod prefetch;
 mod transpose;
 mod view;
 
-pub use gemm::{Gemm, gemm, gemm_shared};
+pub use gemm::{Gemm, gemm, gemm_shared, pack};
 pub use prefetch::Prefetch;
 pub use transpose::transpose;
 pub use view::{Matrix, span};

@@ -2,9 +2,10 @@
 
 use std::cell::Cell;
 
+use remx_sdk::simd::hint;
+
 use super::microkernel::TILE_ROWS;
 use crate::scratch::LINE;
-use crate::simd::hint;
 
 /// The cache lines of a strided block. Its addresses are only ever hints, so none need be valid.
 pub struct Prefetch {

@@ -1,8 +1,10 @@
 //! Transposing matrices of any size.
 
+use remx_sdk::simd::{Level, vectorized};
+
 use super::Matrix;
 use crate::scratch::Scratch;
-use crate::simd::{Level, Store, vectorized};
+use crate::store::Store;
 use crate::tasks::{self, Blocks, Shared, cells, unravel};
 
 /// A tile has so many rows of the source, if there are enough, and so many values.

@@ -1,8 +1,10 @@
 //! Strided matrices, and copying them into the layouts that kernels want.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
-use crate::simd::{Level, SQUARE, Simd, Vector, hint, vectorized};
+use remx_sdk::simd::{Level, SQUARE, Simd, Vector, hint, vectorized};
+
 use crate::tasks::{Cells, address, cells};
 
 /// Rows that are this far apart are fetched ahead, since the prefetcher follows only a few.
@@ -10,10 +12,28 @@ const FAR: usize = 128;
 /// Rows that are a multiple of this apart would evict those in use from the first-level cache.
 const ALIASED: usize = 512;
 
-/// A matrix whose every element is known to lie inside its slice.
+/// The memory from a matrix's first element to its last. Unlike a slice, it makes no claim on the gaps
+/// between them, which another thread may be writing.
+#[derive(Clone, Copy)]
+pub struct Extent<'a> {
+    pub start: *const f32,
+    pub len: usize,
+    borrow: PhantomData<&'a [f32]>,
+}
+
+// SAFETY: only elements that nothing writes are read through it.
+unsafe impl Sync for Extent<'_> {}
+
+impl<'a> From<&'a [f32]> for Extent<'a> {
+    fn from(values: &'a [f32]) -> Self {
+        Self { start: values.as_ptr(), len: values.len(), borrow: PhantomData }
+    }
+}
+
+/// A matrix whose every element is known to lie inside its extent.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {
-    values: &'a [f32],
+    values: Extent<'a>,
     shape: [usize; 2],
     steps: [usize; 2],
 }
@@ -30,15 +50,34 @@ pub fn span(shape: [usize; 2], steps: [usize; 2]) -> usize {
 impl<'a> Matrix<'a> {
     pub fn new(values: &'a [f32], shape: [usize; 2], steps: [usize; 2]) -> Self {
         assert!(span(shape, steps) <= values.len(), "a matrix reaches past its buffer");
-        Self { values, shape, steps }
+        Self { values: values.into(), shape, steps }
+    }
+
+    /// # Safety
+    /// Its elements must be readable, and not be written, during `'a`.
+    pub unsafe fn from_raw(start: *const f32, shape: [usize; 2], steps: [usize; 2]) -> Self {
+        Self {
+            values: Extent { start, len: span(shape, steps), borrow: PhantomData },
+            shape,
+            steps,
+        }
     }
 
     pub fn row_major(values: &'a [f32], shape: [usize; 2], row_step: usize) -> Self {
         Self::new(values, shape, [row_step, 1])
     }
 
-    pub fn values(&self) -> &'a [f32] {
+    pub fn extent(&self) -> Extent<'a> {
         self.values
+    }
+
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> &'a [f32] {
+        assert!(self.has_contiguous_rows() && index < self.shape[0]);
+        // SAFETY: these are all elements of the matrix.
+        unsafe {
+            std::slice::from_raw_parts(self.values.start.add(index * self.steps[0]), self.shape[1])
+        }
     }
 
     pub fn shape(&self) -> [usize; 2] {
@@ -60,8 +99,13 @@ impl<'a> Matrix<'a> {
 
     /// A block that is not empty.
     pub fn block(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        assert!(!rows.is_empty() && rows.end <= self.shape[0]);
+        assert!(!columns.is_empty() && columns.end <= self.shape[1]);
         let start = rows.start * self.steps[0] + columns.start * self.steps[1];
-        Self::new(&self.values[start..], [rows.len(), columns.len()], self.steps)
+        // SAFETY: these are all elements of the matrix.
+        unsafe {
+            Self::from_raw(self.values.start.add(start), [rows.len(), columns.len()], self.steps)
+        }
     }
 
     /// Copies into contiguous rows that are `step` apart.
@@ -72,7 +116,7 @@ impl<'a> Matrix<'a> {
         let len = self.shape[0] * self.shape[1];
         let matrix =
             if is_dense { Self { shape: [1, len], steps: [len, 1], ..self } } else { self };
-        // SAFETY: both matrices are in bounds, and cells cannot overlap a shared slice.
+        // SAFETY: both matrices are in bounds, and cells cannot overlap elements that are shared.
         vectorized!(level, s => unsafe { matrix.copy(s, address(to), step) })
     }
 
@@ -89,7 +133,7 @@ impl<'a> Matrix<'a> {
     #[inline(always)]
     unsafe fn copy<S: Simd>(self, s: S, to: *mut f32, step: usize) {
         let ([rows, columns], [row_step, column_step]) = (self.shape, self.steps);
-        let from = self.values.as_ptr();
+        let from = self.values.start;
         // SAFETY: every position is inside the shape. A ragged edge is covered by moving the last
         // vector or square back, so that it overlaps the one before.
         unsafe {

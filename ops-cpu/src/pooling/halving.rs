@@ -3,8 +3,9 @@
 //! Rows are often shorter than a vector. So loads and stores run on past a row's end, in an order
 //! in which whatever they spoil is written afterwards.
 
+use remx_sdk::simd::{Level, Simd, Vector, vectorized};
+
 use super::Pooling;
-use crate::simd::{Level, Simd, Vector, vectorized};
 
 /// Where `top` stays the maximum although `next` follows it.
 #[inline(always)]

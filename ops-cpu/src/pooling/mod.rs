@@ -10,11 +10,13 @@ mod windows;
 
 use std::ops::Range;
 
+use remx_sdk::simd::Level;
+
 use crate::matrix::Matrix;
 use crate::rows;
 use crate::scratch::Scratch;
-use crate::simd::{Element, Level};
 use crate::tasks::{self, Blocks, cells};
+use crate::widening::Element;
 
 /// Planes are transposed in larger groups if that many values hold them.
 const STAGED_VALUES: usize = 64 << 10;

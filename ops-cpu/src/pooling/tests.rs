@@ -2,8 +2,9 @@
 
 use rand::Rng;
 
+use remx_sdk::simd::Level;
+
 use super::{PlaneMethod, Pooling, Reduction, Span};
-use crate::simd::Level;
 use crate::tasks::unravel;
 use crate::testing::{pick, seeded, small_integers};
 

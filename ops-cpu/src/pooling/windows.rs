@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use remx_sdk::simd::{Level, MAX_LANES, Simd, Vector, hint, hint_write, vectorized};
+
 use super::{Pooling, Reduction, Span};
-use crate::simd::{Element, Level, MAX_LANES, Simd, Vector, hint, hint_write, vectorized};
 use crate::tasks::unravel;
+use crate::widening::Element;
 
 const LANE_NUMBERS: [f32; MAX_LANES] =
     [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];

@@ -18,7 +18,8 @@ const LARGEST_STAGED: usize = 256 << 20;
 
 struct Cuda;
 
-impl Backend for Cuda {
+// SAFETY: each block has the size that was asked for, and lives as long as its `Memory`.
+unsafe impl Backend for Cuda {
     type Memory = Box<dyn Send + Sync>;
     type Event = Event;
     type Module = Module;

@@ -50,7 +50,8 @@ impl Decode {
         let shape = [image.size.height, image.size.width, image.channels];
         let array = Array::allocate(&Spec::new(&shape, DType::U8), Device::CPU)?;
         // SAFETY: the array has as many initialised bytes as the image, and nothing else knows it.
-        let out = unsafe { std::slice::from_raw_parts_mut(array.data()?, shape.iter().product()) };
+        let out =
+            unsafe { std::slice::from_raw_parts_mut(array.address_mut()?, shape.iter().product()) };
         if self.to_rgb || image.channels == 1 {
             out.copy_from_slice(&image.samples);
         } else {

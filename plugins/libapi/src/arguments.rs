@@ -130,7 +130,7 @@ impl Tensors {
             if is_supported(spec.dtype()) && !array.storage()?.is_sparse() {
                 tensors.names.push(name)?;
                 let array = array.on_cpu()?;
-                tensors.push(array.data()?.cast(), spec.shape(), spec.dtype())?;
+                tensors.push(array.address_mut()?.cast(), spec.shape(), spec.dtype())?;
                 tensors.copies.push(array);
             }
         }

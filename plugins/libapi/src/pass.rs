@@ -83,7 +83,7 @@ fn zeros(shape: &[i64], device: &str, id: c_int, dtype: DType) -> Result<(Array,
     let dims: Option<Vec<usize>> = shape.iter().map(|&dim| dim.try_into().ok()).collect();
     let spec = Spec::new(&dims.ok_or_else(|| error!("its shape cannot be {shape:?}"))?, dtype);
     let array = Array::allocate(&spec, Device { kind: DeviceKind::CPU, id })?;
-    let data = array.data()?;
+    let data = array.address_mut()?;
     // SAFETY: the array is that large, and nothing else has it.
     unsafe { data.write_bytes(0, spec.size() * dtype.size()) };
     Ok((array, data.cast()))

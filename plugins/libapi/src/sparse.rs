@@ -18,12 +18,12 @@ pub const NO_INDICES: Indices = (null_mut(), 0);
 
 /// The values, `indices` and `indptr`, valid while the parts live.
 pub fn addresses(parts: &Parts) -> Result<(Object, [Indices; 2])> {
-    let list = |part: &Array| Ok::<_, Error>((part.data()?.cast(), part.spec()?.size() as i64));
+    // A library writes only to new parts, which `zeros` has already taken for writing.
+    let start = |part: &Array| Ok::<Object, Error>(part.address()?.cast_mut().cast());
+    let list = |part: &Array| Ok::<_, Error>((start(part)?, part.spec()?.size() as i64));
     Ok(match parts {
-        Parts::RowSparse { values, rows } => (values.data()?.cast(), [list(rows)?, NO_INDICES]),
-        Parts::Csr { values, starts, columns } => {
-            (values.data()?.cast(), [list(columns)?, list(starts)?])
-        }
+        Parts::RowSparse { values, rows } => (start(values)?, [list(rows)?, NO_INDICES]),
+        Parts::Csr { values, starts, columns } => (start(values)?, [list(columns)?, list(starts)?]),
     })
 }
 
@@ -31,7 +31,7 @@ fn zeros(shape: &[usize], dtype: DType) -> Result<Array> {
     let spec = Spec::new(shape, dtype);
     let array = Array::allocate(&spec, Device::CPU)?;
     // SAFETY: the array is new, and that large.
-    unsafe { array.data()?.write_bytes(0, spec.bytes()) };
+    unsafe { array.address_mut()?.write_bytes(0, spec.bytes()) };
     Ok(array)
 }
 

@@ -5,7 +5,6 @@ mod factor;
 mod parameters;
 mod rnn;
 mod rows;
-mod simd;
 mod steps;
 mod sweep;
 mod unrolled;

@@ -3,8 +3,38 @@
 use std::f32::consts::LOG2_E;
 
 use remx_sdk::prelude::*;
+use remx_sdk::simd::vectorized;
 
-pub use crate::simd::update;
+/// Replaces each element of `out` by `formula` of itself and of the operands' elements.
+#[inline]
+pub fn update<T: Float, const N: usize>(
+    out: &mut [T],
+    operands: [&[T]; N],
+    formula: impl Fn(T, [T; N]) -> T,
+) {
+    match T::DTYPE {
+        DType::F32 => vectorized!(_s => update_inline(out, operands, formula)),
+        _ => update_inline(out, operands, formula),
+    }
+}
+
+#[inline(always)]
+fn update_inline<T: Float, const N: usize>(
+    out: &mut [T],
+    mut operands: [&[T]; N],
+    formula: impl Fn(T, [T; N]) -> T,
+) {
+    for operand in &mut operands {
+        *operand = &operand[..out.len()];
+    }
+    for index in 0..out.len() {
+        let mut elements = [T::zero(); N];
+        for (element, operand) in elements.iter_mut().zip(&operands) {
+            *element = operand[index];
+        }
+        out[index] = formula(out[index], elements);
+    }
+}
 
 /// `e^x - 1` without a call or a branch. It saturates short of overflow, and keeps NaN.
 #[inline(always)]

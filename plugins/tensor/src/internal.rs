@@ -1,8 +1,14 @@
 //! The operators that the SDK's `Value` calls. The caller states their outputs.
 
-use remx_sdk::expr::Formula;
+use remx_sdk::expr::{Formula, RowExpression};
 use remx_sdk::prelude::*;
 use remx_sdk::role;
+
+fn set_ports(signature: &mut Signature, formula: &Formula) -> Result<()> {
+    signature.set_inputs((0..formula.input_count()).map(|index| format!("arg{index}")));
+    signature.set_outputs((0..formula.results().len()).map(|index| format!("out{index}")));
+    Ok(())
+}
 
 #[derive(Params)]
 struct Expression {
@@ -13,9 +19,7 @@ struct Expression {
 #[operator(name = "_expression", internal)]
 impl Operator for Expression {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        signature.set_inputs((0..self.formula.input_count()).map(|index| format!("arg{index}")));
-        signature.set_outputs((0..self.formula.results().len()).map(|index| format!("out{index}")));
-        Ok(())
+        set_ports(signature, &self.formula)
     }
 
     fn shapes(&self, _: &mut Shapes) -> Result<()> {
@@ -28,6 +32,33 @@ impl Operator for Expression {
 
     fn expression(&self, inputs: &[Expr]) -> Vec<Expr> {
         self.formula.apply(inputs)
+    }
+}
+
+#[derive(Params)]
+struct Rows(RowExpression);
+
+/// Applies a formula that has sums and maxima along axes.
+#[operator(name = "_row_expression", internal)]
+impl Operator for Rows {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        set_ports(signature, self.0.formula())
+    }
+
+    fn shapes(&self, _: &mut Shapes) -> Result<()> {
+        Ok(())
+    }
+
+    fn types(&self, _: &mut Types) -> Result<()> {
+        Ok(())
+    }
+
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        self.0.expand(forward)
+    }
+
+    fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
+        Ok(self.0.gradient(g))
     }
 }
 

@@ -1,23 +1,18 @@
 //! Takes the storages of one call in a fixed order, so that threads cannot deadlock.
 
-use std::cell::RefCell;
 use std::mem::forget;
 use std::time::Duration;
 
+use remx_abi::Error;
 use smallvec::SmallVec;
 
-use super::{Array, backlog};
+use super::{Array, backlog, holder};
 use crate::base::fork;
-
-thread_local! {
-    /// The storages that are held for a pushed function which this thread is running.
-    static LENT: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
-}
 
 /// The storages that a call uses.
 pub(crate) struct Claims<'a> {
     /// One for each storage, by address, and whether it is written.
-    claims: SmallVec<[(&'a Array, bool); 4]>,
+    pub(super) claims: SmallVec<[(&'a Array, bool); 4]>,
     /// Whether memory that is written may be used twice.
     pub may_overlap: bool,
 }
@@ -47,7 +42,7 @@ const PATIENCE: Duration = Duration::from_millis(2);
 
 enum Attempt {
     Taken,
-    /// This thread would be waiting for itself.
+    /// A kernel that encloses this call holds it, and lends it.
     Lent,
     /// Pushed work may hold the storage, and be unable to finish before the `fork` is over.
     YieldsToFork,
@@ -62,8 +57,9 @@ fn acquire(array: &Array, written: bool) -> Attempt {
 
 #[cold]
 fn wait_for(array: &Array, written: bool) -> Attempt {
-    if LENT.with_borrow(|lent| lent.contains(&array.storage_id())) {
-        return Attempt::Lent;
+    if let Some(loan) = holder::borrow(array, written) {
+        // To wait would be a deadlock. The entry point that the kernel has called reports this.
+        return loan.map_or_else(|reason| Error::new(reason).unwind(), |()| Attempt::Lent);
     }
     let lock = &array.storage().access;
     let take = || match written {
@@ -122,16 +118,6 @@ impl<'a> Claims<'a> {
             }
         }
         Some(held)
-    }
-
-    /// Lets `body` use the storages although they are held.
-    pub(crate) fn lend_to_this_thread(&self, body: impl FnOnce()) {
-        let outer = LENT.with_borrow(Vec::len);
-        LENT.with_borrow_mut(|lent| {
-            lent.extend(self.claims.iter().map(|(array, _)| array.storage_id()))
-        });
-        body();
-        LENT.with_borrow_mut(|lent| lent.truncate(outer));
     }
 }
 

@@ -6,6 +6,7 @@ mod deferred_error;
 mod derived;
 pub mod foreign;
 mod gpu_copy;
+pub(crate) mod holder;
 mod locks;
 mod ownership;
 mod snapshot;
@@ -17,7 +18,7 @@ use std::sync::{Arc, Weak};
 
 pub(crate) use contents::{copy, transfer};
 pub(crate) use deferred_error::{DeferredError, mark_written, raise, raise_unseen};
-pub(crate) use locks::{Claims, release};
+pub(crate) use locks::{Claims, Held, release};
 use remx_abi::{DType, Device, DeviceKind, Result, Spec, Tuple, bail, ensure, error};
 use smallvec::SmallVec;
 pub use snapshot::Snapshot;

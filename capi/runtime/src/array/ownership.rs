@@ -46,6 +46,16 @@ impl Array {
         self.data()
     }
 
+    /// As [`Array::data`], for a kernel that is done with the address before the array is next used.
+    pub(crate) fn lend_address(&self, writes: bool) -> *mut u8 {
+        if writes {
+            self.storage.failure.note_contents();
+            self.storage.derived.outdate();
+            self.preserve_snapshots();
+        }
+        self.data()
+    }
+
     #[inline]
     pub(crate) fn is_exposed(&self) -> bool {
         self.storage.is_exposed.load(Acquire)

@@ -72,9 +72,13 @@ pub(crate) fn on(device: Device) -> Mode {
 
 /// Runs `callback` with recording off, and training as given.
 pub(crate) fn unrecorded<R>(training: bool, callback: impl FnOnce() -> R) -> R {
-    let former = (set_recording(false), set_training(training));
-    let result = callback();
-    set_recording(former.0);
-    set_training(former.1);
-    result
+    struct Restore(bool, bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            set_recording(self.0);
+            set_training(self.1);
+        }
+    }
+    let _restore = Restore(set_recording(false), set_training(training));
+    callback()
 }

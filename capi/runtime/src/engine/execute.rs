@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 
 use super::placement::{Home, warn_of_copies};
 use super::random;
-use crate::array::{Array, Claims, DeferredError, copy, mark_written, transfer};
+use crate::array::holder::Lends;
+use crate::array::{Array, Claims, DeferredError, Held, copy, mark_written, transfer};
 use crate::device::gpu;
 use crate::operator::{Handler, Prepared};
 
@@ -70,27 +71,36 @@ pub(crate) fn execute(op: &Prepared, launch: &Launch) -> Result<()> {
     if claims.may_overlap && needs_separating(op, inputs, outputs)? || home.is_some() {
         return execute_on_stand_ins(op, launch, &claims, home);
     }
-    let held = claims.hold();
-    // A callback may use any array, its own operands above all, so it only waits for them.
-    let _held = (!op.config.has(Traits::REENTRANT)).then_some(held);
-    run(op, launch, generator(outputs));
+    while_held(op, &claims, claims.hold(), Lends::Nothing, || run(op, launch, generator(outputs)));
     Ok(())
+}
+
+/// A callback may use any array, its own operands above all, so it only waits for them. For any other
+/// kernel the locks come back.
+#[inline]
+fn while_held<'a>(
+    op: &Prepared,
+    claims: &Claims,
+    held: Held<'a>,
+    lends: Lends,
+    kernel: impl FnOnce(),
+) -> Option<Held<'a>> {
+    if op.config.has(Traits::REENTRANT) {
+        drop(held);
+        kernel();
+        return None;
+    }
+    claims.enclose(lends, kernel);
+    Some(held)
 }
 
 /// Runs a kernel that has taken sparse operands. It may call operators on them while it holds them.
 fn execute_sparse(op: &Prepared, launch @ &Launch { inputs, outputs, .. }: &Launch) {
     let claims = Claims::new(launch.operands(op));
-    let held = claims.hold();
-    let run = || {
+    while_held(op, &claims, claims.hold(), Lends::AsHeld, || {
         run(op, launch, generator(outputs));
         outputs.iter().copied().chain(mutated(op, inputs)).for_each(Array::adopt_ordered_parts);
-    };
-    if op.config.has(Traits::REENTRANT) {
-        drop(held);
-        run()
-    } else {
-        claims.lend_to_this_thread(run)
-    }
+    });
 }
 
 fn clashes(op: &Prepared, written: &Array, read: &Array) -> bool {
@@ -163,8 +173,8 @@ fn execute_on_stand_ins(
     inputs.iter().zip(&own_inputs).for_each(|(from, to)| hand_over(from, to));
     let kept = (0..outputs.len()).filter(|&i| has_contents[i]);
     kept.for_each(|i| hand_over(outputs[i], own_outputs[i]));
-    let held = (!op.config.has(Traits::REENTRANT)).then_some(held);
-    run(op, &Launch { inputs: &own_inputs, outputs: &own_outputs, ..*launch }, generator(outputs));
+    let own = Launch { inputs: &own_inputs, outputs: &own_outputs, ..*launch };
+    let held = while_held(op, claims, held, Lends::Nothing, || run(op, &own, generator(outputs)));
     let _held = held.unwrap_or_else(|| claims.hold());
     op.config.mutated.iter().for_each(|&i| hand_over(own_inputs[i], inputs[i]));
     let used = (0..outputs.len()).filter(|&i| unused.get(i) != Some(&true));
@@ -206,8 +216,8 @@ fn run(op: &Prepared, launch @ &Launch { inputs, outputs, layer, .. }: &Launch, 
     }
 }
 
-fn lend(array: &Array, writable: bool, unused: bool) -> Tensor<'_> {
-    let flags = TensorFlags::NONE
+fn lend(array: &Array, writable: bool, unused: bool, shared: TensorFlags) -> Tensor<'_> {
+    let flags = shared
         .with(TensorFlags::WRITABLE, writable)
         .with(TensorFlags::UNUSED, unused)
         .with(TensorFlags::ZEROED, writable && array.is_untouched())
@@ -229,18 +239,20 @@ fn call_kernel(op: &Prepared, launch: &Launch, generator: Device) -> Result<()> 
     if matches!(handler, Handler::Dense) && !has_effects && written.all(|array| array.size() == 0) {
         return Ok(());
     }
+    let is_reentrant = op.config.has(Traits::REENTRANT);
+    let lends_arrays = is_reentrant || !matches!(handler, Handler::Dense);
+    let flags = if is_reentrant { TensorFlags::UNLOCKED } else { TensorFlags::REACHABLE };
+    let flags = TensorFlags::NONE.with(flags, lends_arrays);
     let lent_inputs: SmallVec<[Tensor; 4]> = inputs
         .iter()
         .enumerate()
-        .map(|(i, input)| lend(input, op.config.mutates(i), false))
+        .map(|(i, input)| lend(input, op.config.mutates(i), false, flags))
         .collect();
     let lent_outputs: SmallVec<[Tensor; 4]> = outputs
         .iter()
         .enumerate()
-        .map(|(i, output)| lend(output, true, unused.get(i) == Some(&true)))
+        .map(|(i, output)| lend(output, true, unused.get(i) == Some(&true), flags))
         .collect();
-    let is_reentrant = op.config.has(Traits::REENTRANT);
-    let lends_arrays = is_reentrant || !matches!(handler, Handler::Dense);
     let operands = Operands { inputs, outputs, lends_arrays, generator, lent: RefCell::default() };
     let call = KernelCall {
         inputs: lent_inputs[..].into(),

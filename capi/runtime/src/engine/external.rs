@@ -8,6 +8,7 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex};
 use remx_abi::{Error, Result, error};
 
+use crate::array::holder::Lends;
 use crate::array::{self, Array, Claims, DeferredError, backlog, mark_written, raise};
 use crate::base::{self, fork};
 
@@ -112,7 +113,7 @@ pub fn push(read: &[Array], written: &[Array], wait: bool, start: impl FnOnce(Pe
     drop(held);
     match read.iter().find_map(DeferredError::of) {
         Some(failure) => pending.finish(Some(failure), || ()),
-        None => claims.lend_to_this_thread(|| start(pending)),
+        None => claims.enclose(Lends::Everything, || start(pending)),
     }
     if wait {
         progress.wait();

@@ -11,6 +11,8 @@ use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use remx_abi::{Error, Result, Task};
 
+use crate::array::holder::Holders;
+
 /// How long a worker stays hot after a loop. It spans the frontend's gaps between short kernels.
 const LINGER: Duration = Duration::from_micros(300);
 const MAX_THREADS: usize = 1024;
@@ -56,6 +58,7 @@ struct Share {
 
 struct Job {
     task: Task,
+    holders: Holders,
     /// Loop after loop a thread gets the same part, and so finds the last one's results in its cache.
     shares: Box<[Share]>,
     done: AtomicUsize,
@@ -72,12 +75,20 @@ thread_local! {
     static IN_TASK: Cell<bool> = const { Cell::new(false) };
 }
 
+/// # Safety
+/// The caller of the loop, whose holders these are, must wait for it.
+unsafe fn run_task(task: Task, holders: Holders, index: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { holders.enclose_task(|| (task.run)(task.context, index)) }.into_result()
+}
+
 impl Job {
     fn new(task: Task, count: usize, threads: usize) -> Self {
         let edge = |share: usize| (count as u128 * share as u128 / threads as u128) as usize;
         let share = |index| Share { next: edge(index).into(), end: edge(index + 1) };
         let shares = (0..threads).map(share).collect();
-        Self { task, shares, done: 0.into(), failed: false.into(), error: None.into() }
+        let holders = Holders::current();
+        Self { task, holders, shares, done: 0.into(), failed: false.into(), error: None.into() }
     }
 
     /// Does the share of this `place`, and then helps with the others.
@@ -90,7 +101,7 @@ impl Job {
                 && index < *end
             {
                 // SAFETY: the caller of the loop waits until this index is done.
-                let run = || unsafe { (self.task.run)(self.task.context, index) }.into_result();
+                let run = || unsafe { run_task(self.task, self.holders, index) };
                 if !self.failed.load(Relaxed)
                     && let Err(error) = run()
                 {
@@ -182,7 +193,7 @@ pub(crate) unsafe fn parallel_for(count: usize, task: Task) -> Result<()> {
     let threads = if IN_TASK.get() { 1 } else { thread_count().min(count) };
     let Some(pool) = (threads > 1).then(Pool::get).flatten() else {
         // SAFETY: the caller's promise.
-        let run = |index| unsafe { (task.run)(task.context, index) }.into_result();
+        let run = |index| unsafe { run_task(task, Holders::current(), index) };
         return (0..count).try_for_each(run);
     };
     let job = Arc::new(Job::new(task, count, threads));

@@ -67,12 +67,17 @@ unsafe extern "C" fn device(array: ArrayHandle) -> Outcome<Device> {
 
 unsafe extern "C" fn data(array: ArrayHandle) -> Outcome<*mut u8> {
     // SAFETY: the plugin vouches for the handle.
-    unsafe {
-        with_array(array, |array| {
-            ensure!(!array.is_on_gpu(), "the array is on {}; copy it to the CPU", array.device());
-            Ok(array.dense()?.expose())
-        })
-    }
+    unsafe { with_array(array, |array| Ok(in_host_memory(array)?.expose())) }
+}
+
+unsafe extern "C" fn address(array: ArrayHandle, writes: bool) -> Outcome<*mut u8> {
+    // SAFETY: the plugin vouches for the handle.
+    unsafe { with_array(array, |array| Ok(in_host_memory(array)?.lend_address(writes))) }
+}
+
+fn in_host_memory(array: Array) -> Result<Array> {
+    ensure!(!array.is_on_gpu(), "the array is on {}; copy it to the CPU", array.device());
+    array.dense()
 }
 
 unsafe extern "C" fn read(array: ArrayHandle, mut out: RSliceMut<'_, u8>) -> Outcome<()> {
@@ -190,6 +195,7 @@ pub(super) fn table() -> Table {
             invoke,
             hold,
             complete,
+            address,
         }
         .leak_into_prefix(),
     )

@@ -10,6 +10,7 @@ use remx_abi::{
 };
 
 use super::arrays::hand_out;
+use crate::array::holder;
 use crate::engine::Operands;
 
 static SHUTTING_DOWN: AtomicBool = AtomicBool::new(false);
@@ -67,9 +68,15 @@ unsafe extern "C" fn attached(frame: Frame, input: usize) -> *const Object {
     state.as_ref().map_or(std::ptr::null(), Arc::as_ptr)
 }
 
+unsafe extern "C" fn withdraw(frame: Frame, index: usize) {
+    // SAFETY: the plugin vouches for the frame.
+    let Operands { inputs, outputs, .. } = unsafe { operands(frame) };
+    inputs.iter().chain(*outputs).nth(index).inspect(|array| holder::withdraw(array));
+}
+
 pub(super) fn table() -> Table {
     Table::new(
-        CallbacksTable { custom_op, is_shutting_down, operand, attach, attached }
+        CallbacksTable { custom_op, is_shutting_down, operand, attach, attached, withdraw }
             .leak_into_prefix(),
     )
 }

@@ -52,6 +52,25 @@ fn port_for<'a>(key: &'a str, keys: &[&str], config: &'a Config) -> &'a str {
     port.filter(|port| is_absent && !keys.contains(port)).unwrap_or(key)
 }
 
+/// Tells an operator with an optional input how many it has, if the frontend has not.
+fn counted(
+    label: &mut Label,
+    config: Arc<Config>,
+    keys: Option<&[&str]>,
+    given: usize,
+) -> Result<Arc<Config>> {
+    let schema = &config.operator.schema;
+    if schema.count_parameter.is_empty() || config.attr(&schema.count_parameter).is_some() {
+        return Ok(config);
+    }
+    let last_named =
+        schema.arguments.iter().rposition(|it| keys.unwrap_or(&[]).contains(&&*it.name));
+    let count = given.max(last_named.map_or(0, |place| place + 1));
+    label.attrs.insert(schema.count_parameter.to_string(), count.to_string());
+    let config = Config::new(config.slot, config.attrs.clone(), Some(count))?;
+    Ok(label.config.insert(config).clone())
+}
+
 /// Lines arguments up with `names`. Without keys they go by position.
 fn assign(
     names: &[&str],
@@ -112,6 +131,7 @@ impl Symbol {
         let Some(config) = label.config.clone() else {
             bail!("the variable {} takes no inputs", label.name)
         };
+        let config = counted(&mut label, config, keys, arguments.len())?;
         label.name = name.map_or(label.name, str::to_owned);
         let names: Vec<&str> = config.inputs().iter().map(|port| port.name.as_str()).collect();
         let keys: Option<Vec<&str>> =

@@ -24,7 +24,7 @@ extern "C" fn prepare<K: Kernel>(
 unsafe extern "C" fn run<K: Kernel>(state: &Object, call: &KernelCall<'_>) -> Outcome<()> {
     // SAFETY: the host's promise, and it lends valid tensors.
     let (kernel, call) = unsafe { (state.get::<K>(), Call::new(call)) };
-    guard(|| kernel.run(&call).map(|()| call.complete()))
+    guard(|| kernel.run(&call).and_then(|()| call.complete()))
 }
 
 pub(crate) fn table<K: Kernel>() -> Table {

@@ -7,6 +7,7 @@ use remx_abi::{
     StorageKind, Table, Traits, ValueId, ensure, guard,
 };
 
+use crate::expr::rows::{self, Outline};
 use crate::expr::{Formula, interpret};
 use crate::gradient::{BACKWARD_PREFIX, GRADIENT_COUNT, HAS_STATE, OPERAND_COUNT};
 use crate::graph;
@@ -134,6 +135,8 @@ struct State {
     attrs: Vec<Attr>,
     operator: Box<dyn Operator>,
     signature: Signature,
+    /// For an expression with axes, which to the host is a composition.
+    rows: Option<Outline>,
 }
 
 /// # Safety
@@ -167,7 +170,17 @@ unsafe extern "C" fn configure(item: Item, attrs: RSlice<'_, Attr>) -> Outcome<I
         let operator = (offered.parse)(&mut Attrs::new(&attrs).allowing(offered.definition.count))?;
         let mut signature = offered.definition.signature(&mut Attrs::new(&attrs))?;
         operator.signature(&mut signature)?;
-        let Provides { body, shapes, gradient, .. } = operator.provides();
+        let Provides { mut body, mut shapes, gradient, .. } = operator.provides();
+        // The types are not known yet, so a formula that fails for float32 may still be good.
+        let outline = || {
+            let trace = || Ok(Outline::of(signature.inputs.len(), |it| operator.expression(it)));
+            guard(trace).into_result().ok()?
+        };
+        let rows =
+            (body == Body::Expression && signature.mutated().is_empty()).then(outline).flatten();
+        if rows.is_some() {
+            (body, shapes) = (Body::Composition, true);
+        }
         // A derived gradient would read a mutated input after it has changed.
         let gradient = gradient || body == Body::Expression && signature.mutated().is_empty();
         let reads_data = signature.traits.has(Traits::READS_DATA);
@@ -183,8 +196,13 @@ unsafe extern "C" fn configure(item: Item, attrs: RSlice<'_, Attr>) -> Outcome<I
         let can_save = body == Body::Kernel || !signature.state_output;
         ensure!(can_save, "only a kernel can be stateful");
         let [inputs, outputs] = signature.all_ports();
-        let state =
-            State { name: offered.definition.name, attrs: attrs.to_vec(), operator, signature };
+        let state = State {
+            name: offered.definition.name,
+            attrs: attrs.to_vec(),
+            operator,
+            signature,
+            rows,
+        };
         Ok(Instance { state: Object::new(state), inputs, outputs, traits })
     })
 }
@@ -195,14 +213,13 @@ unsafe extern "C" fn infer_shapes(
     mut inputs: RSliceMut<'_, PartialShape>,
     mut outputs: RSliceMut<'_, PartialShape>,
 ) -> Outcome<()> {
-    let infer = |State { operator, signature, .. }: &State| {
-        operator.shapes(&mut Facts::new(
-            signature,
-            mode,
-            &mut inputs,
-            &mut outputs,
-            PartialShape::RSome([1][..].into()),
-        ))
+    let infer = |State { operator, signature, rows, .. }: &State| {
+        let saved = PartialShape::RSome([1][..].into());
+        let mut shapes = Facts::new(signature, mode, &mut inputs, &mut outputs, saved);
+        match rows {
+            Some(outline) if !operator.provides().shapes => outline.infer(&mut shapes),
+            _ => operator.shapes(&mut shapes),
+        }
     };
     // SAFETY: the host's promise.
     unsafe { with_state(state, infer) }
@@ -238,18 +255,33 @@ unsafe extern "C" fn infer_storage(
 }
 
 impl State {
-    fn formula(&self, input_types: &[DType]) -> Formula {
-        Formula::trace(input_types, |inputs| self.operator.expression(inputs))
+    fn formula(&self, input_types: &[DType]) -> Result<Formula> {
+        let formula = Formula::trace(input_types, |inputs| self.operator.expression(inputs));
+        ensure!(
+            !formula.has_axes(),
+            "a formula with an axis can neither mutate an input nor have that axis only for some types"
+        );
+        Ok(formula)
+    }
+
+    /// An own shape rule may leave out the axes of length 1.
+    fn compose_rows(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let types: Vec<DType> = forward.inputs().iter().map(|input| input.dtype()).collect();
+        let formula = Formula::trace_with_derivatives(&types, |it| self.operator.expression(it));
+        let outputs: Vec<DType> = forward.outputs.iter().map(|output| output.dtype()).collect();
+        let results =
+            rows::emit(&formula, forward.inputs(), &outputs)?.into_iter().zip(forward.outputs);
+        Ok(results.map(|(result, output)| result.reshape(output.shape())).collect())
     }
 }
 
 unsafe extern "C" fn expression(state: &Object, inputs: RSlice<'_, DType>) -> Outcome<Expression> {
     // SAFETY: the host's promise.
-    unsafe { with_state(state, |state| Ok(state.formula(&inputs).expression)) }
+    unsafe { with_state(state, |state| Ok(state.formula(&inputs)?.expression)) }
 }
 
 fn values(ids: &[ValueId]) -> Vec<Value> {
-    ids.iter().copied().map(Value).collect()
+    ids.iter().copied().map(Value::of).collect()
 }
 
 unsafe extern "C" fn compose<const LOWER: bool>(
@@ -257,13 +289,16 @@ unsafe extern "C" fn compose<const LOWER: bool>(
     call: &ComposeCall<'_>,
 ) -> Outcome<RVec<ValueId>> {
     let emit = |state: &State| {
-        let forward = Forward {
-            inputs: values(&call.inputs),
-            outputs: &call.outputs,
-            mode: call.builder.mode,
+        let body = || {
+            let (inputs, mode) = (values(&call.inputs), call.builder.mode);
+            let forward = Forward { inputs, outputs: &call.outputs, mode };
+            match state.rows {
+                Some(_) => state.compose_rows(&forward),
+                None if LOWER => state.operator.lower(&forward),
+                None => state.operator.compose(&forward),
+            }
         };
-        let body = if LOWER { <dyn Operator>::lower } else { <dyn Operator>::compose };
-        Ok(graph::build(call.builder, || body(&*state.operator, &forward))?.into())
+        Ok(graph::build(call.builder, body)?.into())
     };
     // SAFETY: the host's promise.
     unsafe { with_state(state, emit) }
@@ -273,7 +308,7 @@ unsafe extern "C" fn gradient(state: &Object, call: &GradientCall<'_>) -> Outcom
     let emit = |state: &State| {
         let (outputs, saved) = call.outputs.split_at(state.signature.outputs.len());
         let (inputs, received) = call.inputs.split_at(state.signature.inputs.len());
-        let backward = Backward {
+        let backward = || Backward {
             name: state.name,
             attrs: &state.attrs,
             inputs: values(inputs),
@@ -283,7 +318,7 @@ unsafe extern "C" fn gradient(state: &Object, call: &GradientCall<'_>) -> Outcom
             wanted: &call.wanted,
             mode: call.builder.mode,
         };
-        let mut gradients = graph::build(call.builder, || state.operator.gradient(&backward))?;
+        let mut gradients = graph::build(call.builder, || state.operator.gradient(&backward()))?;
         gradients.resize(gradients.len().max(call.inputs.len()), ValueId::NONE);
         Ok(gradients.into())
     };
@@ -313,12 +348,11 @@ unsafe extern "C" fn run(state: &Object, call: &KernelCall<'_>) -> Outcome<()> {
         if state.operator.provides().body == Body::Expression {
             let dtypes: Vec<DType> =
                 (0..call.input_count()).map(|i| call.dtype(Port::In(i))).collect();
-            interpret(&state.formula(&dtypes), &call, &state.signature.mutated())?;
+            interpret(&state.formula(&dtypes)?, &call, &state.signature.mutated())?;
         } else {
             state.operator.compute(&call)?;
         }
-        call.complete();
-        Ok(())
+        call.complete()
     };
     // SAFETY: the host's promise.
     unsafe { with_state(state, compute) }

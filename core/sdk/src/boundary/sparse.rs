@@ -38,7 +38,7 @@ unsafe extern "C" fn infer_storage(
 unsafe extern "C" fn run(state: &Object, call: &KernelCall<'_>) -> Outcome<()> {
     // SAFETY: the host's promise, and it lends valid tensors.
     let (kernel, call) = unsafe { (state.get::<State>(), Call::new(call)) };
-    guard(|| kernel.run(&call).map(|()| call.complete()))
+    guard(|| kernel.run(&call).and_then(|()| call.complete()))
 }
 
 pub(crate) fn table() -> Table {

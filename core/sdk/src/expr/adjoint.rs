@@ -41,7 +41,7 @@ impl Adjoint {
         let masked = |mask: Expr| Self::from(mask.select(self.clone().settled(), 0));
         let product = || self.value * derivative;
         let Some(term) = term(derivative) else { return self.multiplied_to(product()) };
-        let [a, b, c] = term.operands.map(Expr);
+        let [a, b, c] = term.operands.map(Expr::at);
         match term.primitive {
             P::CONSTANT if term.constant == 0.0 => Self::from(derivative),
             P::CONSTANT if term.constant.is_finite() => self.scaled_to(product()),
@@ -61,7 +61,7 @@ impl Adjoint {
 }
 
 fn term(expr: Expr) -> Option<Term> {
-    with_trace(|trace| match trace.nodes[expr.0 as usize] {
+    with_trace(|trace| match trace.nodes[expr.index()] {
         Node::Term(term) => Some(term),
         Node::Overridden { .. } => None,
     })
@@ -83,5 +83,5 @@ fn may_be_mask(expr: Expr) -> bool {
     };
     let product = term(expr).filter(|term| term.primitive == P::MUL);
     is_simple(expr)
-        || product.is_some_and(|term| term.operands[..2].iter().all(|&i| is_simple(Expr(i))))
+        || product.is_some_and(|term| term.operands[..2].iter().all(|&i| is_simple(Expr::at(i))))
 }

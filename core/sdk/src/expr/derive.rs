@@ -7,6 +7,7 @@ use remx_abi::{DType, Primitive as P, Result, Spec, Term};
 use super::Formula;
 use super::adjoint::{Adjoint, constant};
 use super::formula::operands;
+use super::rows::Axes;
 use super::trace::{Expr, Node, record, with_trace};
 use crate::graph::emit;
 use crate::{Backward, Value};
@@ -40,44 +41,63 @@ fn derive(
         let (inputs, rest) = all.split_at(input_count);
         let (outputs, heads) = rest.split_at(rest.len() / 2);
         let results = formula(inputs);
-        let nodes = with_trace(|trace| trace.nodes.clone());
-        let mut totals: Vec<Option<Adjoint>> = vec![None; nodes.len()];
-        let add = |totals: &mut [Option<Adjoint>], to: Expr, part: Adjoint| {
-            let total = &mut totals[to.0 as usize];
-            *total = Some(match total.take() {
-                Some(sum) => (sum.settled() + part.settled()).into(),
-                None => part,
-            });
-        };
-        for (&result, &head) in results.iter().zip(heads) {
-            add(&mut totals, result, head.into());
-        }
-        for (index, node) in nodes.iter().enumerate().rev() {
-            let Some(total) = &totals[index] else { continue };
-            let parts = match node {
-                Node::Overridden { derivatives, .. } => derivatives
-                    .iter()
-                    .map(|&(to, derivative)| (to, total.times(derivative)))
-                    .collect(),
-                Node::Term(term) => pass_back(term, Expr(index as u32), total),
-            };
-            parts.into_iter().for_each(|(to, part)| add(&mut totals, to, part));
-        }
+        let totals = adjoints(results.iter().copied().zip(heads.iter().copied()), input_count);
         results.iter().zip(outputs).for_each(|(&result, &output)| read_back(result, output));
-        let extract = |total: Adjoint| Formula::extract(&[total.settled()], true);
-        totals.into_iter().take(input_count).map(|total| total.map(extract)).collect()
+        let extract = |total: Expr| Formula::extract(&[total], true);
+        totals.into_iter().map(|total| total.map(extract)).collect()
     })
+}
+
+/// The gradients of the first inputs of the current trace, given that of each result.
+pub(super) fn adjoints(
+    heads: impl IntoIterator<Item = (Expr, Expr)>,
+    input_count: usize,
+) -> Vec<Option<Expr>> {
+    let heads: Vec<_> = heads.into_iter().collect();
+    let nodes = with_trace(|trace| trace.nodes.clone());
+    let reduced = Axes::of_nodes(&nodes);
+    let mut totals: Vec<Option<Adjoint>> = vec![None; nodes.len()];
+    let add = |totals: &mut [Option<Adjoint>], to: Expr, part: Adjoint| {
+        let total = &mut totals[to.index()];
+        *total = Some(match total.take() {
+            Some(sum) => (sum.settled() + part.settled()).into(),
+            None => part,
+        });
+    };
+    for (result, head) in heads {
+        add(&mut totals, result, head.into());
+    }
+    for (index, node) in nodes.iter().enumerate().rev() {
+        let Some(total) = &totals[index] else { continue };
+        let (parts, own) = match node {
+            Node::Overridden { derivatives, .. } => {
+                let pass = |&(to, derivative)| (to, total.times(derivative));
+                (derivatives.iter().map(pass).collect(), reduced[index])
+            }
+            Node::Term(term) => {
+                let parts = pass_back(term, Expr::at(index as u32), total);
+                (parts, reduced[index].without(Axes::of_reduction(term)))
+            }
+        };
+        for (to, part) in parts {
+            // An operand that has one value for a whole row gets the sum over that row.
+            let repeated = reduced[to.index()].without(own);
+            let part = if repeated.is_empty() { part } else { repeated.sum(part.settled()).into() };
+            add(&mut totals, to, part);
+        }
+    }
+    totals.into_iter().take(input_count).map(|total| total.map(Adjoint::settled)).collect()
 }
 
 /// Makes the gradient read a result from the saved output instead of computing it again.
 fn read_back(mut result: Expr, output: Expr) {
     let exact = output.dtype().is_float();
     with_trace(|trace| {
-        while let Node::Overridden { value, .. } = trace.nodes[result.0 as usize] {
+        while let Node::Overridden { value, .. } = trace.nodes[result.index()] {
             result = value;
         }
-        let saved = trace.nodes[output.0 as usize].clone();
-        let node = &mut trace.nodes[result.0 as usize];
+        let saved = trace.nodes[output.index()].clone();
+        let node = &mut trace.nodes[result.index()];
         if exact && matches!(node, Node::Term(term) if term.primitive.arity() > 0) {
             *node = saved;
         }
@@ -86,29 +106,37 @@ fn read_back(mut result: Expr, output: Expr) {
 
 /// What each operand of the term `y` receives of its gradient.
 fn pass_back(term: &Term, y: Expr, total: &Adjoint) -> Vec<(Expr, Adjoint)> {
-    let [a, b, c] = term.operands.map(Expr);
+    let [a, b, c] = term.operands.map(Expr::at);
     let g = total.value;
     let parts = match term.primitive {
         P::ADD => vec![total.clone(), total.clone()],
         P::SUB => vec![total.clone(), total.scaled_to(-g)],
         P::NEG => vec![total.scaled_to(-g)],
+        P::MUL if a.index() == b.index() => vec![total.scaled_to(g * 2).times(a)],
         P::MUL => vec![total.times(b), total.times(a)],
         P::DIV if constant(b).is_some_and(f64::is_normal) => vec![total.scaled_to(g / b)],
         // As in MXNet, a tie goes to the first operand.
         P::MAX => vec![total.times(a.ge(b)), total.times(a.lt(b))],
         P::MIN => vec![total.times(a.le(b)), total.times(a.gt(b))],
+        P::ROW_SUM => vec![total.clone()],
+        // Ties share it.
+        P::ROW_MAX => {
+            let is_top = a.eq(y);
+            let share = total.clone().settled() / Axes::of_reduction(term).sum(is_top);
+            vec![is_top.select(share, 0).into()]
+        }
         P::SELECT => {
             let g = total.clone().settled();
             return vec![(b, a.select(g, 0).into()), (c, a.select(0, g).into())];
         }
         _ => chain(term, y, g).into_iter().map(|part| total.multiplied_to(part)).collect(),
     };
-    operands(term).iter().copied().map(Expr).zip(parts).collect()
+    operands(term).iter().copied().map(Expr::at).zip(parts).collect()
 }
 
 /// The gradient `g` of the term `y`, times its derivative by each operand.
 fn chain(term: &Term, y: Expr, g: Expr) -> Vec<Expr> {
-    let [a, b, _] = term.operands.map(Expr);
+    let [a, b, _] = term.operands.map(Expr::at);
     match term.primitive {
         P::DIV => vec![g / b, -g * a / b.square()],
         P::MOD => vec![g, -g * (a / b).floor()],
@@ -224,6 +252,25 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn activations_have_their_derivatives_at_zero_and_far_out() {
+        let derivative = |function: fn(Expr) -> Expr, x: f64| {
+            let body = |x: &[Expr]| vec![function(x[0])];
+            let y = evaluate(&Formula::trace(&[DType::F64], body), &[x]);
+            (y, evaluate(&derive(body, &[DType::F64; 3], 1).remove(0).unwrap(), &[x, y, 1.0]))
+        };
+        for function in [Expr::softplus, |x: Expr| x.log_add_exp(0), |x: Expr| -(-x).log_sigmoid()]
+        {
+            let found = [-1e4, 0.0, 1e4].map(|x| derivative(function, x));
+            assert_eq!(found, [(0.0, 0.0), (LN_2, 0.5), (1e4, 1.0)]);
+        }
+        assert_eq!(derivative(|x| x.log_add_exp(x), f64::NEG_INFINITY), (f64::NEG_INFINITY, 1.0));
+        assert_eq!(
+            [Expr::relu, Expr::silu, Expr::gelu].map(|f| derivative(f, 0.0).1),
+            [0.0, 0.5, 0.5]
+        );
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::fmt;
 
 use remx_abi::{DType, Expression, Primitive, Term};
 
-use super::trace::{Expr, Node, record, with_trace};
+use super::trace::{Expr, Node, push_term, record, with_trace};
 use crate::params::{ParamValue, ToAttr};
 
 /// Terms in the order of evaluation, without repeated or unused ones, and the results among them.
@@ -50,7 +50,7 @@ impl Formula {
                     terms.push(term);
                     terms.len() as u32 - 1
                 };
-                let find = |expr: &Expr| place[expr.0 as usize];
+                let find = |expr: &Expr| place[expr.index()];
                 place[index] = match node {
                     Node::Overridden { value, derivatives } if keeps_overrides => {
                         let operands = [find(value), find(value), 0];
@@ -74,7 +74,7 @@ impl Formula {
                     }
                 };
             }
-            let results = results.iter().map(|result| place[result.0 as usize]).collect();
+            let results = results.iter().map(|result| place[result.index()]).collect();
             Self {
                 expression: Expression { terms: terms.into(), results },
                 derivatives: overridden,
@@ -84,6 +84,20 @@ impl Formula {
 
     /// The formula applied to other expressions.
     pub fn apply(&self, inputs: &[Expr]) -> Vec<Expr> {
+        let values = self.rebuild(inputs, |_, term, arguments| {
+            let operand = arguments.first().map_or(0, |operand| operand.index() as u32);
+            push_term(term.primitive, [operand, 0, 0], term.constant)
+        });
+        self.results().iter().map(|&result| values[result as usize]).collect()
+    }
+
+    /// Each term, for other inputs. `along_axis` makes those that do not work on one element, from
+    /// their index and their operands.
+    pub(super) fn rebuild(
+        &self,
+        inputs: &[Expr],
+        mut along_axis: impl FnMut(usize, &Term, &[Expr]) -> Expr,
+    ) -> Vec<Expr> {
         let mut values: Vec<Expr> = Vec::new();
         for (index, term) in (0..).zip(self.terms()) {
             let find = |term: &u32| values[*term as usize];
@@ -94,10 +108,11 @@ impl Formula {
                 ),
                 (Primitive::INPUT, _) => inputs[term.operands[0] as usize],
                 (Primitive::CONSTANT, _) => term.constant.into(),
+                _ if is_along_axis(term) => along_axis(index as usize, term, &arguments),
                 (primitive, _) => Expr::apply(primitive, &arguments),
             });
         }
-        self.results().iter().map(|&result| values[result as usize]).collect()
+        values
     }
 
     /// Each reads only earlier ones.
@@ -116,10 +131,18 @@ impl Formula {
         inputs.map(|term| term.operands[0] as usize + 1).max().unwrap_or(0)
     }
 
-    /// Whether each primitive is known, and each index is that of an earlier term.
+    /// Whether each primitive works on one element, and each index is that of an earlier term.
     pub fn is_valid(&self) -> bool {
+        self.is_well_formed() && !self.has_axes()
+    }
+
+    pub(crate) fn has_axes(&self) -> bool {
+        self.terms().iter().any(is_along_axis)
+    }
+
+    fn is_well_formed(&self) -> bool {
         let is_sound = |(index, term): (usize, &Term)| {
-            Primitive::ALL.contains(&term.primitive)
+            (Primitive::ALL.contains(&term.primitive) || is_along_axis(term))
                 && operands(term).iter().all(|&i| (i as usize) < index)
         };
         self.terms().iter().enumerate().all(is_sound)
@@ -137,6 +160,7 @@ impl Formula {
         let stays_whole = |term: &Term| match term.primitive {
             Primitive::CONSTANT => term.constant.fract() == 0.0,
             Primitive::ATAN2 | Primitive::HYPOT => false,
+            Primitive::ROW_SUM | Primitive::ROW_MAX => true,
             primitive => primitive.0 <= Primitive::ROUND_EVEN.0,
         };
         match (any_float, any_wide) {
@@ -164,7 +188,12 @@ pub(super) fn operands(term: &Term) -> &[u32] {
     &term.operands[..term.primitive.arity()]
 }
 
-/// `INPUT 0;CONSTANT 2;MUL 0 1;=2`. Derivatives follow their term, as in `MAX 2 2:0*1,`.
+pub(super) fn is_along_axis(term: &Term) -> bool {
+    Primitive::ALONG_AXES.contains(&term.primitive)
+}
+
+/// `INPUT 0;CONSTANT 2;MUL 0 1;=2`. Derivatives follow their term, as in `MAX 2 2:0*1,`, and so does an
+/// axis, as in `ROW_SUM 2@1`.
 impl fmt::Display for Formula {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, term) in (0..).zip(self.terms()) {
@@ -173,6 +202,9 @@ impl fmt::Display for Formula {
                 Primitive::INPUT => write!(f, " {}", term.operands[0])?,
                 Primitive::CONSTANT => write!(f, " {:?}", term.constant)?,
                 _ => operands(term).iter().try_for_each(|operand| write!(f, " {operand}"))?,
+            }
+            if is_along_axis(term) {
+                write!(f, "@{}", term.constant)?;
             }
             if let Some(derivatives) = self.derivatives.get(&index) {
                 f.write_str(":")?;
@@ -194,6 +226,16 @@ impl ToAttr for Formula {
 
 impl ParamValue for Formula {
     fn parse(text: &str) -> Option<Self> {
+        Self::parse_with_axes(text).filter(|formula| !formula.has_axes())
+    }
+
+    fn type_name() -> String {
+        "string".into()
+    }
+}
+
+impl Formula {
+    pub(super) fn parse_with_axes(text: &str) -> Option<Self> {
         let parse_derivative = |text: &str| {
             text.split_once('*')
                 .and_then(|(to, derivative)| to.parse().ok().zip(derivative.parse().ok()))
@@ -208,8 +250,10 @@ impl ParamValue for Formula {
                 text = term;
             }
             let (name, rest) = text.split_once(' ')?;
-            let primitive = *Primitive::ALL.iter().find(|primitive| primitive.name() == name)?;
-            let mut term = Term { primitive, operands: [0; 3], constant: 0.0 };
+            let mut known = Primitive::ALL.iter().chain(Primitive::ALONG_AXES);
+            let primitive = *known.find(|primitive| primitive.name() == name)?;
+            let (rest, axis) = rest.split_once('@').unwrap_or((rest, "0"));
+            let mut term = Term { primitive, operands: [0; 3], constant: axis.parse().ok()? };
             if primitive == Primitive::CONSTANT {
                 term.constant = rest.parse().ok()?;
             } else {
@@ -224,11 +268,8 @@ impl ParamValue for Formula {
             (0..).zip(terms.split_terminator(';')).map(parse_term).collect::<Option<_>>()?;
         let results =
             results.split('=').map(|result| result.parse().ok()).collect::<Option<_>>()?;
-        Some(Self { expression: Expression { terms, results }, derivatives }).filter(Self::is_valid)
-    }
-
-    fn type_name() -> String {
-        "string".into()
+        Some(Self { expression: Expression { terms, results }, derivatives })
+            .filter(Self::is_well_formed)
     }
 }
 
@@ -258,6 +299,15 @@ mod tests {
             Formula::trace(&[DType::F32], |x| read.apply(x)),
             Formula::trace(&[DType::F32], body)
         );
+    }
+
+    #[test]
+    #[should_panic(expected = "belongs to another formula")]
+    fn an_expr_that_outlives_its_formula_is_refused() {
+        let kept = std::cell::OnceCell::new();
+        for _ in 0..2 {
+            Formula::trace(&[DType::F32], |x| vec![x[0] + *kept.get_or_init(|| Expr::from(2))]);
+        }
     }
 
     #[test]

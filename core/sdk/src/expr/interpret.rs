@@ -10,10 +10,12 @@ const TASK: usize = 32 * TILE;
 
 /// Computes `formula` for the call's outputs and then for its inputs at `mutated`.
 pub fn interpret(formula: &Formula, call: &Call, mutated: &[usize]) -> Result<()> {
-    let inputs: Vec<RawTensor> = (0..call.input_count()).map(|i| call.raw(Port::In(i))).collect();
+    ensure!(formula.is_valid(), "the formula does not work on single elements");
+    let inputs = (0..call.input_count()).map(|i| call.raw_checked(Port::In(i), false));
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let targets =
         (0..call.output_count()).map(Port::Out).chain(mutated.iter().copied().map(Port::In));
-    let targets: Vec<RawTensor> = targets.map(|port| call.raw_writable(port)).collect();
+    let targets = targets.map(|port| call.raw_checked(port, true)).collect::<Result<Vec<_>>>()?;
     let (results, wanted) = (formula.results().len(), targets.len());
     ensure!(results == wanted, "the expression has {results} results, but needs {wanted}");
     ensure!(formula.input_count() <= inputs.len(), "the expression reads an input that is missing");
@@ -22,6 +24,17 @@ pub fn interpret(formula: &Formula, call: &Call, mutated: &[usize]) -> Result<()
         Layout::new(&inputs.iter().map(|input| input.shape).collect::<Vec<_>>(), first.shape)?;
     let is_whole = |target: &RawTensor| target.shape.iter().product::<usize>() == layout.size();
     ensure!(targets.iter().all(is_whole), "the results of an expression must have one shape");
+    // Tasks would race for an array that is written at one place and read at another.
+    let end = |tensor: &RawTensor| {
+        tensor.data.wrapping_add(tensor.shape.iter().product::<usize>() * tensor.dtype.size())
+    };
+    let fits = |a: &RawTensor, b: &RawTensor| {
+        a.data >= end(b)
+            || b.data >= end(a)
+            || (a.data, end(a), a.dtype) == (b.data, end(b), b.dtype)
+    };
+    let are_apart = targets.iter().all(|a| inputs.iter().chain(&targets).all(|b| fits(a, b)));
+    ensure!(are_apart, "a result of the expression overlaps another operand");
     let job = Job { formula, inputs: &inputs, targets: &targets, layout };
     let run = match formula.compute_type(inputs.iter().chain(&targets).map(|tensor| tensor.dtype)) {
         DType::F32 => Job::run::<f32>,

@@ -1,7 +1,8 @@
 //! [`Expr`], and the list of terms that arithmetic on it records.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use remx_abi::{DType, Primitive, Term};
 
@@ -10,9 +11,13 @@ use super::formula::operands;
 /// A symbolic scalar. Arithmetic on it records a formula, and numbers mix in freely.
 ///
 /// Comparisons give 1 or 0. The formula is computed in one type for all of its terms:
-/// see [`Formula::compute_type`](super::Formula::compute_type).
+/// see [`Formula::compute_type`](super::Formula::compute_type). An `Expr` is valid only
+/// while its formula is being written.
 #[derive(Clone, Copy, Debug)]
-pub struct Expr(pub(super) u32);
+pub struct Expr {
+    node: u32,
+    trace: u32,
+}
 
 #[derive(Clone, Debug)]
 pub(super) enum Node {
@@ -34,7 +39,7 @@ impl Trace {
     /// For each node, whether the results, or the overridden derivatives that are kept, need it.
     pub fn needed_for(&self, results: &[Expr], keeps_overrides: bool) -> Vec<bool> {
         let mut needed = vec![false; self.nodes.len()];
-        results.iter().for_each(|result| needed[result.0 as usize] = true);
+        results.iter().for_each(|result| needed[result.index()] = true);
         for (index, node) in self.nodes.iter().enumerate().rev() {
             match node {
                 _ if !needed[index] => {}
@@ -42,7 +47,7 @@ impl Trace {
                 Node::Overridden { value, derivatives } => {
                     let derivatives = derivatives.iter().filter(|_| keeps_overrides);
                     let derivatives = derivatives.flat_map(|(to, derivative)| [to, derivative]);
-                    derivatives.chain([value]).for_each(|expr| needed[expr.0 as usize] = true);
+                    derivatives.chain([value]).for_each(|expr| needed[expr.index()] = true);
                 }
             }
         }
@@ -52,43 +57,66 @@ impl Trace {
 
 thread_local! {
     static TRACES: RefCell<Vec<Trace>> = const { RefCell::new(Vec::new()) };
+    /// The number of the innermost trace, or 0.
+    static CURRENT: Cell<u32> = const { Cell::new(0) };
 }
 
+impl Expr {
+    /// A node of the current trace.
+    pub(super) fn at(node: u32) -> Self {
+        Self { node, trace: CURRENT.get() }
+    }
+
+    #[track_caller]
+    pub(super) fn index(self) -> usize {
+        assert!(
+            self.trace == CURRENT.get(),
+            "this Expr belongs to another formula; keep the numbers, and make it again in each call"
+        );
+        self.node as usize
+    }
+}
+
+#[track_caller]
 pub(super) fn with_trace<R>(action: impl FnOnce(&mut Trace) -> R) -> R {
-    TRACES.with_borrow_mut(|traces| {
-        action(traces.last_mut().expect("an Expr is used only in a formula"))
-    })
+    assert!(CURRENT.get() != 0, "an Expr is used only in a formula, such as that of `map`");
+    TRACES.with_borrow_mut(|traces| action(traces.last_mut().expect("a trace is current")))
 }
 
 /// Runs `body` with a new trace. Input `i` is node `i`.
 pub(super) fn record<R>(input_types: &[DType], body: impl FnOnce(&[Expr]) -> R) -> R {
-    struct Close;
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    struct Close(u32);
     impl Drop for Close {
         fn drop(&mut self) {
             TRACES.with_borrow_mut(Vec::pop);
+            CURRENT.set(self.0);
         }
     }
     let trace = Trace { nodes: Vec::with_capacity(32), input_types: input_types.to_vec() };
     TRACES.with_borrow_mut(|traces| traces.push(trace));
-    let _close = Close;
+    let _close = Close(CURRENT.replace(COUNT.fetch_add(2, Ordering::Relaxed) | 1));
     let input = |index| push_term(Primitive::INPUT, [index as u32, 0, 0], 0.0);
     body(&(0..input_types.len()).map(input).collect::<Vec<_>>())
 }
 
+#[track_caller]
 fn push(node: Node) -> Expr {
     with_trace(|trace| {
         trace.nodes.push(node);
-        Expr(trace.nodes.len() as u32 - 1)
+        Expr::at(trace.nodes.len() as u32 - 1)
     })
 }
 
-fn push_term(primitive: Primitive, operands: [u32; 3], constant: f64) -> Expr {
+#[track_caller]
+pub(super) fn push_term(primitive: Primitive, operands: [u32; 3], constant: f64) -> Expr {
     push(Node::Term(Term { primitive, operands, constant }))
 }
 
 macro_rules! unary {
     ($($method:ident = $primitive:ident),*) => {$(
         #[doc = concat!("See [`Primitive::", stringify!($primitive), "`].")]
+        #[track_caller]
         pub fn $method(self) -> Self {
             Self::apply(Primitive::$primitive, &[self])
         }
@@ -98,6 +126,7 @@ macro_rules! unary {
 macro_rules! binary {
     ($($method:ident = $primitive:ident),*) => {$(
         #[doc = concat!("See [`Primitive::", stringify!($primitive), "`].")]
+        #[track_caller]
         pub fn $method(self, other: impl Into<Self>) -> Self {
             Self::apply(Primitive::$primitive, &[self, other.into()])
         }
@@ -106,9 +135,14 @@ macro_rules! binary {
 
 impl Expr {
     /// A primitive, with as many operands as it takes.
+    #[track_caller]
     pub fn apply(primitive: Primitive, operands: &[Self]) -> Self {
         assert!(!operands.is_empty() && operands.len() == primitive.arity());
-        push_term(primitive, std::array::from_fn(|i| operands.get(i).map_or(0, |e| e.0)), 0.0)
+        let mut indices = [0; 3];
+        for (index, operand) in indices.iter_mut().zip(operands) {
+            *index = operand.index() as u32;
+        }
+        push_term(primitive, indices, 0.0)
     }
 
     unary! {
@@ -179,7 +213,13 @@ impl Expr {
     /// respect to it. A derivative may use the value itself, and then the inputs need not be kept.
     /// Where a comparison in a derivative fails, or it selects 0, no gradient passes, not even NaN.
     pub fn with_derivatives(self, derivatives: impl IntoIterator<Item = (Self, Self)>) -> Self {
-        push(Node::Overridden { value: self, derivatives: derivatives.into_iter().collect() })
+        let derivatives: Vec<_> = derivatives.into_iter().collect();
+        derivatives
+            .iter()
+            .flat_map(|&pair| <[_; 2]>::from(pair))
+            .chain([self])
+            .for_each(|it| _ = it.index());
+        push(Node::Overridden { value: self, derivatives })
     }
 
     /// This value, through which no gradient flows.
@@ -188,9 +228,10 @@ impl Expr {
     }
 
     /// The type that an input is stored in.
+    #[track_caller]
     pub fn dtype(self) -> DType {
-        with_trace(|trace| trace.input_types.get(self.0 as usize).copied())
-            .expect("only an input has a type")
+        let index = self.index();
+        with_trace(|trace| trace.input_types.get(index).copied()).expect("only an input has a type")
     }
 }
 
@@ -200,17 +241,16 @@ impl From<f64> for Expr {
     }
 }
 
-impl From<f32> for Expr {
-    fn from(constant: f32) -> Self {
-        f64::from(constant).into()
-    }
+macro_rules! constants {
+    ($($type:ty),*) => {$(
+        impl From<$type> for Expr {
+            fn from(constant: $type) -> Self {
+                (constant as f64).into()
+            }
+        }
+    )*};
 }
-
-impl From<i32> for Expr {
-    fn from(constant: i32) -> Self {
-        f64::from(constant).into()
-    }
-}
+constants!(f32, i32, i64, usize);
 
 impl Neg for Expr {
     type Output = Self;
@@ -223,20 +263,26 @@ macro_rules! arithmetic {
     ($($trait:ident::$method:ident, $assign:ident::$assign_method:ident = $primitive:ident;)*) => {$(
         impl<R: Into<Expr>> $trait<R> for Expr {
             type Output = Expr;
+            #[track_caller]
             fn $method(self, other: R) -> Expr {
                 Expr::apply(Primitive::$primitive, &[self, other.into()])
             }
         }
 
         impl<R: Into<Expr>> $assign<R> for Expr {
+            #[track_caller]
             fn $assign_method(&mut self, other: R) {
                 *self = (*self).$method(other);
             }
         }
 
-        // For `f64` alone: with more, the type of `(1.0 - x).abs()` could not be inferred.
-        impl $trait<Expr> for f64 {
+        // For one type of each kind: with more, that of `(1.0 - x).abs()` could not be inferred.
+        arithmetic!($trait::$method for f64, i32);
+    )*};
+    ($trait:ident::$method:ident for $($number:ty),*) => {$(
+        impl $trait<Expr> for $number {
             type Output = Expr;
+            #[track_caller]
             fn $method(self, other: Expr) -> Expr {
                 Expr::from(self).$method(other)
             }

@@ -8,8 +8,13 @@ use remx_abi::{Device, Result, bail};
 /// Offer one with [`Offers::gpu_backend`](crate::Offers::gpu_backend).
 ///
 /// Each GPU has one stream, which runs all that is queued on it in order.
+///
+/// # Safety
+/// The host trusts it with memory. A block from `allocate` must have that many bytes, overlap no other
+/// and stay valid while its `Memory` lives; `copy` and `zero` must touch only what they are given; and
+/// once `wait` has returned, no earlier work may still use the host's memory.
 #[allow(unused_variables)]
-pub trait Backend: 'static {
+pub unsafe trait Backend: 'static {
     /// Frees a block when it is dropped, which can be while work on it is still queued.
     type Memory: Send + Sync;
     type Event: Send + Sync;

@@ -108,6 +108,10 @@ impl<'a> Attrs<'a> {
         Ok(params)
     }
 
+    pub(crate) fn pairs(&self) -> Vec<(String, String)> {
+        self.attrs.iter().map(|attr| (attr.key.to_string(), attr.value.to_string())).collect()
+    }
+
     fn others(&self) -> impl Iterator<Item = &'a Attr> {
         self.attrs.iter().filter(|attr| !self.asked.contains(&attr.key.as_str()))
     }

@@ -35,8 +35,8 @@ impl Call<'_> {
         // SAFETY: the call is running, and the host is done with the drawing when it returns.
         unsafe {
             match parallel {
-                Some(count) => table.parallel()(self.frame(), count, drawing),
-                None => table.serial()(self.frame(), drawing),
+                Some(count) => table.parallel()(self.frame()?, count, drawing),
+                None => table.serial()(self.frame()?, drawing),
             }
         }
         .into()

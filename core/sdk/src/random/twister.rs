@@ -39,21 +39,6 @@ fn twist(words: &mut [u32; WORDS]) {
     words[WORDS - 1] = renewed(words[WORDS - 1], words[0], words[OFFSET - 1]);
 }
 
-/// Runs `body` compiled for AVX2 if the CPU has it.
-#[inline(always)]
-fn vectorized(body: impl FnOnce()) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2(body: impl FnOnce()) {
-            body();
-        }
-        // SAFETY: the CPU has AVX2.
-        return unsafe { with_avx2(body) };
-    }
-    body();
-}
-
 impl Twister {
     pub fn new(seed: u32) -> Self {
         Self(TwisterState::new(seed))
@@ -66,10 +51,7 @@ impl Twister {
 
     #[inline(never)]
     fn refill(&mut self) {
-        vectorized(
-            #[inline(always)]
-            || twist(&mut self.0.words),
-        );
+        crate::vectorized!(_s => twist(&mut self.0.words));
     }
 
     /// The next words, untempered: at least one, and at most `count`.
@@ -93,19 +75,14 @@ impl Twister {
     /// [`Twister::word`] if the function vectorises.
     #[inline]
     pub fn map_words<T>(&mut self, mut out: &mut [T], function: impl Fn(u32) -> T) {
-        vectorized(
-            #[inline(always)]
-            || {
-                while !out.is_empty() {
-                    let words = self.take(out.len());
-                    let (part, rest) = std::mem::take(&mut out).split_at_mut(words.len());
-                    for (element, &word) in part.iter_mut().zip(words) {
-                        *element = function(temper(word));
-                    }
-                    out = rest;
-                }
-            },
-        );
+        crate::vectorized!(_s => while !out.is_empty() {
+            let words = self.take(out.len());
+            let (part, rest) = std::mem::take(&mut out).split_at_mut(words.len());
+            for (element, &word) in part.iter_mut().zip(words) {
+                *element = function(temper(word));
+            }
+            out = rest;
+        });
     }
 
     /// Passes over so many words.

@@ -1,8 +1,9 @@
 //! Bytes as the values that the instructions multiply: several channels in the bits of one `f32`.
 
+use remx_sdk::simd::{Level, vectorized};
+
 use super::Bytes;
 use crate::scratch::Scratch;
-use crate::simd::{Level, vectorized};
 use crate::tasks::{self, Blocks};
 
 pub const QUAD: usize = 4;

@@ -6,6 +6,7 @@ mod transforms;
 
 use remx_nn_spec::integer::{largest, least};
 use remx_sdk::DType;
+use remx_sdk::simd::Level;
 
 use self::lanes::{QUAD, SIGN};
 use self::sink::Integers;
@@ -13,7 +14,6 @@ use self::transforms::Exact;
 use super::panels::PanelSource;
 use super::{Convolution, Filters, Method, depthwise, direct, winograd};
 use crate::scratch::Scratch;
-use crate::simd::Level;
 
 /// float32 holds each sum of so many products of bytes exactly.
 pub const EXACT_DEPTH: usize = 512;

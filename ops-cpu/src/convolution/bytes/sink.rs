@@ -1,10 +1,10 @@
 //! What a layer on integers does to its sums before it stores them.
 
 use remx_sdk::DType;
+use remx_sdk::simd::{Simd, Vector, hint, hint_write};
 
 use super::{Bytes, Requantize};
 use crate::convolution::product::{Place, Sink};
-use crate::simd::{Simd, Vector, hint, hint_write};
 
 pub struct Integers<'a> {
     pub out: *mut u8,

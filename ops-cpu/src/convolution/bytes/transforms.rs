@@ -3,9 +3,10 @@
 //! They interpolate at 0, ±1, ±2 and infinity. Data grows at most 100 times and weights 144 times, so
 //! bytes stay within 16 bits. The sums may wrap around, which spoils only bits that a result lacks.
 
+use remx_sdk::simd::{Simd, Vector};
+
 use crate::convolution::winograd::Arithmetic;
 use crate::convolution::winograd::transforms::Transform;
-use crate::simd::{Simd, Vector};
 
 /// Multiplying by this divides a multiple of 9 by 9, modulo 2^32.
 const NINTH: i32 = 0x38e3_8e39;

@@ -1,10 +1,11 @@
 //! Any kernel, a few neighbours in a row at a time, through all their channels.
 
+use remx_sdk::simd::{Simd, Vector};
 use smallvec::SmallVec;
 
 use crate::convolution::Convolution;
 use crate::convolution::product::{Place, Sink};
-use crate::simd::{Element, Simd, Vector};
+use crate::widening::Element;
 
 /// The pixels that share each load of a weight. The widths of the usual images are multiples of it.
 const PIXELS: usize = 7;

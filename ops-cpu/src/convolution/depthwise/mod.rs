@@ -3,13 +3,15 @@
 mod blocks;
 mod sweep;
 
+use remx_sdk::simd::{Level, Simd, vectorized};
+
 use super::epilogue::Floats;
 use super::product::Sink;
 use super::{Convolution, Filters, Operands};
 use crate::matrix::Matrix;
 use crate::scratch::Scratch;
-use crate::simd::{Element, Level, Simd, vectorized};
 use crate::tasks::{self, Blocks};
+use crate::widening::Element;
 
 /// As `[tap][channel]`.
 pub fn pack(level: Level, conv: &Convolution, filters: Filters) -> Scratch {

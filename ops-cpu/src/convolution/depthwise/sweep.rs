@@ -2,9 +2,10 @@
 
 use std::convert::identity;
 
+use remx_sdk::simd::{Simd, Vector, hint, hint_write};
+
 use crate::convolution::{Convolution, Operands};
 use crate::scratch::LINE;
-use crate::simd::{Simd, Vector, hint, hint_write};
 
 #[inline(always)]
 pub fn suits<S: Simd>(_: S, conv: &Convolution) -> bool {

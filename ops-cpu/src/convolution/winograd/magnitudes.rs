@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use remx_sdk::simd::{Level, MAX_LANES, Simd, Vector, hint, vectorized};
+
 use crate::scratch::Scratch;
-use crate::simd::{Level, MAX_LANES, Simd, Vector, hint, vectorized};
 
 /// How far ahead weights are requested from memory.
 const LOOKAHEAD: usize = 1024;

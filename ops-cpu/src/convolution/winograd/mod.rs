@@ -19,6 +19,8 @@ pub use self::magnitudes::LaneMaxima;
 pub use self::screen::{Screen, outliers};
 pub use self::terms::Terms;
 pub use self::tiles::TransformedTiles;
+use remx_sdk::simd::{Level, Simd, Vector, vectorized};
+
 use self::transforms::{Input, Output, Transform, Weight, map_square};
 pub use self::weight_gradient::weight_gradient;
 use super::direct::product_cost;
@@ -30,7 +32,6 @@ use super::{Axis, Convolution, Filters, Operands};
 use crate::matrix::Prefetch;
 use crate::matrix::microkernel::TILE_ROWS;
 use crate::scratch::Scratch;
-use crate::simd::{Level, Simd, Vector, vectorized};
 use crate::tasks::{self, Blocks, unravel};
 
 const TAPS: usize = 9;

@@ -1,11 +1,12 @@
 //! Computes the outputs that Winograd's method spoils again, each from its own window.
 
+use remx_sdk::simd::Level;
+
 use super::screen::Outlier;
 use super::{Images, TAPS};
 use crate::convolution::Operands;
 use crate::matrix::{Gemm, Matrix, gemm};
 use crate::scratch::Scratch;
-use crate::simd::Level;
 use crate::tasks::{self, Blocks};
 
 /// The windows that are multiplied together have about this many values.

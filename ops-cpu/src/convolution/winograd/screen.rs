@@ -6,11 +6,12 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use remx_sdk::simd::{Level, vectorized};
+
 use super::magnitudes::{Extremes, LaneMaxima, Magnitudes, raise, reduce_lanes, squares};
 use super::{Images, TAPS};
 use crate::convolution::patch::Tile;
 use crate::convolution::{Convolution, Filters};
-use crate::simd::{Level, vectorized};
 use crate::tasks::{self, Blocks};
 
 /// How much larger than the values that define a result the others in its tile may be.

@@ -1,9 +1,10 @@
 //! Tells whether Winograd's method would spoil a weight gradient, from the sizes of its terms.
 
+use remx_sdk::simd::{Level, vectorized};
+
 use super::TAPS;
 use super::magnitudes::{Magnitudes, squares};
 use super::screen::{LARGEST, MOST_CONTRAST, MOST_SINGLE_CONTRAST};
-use crate::simd::{Level, vectorized};
 
 /// The sizes of the terms of a weight gradient, as sums of squares.
 #[derive(Clone, Copy, Default)]

@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use remx_sdk::simd::{Level, Simd, Vector, vectorized};
+
 use super::transforms::{Transform, map_square};
 use super::{Arithmetic, Images, grid};
 use crate::convolution::Convolution;
@@ -11,7 +13,6 @@ use crate::convolution::product::{Place, Product, Sink};
 use crate::matrix::Prefetch;
 use crate::matrix::microkernel::TILE_ROWS;
 use crate::scratch::{LINE, Scratch, spread};
-use crate::simd::{Level, Simd, Vector, vectorized};
 use crate::tasks::{Blocks, unravel};
 
 /// A patch, the images that it is in, and some of their channels.

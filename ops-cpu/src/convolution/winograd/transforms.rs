@@ -5,7 +5,7 @@
 
 use std::mem::MaybeUninit;
 
-use crate::simd::{Simd, Vector};
+use remx_sdk::simd::{Simd, Vector};
 
 const A: f32 = 0.625;
 const B: f32 = 1.5;

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use remx_sdk::simd::{Level, MAX_LANES, Vector, vectorized};
+
 use super::terms::Terms;
 use super::transforms::{Input, OutputGradient, Transform, WeightGradient, map_square};
 use super::{LaneMaxima, TAPS, TransformedTiles};
@@ -10,7 +12,6 @@ use crate::convolution::patch::Patch;
 use crate::matrix::microkernel::{Offsets, add_product};
 use crate::rows;
 use crate::scratch::{Scratch, spread};
-use crate::simd::{Level, MAX_LANES, Vector, vectorized};
 
 /// Sums the gradient over `patches`, of the head gradient and of the data, and writes it to `taps`
 /// as `[channel, tap][filter]`. Adds to `bias`, unless that is empty. Returns the sizes of the terms.

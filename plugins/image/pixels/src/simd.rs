@@ -1,18 +1,9 @@
 //! Help for loops that the compiler vectorises.
 
-/// Runs `body` compiled for AVX2 if the CPU has it. Mark the closure `#[inline(always)]`.
+/// Runs `body` compiled for the CPU's instructions. Mark the closure `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2<R>(body: impl FnOnce() -> R) -> R {
-            body()
-        }
-        // SAFETY: the CPU has AVX2.
-        return unsafe { with_avx2(body) };
-    }
-    body()
+    remx_sdk::vectorized!(_s => body())
 }
 
 /// The nearest byte, with ties to even. Unlike a cast, this vectorises.

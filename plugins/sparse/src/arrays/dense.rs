@@ -11,7 +11,7 @@ use remx_sdk::{Device, Spec};
 pub struct Dense {
     pub array: Array,
     spec: Spec,
-    data: *mut u8,
+    data: *const u8,
     bytes: usize,
 }
 
@@ -33,7 +33,7 @@ macro_rules! by_width {
 impl Dense {
     pub(super) fn new(array: Array) -> Result<Self> {
         let spec = array.spec()?;
-        Ok(Self { data: array.data()?, bytes: spec.bytes(), spec, array })
+        Ok(Self { data: array.address()?, bytes: spec.bytes(), spec, array })
     }
 
     /// The contents are arbitrary.
@@ -77,11 +77,12 @@ impl Dense {
 
     /// A kernel that works in place must hold no slice of an input across this.
     pub fn slice_mut<T: Pod>(&mut self) -> &mut [T] {
+        let data = self.array.address_mut().unwrap_or_else(|error| error.unwind());
         match self.bytes {
             0 => &mut [],
             bytes => bytemuck::cast_slice_mut(
                 // SAFETY: the array has that many bytes, and nothing else uses them.
-                unsafe { std::slice::from_raw_parts_mut(self.data, bytes) },
+                unsafe { std::slice::from_raw_parts_mut(data, bytes) },
             ),
         }
     }

@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::avx2::{Avx2, transpose_8x8};
-use super::{Simd, Vector, intrinsics, operators};
+use super::{Sealed, Simd, Vector, intrinsics, operators, with_numbers};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Avx512(());
@@ -23,6 +23,9 @@ fn first_lanes(count: usize) -> __mmask16 {
     ((1u32 << count) - 1) as __mmask16
 }
 
+impl Sealed for Avx512 {}
+with_numbers!([] F32x16);
+
 impl Simd for Avx512 {
     type Vector = F32x16;
     const LANES: usize = 16;
@@ -31,7 +34,7 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx512f,avx512dq,avx2,fma")]
+        #[target_feature(enable = "avx512f,avx512dq,avx2,fma,f16c")]
         fn with_features<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
@@ -93,7 +96,13 @@ impl F32x16 {
 }
 
 impl Vector for F32x16 {
+    type Simd = Avx512;
     type Mask = __mmask16;
+
+    #[inline(always)]
+    fn simd(self) -> Avx512 {
+        Avx512(())
+    }
 
     #[inline(always)]
     unsafe fn write(self, to: *mut f32) {

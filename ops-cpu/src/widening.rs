@@ -1,6 +1,6 @@
 //! The types that kernels read as vectors of `f32`.
 
-use super::Simd;
+use remx_sdk::simd::Simd;
 
 pub trait Element: Sync {
     /// # Safety

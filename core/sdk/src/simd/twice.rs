@@ -3,7 +3,7 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 
-use super::{Simd, Vector};
+use super::{Sealed, Simd, Vector, with_numbers};
 
 #[derive(Clone, Copy)]
 pub struct Twice<T>(T, T);
@@ -16,10 +16,12 @@ impl<S: Simd> Twice<S> {
 }
 
 /// As [`vectorized!`](super::vectorized), with [`Twice`] the lanes if that is not too many.
+#[macro_export]
+#[doc(hidden)]
 macro_rules! interleaved {
     ($level:expr, $simd:ident => $kernel:expr) => {
         $crate::simd::vectorized!($level, single => {
-            if 2 * single.lanes() <= $crate::simd::MAX_LANES {
+            if 2 * $crate::simd::Simd::lanes(single) <= $crate::simd::MAX_LANES {
                 let $simd = $crate::simd::Twice::of(single);
                 $kernel
             } else {
@@ -29,7 +31,6 @@ macro_rules! interleaved {
         })
     };
 }
-pub(crate) use interleaved;
 
 /// Methods that do the same to both halves of `self` and of their arguments.
 macro_rules! on_both {
@@ -51,6 +52,9 @@ macro_rules! operators {
 }
 
 operators!(Add add, Sub sub, Mul mul, Div div, BitAnd bitand, BitOr bitor, BitXor bitxor);
+
+impl<S: Simd> Sealed for Twice<S> {}
+with_numbers!([V: Vector] Twice<V>);
 
 impl<S: Simd> Simd for Twice<S> {
     type Vector = Twice<S::Vector>;
@@ -113,7 +117,13 @@ impl<V: Vector> Twice<V> {
 }
 
 impl<V: Vector> Vector for Twice<V> {
+    type Simd = Twice<V::Simd>;
     type Mask = Twice<V::Mask>;
+
+    #[inline(always)]
+    fn simd(self) -> Self::Simd {
+        Twice::of(self.0.simd())
+    }
 
     #[inline(always)]
     unsafe fn write(self, to: *mut f32) {

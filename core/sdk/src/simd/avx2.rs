@@ -1,20 +1,24 @@
-//! AVX2 with FMA: eight lanes, sixteen registers.
+//! AVX2 with FMA and F16C: eight lanes, sixteen registers.
 
 use std::arch::x86_64::*;
 
-use super::{Simd, Vector, intrinsics, operators};
+use super::{Sealed, Simd, Vector, intrinsics, operators, with_numbers};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Avx2(());
 
 impl Avx2 {
     pub fn detect() -> Option<Self> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Self(()))
+        let present = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+        (present && is_x86_feature_detected!("f16c")).then_some(Self(()))
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct F32x8(__m256);
+
+impl Sealed for Avx2 {}
+with_numbers!([] F32x8);
 
 impl Simd for Avx2 {
     type Vector = F32x8;
@@ -25,7 +29,7 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx2,fma")]
+        #[target_feature(enable = "avx2,fma,f16c")]
         fn with_features<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
@@ -124,7 +128,13 @@ impl F32x8 {
 }
 
 impl Vector for F32x8 {
+    type Simd = Avx2;
     type Mask = Self;
+
+    #[inline(always)]
+    fn simd(self) -> Avx2 {
+        Avx2(())
+    }
 
     #[inline(always)]
     unsafe fn write(self, to: *mut f32) {

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{SQUARE, Simd, Vector};
+use super::{SQUARE, Sealed, Simd, Vector, with_numbers};
 
 /// Four lanes suit SSE2 and NEON. Tests use sixteen, to get the tile shapes of AVX-512 on any CPU.
 #[derive(Clone, Copy, Debug)]
@@ -10,6 +10,9 @@ pub struct Portable<const N: usize>;
 
 #[derive(Clone, Copy)]
 pub struct Lanes<const N: usize>([f32; N]);
+
+impl<const N: usize> Sealed for Portable<N> {}
+with_numbers!([const N: usize] Lanes<N>);
 
 impl<const N: usize> Simd for Portable<N> {
     type Vector = Lanes<N>;
@@ -120,7 +123,13 @@ macro_rules! inlined {
 }
 
 impl<const N: usize> Vector for Lanes<N> {
+    type Simd = Portable<N>;
     type Mask = Self;
+
+    #[inline(always)]
+    fn simd(self) -> Portable<N> {
+        Portable
+    }
 
     #[inline(always)]
     unsafe fn write(self, to: *mut f32) {

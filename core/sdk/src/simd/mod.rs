@@ -1,28 +1,54 @@
 //! Vectors of `f32`, so that a kernel is written once and compiled for each instruction set.
 //!
-//! A kernel is an `#[inline(always)]` function that is generic over [`Simd`], entered through
-//! [`vectorized!`]. Whatever it calls on vectors must be inlined too, closures included: code that
-//! stays out of line is compiled for the baseline CPU.
+//! ```
+//! use remx_sdk::simd::prelude::*;
+//!
+//! let mut row = [1.0, 2.0, 3.0];
+//! vectorized!(s => {
+//!     let top = s.max(&row);
+//!     s.update(&mut row, [], |x, []| (x - top).exp());
+//!     let total = s.sum(&row);
+//!     s.update(&mut row, [], |x, []| x / total);
+//! });
+//! assert!((row[2] - 0.665).abs() < 1e-3);
+//! ```
+//!
+//! [`vectorized!`] compiles its body for AVX-512, for AVX2 and for any CPU, and runs the best that this
+//! one has, or that `REMX_CPU` names. Plain loops in it are vectorised by the compiler. A function that
+//! it calls with vectors is generic over [`Simd`] and `#[inline(always)]`: code that stays out of line
+//! is compiled for the baseline CPU.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
-mod element;
+mod half;
+mod hints;
 mod level;
 pub mod math;
 mod portable;
-mod store;
+mod slices;
 mod twice;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 
-pub use element::Element;
+pub use hints::{hint, hint_all, hint_write};
 pub use level::Level;
-pub(crate) use level::vectorized;
-pub use store::{Store, hint, hint_all, hint_write};
+pub use slices::Slices;
 pub use twice::Twice;
-pub(crate) use twice::interleaved;
+
+pub use self::half::Half;
+pub use crate::{interleaved, vectorized};
+
+/// What a vectorised loop needs.
+pub mod prelude {
+    pub use super::{Simd, Slices, Vector, vectorized};
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+use sealed::Sealed;
 
 /// The most lanes that any instruction set has.
 pub const MAX_LANES: usize = 16;
@@ -30,8 +56,8 @@ pub const MAX_LANES: usize = 16;
 pub const SQUARE: usize = 8;
 
 /// An instruction set. A value of the type proves that this CPU has it.
-pub trait Simd: Copy {
-    type Vector: Vector;
+pub trait Simd: Copy + Sealed {
+    type Vector: Vector<Simd = Self>;
     const LANES: usize;
     /// How many vectors wide a six-row tile of accumulators can be without spilling registers.
     const TILE_VECTORS: usize;
@@ -88,7 +114,8 @@ pub trait Simd: Copy {
     /// `LANES` bytes must be readable at `from`.
     unsafe fn read_bytes(self, from: *const u8, is_signed: bool) -> Self::Vector;
 
-    /// As [`Simd::read_bytes`], for `count <= LANES` of them.
+    /// # Safety
+    /// As for [`Simd::read_bytes`], with `count <= LANES <= MAX_LANES` bytes.
     #[inline(always)]
     unsafe fn read_some_bytes(
         self,
@@ -107,7 +134,8 @@ pub trait Simd: Copy {
         }
     }
 
-    /// As [`Vector::write_bytes`], for `count <= LANES` of them.
+    /// # Safety
+    /// As for [`Vector::write_bytes`], with `count <= LANES <= MAX_LANES` bytes.
     #[inline(always)]
     unsafe fn write_some_bytes(self, vector: Self::Vector, to: *mut u8, count: usize) {
         let mut bytes = [0; MAX_LANES];
@@ -156,7 +184,17 @@ pub trait Simd: Copy {
     }
 }
 
-/// Lanes of `f32`. The bit operators work on their representation.
+macro_rules! elementary {
+    ($($name:ident)*) => {$(
+        #[doc = concat!("See [`math::", stringify!($name), "`].")]
+        #[inline(always)]
+        fn $name(self) -> Self {
+            math::$name(self.simd(), self)
+        }
+    )*};
+}
+
+/// Lanes of `f32`. Arithmetic takes a number on the right too. The bit operators work on their representation.
 pub trait Vector:
     Copy
     + Add<Output = Self>
@@ -167,7 +205,13 @@ pub trait Vector:
     + BitOr<Output = Self>
     + BitXor<Output = Self>
 {
+    type Simd: Simd<Vector = Self>;
     type Mask: Copy + BitAnd<Output = Self::Mask> + BitOr<Output = Self::Mask>;
+
+    /// Its instruction set.
+    fn simd(self) -> Self::Simd;
+
+    elementary!(abs exp exp_m1 ln ln_1p tanh sigmoid erf);
 
     /// # Safety
     /// All lanes must be writable at `to`.
@@ -177,7 +221,7 @@ pub trait Vector:
     /// `count` values, fewer than there are lanes, must be writable at `to`.
     unsafe fn write_first(self, to: *mut f32, count: usize);
 
-    /// Writes past the caches. See [`Store`].
+    /// Writes past the caches. Other threads see it only after a store fence.
     ///
     /// # Safety
     /// All lanes must be writable at `to`, which is aligned for a vector.
@@ -239,6 +283,26 @@ pub trait Vector:
 
     fn sum(self) -> f32;
 }
+
+/// Implements arithmetic between a vector and a number.
+macro_rules! with_numbers {
+    ($generics:tt $vector:ty) => {
+        with_numbers!($generics $vector: Add add);
+        with_numbers!($generics $vector: Sub sub);
+        with_numbers!($generics $vector: Mul mul);
+        with_numbers!($generics $vector: Div div);
+    };
+    ([$($generics:tt)*] $vector:ty: $operator:ident $name:ident) => {
+        impl<$($generics)*> std::ops::$operator<f32> for $vector {
+            type Output = Self;
+            #[inline(always)]
+            fn $name(self, number: f32) -> Self {
+                std::ops::$operator::$name(self, self.simd().splat(number))
+            }
+        }
+    };
+}
+use with_numbers;
 
 /// Implements methods of an x86 vector, each as one expression of intrinsics.
 #[cfg(target_arch = "x86_64")]

@@ -1,6 +1,6 @@
-//! Moving data between the caches and memory.
+//! Writing large outputs past the caches.
 
-use super::{Simd, Vector};
+use remx_sdk::simd::{Simd, Vector};
 
 /// An output of this many bytes would push its own start out of the caches.
 const STREAMED_BYTES: usize = 12 << 20;
@@ -46,33 +46,4 @@ impl Drop for Store {
             unsafe { std::arch::x86_64::_mm_sfence() };
         }
     }
-}
-
-/// Asks for the line at `address` to be brought into the second-level cache.
-#[inline(always)]
-pub fn hint(address: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has the instruction, and it never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast())
-    };
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
-}
-
-/// [`hint`] for `len` values, which are too few for the hardware's prefetcher to notice.
-pub fn hint_all(start: *const f32, len: usize) {
-    (0..len).step_by(crate::scratch::LINE).for_each(|at| hint(start.wrapping_add(at)));
-}
-
-/// Asks for the line at `address` to be taken from other cores, because it will be written.
-#[inline(always)]
-pub fn hint_write(address: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it never faults, and a CPU that lacks it does nothing.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags))
-    };
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }

@@ -1,18 +1,23 @@
 //! Compositions and gradients: calls of operators, emitted into the host's graph.
 
-use std::cell::Cell;
-use std::ops::{Add, Div, Mul, Neg, Sub};
+mod arithmetic;
 
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use arithmetic::Operand;
 use remx_abi::{Attr, Builder, DType, Mode, Result, Spec, ValueId, error};
 
 use crate::arrays::Array;
-use crate::expr::{Formula, broadcast_shape};
+use crate::expr::{Formula, broadcast_shape, rows};
 use crate::params::ToAttr;
 use crate::{Expr, Number};
 
 thread_local! {
     /// The graph that a recipe on this thread is adding to.
     static BUILDER: Cell<Option<Builder>> = const { Cell::new(None) };
+    /// The number of that recipe, or 0.
+    static RECIPE: Cell<u64> = const { Cell::new(0) };
 }
 
 /// Runs a recipe. The host may enter another one of this plugin from inside it.
@@ -20,14 +25,18 @@ pub(crate) fn build(
     builder: Builder,
     recipe: impl FnOnce() -> Result<Vec<Value>>,
 ) -> Result<Vec<ValueId>> {
-    let outer = BUILDER.replace(Some(builder));
-    let values = remx_abi::guard(recipe).into_result();
-    BUILDER.set(outer);
-    Ok(values?.into_iter().map(|value| value.0).collect())
+    static COUNT: AtomicU64 = AtomicU64::new(1);
+    let number = COUNT.fetch_add(1, Ordering::Relaxed);
+    let outer = (BUILDER.replace(Some(builder)), RECIPE.replace(number));
+    let ids = remx_abi::guard(|| Ok(recipe()?.into_iter().map(Value::id).collect()));
+    BUILDER.set(outer.0);
+    RECIPE.set(outer.1);
+    ids.into_result()
 }
 
 /// A failure ends the recipe at once, so a recipe needs no `?` at each step and never sees a value
 /// that is missing.
+#[track_caller]
 pub(crate) fn with_builder<T>(action: impl FnOnce(Builder) -> Result<T>) -> T {
     let builder = BUILDER.get().expect("a Value is used only in a composition or a gradient");
     action(builder).unwrap_or_else(|error| error.unwind())
@@ -35,9 +44,13 @@ pub(crate) fn with_builder<T>(action: impl FnOnce(Builder) -> Result<T>) -> T {
 
 /// A tensor in a composition or a gradient. Its shape and type are known, its elements are not.
 ///
-/// `+`, `-`, `*` and `/` broadcast, and give the type of the left operand.
+/// It has the arithmetic and most functions of [`Expr`]. They broadcast, and give the type of the first
+/// operand. A value is valid only until the method that got or made it returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Value(pub(crate) ValueId);
+pub struct Value {
+    id: ValueId,
+    recipe: u64,
+}
 
 /// Starts a call of the operator with this name.
 pub fn op(name: &str) -> OpCall {
@@ -75,13 +88,18 @@ impl OpCall {
     }
 
     /// The first output.
+    #[track_caller]
     pub fn call(self, inputs: impl IntoIterator<Item = Value>) -> Value {
         self.call_all(inputs).first().copied().unwrap_or(Value::ZERO)
     }
 
     /// Every output, the hidden ones too.
-    pub fn call_all(self, inputs: impl IntoIterator<Item = Value>) -> Vec<Value> {
-        let inputs: Vec<ValueId> = inputs.into_iter().map(|value| value.0).collect();
+    #[track_caller]
+    pub fn call_all(self, values: impl IntoIterator<Item = Value>) -> Vec<Value> {
+        let mut inputs = Vec::new();
+        for value in values {
+            inputs.push(value.id());
+        }
         let (name, attrs, outputs) = (self.name.as_str(), &self.attrs[..], &self.outputs[..]);
         let added = with_builder(|Builder { graph, table, .. }| {
             // SAFETY: the builder is valid while its recipe runs.
@@ -90,16 +108,39 @@ impl OpCall {
             }
             .into()
         });
-        added.into_iter().map(Value).collect()
+        added.into_iter().map(Value::of).collect()
     }
 }
 
-/// Applies a formula to each element. The operands broadcast, and the first gives the type.
+/// Applies a formula to each element, or [to each row](Expr::sum). The operands broadcast, and the first
+/// gives the type.
+#[track_caller]
 pub fn map<const N: usize>(operands: [Value; N], formula: impl FnOnce([Expr; N]) -> Expr) -> Value {
-    let specs = operands.map(Value::spec);
-    let shape = with_builder(|_| broadcast_shape(specs.iter().map(Spec::shape)));
-    let output = Spec::new(&shape, specs[0].dtype());
-    apply(&operands, output, |inputs| formula(std::array::from_fn(|index| inputs[index])))
+    map_all(operands, |inputs| [formula(inputs)])[0]
+}
+
+/// As [`map`], with several results.
+#[track_caller]
+pub fn map_all<const N: usize, const M: usize>(
+    operands: [Value; N],
+    formula: impl FnOnce([Expr; N]) -> [Expr; M],
+) -> [Value; M] {
+    let mut specs = Vec::with_capacity(N);
+    for operand in operands {
+        specs.push(operand.spec());
+    }
+    let dtypes: Vec<DType> = specs.iter().map(Spec::dtype).collect();
+    let formula = Formula::trace_with_derivatives(&dtypes, |inputs| {
+        formula(std::array::from_fn(|index| inputs[index])).into()
+    });
+    let results = with_builder(|_| {
+        if M > 1 || formula.has_axes() {
+            return rows::emit(&formula, &operands, &[dtypes[0]; M]);
+        }
+        let shape = broadcast_shape(specs.iter().map(Spec::shape))?;
+        Ok(vec![emit(formula, &operands, Spec::new(&shape, dtypes[0]))])
+    });
+    std::array::from_fn(|index| results[index])
 }
 
 fn apply(operands: &[Value], output: Spec, formula: impl FnOnce(&[Expr]) -> Expr) -> Value {
@@ -120,7 +161,21 @@ pub(crate) fn emit(mut formula: Formula, operands: &[Value], output: Spec) -> Va
 
 impl Value {
     /// As a gradient: zero. It cannot be an operand.
-    pub const ZERO: Self = Self(ValueId::NONE);
+    pub const ZERO: Self = Self { id: ValueId::NONE, recipe: 0 };
+
+    /// A value of the running recipe.
+    pub(crate) fn of(id: ValueId) -> Self {
+        if id == ValueId::NONE { Self::ZERO } else { Self { id, recipe: RECIPE.get() } }
+    }
+
+    #[track_caller]
+    pub(crate) fn id(self) -> ValueId {
+        assert!(
+            self == Self::ZERO || self.recipe == RECIPE.get(),
+            "this Value belongs to another composition or gradient; make it again in each"
+        );
+        self.id
+    }
 
     /// A tensor filled with one number.
     pub fn full(shape: &[usize], dtype: DType, value: f64) -> Self {
@@ -147,7 +202,7 @@ impl Value {
         // SAFETY: the builder is valid while its recipe runs, and so is the handle.
         let constant =
             |builder: Builder| unsafe { builder.table.constant()(builder.graph, array.0) }.into();
-        Self(with_builder(constant))
+        Self::of(with_builder(constant))
     }
 
     /// Its elements, converted, in an operator that [reads data](crate::Signature::reads_data).
@@ -158,13 +213,16 @@ impl Value {
     /// As [`Value::to_vec`], without a copy.
     pub fn array(self) -> Result<Array> {
         // SAFETY: the builder is valid while its recipe runs.
-        let read = |builder: Builder| unsafe { builder.table.read()(builder.graph, self.0) }.into();
-        Ok(Array(with_builder(read)))
+        let read =
+            |builder: Builder| unsafe { builder.table.read()(builder.graph, self.id()) }.into();
+        Ok(Array::own(with_builder(read)))
     }
 
+    #[track_caller]
     pub fn spec(self) -> Spec {
+        let id = self.id();
         // SAFETY: the builder is valid while its recipe runs.
-        with_builder(|builder| unsafe { builder.table.spec()(builder.graph, self.0) }.into())
+        with_builder(|builder| unsafe { builder.table.spec()(builder.graph, id) }.into())
     }
 
     pub fn shape(self) -> Vec<usize> {
@@ -213,39 +271,6 @@ impl Value {
             return self.reshape(shape);
         }
         op("sum").attr("axis", axes).attr("keepdims", true).call([self]).reshape(shape)
-    }
-}
-
-macro_rules! arithmetic {
-    ($($trait:ident::$method:ident),*) => {$(
-        impl $trait for Value {
-            type Output = Value;
-            fn $method(self, other: Value) -> Value {
-                map([self, other], |[a, b]| a.$method(b))
-            }
-        }
-
-        impl $trait<f64> for Value {
-            type Output = Value;
-            fn $method(self, other: f64) -> Value {
-                map([self], |[a]| a.$method(other))
-            }
-        }
-
-        impl $trait<Value> for f64 {
-            type Output = Value;
-            fn $method(self, other: Value) -> Value {
-                map([other], |[b]| self.$method(b))
-            }
-        }
-    )*};
-}
-arithmetic!(Add::add, Sub::sub, Mul::mul, Div::div);
-
-impl Neg for Value {
-    type Output = Value;
-    fn neg(self) -> Value {
-        map([self], |[a]| -a)
     }
 }
 

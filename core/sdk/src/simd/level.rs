@@ -19,12 +19,17 @@ pub enum Level {
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
     Portable(Portable<4>),
-    #[cfg(test)]
+    /// Has the tile shapes of AVX-512 on any CPU. It runs only in a crate's unit tests.
     SixteenLanes(Portable<16>),
 }
 
-/// Evaluates `$kernel` with `$simd` bound to the level's [`Simd`], compiled for its instructions.
+/// `vectorized!(s => body)` evaluates `body`, compiled for the CPU's instructions, with `s` as their
+/// [`Simd`]. `vectorized!(level, s => body)` does so for one [`Level`]. The body is that of a closure.
+#[macro_export]
 macro_rules! vectorized {
+    ($simd:ident => $kernel:expr) => {
+        $crate::vectorized!($crate::simd::Level::current(), $simd => $kernel)
+    };
     ($level:expr, $simd:ident => $kernel:expr) => {{
         use $crate::simd::{Level, Simd};
         match $level {
@@ -51,13 +56,15 @@ macro_rules! vectorized {
                 #[inline(always)]
                 || $kernel,
             ),
+            #[cfg(not(test))]
+            Level::SixteenLanes(_) => unreachable!("this level is for unit tests"),
         }
     }};
 }
-pub(crate) use vectorized;
 
 impl Level {
     /// The level that `REMX_CPU` names, or else the best one.
+    #[inline]
     pub fn selected() -> Result<Self, &'static str> {
         static SELECTED: OnceLock<Result<Level, String>> = OnceLock::new();
         let choose = || {
@@ -65,6 +72,12 @@ impl Level {
             Self::choose(&wanted.to_string_lossy(), Self::detect)
         };
         SELECTED.get_or_init(choose).as_ref().copied().map_err(String::as_str)
+    }
+
+    /// As [`Level::selected`]. A bad `REMX_CPU` fails the running call.
+    #[inline]
+    pub fn current() -> Self {
+        Self::selected().unwrap_or_else(|reason| crate::Error::new(reason).unwind())
     }
 
     fn choose(wanted: &str, detect: impl Fn(&str) -> Option<Self>) -> Result<Self, String> {
@@ -90,8 +103,7 @@ impl Level {
         }
     }
 
-    /// Every level that this CPU has, and the stand-in for AVX-512.
-    #[cfg(test)]
+    /// For unit tests: every level that this CPU has, and the stand-in for AVX-512.
     pub fn all() -> Vec<Self> {
         NAMES.into_iter().filter_map(Self::detect).chain([Self::SixteenLanes(Portable)]).collect()
     }
@@ -113,20 +125,24 @@ impl Level {
         self
     }
 
+    #[inline]
     pub fn lanes(self) -> usize {
         self.geometry().0
     }
 
+    #[inline]
     pub fn integers_per_lane(self) -> usize {
         self.geometry().2
     }
 
     /// The most columns that one call of the matrix microkernel covers.
+    #[inline]
     pub fn panel_width(self) -> usize {
         let (lanes, vectors, _) = self.geometry();
         lanes * vectors
     }
 
+    #[inline]
     fn geometry(self) -> (usize, usize, usize) {
         fn of<S: Simd>(_: S) -> (usize, usize, usize) {
             (S::LANES, S::TILE_VECTORS, S::INTEGERS_PER_LANE)
@@ -137,7 +153,6 @@ impl Level {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(simd) => of(simd),
             Self::Portable(simd) => of(simd),
-            #[cfg(test)]
             Self::SixteenLanes(simd) => of(simd),
         }
     }
