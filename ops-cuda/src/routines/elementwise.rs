@@ -17,7 +17,7 @@ use crate::device::{Gpu, Module};
 /// How many elements a thread takes at once, where sizes and addresses allow it.
 const PACK: usize = 4;
 /// A kernel's parameters can have 4 KiB.
-const MOST_WORDS: usize = 500;
+pub(super) const MOST_WORDS: usize = 500;
 /// These are written into the source, where the compiler can use them.
 const PLAIN_CONSTANTS: [f64; 6] = [0.0, 1.0, -1.0, 2.0, 3.0, 0.5];
 
@@ -34,13 +34,31 @@ pub struct Elementwise {
     modules: [OnceLock<&'static Module>; 2],
 }
 
-fn is_argument(term: &Term) -> bool {
+pub(super) fn is_argument(term: &Term) -> bool {
     term.primitive == P::CONSTANT
         && !PLAIN_CONSTANTS.map(f64::to_bits).contains(&term.constant.to_bits())
 }
 
+/// A constant as one of a kernel's `Numbers`.
+pub(super) fn constant_word(term: &Term, compute: DType) -> u64 {
+    match compute {
+        DType::F32 => (term.constant as f32).to_bits().into(),
+        DType::F64 => term.constant.to_bits(),
+        _ => term.constant as i64 as u64,
+    }
+}
+
+/// The C++ that undoes [`constant_word`].
+pub(super) fn read_constant(word: usize, compute: DType) -> String {
+    match compute {
+        DType::F32 => format!("__uint_as_float((u32)n.words[{word}])"),
+        DType::F64 => format!("__longlong_as_double(n.words[{word}])"),
+        _ => format!("n.words[{word}]"),
+    }
+}
+
 /// The C++ for a primitive of the operands `a`, `b` and `c`.
-fn operation(primitive: P, is_whole: bool, [a, b, c]: [String; 3]) -> String {
+pub(super) fn operation(primitive: P, is_whole: bool, [a, b, c]: [String; 3]) -> String {
     let function = match primitive {
         P::EQ => return format!("{a} == {b}"),
         P::NE => return format!("{a} != {b}"),
@@ -84,11 +102,7 @@ impl Elementwise {
         let layout = Layout::new(&shapes, first.shape()).ok().filter(|_| fits)?;
         let compute =
             formula.compute_type(inputs.iter().chain(targets.iter().copied()).map(Spec::dtype));
-        let bits = |term: &Term| match compute {
-            DType::F32 => (term.constant as f32).to_bits().into(),
-            DType::F64 => term.constant.to_bits(),
-            _ => term.constant as i64 as u64,
-        };
+        let bits = |term: &Term| constant_word(term, compute);
         let sizes = [layout.size()]
             .into_iter()
             .chain(layout.dims.iter().chain(layout.strides.iter().flatten()).copied());
@@ -187,11 +201,7 @@ impl Elementwise {
                 }
                 P::CONSTANT if is_argument(term) => {
                     word += 1;
-                    match self.compute {
-                        DType::F32 => format!("__uint_as_float((u32)n.words[{word}])"),
-                        DType::F64 => format!("__longlong_as_double(n.words[{word}])"),
-                        _ => format!("n.words[{word}]"),
-                    }
+                    read_constant(word, self.compute)
                 }
                 P::CONSTANT => format!("(T){:?}", term.constant),
                 primitive => operation(

@@ -5,6 +5,7 @@ pub mod copy;
 pub mod elementwise;
 pub mod product;
 pub mod reduce;
+pub mod rows;
 pub mod sort;
 pub mod totals;
 mod walk;

@@ -139,6 +139,13 @@ def check_softmax_and_layer_norm():
     same(layer(nd.softmax, use_length=True), normal(3, 8), Fixed([8, 1, 5], "int32"))
 
 
+def check_row_expressions_along_other_axes():
+    data, affine = normal(2, 3, 4, 5), (normal(3), normal(3))
+    same(layer(nd.InstanceNorm), data, *affine)
+    same(layer(nd.LayerNorm, axis=1, output_mean_var=True), data, *affine)
+    same(layer(nd.L2Normalization, mode="channel"), data, dtype="float16")
+
+
 def check_softmax_of_a_masked_row():
     """A product that is fused with the subtraction of its own rounded value leaves 1e10."""
     for dtype, low in [("float32", -1e18), ("float64", -1e180)]:

@@ -5,26 +5,28 @@ use remx_sdk::prelude::*;
 
 use crate::convolution::per_group;
 use crate::rules::{one_float_type, shaped_like_data};
-use crate::sums::{mean_and_variance, sum_over, widened};
+use crate::sums::mean_and_variance;
 
-/// Standardises `data` over `axes`, then applies gamma and beta, inputs 1 and 2, along `channel`.
-/// Returns that, the mean and the standard deviation.
+/// Standardises `data` along `axis`, then applies gamma and beta, inputs 1 and 2, along `channel`.
+/// Returns that, and the mean and the standard deviation if the operator has outputs for them.
 fn standardise(
     forward: &Forward,
     data: Value,
-    axes: &[usize],
-    channel: usize,
+    [axis, channel]: [usize; 2],
     eps: f32,
-) -> [Value; 3] {
+) -> Vec<Value> {
     let mut along = vec![1; data.shape().len()];
     along[channel] = forward.input(1).size();
     let [gamma, beta] = [1, 2].map(|index| forward.input(index).reshape(&along));
-    let [mean, variance] = mean_and_variance(data, axes);
-    let deviation = map([variance], |[variance]| (variance + eps).sqrt());
-    let out = map([data, mean, 1.0 / deviation, gamma, beta], |[x, mean, inverse, gamma, beta]| {
-        (x - mean) * inverse * gamma + beta
-    });
-    [out, mean, deviation]
+    let formula = |[x, gamma, beta]: [Expr; 3]| {
+        let mean = x.mean(axis as i32);
+        let deviation = ((x - mean).square().mean(axis as i32) + eps).sqrt();
+        [(x - mean) * deviation.recip() * gamma + beta, mean, deviation]
+    };
+    match forward.output_spec(1) {
+        Ok(_) => as_outputs(forward, map_all([data, gamma, beta], formula)),
+        Err(_) => as_outputs(forward, [map([data, gamma, beta], |operands| formula(operands)[0])]),
+    }
 }
 
 /// As many of the results as the operator has outputs, in their shapes and types.
@@ -72,7 +74,7 @@ impl Operator for LayerNorm {
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let data = forward.input(0);
         let axis = axis_index(self.0.axis, data.shape().len())?;
-        Ok(as_outputs(forward, standardise(forward, data, &[axis], axis, self.0.statistics.eps)))
+        Ok(standardise(forward, data, [axis, axis], self.0.statistics.eps))
     }
 }
 
@@ -108,7 +110,7 @@ impl Operator for GroupNorm {
         let (shape, groups) = (forward.input(0).shape(), self.num_groups);
         let grouped = [shape[0], groups, shape[1..].iter().product::<usize>() / groups];
         let data = forward.input(0).reshape(&grouped);
-        Ok(as_outputs(forward, standardise(forward, data, &[2], 1, self.statistics.eps)))
+        Ok(standardise(forward, data, [2, 1], self.statistics.eps))
     }
 }
 
@@ -132,9 +134,9 @@ impl Operator for InstanceNorm {
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        let data = forward.input(0);
-        let axes: Vec<usize> = (2..data.shape().len()).collect();
-        Ok(as_outputs(forward, standardise(forward, data, &axes, 1, self.eps)))
+        let shape = forward.input(0).shape();
+        let data = forward.input(0).reshape(&[shape[0], shape[1], shape[2..].iter().product()]);
+        Ok(standardise(forward, data, [2, 1], self.eps))
     }
 }
 
@@ -212,6 +214,8 @@ fn l2_normalization(params: &L2Normalization, data: Value) -> Result<Value> {
         Extent::Spatial => (2..rank, 3),
     };
     ensure!(rank >= least_rank, "this mode needs data of {least_rank} dimensions, not {rank}");
-    let squares = sum_over(map([widened(data)], |[x]| x.square()), axes);
-    Ok(data / map([squares], |[total]| (total + params.eps).sqrt()))
+    Ok(map([data], |[x]| {
+        let squares = axes.rev().fold(x.square(), |part, axis| part.sum(axis as i32));
+        x / (squares + params.eps).sqrt()
+    }))
 }

@@ -3,7 +3,6 @@
 use remx_sdk::prelude::*;
 
 use crate::rules::{one_float_type, shaped_like_data};
-use crate::sums::{sum_over, widened};
 
 #[derive(Params)]
 struct Softmax<const LOG: bool, const NEGATE: bool>(remx_nn_spec::Softmax);
@@ -16,15 +15,6 @@ impl<const LOG: bool, const NEGATE: bool> Softmax<LOG, NEGATE> {
     fn factor(&self) -> f64 {
         (if NEGATE { -1.0 } else { 1.0 }) / self.0.temperature.unwrap_or(1.0)
     }
-}
-
-/// For each element of an array of this shape, whether it is within its line's length.
-fn within(lengths: Value, shape: &[usize], axis: usize) -> Value {
-    let (mut along, mut across) = (vec![1; shape.len()], shape.to_vec());
-    (along[axis], across[axis]) = (shape[axis], 1);
-    let places = op("_arange").attr("start", 0).attr("stop", shape[axis]);
-    let places = places.attr("dtype", DType::I32).call([]).reshape(&along);
-    map([places, lengths.reshape(&across)], |[place, length]| place.lt(length)).cast(DType::U8)
 }
 
 #[operator]
@@ -67,25 +57,28 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
                     .cast(dtype),
             ]);
         }
-        let axis = axis_index(self.0.axis, data.shape().len())?;
-        let mut scores = if dtype == DType::F64 { data.cast(dtype) } else { widened(data) };
-        if self.factor() != 1.0 {
-            scores = scores * self.factor();
-        }
-        let mask = self.has_length().then(|| within(forward.input(1), &data.shape(), axis));
-        if let Some(mask) = mask {
-            scores = map([scores, mask], |[x, used]| used.select(x, f64::NEG_INFINITY));
-        }
-        let top = op("max").attr("axis", axis).attr("keepdims", true).call([scores]);
-        let powers = map([scores, top], |[x, top]| (x - top).exp());
-        let total = sum_over(powers, [axis]);
-        let out = match mask {
-            Some(mask) => map([powers, total, mask], |[x, total, used]| used.select(x / total, 0)),
-            None if LOG => {
-                let log_total = map([total], |[total]| total.ln());
-                map([scores, top, log_total], |[x, top, log_total]| x - top - log_total)
-            }
-            None => powers / total,
+        let axis = axis_index(self.0.axis, data.shape().len())? as i32;
+        let (scores, factor) = (
+            if dtype.size() > data.dtype().size() { data.cast(dtype) } else { data },
+            self.factor(),
+        );
+        let normalize = |scores: Expr| {
+            let shifted = scores - scores.max_along(axis);
+            let total = shifted.exp().sum(axis);
+            if LOG { shifted - total.ln() } else { shifted.exp() * total.recip() }
+        };
+        let scaled = |x: Expr| if factor == 1.0 { x } else { x * factor };
+        let out = if self.has_length() {
+            let mut across = data.shape();
+            let length = std::mem::replace(&mut across[axis as usize], 1);
+            let places = Value::positions(length, axis as usize, across.len());
+            let lengths = forward.input(1).reshape(&across).cast(places.dtype());
+            map([scores, places, lengths], |[x, place, length]| {
+                let is_used = place.lt(length);
+                is_used.select(normalize(is_used.select(scaled(x), f64::NEG_INFINITY)), 0)
+            })
+        } else {
+            map([scores], |[x]| normalize(scaled(x)))
         };
         Ok(vec![out.cast(dtype)])
     }
@@ -95,15 +88,15 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
         if out.shape().is_empty() {
             return Ok(Vec::new());
         }
-        let axes = [axis_index(self.0.axis, out.shape().len())?];
-        let gradient = if LOG {
-            let total = sum_over(head, axes);
-            map([head, out, total], |[g, y, total]| (g - y.exp().mul_no_nan(total)) * factor)
-        } else {
-            // A score that is masked, or past the length, has an output of 0 and takes no part.
-            let total = sum_over(map([head, out], |[g, y]| g.mul_no_nan(y)), axes);
-            map([head, out, total], |[g, y, total]| (g - total).mul_no_nan(y) * factor)
-        };
+        let axis = axis_index(self.0.axis, out.shape().len())? as i32;
+        let gradient = map([head, out], |[g, y]| {
+            let unscaled = match LOG {
+                true => g - y.exp().mul_no_nan(g.sum(axis)),
+                // A score that is masked, or past the length, has an output of 0 and takes no part.
+                false => (g - g.mul_no_nan(y).sum(axis)).mul_no_nan(y),
+            };
+            if factor == 1.0 { unscaled } else { unscaled * factor }
+        });
         Ok(vec![gradient.cast(g.input(0).dtype())])
     }
 }
