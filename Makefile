@@ -2,6 +2,7 @@
 # make test                 every lint and every test
 # make test-ecosystem       packages that build on MXNet, and ONNX, on today's Python and NumPy
 # make test-simulator       the slow checks of the CUDA backend, on a simulated GPU
+# make test-sanitized       the unit tests of the SDK and the runtime under AddressSanitizer
 # make test-gpu [LOGS=dir]  on a GPU: every kernel beside the CPU's, whole steps beside PyTorch's
 # make bench-gpu            on a GPU: ResNet-50 and BERT beside PyTorch
 # make gpu-bundle           pack those two for a machine without Rust or a network
@@ -15,7 +16,7 @@
 # make bench-recomputation  memory and time of training with MXNET_BACKWARD_DO_MIRROR=1
 # make bench-call           one small eager call from C
 # make bench-train          one epoch of Fashion-MNIST on stock MXNet and on remx
-# make bench-extensions     a Python operator beside stock, and a user's operator beside ours
+# make bench-extensions     users' operators beside stock, ours and PyTorch's
 # make bench-distributed    ResNet-50's gradients between two workers, beside stock and bare MPI
 # make bench-ecosystem      the models of test-ecosystem on stock MXNet and on remx
 # PYTHON=path chooses the interpreter that .venv is made from.
@@ -58,7 +59,7 @@ fail = { echo "error: $(1)" >&2; exit 1; }
 .PHONY: demo test docs bench-train bench-extensions build lint-rust lint-python test-rust test-python toolchain
 .PHONY: install libraries test-ecosystem test-ecosystem-quick bench-ecosystem
 .PHONY: mpi bench-distributed bench bench-models bench-recomputation bench-call soak sweep fuzz
-.PHONY: test-simulator test-gpu bench-gpu gpu-bundle
+.PHONY: test-sanitized test-simulator test-gpu bench-gpu gpu-bundle
 .NOTPARALLEL:
 
 demo: .venv/frontend.stamp build
@@ -89,8 +90,9 @@ bench-call: libraries
 bench-train: .venv/tests.stamp build
 	$(BIN)/python benchmarks/compare_training.py --library "$(RELEASE)/libmxnet.so" $(DATA_OPTION)
 
-bench-extensions: .venv/tests.stamp build
+bench-extensions: .venv/tests.stamp .venv/peers.stamp build
 	$(BIN)/python benchmarks/extension_costs.py --release "$(RELEASE)"
+	$(BIN)/python benchmarks/extension_speed.py --release "$(RELEASE)" --peers-python "$(PEERS)/bin/python"
 
 bench-distributed: .venv/tests.stamp libraries mpi
 	$(WITH_MPI) $(BIN)/python benchmarks/compare_distributed.py --library "$(RELEASE)/libmxnet.so"
@@ -115,7 +117,7 @@ lint-rust: toolchain
 	cargo fmt $(EXAMPLES) --all --check
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --release --workspace --all-targets -- -D warnings
-	RUSTDOCFLAGS="-D warnings" cargo doc --release --no-deps -p remx-sdk -p remx-passes
+	RUSTDOCFLAGS="-D warnings" cargo doc --release --no-deps -p remx-sdk -p remx-passes -p remx
 	cargo clippy --release $(EXAMPLES) --workspace --all-targets -- -D warnings
 
 lint-python: .venv/tests.stamp
@@ -125,6 +127,12 @@ lint-python: .venv/tests.stamp
 
 test-rust: build
 	cargo test --release --workspace $(UNOPTIMIZED)
+
+# Rust's sanitizers are unstable, but each toolchain carries them. Naming the target spares the macros.
+# Tables and pools are never freed, by design, and some tests ask for more memory than there is.
+test-sanitized: toolchain
+	RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=address ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		cargo test --lib --target "$$(rustc --print host-tuple)" -p remx-abi -p remx-sdk -p remx-registry -p remx-runtime
 
 test-python: .venv/tests.stamp .venv/nvrtc.stamp build mpi
 	$(WITH_MPI) $(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup

@@ -30,6 +30,10 @@ def test_operators_are_as_short_as_promised():
     kernel = (ROOT / "examples/moving-average/src/lib.rs").read_text()
     assert len(swish[swish.index("///") :].splitlines()) <= 5
     assert len(kernel.splitlines()) <= 40 and "unsafe" not in kernel
+    rows = (ROOT / "examples/rms-norm/src/lib.rs").read_text()
+    assert all(len(it.splitlines()) <= 5 for it in rows[rows.index("///") :].split("\n\n"))
+    attention = (ROOT / "examples/attention/src/lib.rs").read_text()
+    assert len(attention.splitlines()) < 100 and "unsafe" not in attention
 
 
 def test_expression_and_its_derived_gradient():

@@ -290,13 +290,12 @@ def test_from_a_new_plugin_to_the_end_of_the_guide(newest, tmp_path, monkeypatch
 
     Path("src/lib.rs").write_text("\n".join(guide_blocks("rust")))
     cargo("build")
-    assert "3 passed, 0 failed" in newest.output(*check)
+    assert "7 passed, 0 failed" in newest.output(*check)
     newest.output("python", "-c", "\n".join(guide_blocks("python")))
     assert "1 passed" in cargo("test")
 
 
 def test_the_guide_keeps_operators_short():
-    _, expression, kernel, *_ = guide_blocks("rust")
-    assert len(expression.splitlines()) <= 5
-    assert len(kernel.splitlines()) <= 40
-    assert "unsafe" not in kernel
+    _, expression, row_expression, *others = guide_blocks("rust")
+    assert max(len(block.splitlines()) for block in (expression, row_expression)) <= 5
+    assert all(len(block.splitlines()) <= 40 and "unsafe" not in block for block in others)

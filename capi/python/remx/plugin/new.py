@@ -50,6 +50,10 @@ exclude = ["remx-sdk"]
 """
 
 PROFILE = """
+# With these a panic inside another crate still names your line.
+[profile.release.package.$name]
+debug = "line-tables-only"
+
 # Its own code runs only while the library loads, and is slow to optimize.
 [profile.release.package.abi_stable]
 opt-level = 0
@@ -179,7 +183,7 @@ def write_crate(folder: Path, name: str, example: str | None) -> None:
         (folder / "pyproject.toml").write_text(PYPROJECT)
         if "[dev-dependencies]" not in manifest:
             manifest += FOR_TESTS
-        manifest += WORKSPACE + PROFILE
+        manifest += WORKSPACE + Template(PROFILE).substitute(name=name)
     else:
         manifest += WORKSPACE
     (folder / "Cargo.toml").write_text(manifest)
