@@ -1,22 +1,22 @@
 //! Which plugin a kernel comes from.
 
-use std::ffi::{CStr, c_void};
+use remx_abi::Table;
 
 use super::{Handler, Prepared};
 
 impl Prepared {
-    /// The file of the library whose code runs the call.
+    /// The file of the library whose code runs the call. None if a new build has replaced it.
     pub fn library(&self, handler: Handler) -> Option<String> {
-        let code = match (handler, &self.kernel) {
-            (Handler::Sparse(index), _) => self.sparse_kernels[index].table.run() as *const c_void,
-            (Handler::Dense, Some((table, _))) => table.run() as *const c_void,
-            _ => self.config.operator.table.run() as *const c_void,
+        let offering = |table: Table| {
+            let is_it = |offer: &remx_abi::Offer| offer.table.address() == table.address();
+            let mut plugins = remx_registry::plugins().into_iter();
+            plugins.find(|plugin| plugin.offers.iter().any(is_it)).map(|plugin| plugin.source)
         };
-        // SAFETY: zeros are a valid `Dl_info`, and its file name lives as long as the library.
-        unsafe {
-            let mut info: libc::Dl_info = std::mem::zeroed();
-            let is_found = libc::dladdr(code, &raw mut info) != 0 && !info.dli_fname.is_null();
-            is_found.then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned())
-        }
+        let source = match (handler, &self.kernel) {
+            (Handler::Sparse(index), _) => offering(Table::new(self.sparse_kernels[index].table))?,
+            (Handler::Dense, Some((table, _))) => offering(Table::new(*table))?,
+            _ => self.config.operator.source,
+        };
+        Some(source.path.to_string_lossy().into_owned())
     }
 }
