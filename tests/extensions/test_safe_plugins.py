@@ -49,6 +49,7 @@ def attempt(how, stype="default", reentrant=False):
         ("uses_kept", SPARSE, "an input is written, but is not mutated"),
         ("interprets", SPARSE, "In(0) is sparse"),
         ("interprets", REENTRANT, "must take slices or arrays"),
+        ("draws_twice", DENSE, "the twisters are already lent"),
         ("in_tasks", SPARSE, "a parallel task cannot use an operand"),
         ("in_thread", SPARSE, "a parallel task cannot use an operand"),
         ("kept_in_tasks", DENSE, "a parallel task cannot use an operand"),

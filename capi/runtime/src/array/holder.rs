@@ -22,6 +22,8 @@ struct Holder<'a> {
     lends: Lends,
     /// The storages that it has taken as slices. Only its own thread reads this.
     withdrawn: RefCell<Vec<usize>>,
+    /// Whether it has the random generators.
+    draws: bool,
     outer: Holders,
 }
 
@@ -54,7 +56,7 @@ impl Claims<'_> {
     #[inline]
     pub(crate) fn enclose<R>(&self, lends: Lends, kernel: impl FnOnce() -> R) -> R {
         let (withdrawn, outer) = (RefCell::default(), INNERMOST.get());
-        Holder { claims: Some(&self.claims), lends, withdrawn, outer }.enclose(kernel)
+        Holder { claims: Some(&self.claims), lends, withdrawn, draws: false, outer }.enclose(kernel)
     }
 }
 
@@ -68,8 +70,8 @@ impl Holders {
     /// # Safety
     /// Their kernels must not return before it does.
     pub unsafe fn enclose_task<R>(self, task: impl FnOnce() -> R) -> R {
-        let withdrawn = RefCell::default();
-        Holder { claims: None, lends: Lends::Nothing, withdrawn, outer: self }.enclose(task)
+        let (lends, withdrawn) = (Lends::Nothing, RefCell::default());
+        Holder { claims: None, lends, withdrawn, draws: false, outer: self }.enclose(task)
     }
 }
 
@@ -78,6 +80,18 @@ fn find<R>(visit: impl FnMut(&Holder) -> Option<R>) -> Option<R> {
     // SAFETY: a holder is listed only while its `enclose` runs, and a task ends before its kernel.
     let open = |holders: Holders| unsafe { holders.0.as_ref() };
     std::iter::successors(open(INNERMOST.get()), |holder| open(holder.outer)).find_map(visit)
+}
+
+/// Runs `draw`, which has the random generators.
+pub(crate) fn while_drawing<R>(draw: impl FnOnce() -> R) -> R {
+    let (lends, withdrawn) = (Lends::Nothing, RefCell::default());
+    Holder { claims: Some(&[]), lends, withdrawn, draws: true, outer: INNERMOST.get() }
+        .enclose(draw)
+}
+
+/// Whether an enclosing kernel has the random generators.
+pub(crate) fn is_drawing() -> bool {
+    find(|holder| holder.draws.then_some(())).is_some()
 }
 
 /// Stops lending an operand of the innermost kernel that holds it for writing.

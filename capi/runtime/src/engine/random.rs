@@ -1,12 +1,12 @@
 //! What follows from `mx.random.seed`: MXNet's twisters, and the keys of counter-based generators,
 //! which are a seed and the number of the draw.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use parking_lot::ReentrantMutex;
-use remx_abi::{Device, DeviceKind, PARALLEL_TWISTERS, Result, TwisterState, ensure, error};
+use remx_abi::{Device, DeviceKind, PARALLEL_TWISTERS, Result, TwisterState, ensure};
 
+use crate::array::holder;
 use crate::base::Mutex;
 
 /// MXNet multiplies a seed by this (`src/resource.cc`).
@@ -63,8 +63,8 @@ struct Twisters {
 
 static GENERATORS: Mutex<Generators> = Mutex::new(Generators::new(0, 0));
 /// Held while a kernel draws, so it has a lock of its own.
-static TWISTERS: ReentrantMutex<RefCell<BTreeMap<Option<i32>, Twisters>>> =
-    ReentrantMutex::new(RefCell::new(BTreeMap::new()));
+static TWISTERS: parking_lot::Mutex<BTreeMap<Option<i32>, Twisters>> =
+    parking_lot::Mutex::new(BTreeMap::new());
 
 thread_local! {
     /// Which of the process's forks this thread has made last.
@@ -141,8 +141,8 @@ pub(crate) fn with_twisters(
     wanted: Wanted,
     draw: impl FnOnce(&mut [TwisterState]) -> Result<()>,
 ) -> Result<()> {
-    let (_running, lock) = (crate::base::fork::hold_off(), TWISTERS.lock());
-    let mut all = lock.try_borrow_mut().map_err(|_| error!("the twisters are already lent"))?;
+    ensure!(!holder::is_drawing(), "the twisters are already lent");
+    let (_running, mut all) = (crate::base::fork::hold_off(), TWISTERS.lock());
     let seeds = GENERATORS.lock().twister_seeds(twister_owner(device));
     let unseeded = || Twisters { seeds, serial: Vec::new(), parallel: Vec::new() };
     let own = all.entry(twister_owner(device)).or_insert_with(unseeded);
@@ -158,5 +158,5 @@ pub(crate) fn with_twisters(
     let missing = twisters.len()..count;
     twisters.try_reserve(missing.len())?;
     twisters.extend(missing.map(|index| TwisterState::new(first.wrapping_add(index as u32))));
-    draw(&mut twisters[..count])
+    holder::while_drawing(|| draw(&mut twisters[..count]))
 }
