@@ -92,8 +92,11 @@ def _require_inferred_shapes(call: Call, outputs: list[Array]) -> None:
     _, inferred = call.node.infer_shapes(dict(enumerate(a.shape for a in call.inputs)))
     if inferred == (real := [output.shape for output in outputs]):
         return
-    if len(inferred) != len(outputs) or not all(map(is_complete, inferred)):
+    if len(inferred) != len(outputs):
         raise NotChecked("its shape rule leaves the outputs open")
+    if not any(rule != shape and is_complete(rule) for rule, shape in zip(inferred, real)):
+        # The host can have allocated them only after reading the data.
+        raise NotApplicable("the data decides the sizes of its outputs")
     raise Failed(f"the inferred shapes are {inferred}, but the real ones {real}")
 
 
