@@ -17,8 +17,9 @@ from typing import Any
 
 ROUNDS = 5
 SECONDS = 0.4
-NORM = [(2048, 1024), (1024,)]
-ATTENTION = [(1, 8, 512, 64)] * 3
+Shapes = list[tuple[int, ...]]
+NORM: Shapes = [(2048, 1024), (1024,)]
+ATTENTION: Shapes = [(1, 8, 512, 64)] * 3
 # The operator, its inputs' shapes and their type, and whether the gradients are computed too.
 CASES = {
     "norm, forward": ("norm", NORM, "float32", False),
@@ -27,7 +28,6 @@ CASES = {
     "attention, forward": ("attention", ATTENTION, "float32", False),
     "attention, forward and backward": ("attention", ATTENTION, "float32", True),
 }
-Shapes = list[tuple[int, ...]]
 
 
 def on_remx(

@@ -1,6 +1,6 @@
 //! Writing large outputs past the caches.
 
-use remx_sdk::simd::{Simd, Vector};
+use remx_sdk::simd::{Simd, Vector, store_fence};
 
 /// An output of this many bytes would push its own start out of the caches.
 const STREAMED_BYTES: usize = 12 << 20;
@@ -40,10 +40,8 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        #[cfg(target_arch = "x86_64")]
         if self.streams {
-            // SAFETY: every x86-64 CPU has the instruction.
-            unsafe { std::arch::x86_64::_mm_sfence() };
+            store_fence();
         }
     }
 }

@@ -1,5 +1,6 @@
 """`remx compare train.py`, on small scripts."""
 
+import functools
 import json
 import os
 import signal
@@ -162,7 +163,9 @@ def test_ctrl_c_ends_the_run_and_its_workers(tmp_path):
     source = "import os, time\nos.fork()\nopen(f'started-{os.getpid()}', 'w')\ntime.sleep(100)"
     (scratch := tmp_path / "scratch").mkdir()
     env = os.environ | FROM_CHECKOUT | {"TMPDIR": str(scratch)}
-    with subprocess.Popen(**command(tmp_path, source), env=env) as process:
+    # A shell's background job, as the tests may be, passes on that it ignores the signal.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(**command(tmp_path, source), env=env, preexec_fn=heed) as process:
         pattern = f"*/record/files{tmp_path.resolve()}/started-*"
         while len(started := list(scratch.glob(pattern))) < 2:
             assert process.poll() is None

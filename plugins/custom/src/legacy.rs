@@ -6,6 +6,7 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use remx_sdk::Port;
+use remx_sdk::arrays::Array;
 use remx_sdk::params::{Attrs, ParamInfo};
 use remx_sdk::prelude::*;
 
@@ -148,10 +149,11 @@ impl<const NATIVE: bool> Legacy<NATIVE> {
             });
         }
         // Python makes writable NumPy arrays of all buffers, so it gets copies of the inputs.
-        let copy = |&port: &Port| {
-            if let In(index) = port { call.input_slice::<f32>(index).to_vec() } else { Vec::new() }
+        let copy = |(port, array): (&Port, &Array)| match port {
+            In(_) => array.to_vec::<f32>(),
+            Out(_) => Ok(Vec::new()),
         };
-        let mut copies: Vec<Vec<f32>> = ports.iter().map(copy).collect();
+        let mut copies = ports.iter().zip(&arrays).map(copy).collect::<Result<Vec<_>>>()?;
         let buffer = |(&port, copy): (&Port, &mut Vec<f32>)| {
             if let In(_) = port { copy.as_mut_ptr().cast() } else { call.raw(port).data }
         };

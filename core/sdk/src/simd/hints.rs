@@ -1,4 +1,4 @@
-//! Prefetching. An address is only a hint, so it need not be valid.
+//! Moving data between the caches and memory. An address is only a hint, so it need not be valid.
 
 /// The values in one cache line.
 const LINE: usize = 16;
@@ -31,4 +31,14 @@ pub fn hint_write(address: *const f32) {
     };
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
+}
+
+/// Makes what this thread has [streamed](super::Vector::stream) visible to others.
+#[inline]
+pub fn store_fence() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_sfence()
+    };
 }

@@ -32,7 +32,7 @@ mod twice;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 
-pub use hints::{hint, hint_all, hint_write};
+pub use hints::{hint, hint_all, hint_write, store_fence};
 pub use level::Level;
 pub use slices::Slices;
 pub use twice::Twice;
@@ -221,7 +221,7 @@ pub trait Vector:
     /// `count` values, fewer than there are lanes, must be writable at `to`.
     unsafe fn write_first(self, to: *mut f32, count: usize);
 
-    /// Writes past the caches. Other threads see it only after a store fence.
+    /// Writes past the caches. Other threads see it only after [`store_fence`].
     ///
     /// # Safety
     /// All lanes must be writable at `to`, which is aligned for a vector.
