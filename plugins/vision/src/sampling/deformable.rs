@@ -141,7 +141,7 @@ impl<const MODULATED: bool> Operator for Deformable<MODULATED> {
                 forward.input(1).reshape(&[images, 2 * taps, out[2], out[3]]),
             ]);
         if MODULATED {
-            columns = columns * forward.input(2).reshape(&[images, 1, taps, out[2] * out[3]]);
+            columns *= forward.input(2).reshape(&[images, 1, taps, out[2] * out[3]]);
         }
         let mut operands = forward.inputs()[Self::WEIGHT - 1..].to_vec();
         operands[0] = columns.reshape(&[data[0], data[1] * taps, out[2], out[3]]);
