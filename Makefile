@@ -51,8 +51,9 @@ CUDA = 12
 seeds = $$((($(SEED) - 1) * $(1))) $$(($(SEED) * $(1)))
 FUZZ_SECONDS ?= 600
 # Optimizing these again for their unit tests takes minutes; pytest tests their optimized builds.
-UNOPTIMIZED := $(foreach plugin,catalog libapi nn ops-cuda optimizer random tensor,\
-	--config profile.release.package.remx-$(plugin).opt-level=0)
+UNOPTIMIZED := $(foreach plugin,catalog libapi libmxnet nn ops-cuda optimizer random runtime tensor,\
+	--config profile.release.package.remx-$(plugin).opt-level=0) \
+	--config profile.release.package.remx-ops-cpu.opt-level=1
 
 fail = { echo "error: $(1)" >&2; exit 1; }
 
@@ -135,7 +136,7 @@ test-sanitized: toolchain
 		cargo test --lib --target "$$(rustc --print host-tuple)" -p remx-abi -p remx-sdk -p remx-registry -p remx-runtime
 
 test-python: .venv/tests.stamp .venv/nvrtc.stamp build mpi
-	$(WITH_MPI) $(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup
+	$(WITH_MPI) $(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup --no-loadscope-reorder
 
 test-ecosystem: .venv/ecosystem-quick.stamp .venv/ecosystem-rest.stamp build
 	$(TEST_ECOSYSTEM)

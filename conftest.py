@@ -11,6 +11,14 @@ pytest.register_assert_rewrite("support")
 
 from support.libraries import REMX_LIBRARY, require_loaded  # noqa: E402
 
+LONGEST = (
+    "tests/package/",
+    "tests/reliability/",
+    "ops-cuda/",
+    "tests/extensions/",
+    "tests/faults/",
+)
+
 
 def pytest_configure():
     if not REMX_LIBRARY.is_file():
@@ -34,6 +42,8 @@ def pytest_collection_modifyitems(items):
         folders = ("tests/package/", "ops-cuda/tests/")
         group = next(filter(name.startswith, folders), name)
         item.add_marker(pytest.mark.xdist_group(group))
+    # The longest go first, so that no process is left to end the run alone.
+    items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
 
 
 @pytest.hookimpl(tryfirst=True)

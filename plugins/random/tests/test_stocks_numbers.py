@@ -231,7 +231,8 @@ class Noisy(nn.HybridBlock):
     def __init__(self):
         super().__init__()
         self.layers = nn.HybridSequential()
-        self.layers.add(*[nn.Conv2D(8, 3, padding=1) for _ in range(3)])
+        # A Module initializes in the order of the names, which must not depend on earlier tests.
+        self.layers.add(*[nn.Conv2D(8, 3, padding=1, prefix=f"conv{i}_") for i in range(3)])
 
     def hybrid_forward(self, F, x):
         left = F.Dropout(F.relu(self.layers[0](x)), 0.2)

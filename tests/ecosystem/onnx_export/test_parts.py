@@ -18,6 +18,15 @@ def test_swish(dynamic):
     check(mx.sym.swish, ["N,T"], dynamic)
 
 
+@pytest.mark.parametrize("dynamic", ["none", "all"])
+@pytest.mark.parametrize(
+    ("name", "second"), [("rms_norm", "T"), ("masked_softmax", "N,T"), ("cross_entropy", "N,1")]
+)
+def test_row_expressions(name, second, dynamic):
+    mx.library.load(built_plugin("rms_norm"), verbose=False)
+    check(getattr(mx.sym, name), ["N,T", second], dynamic)
+
+
 def test_compositions_and_each_primitive():
     checks = Path(__file__).with_name("released_plugin_checks.py")
     done = subprocess.run([sys.executable, "-m", "pytest", checks], capture_output=True, text=True)
