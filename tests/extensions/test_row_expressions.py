@@ -9,7 +9,7 @@ import pytest
 from support import PLAIN, assert_close, remx_with
 from support.cpu import LEVELS
 from support.profiles import profiled
-from support.programs import built_plugin
+from support.programs import built_plugin, run_script
 
 LIBRARIES = [built_plugin("typed"), built_plugin("rms_norm")]
 # Lines that are short, ragged, long enough to be summed in runs, and across other axes.
@@ -241,3 +241,19 @@ def test_a_value_has_the_arithmetic_of_an_expr():
     centred = x - x.mean(1, keepdims=True)
     assert_close(first, 2 * np.sqrt(((1 - centred) ** 2).sum(0, keepdims=True)))
     assert_close(second, 2 * np.maximum(np.exp(x) / np.exp(x).sum(0), np.float32(0.25)))
+
+
+def test_gradients_of_broadcast_inputs_leave_no_memory_behind():
+    script = f"""
+        import resource
+        mx.library.load({LIBRARIES[1]!r}, verbose=False)
+        data, gamma, peaks = mx.nd.ones((512, 1024)), mx.nd.ones(1024), []
+        gamma.attach_grad()
+        for step in range(400):
+            with mx.autograd.record():
+                out = mx.nd.rms_norm(data, gamma)
+            out.backward(data)
+            peaks.append(int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize())
+        assert peaks[-1] - peaks[50] < 12 << 20, peaks[::50]
+    """
+    run_script(script, OMP_NUM_THREADS="2")

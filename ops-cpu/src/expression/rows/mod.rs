@@ -9,18 +9,17 @@ mod task;
 
 use remx_sdk::expr::{Lines, Primitive as P};
 use remx_sdk::simd::Level;
-use remx_sdk::{DType, RawTensor, Spec};
+use remx_sdk::{DType, RawTensor, Spec, scratch};
 
 use self::machine::BLOCK;
 use self::passes::{Pass, is_reduction};
 use self::staging::SHORT_LINE;
 use self::task::{Machine, Task};
 use super::primitives::{RowFunction, cost};
-use crate::scratch::Scratch;
 use crate::tasks::{self, Blocks};
 
-/// The values of one operand in a group of lines, so that a few operands fit in the first-level cache.
-const GROUP: usize = 2048;
+/// The values of one operand in a group of lines, which share their preparation and stay in the cache.
+const GROUP: usize = 4096;
 /// The values that make a task worth its preparation.
 const TASK: usize = 1 << 15;
 const MOST_TERMS: usize = 1024;
@@ -160,9 +159,9 @@ impl<T: Machine> Program<T> {
             .sum();
         let threads = tasks::threads_for((count * length / 16).saturating_mul(per_eight));
         let mut sums = tasks::map(threads, blocks.count(), |index| {
-            let mut sums = Scratch::new(sums_size * size_of::<T>() / size_of::<f32>());
-            sums.fill(0.0);
-            let (mut own, mut next) = (tensors.to_vec(), sums.as_mut_ptr().cast::<T>());
+            // Another thread drops it, so a `Scratch` would pile up in that one's list.
+            let mut sums = scratch::filled(T::zero(), sums_size);
+            let (mut own, mut next) = (tensors.to_vec(), sums.as_mut_ptr());
             for &output in &summed {
                 own[output] = RawTensor { data: next.cast(), dtype: T::DTYPE, ..own[output] };
                 next = next.wrapping_add(self.sizes[output]);
@@ -172,24 +171,19 @@ impl<T: Machine> Program<T> {
                 // SAFETY: the caller's promise, and each line belongs to one task.
                 unsafe { task.run_group(first..lines.end.min(first + self.group)) };
             }
-            (sums_size > 0).then_some(sums)
+            sums
         });
-        let Some((Some(total), others)) = sums.split_first_mut() else { return };
-        let mut total = total.as_mut_ptr().cast::<T>();
-        // SAFETY: each task has left that many sums, and the outputs have room for theirs.
+        let Some((total, others)) = sums.split_first_mut().filter(|_| sums_size > 0) else {
+            return;
+        };
+        // SAFETY: each task has left as many sums, and the outputs have room for theirs.
         unsafe {
-            for other in others.iter().flatten() {
-                staging::add(
-                    self.level,
-                    std::slice::from_raw_parts(other.as_ptr().cast(), sums_size),
-                    total,
-                );
-            }
+            others.iter().for_each(|other| staging::add(self.level, other, total.as_mut_ptr()));
+            let mut rest = &total[..];
             for output in summed {
-                let (values, tensor) =
-                    (std::slice::from_raw_parts(total, self.sizes[output]), tensors[output]);
+                let (values, tensor);
+                ((values, rest), tensor) = (rest.split_at(self.sizes[output]), tensors[output]);
                 T::narrow(self.level, values, tensor.dtype, tensor.data);
-                total = total.add(values.len());
             }
         }
     }

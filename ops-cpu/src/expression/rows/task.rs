@@ -12,7 +12,7 @@ use super::machine::{self, BLOCK, Lanes, Place, Plain, Vectors};
 use super::passes::{Pass, Slot};
 use super::staging::Group;
 use crate::expression::execute::read_run;
-use crate::expression::primitives::{Computed, Operand, Row};
+use crate::expression::primitives::{Computed, Operand, Row, cost};
 use crate::scratch::Scratch;
 
 /// So many blocks are added up before their sum joins the rest, which keeps long sums accurate.
@@ -212,6 +212,9 @@ impl<'a, T: Machine> Task<'a, T> {
                 let operands = [0, 1, 2]
                     .map(|i| Operand { values: self.values(used(i) as usize), is_uniform: false });
                 let (level, primitive) = (*level, term.primitive);
+                // Whole vectors pass from one step to the next without a stall.
+                let is_vectorised = cost(primitive) <= cost(P::SIN);
+                let len = if is_vectorised { len.next_multiple_of(MAX_LANES) } else { len };
                 function(&Row { level, primitive, operands, out, len, ahead: out, streams: false });
             }
         }
