@@ -5,7 +5,7 @@ use remx_sdk::prelude::*;
 
 use crate::convolution::per_group;
 use crate::rules::{one_float_type, shaped_like_data};
-use crate::sums::mean_and_variance;
+use crate::sums::{mean_and_variance, sum_over, widened};
 
 /// Standardises `data` along `axis`, then applies gamma and beta, inputs 1 and 2, along `channel`.
 /// Returns that, and the mean and the standard deviation if the operator has outputs for them.
@@ -214,8 +214,9 @@ fn l2_normalization(params: &L2Normalization, data: Value) -> Result<Value> {
         Extent::Spatial => (2..rank, 3),
     };
     ensure!(rank >= least_rank, "this mode needs data of {least_rank} dimensions, not {rank}");
-    Ok(map([data], |[x]| {
-        let squares = axes.rev().fold(x.square(), |part, axis| part.sum(axis as i32));
-        x / (squares + params.eps).sqrt()
-    }))
+    if axes.len() == 1 {
+        return Ok(map([data], |[x]| x / (x.square().sum(axes.start as i32) + params.eps).sqrt()));
+    }
+    let squares = sum_over(widened(data).square(), axes);
+    Ok(data / map([squares], |[total]| (total + params.eps).sqrt()))
 }
