@@ -14,6 +14,10 @@ const LARGEST_KEPT: usize = 1 << 18;
 
 thread_local!(static SPARE: RefCell<Vec<Vec<f32>>> = const { RefCell::new(Vec::new()) });
 
+fn list_address() -> usize {
+    SPARE.try_with(|spare| std::ptr::from_ref(spare).addr()).unwrap_or(0)
+}
+
 /// A buffer that starts on a cache line and holds whatever its last user left.
 pub struct Scratch {
     start: NonNull<f32>,
@@ -22,8 +26,11 @@ pub struct Scratch {
 }
 
 enum Owner {
-    Thread(Vec<f32>),
-    Host { _array: Array },
+    /// With the [`list_address`] of the thread that it belongs to.
+    Thread(Vec<f32>, usize),
+    Host {
+        _array: Array,
+    },
 }
 
 // SAFETY: it owns its values, like a `Vec`.
@@ -57,7 +64,7 @@ impl Scratch {
         if buffer.len() < len + LINE {
             buffer = scratch::filled(0.0, len + LINE);
         }
-        Self::aligned(buffer.as_mut_ptr(), len, Owner::Thread(buffer))
+        Self::aligned(buffer.as_mut_ptr(), len, Owner::Thread(buffer, list_address()))
     }
 
     /// The owner has a line more than `len` values at `start`.
@@ -69,7 +76,10 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let Owner::Thread(buffer) = &mut self.owner {
+        // Buffers that workers make and the caller drops would pile up in the caller's list.
+        if let Owner::Thread(buffer, list) = &mut self.owner
+            && *list == list_address()
+        {
             // While the thread is exiting there is no list, and the buffer is freed.
             let _ = SPARE.try_with(|spare| spare.borrow_mut().push(std::mem::take(buffer)));
         }
@@ -95,4 +105,15 @@ impl DerefMut for Scratch {
 /// A distance between rows of `len` values that spreads them over all sets of a cache.
 pub fn spread(len: usize) -> usize {
     (len.div_ceil(LINE) | 1) * LINE
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_keeps_only_its_own_buffers() {
+        drop((Scratch::new(8), std::thread::spawn(|| Scratch::new(8)).join()));
+        assert_eq!(SPARE.with_borrow(Vec::len), 1);
+    }
 }

@@ -159,7 +159,6 @@ impl<T: Machine> Program<T> {
             .sum();
         let threads = tasks::threads_for((count * length / 16).saturating_mul(per_eight));
         let mut sums = tasks::map(threads, blocks.count(), |index| {
-            // Another thread drops it, so a `Scratch` would pile up in that one's list.
             let mut sums = scratch::filled(T::zero(), sums_size);
             let (mut own, mut next) = (tensors.to_vec(), sums.as_mut_ptr());
             for &output in &summed {
