@@ -39,6 +39,7 @@ ECOSYSTEM := $(CURDIR)/.venv/ecosystem
 ECOSYSTEM_PYTHON := PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX="$(ECOSYSTEM)/bytecode" "$(ECOSYSTEM)/bin/python"
 TEST_ECOSYSTEM := PYTHONPATH="$(CURDIR)/capi/python" $(ECOSYSTEM_PYTHON) -m remx run -m pytest tests/ecosystem
 PEERS := $(CURDIR)/.venv/peers
+WITH_GLUONNLP := PYTHONPATH="$(CURDIR)/.venv/gluonnlp"
 MPI := $(CURDIR)/.venv/mpi
 WITH_MPI := PATH="$$PATH:$(MPI)/bin"
 ON_REMX := MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" PYTHONPATH=tests:examples $(BIN)/python
@@ -73,8 +74,8 @@ docs: .venv/frontend.stamp build
 	MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" $(BIN)/python tools/operator_reference.py >docs/operators.md
 	$(BIN)/python tools/shim_reference.py >docs/shims.md
 
-bench: .venv/tests.stamp .venv/peers.stamp libraries
-	$(BIN)/python benchmarks/engines/compare.py --library "$(RELEASE)/libmxnet.so" \
+bench: .venv/gluonnlp.stamp .venv/peers.stamp libraries
+	$(WITH_GLUONNLP) $(BIN)/python benchmarks/engines/compare.py --library "$(RELEASE)/libmxnet.so" \
 		--mxnet-python $(BIN)/python --peers-python "$(PEERS)/bin/python" $(ARGS)
 
 bench-models: .venv/tests.stamp libraries
@@ -223,6 +224,10 @@ toolchain:
 	$(ECOSYSTEM_PYTHON) -m pip --quiet --disable-pip-version-check install --no-deps --no-compile -r $<
 	$(PIP) install --no-deps --no-compile --upgrade --python-version 3.11 --only-binary :all: \
 		--target "$$(echo "$(ECOSYSTEM)"/lib/*/site-packages)" dgl==1.1.0
+	@touch $@
+
+.venv/gluonnlp.stamp: .venv/tests.stamp
+	$(PIP) install --no-deps --upgrade --target .venv/gluonnlp gluonnlp==0.10.0
 	@touch $@
 
 .venv/peers.stamp: benchmarks/engines/requirements-peers.txt .venv/tests.stamp

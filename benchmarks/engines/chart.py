@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 GROUPS = ("inference", "training", "kernels")
-LEFT, UNIT, ROW = 150, 100, 22
+LEFT, UNIT, ROW = 170, 100, 22
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:

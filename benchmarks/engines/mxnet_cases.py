@@ -9,9 +9,12 @@ import mxnet as mx
 
 import cache
 import fixtures
+import generation
 from measure import THREADS, Array, Case, Outputs, import_case
 from mxnet_models import MODELS
 from workloads import (
+    ADAM_EPSILON,
+    ADAM_RATE,
     ADD_CHAIN,
     LEARNING_RATE,
     MOMENTUM,
@@ -24,6 +27,10 @@ from workloads import (
 VERSION: str = mx.__version__
 
 _STATIC = {"static_alloc": True, "static_shape": True}
+_OPTIMIZERS = {
+    "sgd": {"learning_rate": LEARNING_RATE, "momentum": MOMENTUM},
+    "adam": {"learning_rate": ADAM_RATE, "epsilon": ADAM_EPSILON},
+}
 _ROLES = {"beta": "bias", "var": "variance"}
 
 
@@ -73,6 +80,10 @@ def _custom_op() -> Case:
     return Case(step, lambda: {f"double {turn}": step(turn) for turn in (0, 1)})
 
 
+def _array(values: Array) -> Any:
+    return (mx.np if mx.npx.is_np_array() else mx.nd).array(values, dtype="float32")
+
+
 def set_weights(net: Any) -> dict[str, Any]:
     """Gives `net` the shared weights and returns its parameters by label."""
     weights = fixtures.Weights()
@@ -80,16 +91,19 @@ def set_weights(net: Any) -> dict[str, Any]:
     for name, parameter in net.collect_params().items():
         suffix = name.rpartition("_")[2]
         label, value = weights.draw(_ROLES.get(suffix, suffix), parameter.shape)
-        parameter.set_data(mx.nd.array(value))
+        parameter.set_data(_array(value))
         parameters[label] = parameter
     return parameters
 
 
 def _network(workload: Workload) -> tuple[Any, list[list[Any]]]:
     """The initialised network and its two input sets."""
-    inputs = [[mx.nd.array(x) for x in fixtures.inputs(workload, t)] for t in (0, 1)]
+    if workload.is_numpy:
+        mx.npx.set_np()
+    inputs = [[_array(x) for x in fixtures.inputs(workload, turn)] for turn in (0, 1)]
     net = MODELS[workload.model]()
-    net.infer_shape(*inputs[0])
+    if not workload.is_numpy:
+        net.infer_shape(*inputs[0])
     net.initialize(mx.init.Zero())
     set_weights(net)
     return net, inputs
@@ -97,10 +111,13 @@ def _network(workload: Workload) -> tuple[Any, list[list[Any]]]:
 
 def _forward(workload: Workload, tuned: bool) -> Case:
     net, inputs = _network(workload)
-    if tuned and workload.group == "inference":
+    if workload.generates:
+        net.hybridize()
+        return generation.case(workload, net, _array, lambda logits: logits.asnumpy())
+    if tuned and workload.group == "inference" and workload.is_hybridized:
         net.optimize_for(*inputs[0], backend="MKLDNN", clear=True, **_STATIC)
     else:
-        net.hybridize(**_STATIC)
+        net.hybridize(workload.is_hybridized, **_STATIC)
 
     def result(turn: int) -> Any:
         return net(*inputs[turn]).asnumpy()
@@ -115,17 +132,21 @@ def _forward(workload: Workload, tuned: bool) -> Case:
 
 def _training(workload: Workload) -> Case:
     net, inputs = _network(workload)
-    labels = [mx.nd.array(fixtures.labels(workload, turn)) for turn in (0, 1)]
-    criterion = mx.gluon.loss.SoftmaxCrossEntropyLoss()
-    net.hybridize(**_STATIC)
-    criterion.hybridize(**_STATIC)
-    options = {"learning_rate": LEARNING_RATE, "momentum": MOMENTUM}
-    trainer = mx.gluon.Trainer(net.collect_params(), "sgd", dict(options))
+    labels = [_array(fixtures.labels(workload, turn)) for turn in (0, 1)]
+    criterion = mx.gluon.loss.SoftmaxCrossEntropyLoss(axis=1)
+    net.hybridize(workload.is_hybridized, **_STATIC)
+    criterion.hybridize(workload.is_hybridized, **_STATIC)
 
-    def step(turn: int) -> Any:
-        with mx.autograd.record():
+    def new_trainer() -> Any:
+        options = dict(_OPTIMIZERS[workload.optimizer])
+        return mx.gluon.Trainer(net.collect_params(), workload.optimizer, options)
+
+    trainer = new_trainer()
+
+    def step(turn: int, train_mode: bool = True) -> Any:
+        with mx.autograd.record(train_mode):
             losses = criterion(net(*inputs[turn]), labels[turn])
-        losses.backward()
+        losses.backward(train_mode=train_mode)
         trainer.step(len(losses))
         values = losses.asnumpy()
         mx.nd.waitall()  # the loss does not depend on the backward pass or the update
@@ -135,13 +156,13 @@ def _training(workload: Workload) -> Case:
         nonlocal trainer
         results: dict[str, Array] = {}
         for turn in (0, 1):
-            trainer = mx.gluon.Trainer(net.collect_params(), "sgd", dict(options))
+            trainer = new_trainer()
             learned = {
                 label: (parameter, parameter.data().asnumpy())
                 for label, parameter in set_weights(net).items()
                 if parameter.grad_req != "null"
             }
-            results[f"loss {turn}"] = step(turn)
+            results[f"loss {turn}"] = step(turn, train_mode=not workload.has_dropout)
             for label, (parameter, before) in learned.items():
                 change = parameter.data().asnumpy() - before
                 results[f"update {turn} of {label}"] = change

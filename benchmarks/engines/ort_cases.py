@@ -6,6 +6,7 @@ import onnxruntime
 
 import cache
 import fixtures
+import generation
 from measure import THREADS, Array, Case, import_case
 from workloads import Workload
 
@@ -23,6 +24,10 @@ def build(workload: Workload) -> Case:
         cache.onnx_path(workload.name), options, providers=["CPUExecutionProvider"]
     )
     names = [argument.name for argument in model.get_inputs()]
+    if workload.generates:
+        return generation.case(
+            workload, lambda *inputs: model.run(None, dict(zip(names, inputs, strict=True)))
+        )
     feeds = [dict(zip(names, fixtures.inputs(workload, turn), strict=True)) for turn in (0, 1)]
 
     def step(turn: int) -> Array:

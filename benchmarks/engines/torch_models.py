@@ -10,16 +10,17 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 import fixtures
+from torch_transformers import Decoder, EncoderLayer, PaddedBert
 from workloads import (
-    BERT_HEADS,
-    BERT_HIDDEN,
     BERT_LAYERS,
-    BERT_WIDTH,
+    BERT_TRAINED_LAYERS,
     LSTM_VOCABULARY,
     LSTM_WIDTH,
+    MOBILENETV3_BLOCKS,
+    UNET_CLASSES,
+    UNET_WIDTHS,
 )
 
 
@@ -119,25 +120,71 @@ def _mobilenetv2() -> nn.Module:
     )
 
 
-class EncoderLayer(nn.Module):
-    """A BERT layer on (time, batch, width)."""
+class SqueezeAndExcite(nn.Module):
+    """Scales each channel by a function of all channels' means."""
 
-    def __init__(self) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.qkv = nn.Linear(BERT_WIDTH, 3 * BERT_WIDTH)
-        self.project = nn.Linear(BERT_WIDTH, BERT_WIDTH)
-        self.attention_norm = nn.LayerNorm(BERT_WIDTH)
-        self.expand = nn.Linear(BERT_WIDTH, BERT_HIDDEN)
-        self.contract = nn.Linear(BERT_HIDDEN, BERT_WIDTH)
-        self.output_norm = nn.LayerNorm(BERT_WIDTH)
+        narrow = -(-channels // 32) * 8
+        self.gate = nn.Sequential(
+            nn.AdaptiveAvgPool2d(1),
+            nn.Conv2d(channels, narrow, 1),
+            nn.ReLU(True),
+            nn.Conv2d(narrow, channels, 1),
+            nn.Hardsigmoid(True),
+        )
 
     def forward(self, x: Tensor) -> Tensor:
-        qkv = self.qkv(x).unflatten(2, (BERT_HEADS, 3, -1))
-        query, key, value = qkv.permute(3, 1, 2, 0, 4).unbind()
-        context = functional.scaled_dot_product_attention(query, key, value)
-        context = context.permute(2, 0, 1, 3).flatten(2)
-        x = self.attention_norm(x + self.project(context))
-        return self.output_norm(x + self.contract(functional.gelu(self.expand(x))))
+        return x * self.gate(x)
+
+
+def _mobilenetv3() -> nn.Module:
+    layers, before = [_conv_norm(3, 16, 3, 2), nn.Hardswish(True)], 16
+    for kernel, wide, after, excites, is_swish, stride in MOBILENETV3_BLOCKS:
+        activation = nn.Hardswish if is_swish else nn.ReLU
+        body = nn.Sequential(
+            *([_conv_norm(before, wide, 1), activation(True)] if wide != before else []),
+            _conv_norm(wide, wide, kernel, stride, groups=wide),
+            activation(True),
+            *([SqueezeAndExcite(wide)] if excites else []),
+            _conv_norm(wide, after, 1),
+        )
+        layers.append(Residual(body, nn.Identity()) if (stride, before) == (1, after) else body)
+        before = after
+    return nn.Sequential(
+        *layers,
+        _conv_norm(before, 960, 1),
+        nn.Hardswish(True),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Conv2d(960, 1280, 1),
+        nn.Hardswish(True),
+        nn.Conv2d(1280, 1000, 1),
+        nn.Flatten(),
+    )
+
+
+def _double_conv(before: int, after: int) -> nn.Module:
+    def layer(channels: int) -> nn.Module:
+        conv = nn.Conv2d(channels, after, 3, padding=1, bias=False)
+        return nn.Sequential(conv, nn.InstanceNorm2d(after, affine=True), nn.LeakyReLU(0.01, True))
+
+    return nn.Sequential(layer(before), layer(after))
+
+
+class UNetLevel(nn.Module):
+    """One resolution of a U-Net, with all the coarser ones inside it."""
+
+    def __init__(self, before: int, width: int, *coarser: int) -> None:
+        super().__init__()
+        self.encode = _double_conv(before, width)
+        inner = UNetLevel(width, *coarser) if coarser[1:] else _double_conv(width, *coarser)
+        enlarge = nn.ConvTranspose2d(coarser[0], width, 2, 2)
+        self.inner = nn.Sequential(nn.MaxPool2d(2), inner, enlarge)
+        self.decode = _double_conv(2 * width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.encode(x)
+        return self.decode(torch.cat([x, self.inner(x)], 1))
 
 
 class LanguageModel(nn.Module):
@@ -184,6 +231,13 @@ MODELS: dict[str, Callable[[], nn.Module]] = {
         nn.Linear(512, 10),
     ),
     "lstm": LanguageModel,
+    "mobilenetv3": _mobilenetv3,
+    "bert_padded": lambda: PaddedBert(BERT_LAYERS),
+    "bert_classifier": lambda: PaddedBert(BERT_TRAINED_LAYERS, classes=2),
+    "decoder": Decoder,
+    "unet": lambda: nn.Sequential(
+        UNetLevel(3, *UNET_WIDTHS), nn.Conv2d(UNET_WIDTHS[0], UNET_CLASSES, 1)
+    ),
 }
 
 
