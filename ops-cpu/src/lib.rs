@@ -15,6 +15,7 @@ mod pooling;
 mod rows;
 mod scratch;
 mod store;
+mod subnormals;
 mod tasks;
 #[cfg(test)]
 mod testing;

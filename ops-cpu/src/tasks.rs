@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use remx_sdk::parallel;
 
+use crate::subnormals;
+
 /// Below this many cycles of work, roughly, handing some to another thread costs more than it saves.
 const CYCLES_PER_THREAD: usize = 30_000;
 
@@ -17,10 +19,19 @@ pub fn threads_for(cycles: usize) -> usize {
     }
 }
 
+/// A task that flushes subnormal numbers if this thread does.
+fn in_callers_mode<R>(body: impl Fn(usize) -> R + Sync) -> impl Fn(usize) -> R + Sync {
+    let flushes = subnormals::are_flushed();
+    move |task| {
+        let _flushing = flushes.then(subnormals::flush);
+        body(task)
+    }
+}
+
 /// Runs every task, on the calling thread alone unless `threads` is more than one.
 pub fn run(threads: usize, tasks: usize, body: impl Fn(usize) + Sync) {
     if threads > 1 && tasks > 1 {
-        parallel::for_each(tasks, body)
+        parallel::for_each(tasks, in_callers_mode(body))
     } else {
         (0..tasks).for_each(body)
     }
@@ -29,7 +40,7 @@ pub fn run(threads: usize, tasks: usize, body: impl Fn(usize) + Sync) {
 /// As [`run`], and collects the results in the order of the tasks.
 pub fn map<R: Send>(threads: usize, tasks: usize, body: impl Fn(usize) -> R + Sync) -> Vec<R> {
     if threads > 1 && tasks > 1 {
-        parallel::map(tasks, body)
+        parallel::map(tasks, in_callers_mode(body))
     } else {
         (0..tasks).map(body).collect()
     }
