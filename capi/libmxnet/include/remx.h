@@ -95,6 +95,14 @@ int RemxObserve(uint32_t activities,
                 RemxFindingCallback stops_at);
 
 /**
+ * While kernels are timed, the calls of each cut their tasks for these numbers of threads in turn, and
+ * run them on the threads that there are. 0 stands for the real number. No result changes.
+ */
+MXNET_DLL
+int RemxPlanInTurns(uint32_t count,
+                    const uint32_t *threads);
+
+/**
  * All that has been timed, as a JSON object. `kernels` has a row for each kernel at each place and for
  * each set of shapes, in the order of their first calls. `detours` has the plans and the fallbacks.
  */

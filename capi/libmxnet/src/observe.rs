@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int};
 use remx_abi::{ensure, error};
 use remx_runtime::graph::observe::{self, CHECKS, Observer, TIMES};
 
-use crate::ffi::{Out, c_string, slot, status};
+use crate::ffi::{List, Out, c_string, slot, status};
 
 type RemxLocateCallback = Option<unsafe extern "C" fn() -> u32>;
 type RemxFindingCallback = Option<unsafe extern "C" fn(finding: *const c_char) -> bool>;
@@ -40,6 +40,16 @@ extern "C" fn RemxObserve(
         let (locate, stops_at) =
             locate.zip(stops_at).ok_or_else(|| error!("a callback is null"))?;
         observe::set_observer(activities as u8, Box::new(Callbacks(locate, stops_at)));
+        Ok(())
+    })
+}
+
+/// While kernels are timed, the calls of each cut their tasks for these numbers of threads in turn, and
+/// run them on the threads that there are. 0 stands for the real number. No result changes.
+#[unsafe(no_mangle)]
+extern "C" fn RemxPlanInTurns(count: u32, threads: List<u32>) -> c_int {
+    status(|| {
+        observe::plan_in_turns(threads.get(count)?.iter().map(|&it| it as usize).collect());
         Ok(())
     })
 }

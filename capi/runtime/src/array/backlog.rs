@@ -134,10 +134,14 @@ fn run(choose: impl FnOnce(&mut Backlog) -> Option<Vec<u64>>) -> bool {
     true
 }
 
+pub(crate) fn is_empty() -> bool {
+    !HAS_JOBS.load(Relaxed)
+}
+
 /// Unless it is, nothing has to wait for it.
 #[inline]
 pub(crate) fn is_in_use() -> bool {
-    HAS_JOBS.load(Relaxed) && !IS_IN_JOB.get()
+    !is_empty() && !IS_IN_JOB.get()
 }
 
 /// Whether a job must come before work on these operands, each with whether it is written.

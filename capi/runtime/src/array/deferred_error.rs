@@ -72,15 +72,35 @@ thread_local! {
     static FAILURES: RefCell<Vec<Weak<DeferredError>>> = const { RefCell::new(Vec::new()) };
 }
 
+fn note_failure(failure: Weak<DeferredError>) {
+    FAILURES.with_borrow_mut(|failures| {
+        if failures.len() == failures.capacity() {
+            failures.retain(|failure| failure.strong_count() > 0);
+        }
+        failures.push(failure);
+    });
+}
+
+/// Errors on their way to the thread for which another has worked.
+pub(crate) struct Failures(Vec<Weak<DeferredError>>);
+
+impl Failures {
+    /// Runs `work`, whose errors do not count as this thread's.
+    pub fn of<R>(work: impl FnOnce() -> R) -> (R, Option<Self>) {
+        let (earlier, result) = (FAILURES.take(), work());
+        let own = FAILURES.replace(earlier);
+        (result, (!own.is_empty()).then_some(Self(own)))
+    }
+
+    pub fn adopt(self) {
+        self.0.into_iter().for_each(note_failure);
+    }
+}
+
 impl DeferredError {
     pub fn new(error: Error) -> Arc<Self> {
         let failure = Arc::new(Self { error, seen: false.into(), cleared: false.into() });
-        FAILURES.with_borrow_mut(|failures| {
-            if failures.len() == failures.capacity() {
-                failures.retain(|failure| failure.strong_count() > 0);
-            }
-            failures.push(Arc::downgrade(&failure));
-        });
+        note_failure(Arc::downgrade(&failure));
         failure
     }
 

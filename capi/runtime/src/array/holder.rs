@@ -65,6 +65,10 @@ impl Holders {
         INNERMOST.get()
     }
 
+    pub fn is_empty(self) -> bool {
+        self.0.is_null()
+    }
+
     /// Runs a task of their parallel loop, to which they lend nothing.
     ///
     /// # Safety

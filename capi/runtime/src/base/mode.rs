@@ -82,3 +82,30 @@ pub(crate) fn unrecorded<R>(training: bool, callback: impl FnOnce() -> R) -> R {
     let _restore = Restore(set_recording(false), set_training(training));
     callback()
 }
+
+/// One thread's flags, for another that works on its behalf.
+#[derive(Clone, Copy)]
+pub(crate) struct ThreadModes([bool; 3]);
+
+impl ThreadModes {
+    pub fn current() -> Self {
+        Self([RECORDING.get(), TRAINING.get(), NUMPY_HERE.get()])
+    }
+
+    fn set(self) {
+        [&RECORDING, &TRAINING, &NUMPY_HERE].iter().zip(self.0).for_each(|(key, on)| key.set(on));
+    }
+
+    /// This thread has them until the result is dropped.
+    pub fn enter(self) -> impl Drop {
+        struct Restore(ThreadModes);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                self.0.set();
+            }
+        }
+        let restore = Restore(Self::current());
+        self.set();
+        restore
+    }
+}

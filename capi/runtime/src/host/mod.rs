@@ -40,7 +40,7 @@ extern "C" fn find(kind: RStr<'_>, name: RStr<'_>) -> ROption<Offer> {
 }
 
 extern "C" fn thread_count() -> usize {
-    threads::thread_count()
+    threads::model::planned_thread_count()
 }
 
 unsafe extern "C" fn parallel_for(count: usize, task: Task) -> Outcome<()> {

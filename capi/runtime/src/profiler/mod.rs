@@ -15,7 +15,7 @@ use config::Subject;
 pub use objects::Object;
 use parking_lot::Mutex;
 pub use probes::api_call;
-pub(crate) use probes::{Charge, in_executor, span};
+pub(crate) use probes::{Charge, Place, in_executor, span};
 use remx_abi::{Result, ensure};
 pub use totals::{Format, Order};
 use totals::{Totals, Unit};

@@ -15,7 +15,7 @@ use super::{is_recorded, now, with_profiler};
 
 /// What this thread is in the middle of.
 #[derive(Clone, Copy)]
-struct Place {
+pub(crate) struct Place {
     /// Whether an operator counts as symbolic or imperative.
     subject: u8,
     /// The outermost operator that is running.
@@ -25,6 +25,17 @@ struct Place {
 thread_local! {
     static PLACE: Cell<Place> =
         const { Cell::new(Place { subject: Subject::IMPERATIVE, operator: None }) };
+}
+
+impl Place {
+    pub fn current() -> Self {
+        PLACE.get()
+    }
+
+    /// Makes it this thread's.
+    pub fn enter(self) -> Visit {
+        Visit(PLACE.replace(self))
+    }
 }
 
 const OPERATORS: u8 = Subject::SYMBOLIC | Subject::IMPERATIVE;
@@ -40,8 +51,7 @@ impl Drop for Visit {
 
 /// Until it is dropped, this thread's operators count as symbolic.
 pub(crate) fn in_executor() -> Option<Visit> {
-    is_recorded(OPERATORS)
-        .then(|| Visit(PLACE.replace(Place { subject: Subject::SYMBOLIC, ..PLACE.get() })))
+    is_recorded(OPERATORS).then(|| Place { subject: Subject::SYMBOLIC, ..PLACE.get() }.enter())
 }
 
 /// Times a call until it is dropped.

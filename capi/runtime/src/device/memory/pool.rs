@@ -1,15 +1,14 @@
 //! Keeps large blocks for reuse, because fresh pages cost more than most kernels, and returns to the
 //! system what has lain unused.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::pages::Pages;
-use crate::base::fork;
+use crate::base::{Mutex, fork};
 
 const LARGEST_POOLED: usize = 256 << 20;
 /// So many idle bytes are always allowed, and are not worth a thread that returns them.
@@ -17,8 +16,10 @@ const SLACK: usize = 16 << 20;
 const TICK: Duration = Duration::from_secs(1);
 /// A block goes back once it has been idle at this many ticks.
 const IDLE_TICKS: u64 = 4;
+/// A thread adds to [`FREED_TO_HEAP`] in steps of so many bytes, to keep off that cache line.
+const FREED_STEP: usize = 256 << 10;
 
-/// It is only ever tried, never waited for, so `fork` cannot leave it stuck.
+/// Nothing is mapped or unmapped while it is locked, so no thread waits long for it.
 static IDLE: Mutex<Idle> = Mutex::new(Idle::EMPTY);
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -27,6 +28,8 @@ static FREED_TO_HEAP: AtomicUsize = AtomicUsize::new(0);
 /// Idle and used blocks together exceed the peak in use by at most the peak over this.
 static IDLE_DIVISOR: AtomicUsize = AtomicUsize::new(2);
 static HAS_REAPER: AtomicBool = AtomicBool::new(false);
+
+thread_local!(static FREED_HERE: Cell<usize> = const { Cell::new(0) });
 
 struct Idle {
     /// By size, the oldest first, each with the tick at which it became idle.
@@ -55,12 +58,15 @@ impl Idle {
         Some(pages)
     }
 
-    fn shrink_to(&mut self, limit: usize) {
+    /// Takes out the largest blocks.
+    fn shrink_to(&mut self, limit: usize) -> Vec<Pages> {
+        let mut surplus = Vec::new();
         while self.bytes > limit
             && let Some((&largest, _)) = self.blocks.last_key_value()
         {
-            self.take(largest);
+            surplus.extend(self.take(largest));
         }
+        surplus
     }
 
     /// Takes out the blocks that are now too old.
@@ -77,17 +83,22 @@ impl Idle {
     }
 }
 
+fn shrink_to(limit: usize) {
+    let surplus = IDLE.lock().shrink_to(limit);
+    drop(surplus);
+}
+
 pub(super) fn obtain(size: usize) -> Option<Pages> {
-    let mut idle = IDLE.try_lock();
-    let reused = idle.as_mut().and_then(|idle| idle.take(size));
+    let reused = IDLE.lock().take(size);
     let pages = reused.or_else(|| Pages::map(size)).or_else(|| {
-        idle.as_mut()?.shrink_to(0);
+        shrink_to(0);
         Pages::map(size)
     })?;
     let in_use = IN_USE.fetch_add(pages.size, Relaxed) + pages.size;
     let peak = PEAK.fetch_max(in_use, Relaxed).max(in_use);
-    if let Some(idle) = &mut idle {
-        idle.shrink_to(peak + peak / IDLE_DIVISOR.load(Relaxed) + SLACK - in_use);
+    // Reuse adds nothing to the idle and used blocks together.
+    if pages.is_new {
+        shrink_to(peak + peak / IDLE_DIVISOR.load(Relaxed) + SLACK - in_use);
     }
     Some(pages)
 }
@@ -100,9 +111,8 @@ pub(crate) fn keep_fewer_idle_blocks() {
 pub(super) fn give_back(mut pages: Pages) {
     pages.is_new = false;
     IN_USE.fetch_sub(pages.size, Relaxed);
-    if pages.size <= LARGEST_POOLED
-        && let Some(mut idle) = IDLE.try_lock()
-    {
+    if pages.size <= LARGEST_POOLED {
+        let mut idle = IDLE.lock();
         idle.put(pages);
         if idle.bytes > SLACK {
             start_reaper();
@@ -111,10 +121,9 @@ pub(super) fn give_back(mut pages: Pages) {
 }
 
 pub(super) fn note_freed_to_heap(bytes: usize) {
-    // The count need not be exact, and a locked addition would slow each small call.
-    let total = FREED_TO_HEAP.load(Relaxed) + bytes;
-    FREED_TO_HEAP.store(total, Relaxed);
-    if total > SLACK {
+    let own = FREED_HERE.get() + bytes;
+    FREED_HERE.set(if own < FREED_STEP { own } else { 0 });
+    if own >= FREED_STEP && FREED_TO_HEAP.fetch_add(own, Relaxed) + own > SLACK {
         start_reaper();
     }
 }
@@ -131,7 +140,7 @@ fn reap() {
     for tick in 1u64.. {
         std::thread::sleep(TICK);
         let _running = fork::hold_off();
-        let expired = IDLE.try_lock().map(|mut idle| idle.tick()).unwrap_or_default();
+        let expired = IDLE.lock().tick();
         if !expired.is_empty() || tick % IDLE_TICKS == 0 && FREED_TO_HEAP.load(Relaxed) > SLACK {
             trim_heap();
         }
@@ -155,10 +164,8 @@ pub fn release_idle_memory() {
 }
 
 fn release_blocks() {
-    if let Some(mut idle) = IDLE.try_lock() {
-        idle.shrink_to(0);
-        PEAK.store(IN_USE.load(Relaxed), Relaxed);
-    }
+    shrink_to(0);
+    PEAK.store(IN_USE.load(Relaxed), Relaxed);
 }
 
 /// A forked child has no reaper, and would have to copy each idle page that it wrote.

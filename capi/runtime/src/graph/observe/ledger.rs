@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::hash::BuildHasher;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use remx_abi::{Mode, Result, Traits, priority};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::{Value as Json, json};
 
+use super::scaling::{BestCalls, threads_to_plan_for};
 use super::site::{Site, current_place, with_site};
 use super::{Place, TIMES, does};
 use crate::array::Array;
@@ -17,6 +18,7 @@ use crate::base::Mutex;
 use crate::base::cache::Key;
 use crate::device::gpu;
 use crate::engine::Launch;
+use crate::engine::threads::model::Recording;
 use crate::graph::{Label, Op};
 use crate::operator::Handler;
 
@@ -75,6 +77,7 @@ struct Row {
     seconds: f64,
     /// For each input, the [`Maker`] that it last had.
     sources: Vec<Maker>,
+    scaling: BestCalls,
 }
 
 #[derive(Default)]
@@ -84,6 +87,10 @@ struct Table {
 }
 
 impl Table {
+    fn calls(&self, key: &Key) -> u64 {
+        self.numbers.get(key.bytes()).map_or(0, |&number| self.rows[number].calls)
+    }
+
     fn add(&mut self, key: &Key, seconds: f64, facts: impl FnOnce() -> Json) -> usize {
         let number = self.numbers.get(key.bytes()).copied().unwrap_or_else(|| {
             self.numbers.insert(key.bytes().into(), self.rows.len());
@@ -97,10 +104,10 @@ impl Table {
 
     fn to_json(&self) -> Json {
         let source = |&maker: &Maker| Some([(maker >> 32).checked_sub(1)?, maker & 0xffff_ffff]);
-        let row = |Row { facts, calls, repeats, seconds, sources }: &Row| {
+        let row = |Row { facts, calls, repeats, seconds, sources, scaling }: &Row| {
             let mut row = facts.clone();
             (row["calls"], row["seconds"]) = (json!(calls), json!(seconds));
-            row["repeats"] = json!(repeats);
+            (row["repeats"], row["scaling"]) = (json!(repeats), scaling.to_json());
             row["sources"] = json!(sources.iter().map(source).collect::<Vec<_>>());
             row
         };
@@ -164,24 +171,33 @@ pub(crate) fn time_kernel(
     run: fn(&Arc<Op>, &Launch) -> Result<()>,
 ) -> Result<()> {
     let is_away = op.mode.has(Mode::GPU) && !op.is_on_gpu && !op.config.has(Traits::ANY_DEVICE);
+    let (key, threads) = as_overhead(|| {
+        let mut key = with_site(|site| key_of(site, site.place, op.config.name()));
+        launch.operands(op).for_each(|(array, _)| key.tensor(array.shape(), array.dtype()));
+        let calls = KERNELS.lock().calls(&key);
+        (key, threads_to_plan_for(calls))
+    });
     let detour = is_away.then(|| detour(Detour::Cpu, op.config.name(), [])).flatten();
     let stopwatch = Stopwatch::start();
-    let outcome = run(op, launch);
+    let (outcome, loops) = Recording::of(threads, || run(op, launch));
     if let Some(output) = launch.outputs.first().filter(|output| output.has_gpu_memory()) {
         // A GPU that has failed says so again when the array is read.
         let _ = gpu::synchronize(output.device().id);
     }
     let seconds = stopwatch.book(Account::Kernels);
     drop(detour);
-    as_overhead(|| with_site(|site| add_kernel(site, op, launch, seconds)));
+    as_overhead(|| {
+        let number = with_site(|site| add_kernel(site, &key, op, launch, seconds));
+        let cost = loops.cost(Duration::from_secs_f64(seconds.max(0.0)));
+        KERNELS.lock().rows[number].scaling.add(threads, cost);
+    });
     outcome
 }
 
-fn add_kernel(site: &Site, op: &Op, launch: &Launch, seconds: f64) {
-    let mut key = key_of(site, site.place, op.config.name());
-    launch.operands(op).for_each(|(array, _)| key.tensor(array.shape(), array.dtype()));
+/// Returns the number of its row.
+fn add_kernel(site: &Site, key: &Key, op: &Op, launch: &Launch, seconds: f64) -> usize {
     let mut table = KERNELS.lock();
-    let number = table.add(&key, seconds, || describe_kernel(site, op, launch));
+    let number = table.add(key, seconds, || describe_kernel(site, op, launch));
     let hash = Some(FxBuildHasher.hash_one((op.config.name(), &site.label.layer)));
     table.rows[number].repeats += u64::from(LAST_KERNEL.replace(hash) == hash);
     let sources = &mut table.rows[number].sources;
@@ -190,6 +206,7 @@ fn add_kernel(site: &Site, op: &Op, launch: &Launch, seconds: f64) {
     for (index, output) in (0..).zip(launch.outputs) {
         output.storage().maker.store((number as Maker + 1) << 32 | index, Relaxed);
     }
+    number
 }
 
 /// A cost that the user may be able to avoid.

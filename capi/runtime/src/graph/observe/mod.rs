@@ -2,6 +2,7 @@
 //! each probe is one load.
 
 mod ledger;
+mod scaling;
 mod site;
 mod summary;
 mod trap;
@@ -12,6 +13,7 @@ use std::sync::{Arc, LazyLock};
 use arc_swap::ArcSwapOption;
 pub(crate) use ledger::{Detour, detour, time_kernel};
 pub use ledger::{observations, seconds_spent};
+pub use scaling::plan_in_turns;
 pub(crate) use site::{Place, current_place, in_backward_step, in_call, in_step};
 pub(crate) use trap::Check;
 

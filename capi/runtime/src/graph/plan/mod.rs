@@ -3,32 +3,24 @@
 //! A value is allocated when its node runs and goes back to the pool after its last reader. A
 //! reshape shares its input's memory, and a kernel that works in place takes over a dying input.
 //! A step with sparse operands chooses its kernel as an eager call does.
-//! A run keeps nothing in the plan, so one plan serves many threads at once.
+//! A run keeps no value in the plan, so one plan serves many threads at once.
 
 mod describe;
 mod observed;
+mod overlap;
+mod stages;
+mod step;
 
 use std::sync::Arc;
 
 use remx_abi::{Device, Result, Traits};
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 
+use self::overlap::{Order, Overlap};
+use self::step::{Step, computed, set_releases};
 use super::constants::Constants;
-use super::launch::launch;
-use super::{Action, Graph, Node, Op, Value, assign, eager, observe};
+use super::{Graph, Op, Value, assign, observe};
 use crate::array::Array;
-use crate::engine::Launch;
-use crate::operator::Handler;
-
-struct Step {
-    node: Node,
-    /// Its first output is a view of its first input, and the kernel does not run.
-    is_view: bool,
-    unused: Vec<bool>,
-    /// The values that nothing after this step needs.
-    releases: Vec<Value>,
-}
 
 /// Which destinations the step that makes an output can write straight to.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,13 +34,17 @@ pub(crate) struct Plan {
     /// Gives the steps further inputs.
     constants: Option<Box<Constants>>,
     steps: Vec<Step>,
+    input_count: usize,
     value_count: usize,
+    /// For each value, the one whose memory it has.
+    owners: Vec<Value>,
     outputs: Vec<Value>,
     /// For each output, the value whose memory it has, unless an input or an earlier output has it.
     own_memory: Vec<Option<(Value, Accepts)>>,
-    /// Counting steps from 1: when each input is last read, and when each other value is made.
+    /// From 1 on: when each input is last read, and when each other value is made.
     times: Vec<usize>,
     is_mutated: Vec<bool>,
+    overlap: Overlap,
 }
 
 impl Plan {
@@ -83,41 +79,41 @@ impl Plan {
             steps.push(Step { node, is_view, unused, releases: Vec::new() });
         }
 
-        let mut needed_later: FxHashSet<Value> = graph.outputs.iter().copied().collect();
-        for step in steps.iter_mut().rev() {
-            let touched = step.node.inputs.iter().chain(&step.node.outputs).copied();
-            step.releases = touched.filter(|&value| needed_later.insert(value)).collect();
-        }
-        let mut times = vec![0; value_count];
-        for (time, Step { node, .. }) in (1..).zip(&steps) {
-            let inputs = node
-                .inputs
-                .iter()
-                .map(|&value| owners[value])
-                .filter(|&owner| owner < graph.input_count);
-            inputs.chain(node.outputs.iter().copied()).for_each(|value| times[value] = time);
-        }
-        let passed_on = graph
-            .outputs
-            .iter()
-            .map(|&value| owners[value])
-            .filter(|&owner| owner < graph.input_count);
-        passed_on.for_each(|input| times[input] = usize::MAX);
+        set_releases(steps.iter_mut(), &graph.outputs);
         let mut claimed = FxHashSet::default();
         let own = |&value: &Value| {
             let owner = owners[value];
             (owner >= graph.input_count && claimed.insert(owner)).then_some((owner, accepts[owner]))
         };
         let own_memory = graph.outputs.iter().map(own).collect();
-        Self {
+        let plan = Self {
             constants,
             steps,
+            input_count: graph.input_count,
             value_count,
+            owners,
             outputs: graph.outputs,
             own_memory,
-            times,
+            times: Vec::new(),
             is_mutated,
+            overlap: Overlap::default(),
+        };
+        Self { times: plan.times_in(plan.steps.chunks(1)), ..plan }
+    }
+
+    /// [`Plan::times`], if the steps of each stage run together. Those read until all have written.
+    fn times_in<'a>(&self, stages: impl Iterator<Item = &'a [Step]>) -> Vec<usize> {
+        let input = |value: &Value| Some(self.owners[*value]).filter(|&it| it < self.input_count);
+        let mut times = vec![0; self.value_count];
+        for (start, stage) in (1..).step_by(2).zip(stages) {
+            let end = start + usize::from(stage.len() > 1);
+            for Step { node, .. } in stage {
+                node.inputs.iter().filter_map(input).for_each(|input| times[input] = end);
+                node.outputs.iter().for_each(|&value| times[value] = start);
+            }
         }
+        self.outputs.iter().filter_map(input).for_each(|input| times[input] = usize::MAX);
+        times
     }
 
     /// Whether a run does nothing but queue the same work on a GPU.
@@ -146,7 +142,12 @@ impl Plan {
         if let Some(constants) = &self.constants {
             inputs.extend(constants.values(&inputs, device)?);
         }
-        let needed_until = self.needed_until(&inputs, destinations);
+        let order = (!observe::is_on()).then(|| self.order(&inputs, device));
+        let times = match order {
+            Some(Order::Overlapped(schedule)) => &schedule.times,
+            _ => &self.times,
+        };
+        let needed_until = needed_until(&inputs, times, destinations);
         let mut values: Vec<Option<Array>> = inputs.into_iter().map(Some).collect();
         values.resize(self.value_count, None);
         for (destination, owner) in destinations.iter().zip(&self.own_memory) {
@@ -155,19 +156,17 @@ impl Plan {
                     || accepts == Accepts::Dense && !destination.is_sparse())
                 && needed_until
                     .get(&destination.alias_class())
-                    .is_some_and(|&time| time <= self.times[owner])
+                    .is_some_and(|&time| time <= times[owner])
             {
                 values[owner] = Some(destination.clone());
             }
         }
-        if observe::is_on() {
-            self.run_observed(&mut values, private, device)?;
-        } else {
-            for step in &self.steps {
-                step.run(&mut values, device)?;
-                step.releases.iter().for_each(|&value| values[value] = None);
-            }
-        }
+        match order {
+            Some(Order::InTurn) => self.steps.iter().try_for_each(|it| it.run(&mut values, device)),
+            Some(Order::Trial) => self.run_trial(&mut values, device),
+            Some(Order::Overlapped(schedule)) => schedule.run(&mut values, device),
+            None => self.run_observed(&mut values, private, device),
+        }?;
 
         let destination = |index: usize| destinations.get(index).and_then(Option::as_ref);
         let collect = |(index, &value): (usize, &Value)| {
@@ -195,92 +194,24 @@ impl Plan {
         }
         Ok(outputs)
     }
-
-    /// For the memory of each destination, the last step that needs what it holds now.
-    fn needed_until(
-        &self,
-        inputs: &[Array],
-        destinations: &[Option<Array>],
-    ) -> FxHashMap<usize, usize> {
-        let mut until = FxHashMap::default();
-        if destinations.is_empty() {
-            return until;
-        }
-        for destination in destinations.iter().flatten() {
-            // Destinations that may overlap are written at the end, in order.
-            until
-                .entry(destination.alias_class())
-                .and_modify(|time| *time = usize::MAX)
-                .or_insert(0);
-        }
-        for (input, &last_read) in inputs.iter().zip(&self.times) {
-            until.entry(input.alias_class()).and_modify(|time| *time = last_read.max(*time));
-        }
-        until
-    }
 }
 
-fn computed(values: &[Option<Array>], value: Value) -> &Array {
-    values[value].as_ref().expect("a value is computed before it is read")
-}
-
-impl Step {
-    fn run(&self, values: &mut [Option<Array>], device: Device) -> Result<()> {
-        let Node { action, inputs, outputs, is_sparse, .. } = &self.node;
-        let operands = || inputs.iter().map(|&value| computed(values, value));
-        let (places, results) = match action {
-            // A head gradient can be sparse unforeseen, and so can what follows from it.
-            Action::Call(op) if *is_sparse || operands().any(Array::is_sparse) => {
-                let view = |(&value, spec): (&Value, &remx_abi::Spec)| {
-                    values[value].as_ref().map(|given| given.view(0, spec.shape())).transpose()
-                };
-                let given =
-                    outputs.iter().zip(&op.outputs).map(view).collect::<Result<Vec<_>>>()?;
-                (outputs, eager::run(op, operands(), &given, &self.unused, device)?)
-            }
-            Action::Call(op) => return self.run_dense(op, values, device),
-            Action::Show(watch) => {
-                let mut arrays: Vec<Array> = operands().cloned().collect();
-                watch.show(&mut arrays);
-                (inputs, arrays)
-            }
-            Action::Tap(_) | Action::HeadGradients => (outputs, operands().cloned().collect()),
-        };
-        places.iter().zip(results).for_each(|(&value, result)| values[value] = Some(result));
-        Ok(())
+/// For the memory of each destination, the last step that needs what it holds now.
+fn needed_until(
+    inputs: &[Array],
+    times: &[usize],
+    destinations: &[Option<Array>],
+) -> FxHashMap<usize, usize> {
+    let mut until = FxHashMap::default();
+    if destinations.is_empty() {
+        return until;
     }
-
-    fn run_dense(&self, op: &Arc<Op>, values: &mut [Option<Array>], device: Device) -> Result<()> {
-        let Node { inputs, outputs, label, .. } = &self.node;
-        if self.is_view {
-            values[outputs[0]] = Some(computed(values, inputs[0]).view(0, op.outputs[0].shape())?);
-            return Ok(());
-        }
-        for (&output, spec) in outputs.iter().zip(&op.outputs) {
-            let reuse = |(index, input): (usize, &Value)| {
-                let array = computed(values, *input);
-                let suits = array.has_spec(spec)
-                    && array.device() == device
-                    && !op.config.mutates(index)
-                    && self.releases.contains(input);
-                suits.then(|| array.reuse())?
-            };
-            let spare = || inputs.iter().enumerate().find_map(reuse);
-            values[output] = Some(match &values[output] {
-                Some(destination) => destination.view(0, spec.shape())?,
-                None => match op.works_in_place(Handler::Dense).then(spare).flatten() {
-                    Some(input) => input,
-                    None => {
-                        Array::for_spec(spec, device).map_err(|error| op.config.blame(error))?
-                    }
-                },
-            });
-        }
-        let [inputs, outputs] = &[inputs, outputs].map(|list| {
-            list.iter().map(|&value| computed(values, value)).collect::<SmallVec<[&Array; 6]>>()
-        });
-        let _span = crate::profiler::span(op.config.name());
-        let (unused, layer) = (&self.unused, label.layer.as_ref());
-        launch(op, &Launch { handler: Handler::Dense, inputs, outputs, unused, layer })
+    for destination in destinations.iter().flatten() {
+        // Destinations that may overlap are written at the end, in order.
+        until.entry(destination.alias_class()).and_modify(|time| *time = usize::MAX).or_insert(0);
     }
+    for (input, &last_read) in inputs.iter().zip(times) {
+        until.entry(input.alias_class()).and_modify(|time| *time = last_read.max(*time));
+    }
+    until
 }

@@ -63,7 +63,6 @@ impl Run<'_> {
         for (index, step) in range.clone().zip(&self.plan.steps[range]) {
             let _step = observe::in_step(index, &step.node.full_label());
             step.run(self.values, self.device)?;
-            step.releases.iter().for_each(|&value| self.values[value] = None);
         }
         Ok(())
     }
