@@ -100,3 +100,39 @@ def test_on_a_pretended_gpu(tmp_path):
     assert re.findall(away, Path("page.html").read_text()) == ["sort"]
     found = CHECKOUT.failure("python", "-m", "remx", "run", "--trap-nan", "script.py", **env)
     assert "log made an infinity" in found
+
+
+SCALED = """
+import mxnet as mx
+a = mx.nd.ones((600, 600))
+for _ in range(3):
+    assert (mx.nd.dot(a, a).asnumpy() == 600).all()
+"""
+
+
+def test_the_model_of_more_cores():
+    Path("scaled.py").write_text(SCALED)
+    report = profile("scaled.py").stdout
+    assert "A model of 16 and 64 cores, not a measurement: the kernels' tasks allow" in report
+    gains = re.search(r"with their own gains: (.*)\.", report)[1]
+    assert "dot" in gains
+
+
+CUT = """
+import json, mxnet as mx
+from remx.debugging.host import TIMES, Observer
+from remx.debugging.kernels import read_kernels
+a, observer = mx.nd.ones((600, 600)), Observer(lambda: 0)
+observer.plan_in_turns([1, 16, 64])
+observer.switch(TIMES)
+for _ in range(3):
+    mx.nd.dot(a, a)
+[dot] = read_kernels(observer.observations())
+print(json.dumps({call.threads: call.tasks for call in dot.scaling}))
+"""
+
+
+def test_kernels_cut_their_tasks_for_each_number_of_threads_in_turn():
+    Path("cut.py").write_text(CUT)
+    tasks = json.loads(CHECKOUT.run("python", "-m", "remx", "run", "cut.py").stdout)
+    assert tasks["1"] < 8 < tasks["16"] < tasks["64"]

@@ -8,7 +8,7 @@ import ctypes
 import json
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..library import require_library
@@ -40,6 +40,10 @@ class Observer:
 
     def switch(self, activities: int) -> None:
         self._library.RemxObserve(activities, *self._callbacks)
+
+    def plan_in_turns(self, threads: Sequence[int]) -> None:
+        """Each kernel's calls cut their tasks for so many threads in turn. 0 is the real number."""
+        self._library.RemxPlanInTurns(len(threads), (ctypes.c_uint32 * len(threads))(*threads))
 
     def observations(self) -> dict[str, Any]:
         text = ctypes.c_char_p()

@@ -38,6 +38,19 @@ class Part(NamedTuple):
     operator: str | None
 
 
+class TimedCall(NamedTuple):
+    """One call of a kernel that has cut its tasks for so many `threads`."""
+
+    threads: int
+    # The seconds of all threads together, and those of them outside parallel loops.
+    work: float
+    serial: float
+    loops: int
+    tasks: int
+    # As modelled, by the number of cores.
+    seconds: dict[int, float]
+
+
 @dataclass(eq=False)
 class Kernel:
     """One kernel at one place in the program, on operands of one set of shapes."""
@@ -55,6 +68,8 @@ class Kernel:
     # The calls that directly followed one of the same kernel for the same layer.
     repeats: int
     seconds: float
+    # The best call for each number of threads.
+    scaling: list[TimedCall]
     # For each input, the kernel that made it, if one did, and which of its outputs it is.
     sources: list[tuple[Kernel, int] | None] = field(default_factory=list)
 
@@ -76,6 +91,10 @@ def _read_kernel(row: dict[str, Any]) -> Kernel:
     def value(item: dict[str, Any]) -> Value:
         return Value(tuple(item["shape"]), item["dtype"], item["storage"], item["bytes"])
 
+    def call(item: dict[str, Any]) -> TimedCall:
+        seconds = {int(cores): time for cores, time in item["seconds"].items()}
+        return TimedCall(**{**item, "seconds": seconds})
+
     # A Python operator is known by the name that it was registered under.
     own_name = row["attrs"].get("op_type")
     parts = (Part(it["layer"], own_name or it["operator"] or row["kernel"]) for it in row["parts"])
@@ -95,6 +114,7 @@ def _read_kernel(row: dict[str, Any]) -> Kernel:
         row["calls"],
         row["repeats"],
         row["seconds"],
+        [call(item) for item in row["scaling"]],
     )
 
 

@@ -10,11 +10,13 @@ from .. import pages
 from . import costs, text
 from .advice import Advice
 from .layers import Layer
+from .scaling import Model
 
 HEADINGS = ["share", "total ms", "calls", "rate", "memory", "pass", "shapes", "layer (operator)"]
 NUMERIC = range(5)
 # Of the run. Smaller costs are not worth a change to the program.
 LEAST_AVOIDABLE = 0.02
+MODELLED_CORES = (16, 64)
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Profile:
     peak_bytes: int
     # In kernels.
     seconds_on_other_threads: float
+    model: Model
 
     @property
     def seconds(self) -> float:
@@ -75,7 +78,22 @@ class Profile:
             remarks.append(f"Other threads ran kernels for {seconds}, which the layers include.")
         if self.peak_bytes:
             remarks.append(f"Arrays took at most {text.size(self.peak_bytes)} at once.")
-        return remarks
+        return remarks + self._scaling()
+
+    def _scaling(self) -> list[str]:
+        if not any(call.loops for kernel in self.model.kernels for call in kernel.scaling):
+            return []
+        few, many = MODELLED_CORES
+        kernels, whole = (
+            " and ".join(f"{model.speed_up(cores):.1f}" for cores in MODELLED_CORES)
+            for model in (Model(self.model.kernels), self.model)
+        )
+        worst = ", ".join(f"{it.kernel} {it.speed_up:.1f}" for it in self.model.limits(few)[:3])
+        return [
+            f"A model of {few} and {many} cores, not a measurement: the kernels' tasks allow"
+            f" {kernels} times the speed of one core, and with the rest of the program {whole}.",
+            f"The kernels that hold {few} cores back most, with their own gains: {worst}.",
+        ]
 
     def _cures(self, least_share: float) -> list[str]:
         large = [it for it in self.advice if it.seconds >= least_share * self.seconds]

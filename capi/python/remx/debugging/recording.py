@@ -13,8 +13,12 @@ from .kernels import read_kernels
 from .layers import sum_by_layer
 from .layouts import mark_layouts
 from .places import Places
-from .profile_report import Profile
+from .profile_report import MODELLED_CORES, Profile
+from .scaling import Model
 from .timers import Timers
+
+# Most calls plan for the real threads, so that the layers' times stay true.
+TURNS = (0, *MODELLED_CORES, *[0] * 13)
 
 
 class Recording:
@@ -26,6 +30,7 @@ class Recording:
         self._timers = Timers(mx, self._observer)
         self._profiler.set_config(filename=str(trace), aggregate_stats=True, profile_api=False)
         self._profiler.set_state("run")
+        self._observer.plan_in_turns(TURNS)
         self._observer.switch(TIMES)
         os.register_at_fork(after_in_child=lambda: self._observer.switch(0))
 
@@ -51,4 +56,5 @@ class Recording:
         layers = sum_by_layer(kernels, self._places)
         advice = advise(timers, observations["detours"], self._places)
         elsewhere = sum(kernel.seconds for kernel in kernels) - spent.kernels
-        return Profile(program, split, layers, advice, peak, elsewhere)
+        model = Model(kernels, serial_seconds=python - setup + spent.planning)
+        return Profile(program, split, layers, advice, peak, elsewhere, model)
