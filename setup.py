@@ -16,6 +16,7 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
+BESIDE_HOST = r"lib(pyremx|remx_\w+)\.so"
 # Only its Python files are taken, so this one wheel serves every platform.
 FRONTEND = ["mxnet==1.9.1", "--platform=manylinux2014_x86_64", "--only-binary=:all:"]
 FRONTEND_SHA256 = "65d5dac162c87a14d138d888b54494d515036d9047ae804ff51f770bd02197a6"
@@ -27,9 +28,10 @@ def workspace_version() -> str:
 
 
 def build_libraries() -> list[Path]:
-    """The host and its plugins, from cargo or from beside the file that REMX_PREBUILT names."""
+    """The host, its plugins and the extension, from cargo or from beside REMX_PREBUILT's file."""
     if prebuilt := os.environ.get("REMX_PREBUILT"):
-        return [Path(prebuilt), *Path(prebuilt).resolve().parent.glob("libremx_*.so")]
+        beside = Path(prebuilt).resolve().parent.iterdir()
+        return [Path(prebuilt), *(file for file in beside if re.fullmatch(BESIDE_HOST, file.name))]
     if not shutil.which("cargo"):
         raise SystemExit("remx is built with cargo, which is not on PATH: see https://rustup.rs")
     command = ["cargo", "build", "--release", "--message-format=json-render-diagnostics"]
@@ -40,7 +42,7 @@ def build_libraries() -> list[Path]:
         for message in map(json.loads, report.stdout.splitlines())
         if message["reason"] == "compiler-artifact" and "cdylib" in message["target"]["kind"]
         for file in message["filenames"]
-        if re.fullmatch(r"lib(mxnet|remx_\w+)\.so", Path(file).name)
+        if re.fullmatch(rf"libmxnet\.so|{BESIDE_HOST}", Path(file).name)
     ]
 
 
@@ -102,7 +104,7 @@ class NativeDistribution(Distribution):
 
 
 class WheelForAnyPython(bdist_wheel):
-    """The libraries are loaded through ctypes, so only the platform matters."""
+    """Only the platform matters: a Python that cannot load the extension does without it."""
 
     def get_tag(self) -> tuple[str, str, str]:
         platform = super().get_tag()[2]

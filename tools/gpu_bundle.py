@@ -32,7 +32,7 @@ def copy_python(source: Path, target: Path) -> None:
 def copy_libraries(release: Path, target: Path) -> None:
     target.mkdir(parents=True)
     examples = [release / "libswish.so", release / "libgpu_kernel.so"]
-    for library in [release / "libmxnet.so", *release.glob("libremx_*.so"), *examples]:
+    for library in [release / "libmxnet.so", *release.glob("lib*remx*.so"), *examples]:
         subprocess.run(["strip", "-o", target / library.name, library], check=True)
 
 

@@ -15,6 +15,7 @@ says which code gets them. `make docs` generates this page from `shims/table.py`
 SECTIONS = {
     "Today's Python and packages": table.FOR_TODAYS_PACKAGES,
     "The frontend": table.FOR_THE_FRONTEND,
+    "Speed": table.FOR_SPEED,
     "Frontends before 1.9": table.FOR_PINNED_FRONTENDS,
 }
 

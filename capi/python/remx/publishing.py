@@ -95,11 +95,13 @@ def _is_generated(value: Any) -> bool:
 
 def _install(function: Function, handle: int | None) -> None:
     """Without a handle, it removes the function."""
+    from .shims.lazy_functions import lazy_function
+
     made = None
     if handle is not None:
         register = sys.modules[f"mxnet.{function.kind}.register"]
         make = getattr(register, f"_make_{function.kind}_function")
-        made = make(ctypes.c_void_p(handle), function.operator, function.name)
+        made = lazy_function(make, ctypes.c_void_p(handle), function.operator, function.name)
         made.__module__ = f"mxnet.{function.modules[-1]}"
     for module in filter(None, (sys.modules.get(f"mxnet.{it}") for it in function.modules)):
         present = getattr(module, function.name, None)

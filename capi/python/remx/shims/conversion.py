@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from types import SimpleNamespace
 from typing import Any
+
+from .lazy_modules import LazyModule
 
 
 def add_array_protocol(module: Any) -> None:
@@ -30,6 +33,13 @@ def stand_for_dtype(module: Any) -> None:
     module.NDArray.__numpy_dtype__ = property(lambda array: module.np.dtype(array.dtype))
 
 
+class _SciPySparse(LazyModule):
+    @property
+    def csr(self) -> Any:
+        """The frontend only asks `isinstance`, and there is no matrix before SciPy is imported."""
+        return self if self.__name__ in sys.modules else SimpleNamespace(csr_matrix=())
+
+
 def scipy_csr_namespace(module: Any) -> None:
     if module.spsp is not None:
-        module.spsp = SimpleNamespace(**{**vars(module.spsp), "csr": module.spsp})
+        module.spsp = _SciPySparse("scipy.sparse")

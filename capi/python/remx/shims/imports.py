@@ -1,11 +1,14 @@
-"""Gives the modules of MXNet's own packages an `__import__` that substitutes `numpy`."""
+"""Gives MXNet's own packages an `__import__` that substitutes `numpy`, and defers large ones."""
 
 from __future__ import annotations
 
 import builtins
+import sys
 from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
+
+from .lazy_modules import deferred
 
 # None of them is maintained. A script's own `numpy` stays real, for compilers such as Numba.
 _PACKAGES = ("mxnet", "gluoncv", "gluonnlp", "sockeye")
@@ -23,6 +26,11 @@ def _import(
         from .stand_ins.distutils import version
 
         return version
+    importer = globals and globals.get("__name__")
+    if level == 0 and (stand_in := deferred(importer, name, fromlist)):
+        return stand_in
+    if level == 1 and name.startswith("gen_") and fromlist == ("*",) and _lists_all_stubs():
+        raise ImportError(f"{name} has only stubs, which the operators' functions replace")
     module = builtins.__import__(name, globals, locals, fromlist or (), level)
     if level == 0 and name == "numpy":
         # Imported late: a program may set thread limits in the environment before NumPy loads.
@@ -30,6 +38,11 @@ def _import(
 
         return PROXY
     return module
+
+
+def _lists_all_stubs() -> bool:
+    """An older frontend has stubs of operators that the library does not list."""
+    return bool(sys.modules["mxnet.libinfo"].__version__.startswith("1.9."))
 
 
 def is_redirected(name: str) -> bool:

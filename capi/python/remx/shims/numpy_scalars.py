@@ -9,14 +9,14 @@ from typing import Any
 _SCALAR = re.compile(r"\bnp\.(?:(?:u?int|float)\d+\(([^()]*)\)|(True|False)_)")
 
 
-def _plain(text: str) -> str:
+def plain_text(text: str) -> str:
     return _SCALAR.sub(r"\1\2", text) if "np." in text and text[0] in "([" else text
 
 
 def plain_operator_attributes(module: Any) -> None:
     """The text ends up in symbol files and in CustomOps, where others have to parse it."""
     to_c = module.c_str_array
-    module.c_str_array = lambda strings: to_c([_plain(text) for text in strings])
+    module.c_str_array = lambda strings: to_c([plain_text(text) for text in strings])
 
 
 def plain_symbol_attributes(module: Any) -> None:
@@ -24,7 +24,7 @@ def plain_symbol_attributes(module: Any) -> None:
 
     @functools.wraps(set_attr)
     def set_plain_attr(self: Any, **attrs: Any) -> None:
-        set_attr(self, **{k: _plain(v) if isinstance(v, str) else v for k, v in attrs.items()})
+        set_attr(self, **{k: plain_text(v) if isinstance(v, str) else v for k, v in attrs.items()})
 
     module.Symbol._set_attr = set_plain_attr
 

@@ -243,6 +243,26 @@ FOR_THE_FRONTEND = [
     ),
 ]
 
+# What makes the frontend faster, and changes no result.
+FOR_SPEED = [
+    Shim(
+        "mxnet.base",
+        "lazy_functions.make_on_demand",
+        "An operator's function is made when it is first used.",
+    ),
+    Shim(
+        "mxnet._ctypes.ndarray",
+        ".fast_path.replace_array_base",
+        "Arrays, operators and cached operators take the [fast path](python.md#the-fast-path).",
+    ),
+    Shim("mxnet.operator", ".fast_path.replace_callbacks", "So do a `CustomOp`'s callbacks."),
+    Shim(
+        "mxnet",
+        ".fast_path.replace_methods",
+        "So do arithmetic, views, conversions, calls of blocks, and steps of SGD and Adam.",
+    ),
+]
+
 # What an installed frontend from before 1.9 needs.
 FOR_PINNED_FRONTENDS = [
     Shim(
@@ -260,4 +280,4 @@ FOR_PINNED_FRONTENDS = [
     Shim("mxnet.base", "pinned.adapt_1_7", "1.7's `optimize_for` works.", _on_frontend(1, 7)),
 ]
 
-SHIMS = FOR_TODAYS_PACKAGES + FOR_THE_FRONTEND + FOR_PINNED_FRONTENDS
+SHIMS = FOR_TODAYS_PACKAGES + FOR_THE_FRONTEND + FOR_SPEED + FOR_PINNED_FRONTENDS
