@@ -1,28 +1,11 @@
 //! Adam (Kingma and Ba, 2015) and AdamW (Loshchilov and Hutter, 2019). The frontends fold the bias
 //! correction into the learning rate.
 
-use remx_optimizer_spec::MAX_WEIGHTS;
+use remx_optimizer_spec::{MAX_WEIGHTS, Moments, MultiUpdate, Rates, clip};
 use remx_sdk::prelude::*;
 
-use crate::common::{Betas, Decay, Lazy, clip, mixed_types, one_number, same_but_scalars};
+use crate::common::{Decay, Lazy, mixed_types, one_number, same_but_scalars};
 use crate::multi::{Groups, define};
-
-#[derive(Params)]
-struct Moments {
-    #[param(flatten)]
-    betas: Betas,
-    /// Added to the divisor.
-    #[param(default = 1e-8)]
-    epsilon: f32,
-}
-
-impl Moments {
-    /// Updates the moments, and returns the direction to step against.
-    fn direction(&self, grad: Expr, mean: &mut Expr, var: &mut Expr) -> Expr {
-        self.betas.update(grad, mean, var);
-        *mean / (var.sqrt() + self.epsilon)
-    }
-}
 
 #[derive(Params)]
 struct Adam {
@@ -41,6 +24,39 @@ struct Adam {
 #[operator(aliases = ["_sparse_adam_update"], shapes = Shapes::all_same)]
 fn adam_update(step: &Adam, weight: Expr, grad: Expr, mean: &mut Expr, var: &mut Expr) -> Expr {
     weight - step.moments.direction(step.decay.before_clipping(weight, grad), mean, var) * step.lr
+}
+
+#[derive(Params)]
+struct MultiAdam(MultiUpdate<Rates, Moments>);
+
+impl MultiAdam {
+    fn groups(&self) -> Groups {
+        Groups { count: self.0.num_weights, states: &["mean", "var"], mixed: false, shared: &[] }
+    }
+}
+
+#[operator]
+impl Operator for MultiAdam {
+    fn signature(&self, signature: &mut Signature) -> Result<()> {
+        let Rates { lrs, wds } = &self.0.rates;
+        self.groups().signature(signature, &[("lrs", lrs.len()), ("wds", wds.len())])
+    }
+
+    fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
+        self.groups().shapes(shapes)
+    }
+
+    fn types(&self, types: &mut Types) -> Result<()> {
+        self.groups().types(types)
+    }
+
+    fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
+        let MultiUpdate { rates, method, scaling, .. } = &self.0;
+        self.groups().update(forward, |index, inputs| {
+            let call = op("adam_update").attr("lr", rates.lrs[index]).attr("wd", rates.wds[index]);
+            scaling.pass_to(method.pass_to(call)).call(inputs)
+        })
+    }
 }
 
 #[derive(Params)]
@@ -144,7 +160,7 @@ impl<const MIXED: bool> Operator for MultiAdamW<MIXED> {
         let rescale_grad = forward.input(self.groups().end());
         self.groups().update(forward, |index, inputs| {
             let call = op(if MIXED { "_mp_adamw_update" } else { "_adamw_update" });
-            let call = self.moments.betas.pass_to(call).attr("epsilon", self.moments.epsilon);
+            let call = self.moments.pass_to(call);
             let call = call.attr("lr", self.lrs[index]).attr("wd", self.wds[index]);
             let call = call.attr("eta", self.etas[index]).attr("clip_gradient", self.clip_gradient);
             call.call(inputs.into_iter().chain([rescale_grad]))
@@ -153,6 +169,7 @@ impl<const MIXED: bool> Operator for MultiAdamW<MIXED> {
 }
 
 register!(|offers| {
+    offers.operator::<MultiAdam>(define("_multi_adam_update", "`adam_update` of several weights."));
     let (plain, mixed) = ("`_adamw_update` of several weights.", "`_mp_adamw_update` of several.");
     offers.operator::<MultiAdamW<false>>(define("_multi_adamw_update", plain));
     offers.operator::<MultiAdamW<true>>(define("_multi_mp_adamw_update", mixed));

@@ -1,8 +1,9 @@
 //! Other updates that adapt the step to each element's history.
 
+use remx_optimizer_spec::{Scaling, blend, clip, decayed};
 use remx_sdk::prelude::*;
 
-use crate::common::{Decay, Scaling, blend, clip, warmth};
+use crate::common::{Decay, warmth};
 
 #[derive(Params)]
 struct Rate {
@@ -59,7 +60,7 @@ fn rmspropalex_update(
 ) -> Expr {
     let grad = limits.decay.before_clipping(weight, grad);
     (*n, *g) = (blend(*n, grad.square(), rate.gamma1), blend(*g, grad, rate.gamma1));
-    *delta = *delta * *gamma2 - grad * rate.lr / (*n - g.square() + limits.epsilon).sqrt();
+    *delta = decayed(*delta, *gamma2, grad * -rate.lr / (*n - g.square() + limits.epsilon).sqrt());
     clip(weight + *delta, limits.clip_weights)
 }
 

@@ -1,27 +1,7 @@
 //! Parameters, formulas and inference rules that the updates share.
 
-use remx_sdk::OpCall;
+use remx_optimizer_spec::{Scaling, clip};
 use remx_sdk::prelude::*;
-
-#[derive(Params)]
-pub struct Scaling {
-    /// Multiplies the gradient first.
-    #[param(default = 1)]
-    pub rescale_grad: f32,
-    /// Limits the gradient to this magnitude, unless it is negative.
-    #[param(default = -1)]
-    pub clip_gradient: f32,
-}
-
-impl Scaling {
-    pub fn apply(&self, grad: Expr) -> Expr {
-        clip(grad * self.rescale_grad, self.clip_gradient)
-    }
-
-    pub fn pass_to(&self, call: OpCall) -> OpCall {
-        call.attr("rescale_grad", self.rescale_grad).attr("clip_gradient", self.clip_gradient)
-    }
-}
 
 #[derive(Params)]
 pub struct Decay {
@@ -49,37 +29,6 @@ pub struct Lazy {
     /// Has no effect on a dense gradient.
     #[param(default = true, name = "lazy_update")]
     _lazy_update: bool,
-}
-
-#[derive(Params)]
-pub struct Betas {
-    /// How much of the mean of the gradients carries over.
-    #[param(default = 0.9)]
-    pub beta1: f32,
-    /// How much of the mean of their squares carries over.
-    #[param(default = 0.999)]
-    pub beta2: f32,
-}
-
-impl Betas {
-    pub fn update(&self, grad: Expr, mean: &mut Expr, var: &mut Expr) {
-        *mean = blend(*mean, grad, self.beta1);
-        *var = blend(*var, grad.square(), self.beta2);
-    }
-
-    pub fn pass_to(&self, call: OpCall) -> OpCall {
-        call.attr("beta1", self.beta1).attr("beta2", self.beta2)
-    }
-}
-
-/// Limits the magnitude, unless `limit` is negative.
-pub fn clip(value: Expr, limit: f32) -> Expr {
-    if limit >= 0.0 { value.clamp(-limit, limit) } else { value }
-}
-
-/// One step of a moving average that keeps `kept` of its past.
-pub fn blend(average: Expr, value: Expr, kept: f32) -> Expr {
-    average * kept + value * (1.0 - f64::from(kept))
 }
 
 /// `1 - beta ** step`: how much of its full value a moving average that began at 0 has reached.

@@ -1,9 +1,9 @@
 //! Updates that scale each layer's step by its norm: LAMB (You et al., 2020) and LARS (2017).
 
-use remx_optimizer_spec::MAX_WEIGHTS;
+use remx_optimizer_spec::{Betas, MAX_WEIGHTS, Scaling};
 use remx_sdk::prelude::*;
 
-use crate::common::{Betas, Scaling, same_but_scalars, warmth};
+use crate::common::{same_but_scalars, warmth};
 use crate::multi::{Groups, define};
 
 #[derive(Params)]

@@ -1,9 +1,8 @@
 //! Gradient descent on several weights.
 
-use remx_optimizer_spec::MAX_WEIGHTS;
+use remx_optimizer_spec::{Momentum, MultiUpdate, Rates, Scaling, decayed};
 use remx_sdk::prelude::*;
 
-use crate::common::Scaling;
 use crate::multi::{Groups, define};
 
 /// Parameters that an operator has or lacks, as its type says.
@@ -19,25 +18,10 @@ trait Optional: Params + Send + Sync + 'static {
 
 impl Optional for () {}
 
-#[derive(Params)]
-struct Rates {
-    /// Each weight's learning rate.
-    lrs: Vec<f32>,
-    /// Each weight's decay.
-    wds: Vec<f32>,
-}
-
 impl Optional for Rates {
     fn rates(&self) -> Option<&Rates> {
         Some(self)
     }
-}
-
-#[derive(Params)]
-struct Momentum {
-    /// How much of the last step carries over.
-    #[param(default = 0)]
-    momentum: f32,
 }
 
 impl Optional for Momentum {
@@ -48,25 +32,15 @@ impl Optional for Momentum {
 
 /// Without rates as parameters, they are the last two inputs.
 #[derive(Params)]
-struct MultiSgd<R: Optional, M: Optional, const MIXED: bool> {
-    #[param(flatten)]
-    rates: R,
-    #[param(flatten)]
-    momentum: M,
-    #[param(flatten)]
-    scaling: Scaling,
-    /// The number of weights.
-    #[param(default = 1, min = 1, max = MAX_WEIGHTS)]
-    num_weights: usize,
-}
+struct MultiSgd<R: Optional, M: Optional, const MIXED: bool>(MultiUpdate<R, M>);
 
 impl<R: Optional, M: Optional, const MIXED: bool> MultiSgd<R, M, MIXED> {
     fn groups(&self) -> Groups {
         Groups {
-            count: self.num_weights,
-            states: if self.momentum.momentum().is_some() { &["mom"] } else { &[] },
+            count: self.0.num_weights,
+            states: if self.0.method.momentum().is_some() { &["mom"] } else { &[] },
             mixed: MIXED,
-            shared: if self.rates.rates().is_some() { &[] } else { &["lrs", "wds"] },
+            shared: if self.0.rates.rates().is_some() { &[] } else { &["lrs", "wds"] },
         }
     }
 }
@@ -74,13 +48,13 @@ impl<R: Optional, M: Optional, const MIXED: bool> MultiSgd<R, M, MIXED> {
 #[operator]
 impl<R: Optional, M: Optional, const MIXED: bool> Operator for MultiSgd<R, M, MIXED> {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        let lists = self.rates.rates().map(|r| [("lrs", r.lrs.len()), ("wds", r.wds.len())]);
+        let lists = self.0.rates.rates().map(|r| [("lrs", r.lrs.len()), ("wds", r.wds.len())]);
         self.groups().signature(signature, lists.as_slice().as_flattened())
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         let mut shared = self.groups().end()..shapes.input_count();
-        shared.try_for_each(|index| shapes.set(In(index), [self.num_weights]))?;
+        shared.try_for_each(|index| shapes.set(In(index), [self.0.num_weights]))?;
         self.groups().shapes(shapes)
     }
 
@@ -89,9 +63,9 @@ impl<R: Optional, M: Optional, const MIXED: bool> Operator for MultiSgd<R, M, MI
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        let (groups, momentum) = (self.groups(), self.momentum.momentum());
+        let (groups, momentum) = (self.groups(), self.0.method.momentum());
         groups.update(forward, |index, mut inputs| {
-            let call = if let Some(Rates { lrs, wds }) = self.rates.rates() {
+            let call = if let Some(Rates { lrs, wds }) = self.0.rates.rates() {
                 let name = if momentum.is_some() { "sgd_mom_update" } else { "sgd_update" };
                 let call = op(&[if MIXED { "mp_" } else { "" }, name].concat());
                 call.attr("lr", lrs[index]).attr("wd", wds[index])
@@ -104,7 +78,7 @@ impl<R: Optional, M: Optional, const MIXED: bool> Operator for MultiSgd<R, M, MI
                 op("_preloaded_sgd_update").attr("mixed", MIXED)
             };
             let call = momentum.into_iter().fold(call, |call, kept| call.attr("momentum", kept));
-            self.scaling.pass_to(call).call(inputs)
+            self.0.scaling.pass_to(call).call(inputs)
         })
     }
 }
@@ -148,7 +122,7 @@ impl Operator for Preloaded {
         let &[weight, grad, ref states @ .., lr, wd] = inputs else { unreachable!() };
         let weight = if self.mixed { states[states.len() - 1] } else { weight };
         let descent = (self.scaling.apply(grad) + weight * wd) * lr;
-        let mom = self.momentum.map(|momentum| states[0] * momentum - descent);
+        let mom = self.momentum.map(|momentum| decayed(states[0], momentum, -descent));
         let weight = mom.map_or(weight - descent, |mom| weight + mom);
         [Some(weight), mom, self.mixed.then_some(weight)].into_iter().flatten().collect()
     }

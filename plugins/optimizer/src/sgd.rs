@@ -1,8 +1,9 @@
 //! Gradient descent, with and without momentum.
 
+use remx_optimizer_spec::{blend, decayed};
 use remx_sdk::prelude::*;
 
-use crate::common::{Decay, Lazy, blend, mixed_types};
+use crate::common::{Decay, Lazy, mixed_types};
 
 #[derive(Params)]
 struct Step {
@@ -49,7 +50,7 @@ fn sgd_mom_update(
     grad: Expr,
     mom: &mut Expr,
 ) -> Expr {
-    *mom = *mom * step.momentum - step.decay.after_clipping(weight, grad) * step.lr;
+    *mom = decayed(*mom, step.momentum, step.decay.after_clipping(weight, grad) * -step.lr);
     weight + *mom
 }
 
@@ -71,7 +72,7 @@ fn mp_sgd_mom_update(
 #[operator(shapes = Shapes::all_same)]
 fn nag_mom_update(step: &Momentum, weight: Expr, grad: Expr, mom: &mut Expr) -> Expr {
     let descent = step.decay.after_clipping(weight, grad) * step.lr;
-    *mom = *mom * step.momentum - descent;
+    *mom = decayed(*mom, step.momentum, -descent);
     weight + *mom * step.momentum - descent
 }
 

@@ -6,7 +6,7 @@ import pytest
 
 from support import STOCK, Case, Rand, assert_close, check, check_refused, check_signature
 
-TESTED_OTHERWISE = ["reset_arrays"]
+TESTED_OTHERWISE = ["reset_arrays", "_multi_adam_update"]
 SHAPE, OTHER = (3, 4), (5,)
 DECAY = {"wd": 0.1, "rescale_grad": 2}
 CLIPPED = {**DECAY, "clip_gradient": 0.5}
@@ -168,6 +168,47 @@ def test_several_weights_are_updated_in_place(case):
     ours, stock = inputs_after_update(*call), STOCK.call(inputs_after_update, *call)
     for got, expected in zip(ours, stock, strict=True):
         assert_close(got, expected)
+
+
+def several_and_single(name, kinds, attrs, is_swapped):
+    """The arrays after one call for all weights, and after a call for each."""
+    rng, sizes = np.random.default_rng(0), [7, 40000, 16, 16, 20001]
+    values = [[rng.uniform(-(kind == "a"), 1, size) for kind in kinds] for size in sizes]
+    several, single = ([[mx.nd.array(x) for x in group] for group in values] for _ in range(2))
+    order = [0, 1, 3, 2, 4] if is_swapped else range(5)
+    rates = {"lrs": (0.1, 0.2, 0.3, 0.4, 0.5), "wds": (0, 0.5, 0.25, 0, 1), "num_weights": 5}
+    function = getattr(mx.nd._internal, f"_multi_{name}", None) or getattr(mx.nd, f"multi_{name}")
+    inputs = [array for group in several for array in group]
+    function(*inputs, out=[several[i][0] for i in order], **rates, **attrs)
+    steps = zip(single, rates["lrs"], rates["wds"], strict=True)
+    weights = [getattr(mx.nd, name)(*group, lr=lr, wd=wd, **attrs) for group, lr, wd in steps]
+    return inputs, [x for i in range(5) for x in (weights[order[i]], *single[i][1:])]
+
+
+@pytest.mark.parametrize("is_swapped", [False, True])
+@pytest.mark.parametrize("scaling", [{}, {"rescale_grad": 3, "clip_gradient": 0.5}], ids=str)
+@pytest.mark.parametrize(
+    ("name", "kinds", "own"),
+    [("sgd_update", "aa", {}), ("sgd_mom_update", "aaa", {"momentum": 0.9})]
+    + [("adam_update", "aaap", {"beta1": 0.7, "epsilon": 0.01})],
+)
+def test_one_pass_over_all_weights_gives_the_same_bits(name, kinds, own, scaling, is_swapped):
+    several, single = several_and_single(name, kinds, own | scaling, is_swapped)
+    for got, expected in zip(several, single, strict=True):
+        np.testing.assert_array_equal(got.asnumpy(), expected.asnumpy())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["sgd", "nag", "adam", "signum", "lamb"])
+def test_a_state_without_gradients_decays_to_zero(name, dtype):
+    options = {"momentum": 0.9} if name in ("sgd", "nag") else {}
+    optimizer, weight = mx.optimizer.create(name, **options), mx.nd.ones(3, dtype=dtype)
+    state = optimizer.create_state(0, weight)
+    states = state if isinstance(state, tuple) else [state]
+    for array in states:
+        array[:] = mx.nd.array([np.finfo(dtype).tiny] * 3, dtype=dtype)
+    optimizer.update(0, weight, weight.zeros_like(), state)
+    assert not any(array.asnumpy().any() for array in states)
 
 
 def test_arrays_of_any_types_are_reset():

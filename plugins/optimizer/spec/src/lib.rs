@@ -1,7 +1,10 @@
 //! The parameters of the operators of a training loop, shared with the backends that override them.
 
+mod updates;
+
 use remx_sdk::params::{Attrs, ParamInfo};
 use remx_sdk::prelude::*;
+pub use updates::{Betas, Moments, Momentum, MultiUpdate, Rates, Scaling, blend, clip, decayed};
 
 /// The most weights in one call.
 pub const MAX_WEIGHTS: i32 = 1 << 16;
