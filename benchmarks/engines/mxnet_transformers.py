@@ -99,7 +99,8 @@ class DecoderLayer(HybridBlock):
         scale = (DECODER_WIDTH / DECODER_HEADS) ** -0.5
         scores = F.np.matmul(query, F.np.swapaxes(key, 2, 3)) * scale
         if is_visible is not None:
-            scores = F.np.where(is_visible, scores, -1e18)
+            # With a number for a branch, stock's gradient is wrong.
+            scores = F.np.where(is_visible, scores, F.np.ones_like(scores) * -1e18)
         context = F.np.matmul(F.npx.softmax(scores, axis=-1), value)
         x = x + self.project(F.npx.reshape(F.np.swapaxes(context, 1, 2), (-2, -2, -1)))
         hidden = F.npx.leaky_relu(self.expand(self.hidden_norm(x)), act_type="gelu")
