@@ -3,6 +3,7 @@
 //! [`kernels`] override operators. The [`optimizer`] rewrites graphs into calls of the backend's own
 //! [`operators`]. The other modules are routines over slices that know no operator.
 
+mod attention;
 mod batch_norm;
 mod convolution;
 mod expression;
@@ -19,6 +20,7 @@ mod subnormals;
 mod tasks;
 #[cfg(test)]
 mod testing;
+mod updates;
 mod widening;
 
 remx_sdk::plugin!(priority = remx_sdk::priority::BUNDLED);

@@ -1,15 +1,20 @@
-//! `softmax`, `log_softmax` and `LayerNorm` along the last axis.
+//! `softmax`, `log_softmax`, `LayerNorm` and their gradients along the last axis.
 
 use remx_nn_spec as spec;
 use remx_sdk::kernel::{Kernel, Request};
-use remx_sdk::{Call, Result, axis_index, register};
+use remx_sdk::{Call, DType, Element, Port, Result, Spec, axis_index, register};
 
-use super::{is_single_precision, level};
+use super::level;
 use crate::lines;
+use crate::scratch::Scratch;
+
+/// A row expression is faster on shorter lines, which it puts side by side in a vector.
+const SHORTEST_SOFTMAX: usize = 8;
 
 register!(|offers| {
     offers.kernel::<Softmax<false>>("softmax");
     offers.kernel::<Softmax<true>>("log_softmax");
+    offers.kernel::<SoftmaxGradient>("_softmax_gradient");
     offers.kernel::<LayerNorm<false>>("LayerNorm");
     offers.kernel::<LayerNorm<true>>("_backward_LayerNorm");
 });
@@ -19,26 +24,50 @@ fn line_length(request: &Request, axis: i32) -> Option<usize> {
     let data = request.inputs().first().filter(|data| data.size() > 0)?;
     let axis = axis_index(axis, data.shape().len()).ok()?;
     let [_, length, inner] = spec::split_at_axis(data.shape(), axis);
-    (inner == 1 && is_single_precision(request)).then_some(length)
+    let is_single = |spec: &Spec| [DType::F32, DType::F16, DType::BF16].contains(&spec.dtype());
+    (inner == 1 && is_single(data) && request.outputs().iter().all(is_single)).then_some(length)
 }
 
-struct Softmax<const LOG: bool> {
-    length: usize,
-    factor: f32,
-}
+struct Softmax<const LOG: bool>(lines::Softmax);
 
 impl<const LOG: bool> Kernel for Softmax<LOG> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
-        let params = request.params::<spec::Softmax>().ok().filter(|_| request.inputs().len() == 1);
-        Ok(params.and_then(|params| {
+        Ok(request.params::<spec::Softmax>().ok().and_then(|params| {
+            let length = line_length(request, params.axis).filter(|&it| it >= SHORTEST_SOFTMAX)?;
             let factor = params.temperature.unwrap_or(1.0).recip() as f32;
-            Some(Self { length: line_length(request, params.axis)?, factor })
+            Some(Self(lines::Softmax { length, factor, is_log: LOG }))
         }))
     }
 
     fn run(&self, call: &Call) -> Result<()> {
-        let data = (call.input_slice(0), self.length);
-        lines::softmax(level()?, data, self.factor, LOG, call.output_slice(0));
+        let lengths = (call.input_count() > 1).then(|| {
+            let (given, mut lengths) =
+                (call.raw(Port::In(1)), Scratch::new(call.size(Port::In(1))));
+            // SAFETY: the input has that many elements of its type.
+            unsafe { f32::load(given.dtype, given.data, &mut lengths) };
+            lengths
+        });
+        self.0.run(level()?, call.input_slice(0), lengths.as_deref(), call.output_slice(0));
+        Ok(())
+    }
+}
+
+struct SoftmaxGradient {
+    length: usize,
+    factor: f32,
+}
+
+impl Kernel for SoftmaxGradient {
+    fn prepare(request: &Request) -> Result<Option<Self>> {
+        Ok(request.params::<spec::SoftmaxGradient>().ok().and_then(|params| {
+            let length = line_length(request, params.axis).filter(|&it| it >= SHORTEST_SOFTMAX)?;
+            Some(Self { length, factor: params.factor as f32 })
+        }))
+    }
+
+    fn run(&self, call: &Call) -> Result<()> {
+        let operands = [0, 1].map(|input| call.input_slice(input));
+        lines::softmax_gradient(level()?, operands, self.length, self.factor, call.output_slice(0));
         Ok(())
     }
 }
@@ -52,7 +81,9 @@ impl<const GRADIENT: bool> Kernel for LayerNorm<GRADIENT> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
         let params = request.params::<spec::LayerNorm>().ok();
         let params = params.filter(|params| {
-            !params.statistics.output_mean_var && line_length(request, params.axis).is_some()
+            !params.statistics.output_mean_var
+                && super::is_single_precision(request)
+                && line_length(request, params.axis).is_some()
         });
         Ok(params.map(|params| Self { eps: params.statistics.eps }))
     }

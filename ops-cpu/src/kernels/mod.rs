@@ -10,6 +10,7 @@ pub mod pooling;
 mod row_expression;
 mod settings;
 mod transpose;
+mod updates;
 mod volumes;
 
 use remx_sdk::kernel::Request;

@@ -16,7 +16,13 @@ pub enum Thin {
     Right,
 }
 
-pub fn multiply(level: Level, product: &Gemm, thin: Thin, out: &Shared, out_step: usize) {
+pub fn multiply(
+    level: Level,
+    product: &Gemm,
+    thin: Thin,
+    (out, out_step): (&Shared, usize),
+    threads_for: fn(usize) -> usize,
+) {
     let (mut few, many) = match thin {
         Thin::Left => (product.a, product.b.transposed()),
         Thin::Right => (product.b.transposed(), product.a),
@@ -28,7 +34,7 @@ pub fn multiply(level: Level, product: &Gemm, thin: Thin, out: &Shared, out_step
         few.copy_to(level, cells(&mut copy), depth);
         few = Matrix::row_major(&copy, few.shape(), depth);
     }
-    let threads = tasks::threads_for(many_rows * depth * (few_rows + 1) / 8);
+    let threads = threads_for(many_rows * depth * (few_rows + 1) / 8);
     let blocks = Blocks::about(many_rows, if threads > 1 { 4 * threads } else { 1 }, GROUP);
     tasks::run(threads, blocks.count(), |task| {
         // SAFETY: a task touches only the results of its own rows of `many`.

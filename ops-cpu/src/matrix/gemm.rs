@@ -44,14 +44,35 @@ pub fn gemm(level: Level, product: &Gemm, c: &mut [f32], c_step: usize) {
     unsafe { gemm_shared(level, product, None, &Shared::new(c), c_step) }
 }
 
-/// All of `b` as panels for the microkernel, one after another.
-pub fn pack(level: Level, b: Matrix) -> Vec<f32> {
+/// A right-hand matrix as panels for the microkernel, one after another.
+#[derive(Clone, Copy)]
+pub struct Panels<'a> {
+    pub values: &'a [f32],
+    /// Its rows, of which a product may use only the first.
+    pub depth: usize,
+}
+
+pub fn packed_len(level: Level, [k, n]: [usize; 2]) -> usize {
+    k * n.next_multiple_of(level.panel_width())
+}
+
+fn pack_strip(level: Level, b: Matrix, strip: usize, panel: &mut [f32]) {
     let ([k, n], width) = (b.shape(), level.panel_width());
-    let mut panels = remx_sdk::scratch::filled(0.0, k * n.next_multiple_of(width));
-    tasks::for_each_chunk(tasks::threads_for(k * n), &mut panels, k * width, |strip, panel| {
-        b.block(0..k, strip * width..n.min((strip + 1) * width)).pack(level, panel, width);
-    });
+    b.block(0..k, strip * width..n.min((strip + 1) * width)).pack(level, panel, width);
+}
+
+/// The values of [`Panels`].
+pub fn pack(level: Level, b: Matrix) -> Vec<f32> {
+    let mut panels = remx_sdk::scratch::filled(0.0, packed_len(level, b.shape()));
+    let (threads, size) = (tasks::threads_for(panels.len()), b.shape()[0] * level.panel_width());
+    tasks::for_each_chunk(threads, &mut panels, size, |strip, to| pack_strip(level, b, strip, to));
     panels
+}
+
+/// As [`pack`], on this thread.
+pub fn pack_into(level: Level, b: Matrix, panels: &mut [f32]) {
+    let strips = panels.chunks_mut(b.shape()[0] * level.panel_width());
+    strips.enumerate().for_each(|(strip, to)| pack_strip(level, b, strip, to));
 }
 
 /// As [`gemm`], where what lies between the rows of `c` may belong to other threads. `packed` is what
@@ -66,43 +87,72 @@ pub unsafe fn gemm_shared(
     c: &Shared,
     c_step: usize,
 ) {
-    // SAFETY: only the elements of the result are touched.
-    let cells = unsafe { c.cells() };
-    let ([m, k], [b_rows, n]) = (product.a.shape(), product.b.shape());
-    assert!(k == b_rows && product.bias.is_none_or(|bias| bias.len() == n));
-    assert!(span([m, n], [c_step, 1]) <= cells.len() && (m <= 1 || c_step >= n));
-    if m == 0 || n == 0 {
-        return;
-    }
-    let long = k >= 4 * level.lanes();
-    if k == 0 {
-        for i in 0..m {
-            for (j, cell) in cells[i * c_step..][..n].iter().enumerate() {
-                cell.set(product.addend(cell.get(), j));
-            }
-        }
-    } else if long && m <= 4 && product.b.transposed().has_contiguous_rows() {
-        dots::multiply(level, product, Thin::Left, c, c_step);
-    } else if long && n <= 4 && product.a.has_contiguous_rows() {
-        dots::multiply(level, product, Thin::Right, c, c_step);
-    } else if n == 1 && m > 1 && c_step == 1 && product.bias.is_none() {
-        let (a, b) = (product.b.transposed(), product.a.transposed());
-        Gemm { a, b, ..*product }.in_blocks(level, None, c, m);
-    } else {
-        product.in_blocks(level, packed, c, c_step);
-    }
+    let panels = packed.map(|values| Panels { values, depth: product.b.shape()[0] });
+    // SAFETY: the caller's promise.
+    unsafe { product.run(level, panels, (c, c_step), tasks::threads_for) }
 }
 
 impl Gemm<'_> {
+    /// As [`gemm_shared`], on this thread.
+    ///
+    /// # Safety
+    /// Nothing else may touch the elements of the result.
+    pub unsafe fn run_here(&self, level: Level, packed: Option<Panels>, c: &Shared, step: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.run(level, packed, (c, step), |_| 1) }
+    }
+
+    /// # Safety
+    /// As for [`gemm_shared`].
+    unsafe fn run(
+        &self,
+        level: Level,
+        packed: Option<Panels>,
+        (c, c_step): (&Shared, usize),
+        threads_for: fn(usize) -> usize,
+    ) {
+        // SAFETY: only the elements of the result are touched.
+        let cells = unsafe { c.cells() };
+        let ([m, k], [b_rows, n]) = (self.a.shape(), self.b.shape());
+        assert!(k == b_rows && self.bias.is_none_or(|bias| bias.len() == n));
+        assert!(span([m, n], [c_step, 1]) <= cells.len() && (m <= 1 || c_step >= n));
+        if m == 0 || n == 0 {
+            return;
+        }
+        let long = k >= 4 * level.lanes();
+        let threads = threads_for((m + 4).saturating_mul(n + 4).saturating_mul(k + 4) / 16);
+        if k == 0 {
+            for i in 0..m {
+                for (j, cell) in cells[i * c_step..][..n].iter().enumerate() {
+                    cell.set(self.addend(cell.get(), j));
+                }
+            }
+        } else if long && m <= 4 && self.b.transposed().has_contiguous_rows() {
+            dots::multiply(level, self, Thin::Left, (c, c_step), threads_for);
+        } else if long && n <= 4 && self.a.has_contiguous_rows() {
+            dots::multiply(level, self, Thin::Right, (c, c_step), threads_for);
+        } else if n == 1 && m > 1 && c_step == 1 && self.bias.is_none() {
+            let (a, b) = (self.b.transposed(), self.a.transposed());
+            Gemm { a, b, ..*self }.in_blocks(level, None, (c, m), threads);
+        } else {
+            self.in_blocks(level, packed, (c, c_step), threads);
+        }
+    }
+
     /// What is added to the scaled product at a place in `column` that held `old`.
     pub(super) fn addend(&self, old: f32, column: usize) -> f32 {
         let kept = if self.beta == 0.0 { 0.0 } else { self.beta * old };
         kept + self.bias.map_or(0.0, |bias| bias[column])
     }
 
-    fn in_blocks(&self, level: Level, packed: Option<&[f32]>, c: &Shared, c_step: usize) {
-        let ([m, k], n) = (self.a.shape(), self.b.shape()[1]);
-        let threads = tasks::threads_for((m + 4).saturating_mul(n + 4).saturating_mul(k + 4) / 16);
+    fn in_blocks(
+        &self,
+        level: Level,
+        packed: Option<Panels>,
+        (c, c_step): (&Shared, usize),
+        threads: usize,
+    ) {
+        let (m, n) = (self.a.shape()[0], self.b.shape()[1]);
         // Each task packs its own operands, which costs least when its block is square.
         let (mut down, mut across) = (m.div_ceil(block_shape(level)[0]), 1);
         while threads > 1 && !(down * across).is_multiple_of(threads) && down * across < 4 * threads
@@ -121,7 +171,7 @@ impl Gemm<'_> {
     fn block(
         &self,
         level: Level,
-        packed: Option<&[f32]>,
+        packed: Option<Panels>,
         [rows, columns]: [Range<usize>; 2],
         c: Cells,
         c_step: usize,
@@ -134,6 +184,7 @@ impl Gemm<'_> {
             && self.b.has_contiguous_rows()
             && (b_is_small || b_is_panel || rows.len() <= 2 * TILE_ROWS);
         let a_in_place = span(self.a.shape(), self.a.steps()) <= CACHED
+            || columns.len() <= width && self.a.steps().contains(&1)
             || (self.a.has_contiguous_rows() && columns.len() <= 4 * width);
         let streamed = b_in_place && !b_is_small && !b_is_panel && n > width;
         let depths = Blocks::up_to(k, if streamed { STREAMED_ROWS } else { block_shape(level)[1] });
@@ -165,10 +216,10 @@ impl Gemm<'_> {
                     }
                     .run(level)
                 };
-            if let Some(packed) = packed {
+            if let Some(Panels { values, depth: panel_rows }) = packed {
                 for first in columns.clone().step_by(width) {
-                    let panel = &packed[first * k + depth.start * width..];
-                    let following = panel.as_ptr().wrapping_add(k * width);
+                    let panel = &values[first * panel_rows + depth.start * width..];
+                    let following = panel.as_ptr().wrapping_add(panel_rows * width);
                     let upcoming =
                         Prefetch::new(following, [depth.len(), width], [width, 1], rows.len());
                     multiply(panel.into(), width, first..columns.end.min(first + width), &upcoming);

@@ -1,5 +1,6 @@
 //! Matrix products, and the parts that convolutions share with them.
 
+mod batch;
 mod dots;
 mod gemm;
 pub mod microkernel;
@@ -7,7 +8,8 @@ mod prefetch;
 mod transpose;
 mod view;
 
-pub use gemm::{Gemm, gemm, gemm_shared, pack};
+pub use batch::{Batch, BatchedProduct};
+pub use gemm::{Gemm, Panels, gemm, gemm_shared, pack, pack_into, packed_len};
 pub use prefetch::Prefetch;
 pub use transpose::transpose;
 pub use view::{Matrix, span};

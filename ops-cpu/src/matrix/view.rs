@@ -145,6 +145,11 @@ impl<'a> Matrix<'a> {
                         s.read(from.add(i * row_step + j)).write(to.add(i * step + j));
                     }
                 }
+            } else if column_step == 1 && columns > 2 {
+                for i in 0..rows {
+                    s.read_first(from.add(i * row_step), columns)
+                        .write_first(to.add(i * step), columns);
+                }
             } else if row_step == 1 && rows >= SQUARE && columns >= SQUARE {
                 // Finish the lines of whichever side is spread wider in memory before moving on.
                 match column_step > step {

@@ -6,12 +6,14 @@ mod geometry;
 mod integer_layer;
 mod layer;
 mod pooling;
+mod products;
 mod row_sums;
 mod transpose;
 mod widened;
 
 use remx_sdk::prelude::*;
 
+pub use self::products::Json;
 use crate::convolution::bytes::Bytes;
 
 /// The shape that NHWC images would have in NCHW.

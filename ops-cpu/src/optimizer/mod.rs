@@ -7,6 +7,7 @@ mod integers;
 mod layers;
 mod layout;
 mod nhwc_calls;
+mod products;
 mod row_sums;
 mod sampling;
 mod widened;
@@ -24,6 +25,7 @@ impl Optimizer for Passes {
     fn optimize(flat: &FlatGraph) -> Result<NewGraph> {
         Graph::optimize(flat, |graph| {
             packing::cancel(graph)?;
+            products::fuse(graph)?;
             integers::make_layers(graph)?;
             layers::fuse_epilogues(graph)?;
             normalization::lower(graph, &[DType::F32])?;

@@ -67,7 +67,6 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
             let total = shifted.exp().sum(axis);
             if LOG { shifted - total.ln() } else { shifted.exp() * total.recip() }
         };
-        let scaled = |x: Expr| if factor == 1.0 { x } else { x * factor };
         let out = if self.has_length() {
             let mut across = data.shape();
             let length = std::mem::replace(&mut across[axis as usize], 1);
@@ -75,10 +74,10 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
             let lengths = forward.input(1).reshape(&across).cast(places.dtype());
             map([scores, places, lengths], |[x, place, length]| {
                 let is_used = place.lt(length);
-                is_used.select(normalize(is_used.select(scaled(x), f64::NEG_INFINITY)), 0)
+                is_used.select(normalize(is_used.select(scaled(x, factor), f64::NEG_INFINITY)), 0)
             })
         } else {
-            map([scores], |[x]| normalize(scaled(x)))
+            map([scores], |[x]| normalize(scaled(x, factor)))
         };
         Ok(vec![out.cast(dtype)])
     }
@@ -89,16 +88,29 @@ impl<const LOG: bool, const NEGATE: bool> Operator for Softmax<LOG, NEGATE> {
             return Ok(Vec::new());
         }
         let axis = axis_index(self.0.axis, out.shape().len())? as i32;
-        let gradient = map([head, out], |[g, y]| {
-            let unscaled = match LOG {
-                true => g - y.exp().mul_no_nan(g.sum(axis)),
-                // A score that is masked, or past the length, has an output of 0 and takes no part.
-                false => (g - g.mul_no_nan(y).sum(axis)).mul_no_nan(y),
-            };
-            if factor == 1.0 { unscaled } else { unscaled * factor }
-        });
+        let gradient = match LOG {
+            true => map([head, out], |[g, y]| scaled(g - y.exp().mul_no_nan(g.sum(axis)), factor)),
+            false => {
+                op("_softmax_gradient").attr("axis", axis).attr("factor", factor).call([head, out])
+            }
+        };
         Ok(vec![gradient.cast(g.input(0).dtype())])
     }
+}
+
+fn scaled(value: Expr, factor: f64) -> Expr {
+    if factor == 1.0 { value } else { value * factor }
+}
+
+#[derive(Params)]
+struct Gradient(remx_nn_spec::SoftmaxGradient);
+
+/// A score that is masked, or past the length, has an output of 0 and takes no part.
+#[operator(internal, shapes = Shapes::all_same, types = one_float_type)]
+fn _softmax_gradient(Gradient(params): &Gradient, head: Value, output: Value) -> Value {
+    map([head, output], |[g, y]| {
+        scaled((g - g.mul_no_nan(y).sum(params.axis)).mul_no_nan(y), params.factor)
+    })
 }
 
 register!(|offers| {

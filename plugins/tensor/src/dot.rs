@@ -16,6 +16,9 @@ define! {
     "batch_dot" = Dot<true>, aliases(["_npx_batch_dot"]), inputs(["lhs", "rhs"]);
 }
 
+/// With fewer multiplications, three plain loops end before a tuned routine has begun.
+const SMALL_PRODUCT: usize = 256;
+
 #[derive(Params)]
 struct Dot<const BATCHED: bool>(remx_tensor_spec::Dot);
 
@@ -80,7 +83,24 @@ impl<const BATCHED: bool> Operator for Dot<BATCHED> {
             gemm(T::one(), a, b, T::zero(), ArrayViewMut2::from_shape((a.nrows(), b.ncols()), out)?)
         };
         let (size, failure) = (call.size(Out(0)) / a[0].max(1), OnceLock::new());
-        let cost = size * a[if self.0.transpose_a { 1 } else { 2 }] / 8;
+        let depth = a[if self.0.transpose_a { 1 } else { 2 }];
+        if (1..SMALL_PRODUCT).contains(&(size * depth)) {
+            let (rows, columns) = (a[1] * a[2] / depth, b[1] * b[2] / depth);
+            let left = if self.0.transpose_a { [1, rows] } else { [depth, 1] };
+            let right = if self.0.transpose_b { [1, depth] } else { [columns, 1] };
+            parallel::rows(call.output_slice(0), size, size * depth, |index, out: &mut [T]| {
+                let (lhs, rhs) = (&lhs[index * rows * depth..], &rhs[index * columns * depth..]);
+                for (i, row) in out.chunks_exact_mut(columns).enumerate() {
+                    for (j, out) in row.iter_mut().enumerate() {
+                        let term =
+                            |k| lhs[i * left[0] + k * left[1]] * rhs[k * right[0] + j * right[1]];
+                        *out = (0..depth).fold(T::zero(), |sum, k| sum + term(k));
+                    }
+                }
+            });
+            return Ok(());
+        }
+        let cost = size * depth / 8;
         parallel::rows(call.output_slice(0), size, cost, |index, out| {
             if let Err(error) = multiply(index, out) {
                 failure.get_or_init(|| error);

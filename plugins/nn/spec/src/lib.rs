@@ -17,7 +17,7 @@ pub use ctc::{Blank, CtcLoss};
 pub use deconvolution::Deconvolution;
 pub use dropout::{Dropout, DropoutMask, DropoutMode, MaskDraws};
 pub use fully_connected::FullyConnected;
-pub use lines::{LayerNorm, Softmax, Statistics};
+pub use lines::{LayerNorm, Softmax, SoftmaxGradient, Statistics};
 pub use pooling::{PoolType, Pooling, PoolingConvention, PoolingGeometry};
 pub use window::{Axis, Layout, Window, per_axis};
 

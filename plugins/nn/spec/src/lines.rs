@@ -17,6 +17,14 @@ pub struct Softmax {
     pub use_length: Option<bool>,
 }
 
+/// Of `_softmax_gradient`, whose inputs are the head gradient and the result of `softmax`.
+#[derive(Params)]
+pub struct SoftmaxGradient {
+    pub axis: i32,
+    /// What the scores were multiplied by.
+    pub factor: f64,
+}
+
 #[derive(Params)]
 pub struct Statistics {
     /// Added to the variance.
