@@ -83,8 +83,8 @@ def _for_plans(timers: Timers, plans: list[dict[str, Any]], places: Places) -> I
             reason = "since its graph is built anew. Call hybridize() once, outside the loop."
         elif len(shapes) > EXPECTED_PLANS:
             reason = (
-                f"for {len(shapes)} sets of shapes. Pad or bucket the inputs to at most 32 sets: "
-                "the plans for so many are kept."
+                f"for {len(shapes)} sets of shapes. Pad or bucket the inputs to fewer: "
+                "the plans for at least 32 are kept."
             )
         else:
             reason = (

@@ -8,7 +8,7 @@ use super::{Caller, NdArray, Reach, Tracked};
 use crate::array::Array;
 use crate::base::mode;
 use crate::device::{check_device, gpu};
-use crate::graph::eager::prepare;
+use crate::graph::eager::prepare_call;
 use crate::graph::{Op, Saving};
 
 /// Runs an operator, and records it if this thread is recording. It writes to `outputs`, or if
@@ -37,7 +37,8 @@ pub(super) fn invoke_saving(
     let device = call.device().map_or_else(|| device_attr(attrs), Ok);
     let caller = call.caller(device.map_err(|error| error.within(slot.operator().name))?);
     let caller = Caller { saving, ..caller };
-    let op = prepare(slot, attrs, caller.mode, &call.inputs, &call.destinations)?;
+    let is_update = call.is_update();
+    let op = prepare_call(slot, attrs, caller.mode, &call.inputs, &call.destinations, is_update)?;
     inspect(&op);
     let (visible, all) = (op.config.visible, op.config.outputs().len());
     let count = outputs.len();
@@ -80,6 +81,13 @@ impl<'a> Invocation<'a> {
         }
         outputs.iter().for_each(|output| self.destinations.push(output.get()));
         if recording && !outputs.is_empty() { self.check_recorded_write() } else { Ok(()) }
+    }
+
+    fn is_update(&self) -> bool {
+        let [[input, ..], [output, ..]] = self.handles else { return false };
+        let inputs = self.inputs.iter().map(|input| &input.array);
+        let mut operands = inputs.chain(self.destinations.iter().flatten());
+        std::ptr::eq(*input, *output) && !self.recording && !operands.any(Array::is_sparse)
     }
 
     fn is_in_place(&self) -> bool {

@@ -43,7 +43,7 @@ impl Tracer for LiveTracer {
             call.attrs.iter().map(|attr| (attr.key.as_str(), attr.value.as_str())).collect();
         let given = call.outputs.iter().map(|spec| Some((spec.shape(), spec.dtype())));
         let operands = self.arrays(&call.inputs);
-        let op = eager::prepare_for(slot, &attrs, self.caller.mode, &operands, given)?;
+        let op = eager::prepare_for(slot, &attrs, self.caller.mode, &operands, given, false)?;
         let made = self.caller.call(&op, &operands, &vec![None; op.config.outputs().len()])?;
         Ok(self.add(made))
     }

@@ -70,13 +70,26 @@ type Entries<V> = FxHashMap<Box<[usize]>, V>;
 /// Keeps what was used since it last filled up, so entries that come only once push out no others.
 pub(crate) struct Cache<V> {
     capacity: usize,
+    /// How much of the capacity an entry takes.
+    weigh: fn(&V) -> usize,
+    recent_weight: usize,
     recent: Entries<V>,
     older: Entries<V>,
 }
 
 impl<V: Clone> Cache<V> {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, recent: Entries::default(), older: Entries::default() }
+        Self::weighing(capacity, |_| 1)
+    }
+
+    pub fn weighing(capacity: usize, weigh: fn(&V) -> usize) -> Self {
+        let (recent, older) = Default::default();
+        Self { capacity, weigh, recent_weight: 0, recent, older }
+    }
+
+    /// Makes room for one more, unless its capacity has reached `limit`.
+    pub fn grow(&mut self, limit: usize) {
+        self.capacity += usize::from(self.capacity < limit);
     }
 
     pub fn get(&mut self, key: &Key) -> Option<V> {
@@ -84,6 +97,7 @@ impl<V: Clone> Cache<V> {
             return Some(value.clone());
         }
         let (key, value) = self.older.remove_entry(&key.0[..])?;
+        self.recent_weight += (self.weigh)(&value);
         self.recent.insert(key, value.clone());
         Some(value)
     }
@@ -92,9 +106,11 @@ impl<V: Clone> Cache<V> {
     #[must_use]
     pub fn insert(&mut self, key: &Key, value: V) -> (Option<V>, Entries<V>) {
         let mut evicted = Entries::default();
-        if self.recent.len() >= self.capacity {
+        if self.recent_weight >= self.capacity {
             evicted = std::mem::replace(&mut self.older, std::mem::take(&mut self.recent));
+            self.recent_weight = 0;
         }
+        self.recent_weight += (self.weigh)(&value);
         (self.recent.insert(key.0[..].into(), value), evicted)
     }
 }
@@ -133,5 +149,9 @@ mod tests {
         }
         assert_eq!(cache.get(&key(1)), None);
         assert!(cache.recent.len() + cache.older.len() <= 10);
+
+        let mut cache = Cache::weighing(100, |&weight| weight);
+        (50..90).for_each(|weight| drop(cache.insert(&key(weight), weight)));
+        assert_eq!(cache.recent.len() + cache.older.len(), 4);
     }
 }

@@ -25,12 +25,25 @@ pub(crate) fn prepare(
     inputs: &[impl AsRef<Array>],
     given: &[Option<Array>],
 ) -> Result<Arc<Op>> {
+    prepare_call(slot, attrs, mode, inputs, given, false)
+}
+
+/// As [`prepare`]. An *update* is a call on dense arrays that writes its first input and is not recorded.
+/// An optimizer's is a new case with each learning rate, so it is prepared [only to run](Op::only_to_run).
+pub(crate) fn prepare_call(
+    slot: &'static Slot,
+    attrs: &[(&str, &str)],
+    mode: Mode,
+    inputs: &[impl AsRef<Array>],
+    given: &[Option<Array>],
+    is_update: bool,
+) -> Result<Arc<Op>> {
     let mut operands = inputs.iter().map(AsRef::as_ref).chain(given.iter().flatten());
     let is_on_gpu = gpu::is_in_use() && operands.any(Array::is_on_gpu);
     let mode = if is_on_gpu { mode.with(Mode::GPU, true) } else { mode };
     let given =
         given.iter().map(|array| array.as_ref().map(|array| (array.shape(), array.dtype())));
-    prepare_for(slot, attrs, mode, inputs, given)
+    prepare_for(slot, attrs, mode, inputs, given, is_update)
 }
 
 /// `given` has the shapes and types of the first outputs, where the caller knows them.
@@ -40,18 +53,25 @@ pub(crate) fn prepare_for<'a>(
     mode: Mode,
     inputs: &'a [impl AsRef<Array>],
     given: impl Iterator<Item = Option<(&'a [usize], DType)>> + Clone,
+    is_update: bool,
 ) -> Result<Arc<Op>> {
-    thread_local!(static CACHE: RefCell<Cache<Arc<Op>>> = RefCell::new(Cache::new(1024)));
+    // An update of all weights takes as much memory as many other operators.
+    thread_local! {
+        static CACHE: RefCell<Cache<Arc<Op>>> =
+            RefCell::new(Cache::weighing(1024, |op| 1 + op.inputs.len() / 4));
+    }
     let layouts = inputs.iter().map(AsRef::as_ref).map(|input| (input.shape(), input.dtype()));
-    let key = Key::of_call(slot, attrs.iter().copied(), mode, layouts, given.clone());
+    let mut key = Key::of_call(slot, attrs.iter().copied(), mode, layouts, given.clone());
+    key.number(is_update.into());
     if let Some(known) = CACHE.with_borrow_mut(|cache| cache.get(&key)) {
         return Ok(known);
     }
     let config = Config::from_user(slot, attrs.iter().copied(), Some(inputs.len()))?;
     let given: Vec<_> =
         given.map(|output| output.map(|(shape, dtype)| Spec::new(shape, dtype))).collect();
+    let make = if is_update { Op::only_to_run } else { Op::new };
     let op =
-        Op::new(config, mode, inputs.iter().map(|input| input.as_ref().spec()).collect(), &given)?;
+        make(config, mode, inputs.iter().map(|input| input.as_ref().spec()).collect(), &given)?;
     if !op.contains(Traits::STATEFUL) {
         drop(CACHE.with_borrow_mut(|cache| cache.insert(&key, op.clone())));
     }

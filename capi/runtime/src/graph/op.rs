@@ -5,11 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use remx_abi::{Attr, DeviceKind, Mode, Result, Spec, StorageKind, Traits, ensure};
 use remx_registry::Slot;
-use rustc_hash::FxHashMap;
 
 use super::{Gradient, Label, Recipe, recipe};
 use crate::base::Mutex;
-use crate::base::cache::Key;
+use crate::base::cache::{Cache, Key};
 use crate::operator::{Config, Handler, Prepared};
 
 pub(crate) struct Op {
@@ -52,6 +51,28 @@ impl Op {
         let mut op = Prepared::new(config, mode, inputs, Vec::new());
         let body = choose_body(&mut op, given).map_err(|error| op.config.blame(error))?;
         Ok(Self::with_body(op, body))
+    }
+
+    /// As [`Self::new`], for calls on dense arrays that are not recorded. A composition that a kernel
+    /// for the CPU takes is not traced.
+    pub(super) fn only_to_run(
+        config: Arc<Config>,
+        mode: Mode,
+        inputs: Vec<Spec>,
+        given: &[Option<Spec>],
+    ) -> Result<Arc<Self>> {
+        let need_body = [Traits::TRACED_SHAPES, Traits::READS_DATA, Traits::KEEPS_STATISTICS];
+        let is_plain =
+            config.has(Traits::COMPOSITION) && !need_body.iter().any(|&it| config.has(it));
+        if is_plain && !mode.has(Mode::GPU) && inputs.len() == config.inputs().len() {
+            let mut op = Prepared::new(config.clone(), mode, inputs.clone(), Vec::new());
+            let chosen =
+                op.infer_outputs(given, &[]).and_then(|()| op.choose_kernel(DeviceKind::CPU));
+            if chosen.is_ok() && op.has_backend_kernel() {
+                return Ok(Self::with_body(op, None));
+            }
+        }
+        Self::new(config, mode, inputs, given)
     }
 
     pub(super) fn with_body(prepared: Prepared, body: Option<Recipe>) -> Arc<Self> {
@@ -166,14 +187,18 @@ impl Op {
     }
 }
 
-/// Lets equal nodes of one graph share an [`Op`], which is then prepared and differentiated once.
-#[derive(Default)]
-pub(crate) struct SharedOps(FxHashMap<Box<[u8]>, Arc<Op>>);
+/// Lets equal nodes share an [`Op`], which is then prepared and differentiated once.
+pub(crate) struct SharedOps(Mutex<Cache<Arc<Op>>>);
 
 impl SharedOps {
+    /// Keeps at least the last `count`.
+    pub fn new(count: usize) -> Self {
+        Self(Cache::new(count).into())
+    }
+
     /// As [`Op::new`]. `config` is for that operator and those attributes.
     pub fn get(
-        &mut self,
+        &self,
         (slot, attrs): (&Slot, &[Attr]),
         mode: Mode,
         inputs: Vec<Spec>,
@@ -189,12 +214,13 @@ impl SharedOps {
             inputs.iter().map(|it| (it.shape(), it.dtype())),
             outputs,
         );
-        if let Some(known) = self.0.get(key.bytes()) {
-            return Ok(known.clone());
+        if let Some(known) = self.0.lock().get(&key) {
+            return Ok(known);
         }
         let op = Op::new(config()?, mode, inputs, given)?;
         if !op.contains(Traits::STATEFUL) {
-            self.0.insert(key.bytes().into(), op.clone());
+            let evicted = self.0.lock().insert(&key, op.clone());
+            drop(evicted);
         }
         Ok(op)
     }

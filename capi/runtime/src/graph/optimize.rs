@@ -107,7 +107,7 @@ impl Graph {
         let mut made = vec![None; graph.specs.len()];
         made[..self.input_count].fill(Some(true));
         let mut opaque = (0..self.nodes.len()).filter(|&old| self.nodes[old].open_op().is_none());
-        let mut shared = SharedOps::default();
+        let shared = SharedOps::new(nodes.len());
         for node in nodes {
             let old = self.nodes.get(node.origin);
             let old = old.ok_or_else(|| error!("there is no node {}", node.origin))?;
@@ -128,7 +128,7 @@ impl Graph {
                 ensure!(made.get(value) == Some(&None), "value {value} is made twice or unknown");
                 made[value] = Some(is_constant);
             }
-            let node = graph.prepare(node, (self, old), mode, &mut shared)?;
+            let node = graph.prepare(node, (self, old), mode, &shared)?;
             graph.nodes.push(Node { is_constant, ..node });
         }
         ensure!(opaque.next().is_none(), "it dropped a node of the host's");
@@ -141,7 +141,7 @@ impl Graph {
         node: NewNode,
         (former, old): (&Self, &Node),
         mode: Mode,
-        shared: &mut SharedOps,
+        shared: &SharedOps,
     ) -> Result<Node> {
         let NewNode { origin, operator, mut attrs, inputs, outputs, .. } = node;
         let absorbed =

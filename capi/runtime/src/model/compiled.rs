@@ -1,8 +1,10 @@
 //! A symbol, and what it has been compiled to for each case that it has met.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use remx_abi::{Mode, Result, Spec, ensure};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::outline::{Monitoring, Outline};
 use super::stages::Stages;
@@ -14,16 +16,20 @@ use crate::graph::observe::{Detour, detour};
 use crate::graph::{HeadsSeen, Options, Program, Usage};
 use crate::symbol::Listing;
 
-/// Between this many cases and twice as many are kept.
+/// At first, between this many cases and twice as many are kept.
 const CASES: usize = 32;
+/// That number may grow until it times the symbol's nodes is this.
+const MOST_NODES: usize = 1 << 17;
+/// How many cases are remembered as having been made.
+const REMEMBERED: usize = 1 << 14;
 
-/// By the mode, and by the inputs' shapes, types and use.
-pub(super) struct Cases<T>(Mutex<Cache<T>>);
-
-impl<T: Clone> Default for Cases<T> {
-    fn default() -> Self {
-        Self(Cache::new(CASES).into())
-    }
+/// By the mode, and by the inputs' shapes, types and use. Each case that has to be made again adds
+/// room for one, so a decoder comes to keep a plan for each length, and shapes that never recur take none.
+pub(super) struct Cases<T> {
+    kept: Mutex<Cache<T>>,
+    /// The hashes of their keys.
+    made: Mutex<FxHashSet<u64>>,
+    limit: usize,
 }
 
 /// Whatever has a shape and a type.
@@ -44,6 +50,20 @@ impl Operand for Spec {
 }
 
 impl<T: Clone> Cases<T> {
+    /// For a symbol with so many nodes.
+    pub fn new(nodes: usize) -> Self {
+        let limit = MOST_NODES / nodes.max(CASES);
+        Self { kept: Cache::new(CASES).into(), made: Mutex::default(), limit }
+    }
+
+    fn was_made_before(&self, key: &Key) -> bool {
+        let mut made = self.made.lock();
+        if made.len() >= REMEMBERED {
+            made.clear();
+        }
+        !made.insert(FxBuildHasher.hash_one(key.bytes()))
+    }
+
     /// What was made for this case before, or else what `make` gives.
     pub fn get(
         &self,
@@ -57,12 +77,16 @@ impl<T: Clone> Cases<T> {
             key.tensor(shape, dtype);
             key.number((storage.0 as usize) << 1 | usize::from(wants));
         }
-        if let Some(known) = self.0.lock().get(&key) {
+        if let Some(known) = self.kept.lock().get(&key) {
             return Ok(known);
         }
         let _detour = detour(Detour::Plan, "", layouts.clone().map(|(shape, _)| shape));
         let made = make(layouts.map(|(shape, dtype)| Spec::new(shape, dtype)).collect())?;
-        let evicted = self.0.lock().insert(&key, made.clone());
+        // On a GPU a case may keep memory of its own.
+        if !mode.has(Mode::GPU) && self.was_made_before(&key) {
+            self.kept.lock().grow(self.limit);
+        }
+        let evicted = self.kept.lock().insert(&key, made.clone());
         drop(evicted);
         Ok(made)
     }
@@ -91,13 +115,13 @@ impl CompiledSymbol {
         if recomputes {
             crate::device::keep_fewer_idle_blocks();
         }
-        let (heads, monitoring, cases) = Default::default();
+        let ((heads, monitoring), cases) = (Default::default(), Cases::new(symbol.nodes.len()));
         Self { symbol, is_auxiliary, recomputes, heads, monitoring, cases }
     }
 
     pub fn set_monitor(&self, monitoring: Monitoring) {
         let former = self.monitoring.lock().replace(monitoring);
-        let outdated = std::mem::replace(&mut *self.cases.0.lock(), Cache::new(CASES));
+        let outdated = std::mem::replace(&mut *self.cases.kept.lock(), Cache::new(CASES));
         drop((former, outdated));
     }
 

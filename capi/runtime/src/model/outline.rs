@@ -6,7 +6,7 @@ use std::sync::Arc;
 use remx_abi::{Mode, Result, Spec, Traits};
 use rustc_hash::FxHashMap;
 
-use crate::graph::{Action, Graph, Label, Monitor, Node, Op, SharedOps, Value, Watch};
+use crate::graph::{Action, Graph, Label, Monitor, Node, Op, Value, Watch};
 use crate::operator::Config;
 use crate::symbol::Listing;
 
@@ -94,18 +94,14 @@ impl Outline {
         self.symbol.nodes[item.node].blame(error)
     }
 
-    pub fn prepare(
-        &self,
-        item: &Item,
-        inputs: Vec<Spec>,
-        shared: &mut SharedOps,
-    ) -> Result<Arc<Op>> {
+    pub fn prepare(&self, item: &Item, inputs: Vec<Spec>) -> Result<Arc<Op>> {
         let config = self.config(item).expect("a monitor's step has no operator");
         let mut expected = item.inputs.iter().map(|&entry| self.inferred[entry].as_ref());
         let holds = !self.is_staged || expected.by_ref().eq(inputs.iter().map(Some));
         let given = if holds { &self.inferred[item.outputs.clone()] } else { &[] };
         let call = (config.slot, &config.attrs[..]);
-        shared
+        self.symbol
+            .ops
             .get(call, self.mode, inputs, given, || Ok(config.clone()))
             .map_err(|error| self.blame(item, error))
     }
@@ -130,7 +126,7 @@ impl Outline {
         [inputs, outputs]: [&[usize]; 2],
         specs: Vec<Spec>,
     ) -> Result<Graph> {
-        let (mut graph, mut shared) = (Graph::new(specs), SharedOps::default());
+        let mut graph = Graph::new(specs);
         let mut values: FxHashMap<usize, Value> = inputs.iter().copied().zip(0..).collect();
         for item in items {
             let operands: Vec<Value> = item.inputs.iter().map(|entry| values[entry]).collect();
@@ -140,7 +136,7 @@ impl Outline {
                     specs.truncate(item.outputs.len());
                     graph.push(Node::new(action, operands, label), specs)
                 }
-                None => graph.call(self.prepare(item, specs, &mut shared)?, operands, label),
+                None => graph.call(self.prepare(item, specs)?, operands, label),
             };
             values.extend(item.outputs.clone().zip(made));
         }

@@ -45,13 +45,13 @@ impl Stages {
             let (made, end) =
                 (items.iter().flat_map(|item| item.outputs.clone()), start + items.len());
             let (inputs, outputs, work) = if outline.reads_data(&items[0]) {
-                (items[0].inputs.clone(), made.collect(), Work::DataSized(Cases::default()))
+                (items[0].inputs.clone(), made.collect(), Work::DataSized(Cases::new(1)))
             } else {
                 let mut known: rustc_hash::FxHashSet<usize> = made.clone().collect();
                 let read = items.iter().flat_map(|item| &item.inputs).copied();
                 let inputs = read.filter(|&entry| known.insert(entry)).collect();
                 let outputs = made.filter(|&entry| last_reads[entry] >= end).collect();
-                (inputs, outputs, Work::Planned(Cases::default(), Arc::default()))
+                (inputs, outputs, Work::Planned(Cases::new(outline.items.len()), Arc::default()))
             };
             stages.push(Stage { items: start..end, inputs, outputs, work });
             start = end;
@@ -86,9 +86,8 @@ impl Stages {
         let (programs, heads) = match &stage.work {
             Work::Planned(programs, heads) => (programs, heads.clone()),
             Work::DataSized(ops) => {
-                let op = ops.get(inputs, &usage, mode, |specs| {
-                    self.outline.prepare(&items[0], specs, &mut Default::default())
-                })?;
+                let op =
+                    ops.get(inputs, &usage, mode, |specs| self.outline.prepare(&items[0], specs))?;
                 let in_step =
                     || observe::in_step(stage.items.start, &self.outline.label(&items[0]));
                 let _step = observe::is_on().then(in_step);

@@ -6,7 +6,7 @@ use remx_abi::{DType, Mode, PartialShape, Result, Spec, Traits, ensure, error};
 
 use crate::array::{MAX_RANK, checked_bytes};
 use crate::base::mode;
-use crate::graph::Op;
+use crate::graph::SharedOps;
 use crate::operator::{Config, Fact, to_known, to_partial};
 
 /// Outside NumPy mode a dimension of 0 is unknown, and so is a rank of 0.
@@ -37,7 +37,7 @@ pub(crate) trait Declared: Fact {
 
     fn apply_rule(
         config: &Arc<Config>,
-        mode: Mode,
+        (mode, _): (Mode, &SharedOps),
         inputs: &mut [Self],
         outputs: &mut [Self],
     ) -> Result<()> {
@@ -94,7 +94,7 @@ impl Declared for PartialShape {
 
     fn apply_rule(
         config: &Arc<Config>,
-        mode: Mode,
+        (mode, shared): (Mode, &SharedOps),
         inputs: &mut [Self],
         outputs: &mut [Self],
     ) -> Result<()> {
@@ -109,7 +109,8 @@ impl Declared for PartialShape {
         let Some(inputs) = inputs.iter().map(spec).collect::<Option<Result<Vec<_>>>>() else {
             return Ok(());
         };
-        let op = Op::new(config.clone(), mode, inputs?, &[])?;
+        let op =
+            shared.get((config.slot, &config.attrs), mode, inputs?, &[], || Ok(config.clone()))?;
         for (output, traced) in outputs.iter_mut().zip(&op.outputs) {
             let merged = output.merge(&to_partial(traced.shape()));
             *output = merged.ok_or_else(|| {

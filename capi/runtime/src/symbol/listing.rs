@@ -7,6 +7,7 @@ use remx_abi::{Error, Result, StorageKind, Traits};
 use rustc_hash::FxHashMap;
 
 use super::{Attrs, Label, Output, Symbol};
+use crate::graph::SharedOps;
 use crate::operator::Config;
 
 /// The index of a node, and of one of its outputs.
@@ -36,6 +37,8 @@ pub struct Listing {
     pub(crate) heads: Vec<Edge>,
     /// The first entry of each node, and then the number of entries.
     pub(super) starts: Vec<usize>,
+    /// When only some shapes change, as in decoding, most nodes are prepared already.
+    pub(crate) ops: Arc<SharedOps>,
 }
 
 #[derive(Clone, Debug)]
@@ -83,7 +86,8 @@ impl Listing {
                     + node.config.as_ref().map_or(1, |config| config.outputs().len()),
             );
         }
-        Self { nodes, heads, starts }
+        // A node is prepared once to infer its shapes, and once to run.
+        Self { ops: SharedOps::new(2 * nodes.len()).into(), nodes, heads, starts }
     }
 
     /// Refuses a symbol with an operator that has not been given its inputs. Operators that a plugin

@@ -78,7 +78,8 @@ impl<'a, F: Declared> Solver<'a, F> {
             let mut facts = before.clone();
             let (inputs, outputs) = facts.split_at_mut(node.inputs.len());
             let config = node.config.as_ref().expect("only operators are queued");
-            F::apply_rule(config, self.mode, inputs, outputs).map_err(|error| node.blame(error))?;
+            F::apply_rule(config, (self.mode, &self.symbol.ops), inputs, outputs)
+                .map_err(|error| node.blame(error))?;
             // It runs again only if it can still learn something, or one entry fills two ports.
             let mut distinct = rustc_hash::FxHashSet::default();
             let is_settled = facts.iter().all(F::is_complete)
