@@ -142,6 +142,22 @@ def cached_call(x, y):
     return cached(*pick([(x, y), (x, x), (x,), (x, 1)]), **pick([{}, {}, {"out": y}, {"to": y}]))
 
 
+class Nested(mx.gluon.HybridBlock):
+    def __init__(self, arrange):
+        super().__init__(prefix="")
+        self.arrange = arrange
+
+    def hybrid_forward(self, F, x, y=None):
+        return self.arrange(x * 2, x + 1)
+
+
+def block_call(x, y):
+    block = Nested(pick([lambda a, b: a, lambda a, b: [a], lambda *it: it, lambda a, b: (a, [b])]))
+    block.hybridize(pick([True, True, False]))
+    arguments = pick([(x,), (x, y), (x, [y]), (x, None)])
+    return block(*arguments), block(*pick([arguments, arguments, (y,)]))
+
+
 class Scale(mx.operator.CustomOp):
     def __init__(self, fault):
         self.fault = fault
@@ -216,7 +232,8 @@ def recorded(x, y):
 
 def training(is_numpy):
     network = mx.gluon.nn.HybridSequential(prefix="")
-    network.add(*(mx.gluon.nn.Dense(3, in_units=3, prefix=f"layer{i}_") for i in range(3)))
+    for index in range(pick([3, 3, 18])):
+        network.add(mx.gluon.nn.Dense(3, in_units=3, prefix=f"layer{index}_"))
     network.initialize()
     network.hybridize(pick([True, False]))
     network[1].bias.lr_mult, network[2].weight.wd_mult = 0.5, 3
@@ -226,8 +243,8 @@ def training(is_numpy):
     parameters = list(network.collect_params().values())
     trainer = mx.gluon.Trainer(parameters + pick([[], [], parameters[:1]]), name, options)
     for _ in range(5):
-        # The first layer's gradients are sometimes stale.
         batch = (mx.np if is_numpy else mx.nd).array(np.random.rand(2, 3), dtype="float32")
+        # With one layer alone, the other gradients are stale.
         with mx.autograd.record():
             loss = pick([network, network, network[1]])(batch)
         loss.backward()
@@ -238,6 +255,15 @@ def training(is_numpy):
     optimizer, states = trainer._optimizer, sorted(trainer._updaters[0].states.items())
     counts = optimizer.num_update, optimizer._index_update_count
     return [parameter.data() for parameter in parameters], states, counts
+
+
+def module_training():
+    output = mx.sym.LinearRegressionOutput(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1))
+    module = mx.mod.Module(output, label_names=output.list_arguments()[-1:])
+    label = {output.list_arguments()[-1]: np.random.rand(6, 1)}
+    batches, name = mx.io.NDArrayIter(np.random.rand(6, 3), label, 2), pick(["sgd", "adam"])
+    module.fit(batches, num_epoch=1, eval_metric="mse", optimizer=name)
+    return sorted(module.get_params()[0].items())
 
 
 def handles():
@@ -268,16 +294,18 @@ def hooks():
 
 
 ACTIONS = [arithmetic, arithmetic, indexing, assignment, reshaping, conversion]
-ACTIONS += [operator_call, operator_call, cached_call, custom_call, recorded]
+ACTIONS += [operator_call, operator_call, cached_call, block_call, custom_call, recorded]
 
 print(mx.nd.NDArray.__mro__[-2].__module__)
+mx.random.seed(0)
 show("handles", handles)
 show("hooks", hooks)
+for _ in range(4):
+    show("module", module_training)
 show("no handle", mx.nd.NDArray, 3)
 for is_numpy in (False, True):
     mx.npx.set_np(is_numpy, is_numpy)
     mx.operator.register("scale")(ScaleProperties)
-    mx.random.seed(0)
     for _ in range(1200):
         action = pick(ACTIONS)
         show(action.__name__, action, array(is_numpy), array(is_numpy))

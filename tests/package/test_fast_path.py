@@ -24,7 +24,7 @@ def compare_paths(environment, seed):
     assert fast[1:] == plain[1:]
     successes = Counter(line.split()[0] for line in fast if "'raised'" not in line)
     assert {"handles", "hooks"} < set(successes)
-    assert successes["training"] == 20
+    assert (successes["training"], successes["module"]) == (20, 4)
     assert all(successes[name] > 20 for name in ("cached_call", "custom_call", "recorded"))
 
 

@@ -72,9 +72,9 @@ def replace_callbacks(module: Any) -> None:
 
 def replace_methods(mx: Any) -> None:
     if extension:
-        from . import arithmetic, arrays, calls, gluon, indexing
+        from . import arithmetic, arrays, calls, gluon, indexing, optimizers
 
         calls.connect(mx, extension)
-        for part in (arrays, indexing, gluon):
+        for part in (arrays, indexing, optimizers, gluon):
             part.speed_up(mx, extension)
         arithmetic.speed_up(mx)
