@@ -7,6 +7,7 @@ mod attention;
 mod batch_norm;
 mod convolution;
 mod expression;
+mod formula_epilogue;
 mod kernels;
 mod lines;
 mod matrix;

@@ -204,7 +204,10 @@ def trained_layers():
         net = nn.HybridSequential()
         net.add(nn.Conv2D(24, 3, padding=1), nn.Conv2D(32, 3, padding=1), nn.BatchNorm())
         net.add(nn.Conv2D(32, 3, padding=1, groups=32), nn.MaxPool2D(3, 2), nn.Conv2D(140, 3, 2))
-        net.add(nn.Conv2D(140, 3, padding=1), nn.Conv2DTranspose(5, 4, 2))
+        net.add(nn.Conv2D(140, 3, padding=1), nn.InstanceNorm(), nn.GELU(), nn.Conv2D(70, 1))
+        net.add(
+            nn.Conv2D(70, 5, padding=2, groups=70), nn.Conv2D(40, 1), nn.Conv2DTranspose(5, 4, 2)
+        )
         net.initialize()
         net.hybridize(is_hybridized)
         data = mx.nd.random.normal(shape=(3, 3, 37, 40))
@@ -214,7 +217,7 @@ def trained_layers():
             out = net(data)
         out.backward(out.sin())
         learned = [p.grad() for p in net.collect_params().values() if p.grad_req != "null"]
-        results += [array.asnumpy() for array in [out, data.grad, *learned]]
+        results += [array.asnumpy() for array in [out, net(data), data.grad, *learned]]
     # Three tiles of pixels, with windows that are summed in several blocks.
     data, weight = (
         mx.nd.random.normal(shape=(3, 70, 16, 16)),
@@ -226,6 +229,7 @@ def trained_layers():
 
 
 def test_results_do_not_depend_on_the_number_of_threads():
-    one, two = (remx_with(OMP_NUM_THREADS=count).call(trained_layers) for count in "12")
-    for first, second in zip(one, two, strict=True):
-        np.testing.assert_array_equal(first, second)
+    one, *others = (remx_with(OMP_NUM_THREADS=n).call(trained_layers) for n in ("1", "2", "24"))
+    for other in others:
+        for first, second in zip(one, other, strict=True):
+            np.testing.assert_array_equal(first, second)

@@ -10,6 +10,7 @@ import pytest
 
 from support import PLAIN, assert_close, remx_with
 from support.cpu import LEVELS
+from support.graphs import arguments, operators_run, operators_trained, predict, train
 from support.profiles import profiled
 
 sym = mx.sym
@@ -99,25 +100,6 @@ class Network:
         return self.pick(sym.BlockGrad(x), sym.Dropout(x), sym.flip(x, 2), rounded, x.softmax())
 
 
-def arguments(symbol, **shapes):
-    rng, arrays = np.random.default_rng(1), {}
-    inputs, _, states = symbol.infer_shape(**shapes)
-    names = symbol.list_arguments() + symbol.list_auxiliary_states()
-    for name, shape in zip(names, inputs + states, strict=True):
-        low, high = (0.5, 2) if name.endswith("var") else (-1, 1)
-        scale = 1.5 / np.sqrt(np.prod(shape[1:])) if name.endswith("weight") else 1
-        arrays[name] = mx.nd.array(rng.uniform(low, high, shape) * scale)
-    return [arrays[name] for name in symbol.list_inputs()]
-
-
-def predict(text, shape):
-    symbol = sym.load_json(text)
-    call, arrays = mx.nd.CachedOp(symbol), arguments(symbol, data=shape)
-    first = [out.asnumpy() for out in call(*arrays)]
-    arrays[len(arrays) // 2] *= 1.5
-    return first + [out.asnumpy() for out in call(*arrays)]
-
-
 @pytest.mark.parametrize("seed", range(60))
 def test_a_random_network_predicts_as_on_the_plain_kernels(seed):
     network = Network(seed)
@@ -126,20 +108,6 @@ def test_a_random_network_predicts_as_on_the_plain_kernels(seed):
     found = worker.call(predict, network.symbol.tojson(), network.shape)
     for actual, wanted in zip(found, expected, strict=True):
         assert_close(actual, wanted, rtol=1e-4, atol=1e-4 * np.abs(wanted).max())
-
-
-def train(text, shape, is_training):
-    mx.random.seed(0)
-    symbol = sym.load_json(text)
-    arrays = arguments(symbol, data=shape)
-    for array in arrays:
-        array.attach_grad()
-    with mx.autograd.record(train_mode=is_training):
-        outputs = mx.nd.CachedOp(symbol)(*arrays)
-    rng = np.random.default_rng(2)
-    heads = [mx.nd.array(rng.uniform(-1, 1, out.shape)) for out in outputs]
-    mx.autograd.backward(outputs, heads, train_mode=is_training)
-    return [x.asnumpy() for x in outputs + arrays + [array.grad for array in arrays]]
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -189,11 +157,6 @@ def test_fused_formulas_and_their_gradients_are_those_of_the_plain_kernels(seed)
         assert_close(actual, wanted, rtol=1e-4, atol=1e-4 * np.abs(wanted).max() + 1e-6)
 
 
-def operators_run(symbol, tmp_path, **shapes):
-    call, arrays = mx.nd.CachedOp(symbol), arguments(symbol, **shapes)
-    return profiled(lambda: call(*arrays), tmp_path)
-
-
 def residual_block():
     def layer(x):
         return sym.BatchNorm(sym.Convolution(x, num_filter=4, kernel=(3, 3), pad=(1, 1)))
@@ -205,12 +168,6 @@ def residual_block():
 def test_a_residual_block_runs_as_two_layers(tmp_path):
     ran = operators_run(residual_block(), tmp_path, data=(1, 4, 5, 5))
     assert ran == {"_cpu_convolution": 2, "_cpu_transpose": 2}
-
-
-def operators_trained(symbol, tmp_path, shape):
-    executor = symbol.simple_bind(mx.cpu(), data=shape)
-    head = mx.nd.ones(executor.outputs[0].shape)
-    return profiled(lambda: (executor.forward(is_train=True), executor.backward(head)), tmp_path)
 
 
 def test_training_transposes_only_the_data_the_output_and_their_gradients(tmp_path):
@@ -372,22 +329,3 @@ def test_a_quantized_network_gives_exactly_the_plain_results_from_fused_layers(t
     assert (ran["_cpu_int8_convolution"], ran["_cpu_int8_fully_connected"]) == (5, 2)
     # Those of the input and the poolings.
     assert ran["_expression"] == 4
-
-
-@pytest.mark.parametrize("level", LEVELS)
-@pytest.mark.parametrize("seed", range(8))
-def test_a_pointwise_and_a_depthwise_layer_run_as_one(seed, level, tmp_path):
-    rng = random.Random(seed)
-    filters, stride = rng.choice([80, 96, 144]), rng.choice([1, 2])
-    shape = (rng.choice([1, 3]), rng.choice([3, 24]), rng.randint(41, 50), rng.randint(41, 50))
-
-    def layer(x, **window):
-        x = sym.Convolution(x, num_filter=filters, no_bias=rng.random() < 0.5, **window)
-        x = rng.choice([x, sym.BatchNorm(x, fix_gamma=False)])
-        return rng.choice([x, sym.clip(x, 0, 0.6)])
-
-    window = {"kernel": (3, 3), "pad": (1, 1), "stride": (stride, stride), "num_group": filters}
-    pair = layer(layer(sym.var("data"), kernel=(1, 1)), **window)
-    assert "_cpu_widened_depthwise" in operators_run(pair, tmp_path, data=shape)
-    text, worker = pair.tojson(), remx_with(REMX_CPU=level)
-    assert_close(worker.call(predict, text, shape), PLAIN.call(predict, text, shape), 1e-4, 1e-4)

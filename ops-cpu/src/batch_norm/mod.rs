@@ -2,6 +2,7 @@
 //!
 //! Both sum over each channel, and then map each element with what they make of those sums.
 
+mod groups;
 mod pixels;
 mod runs;
 #[cfg(test)]
@@ -9,13 +10,17 @@ mod tests;
 
 use remx_sdk::simd::{Level, Simd, Vector, hint};
 
+pub use self::groups::GroupNorm;
 use self::runs::Channel;
+use crate::formula_epilogue::FormulaEpilogue;
 use crate::scratch::LINE;
-use crate::tasks::{self, Shared};
+use crate::tasks::{self, Blocks, Shared};
 
 pub const UNLIMITED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 /// How far ahead memory is requested, in values. A channel's runs are too short for the hardware.
 const LOOKAHEAD: usize = 512;
+/// Channels with fewer values share a task.
+const TASK_VALUES: usize = 8 << 10;
 
 /// The two numbers that a pass needs of each channel.
 #[derive(Clone, Copy)]
@@ -40,12 +45,33 @@ pub struct Affine {
     pub shift: f32,
 }
 
+impl Affine {
+    pub const ZERO: Self = Self { other_scale: 0.0, mean: 0.0, scale: 0.0, shift: 0.0 };
+
+    /// The gradient of `count` values with this mean and inverse standard deviation, where `other` is
+    /// the head gradient. Also returns the gradients of gamma and beta.
+    pub fn of_gradient(
+        [mean, inverse]: [f32; 2],
+        gamma: f32,
+        [total, dot]: [f64; 2],
+        count: usize,
+    ) -> (Self, [f32; 2]) {
+        let (beta_grad, gamma_grad, other_scale) =
+            (total as f32, dot as f32 * inverse, inverse * gamma);
+        let share = -other_scale / count as f32;
+        let (scale, shift) = (share * gamma_grad * inverse, share * beta_grad);
+        (Self { other_scale, mean, scale, shift }, [gamma_grad, beta_grad])
+    }
+}
+
 /// The operands of an [`Affine`], and where its results go.
 pub struct Map<'a> {
     pub x: &'a [f32],
     pub other: Option<&'a [f32]>,
     /// The least and the largest result, which only NHWC data may have. NaN stays NaN.
     pub limits: [f32; 2],
+    /// It comes last, and is for NHWC data too.
+    pub formula: Option<&'a FormulaEpilogue<'a>>,
     pub out: &'a mut [f32],
 }
 
@@ -58,17 +84,17 @@ pub fn run(
     map: Option<Map>,
 ) -> Vec<[f32; 2]> {
     if inner == 1 {
-        let sums = pixels::sums(level, channels, sums).into_iter().enumerate();
+        let sums = pixels::sums(level, [1, channels], sums).into_iter().enumerate();
         let (affines, results): (Vec<_>, _) = sums.map(|(index, sums)| derive(index, sums)).unzip();
-        map.into_iter().for_each(|map| pixels::apply(level, &affines, map));
+        map.into_iter().for_each(|map| pixels::apply(level, channels, &affines, map));
         return results;
     }
-    let map = map.map(|Map { x, other, limits, out }| {
-        assert!(limits == UNLIMITED);
+    let map = map.map(|Map { x, other, limits, formula, out }| {
+        assert!(limits == UNLIMITED && formula.is_none());
         (x, other, Shared::new(out))
     });
     // A task takes a channel through both passes, so the second finds it in the cache.
-    tasks::map(tasks::threads_for(dims.iter().product()), channels, |index| {
+    let run_channel = |index: usize| {
         let channel = Channel { level, dims, index };
         let sums = match sums {
             Sums::None => [0.0; 2],
@@ -81,7 +107,13 @@ pub fn run(
             unsafe { channel.transform(*other, x, affine, out) };
         }
         results
-    })
+    };
+    let (threads, blocks) = (
+        tasks::threads_for(dims.iter().product()),
+        Blocks::of(channels, TASK_VALUES / (dims[0] * inner)),
+    );
+    tasks::map(threads, blocks.count(), |task| Vec::from_iter(blocks.get(task).map(run_channel)))
+        .concat()
 }
 
 /// Fills `out`, and requests the memory that is so far `ahead`. For a place and a number of lanes,
@@ -89,7 +121,7 @@ pub fn run(
 #[inline(always)]
 fn map<S: Simd>(
     s: S,
-    Map { x, other, limits, out }: Map,
+    Map { x, other, limits, out, .. }: Map,
     ahead: usize,
     factors: impl Fn(usize, usize) -> [S::Vector; 4],
 ) {
@@ -124,10 +156,15 @@ fn map<S: Simd>(
     }
 }
 
+/// The sum of each channel of each of so many NHWC images.
+pub fn pixel_sums(level: Level, dims: [usize; 2], values: &[f32]) -> impl Iterator<Item = f64> {
+    let sums = Sums::Gradient { head: values, data: values, means: &vec![0.0; dims[0] * dims[1]] };
+    pixels::sums(level, dims, sums).into_iter().map(|[total, _]| total)
+}
+
 /// The sum of each channel, which is the gradient of a bias.
 pub fn channel_sums(level: Level, dims: [usize; 3], values: &[f32], out: &mut [f32]) {
     let sums = Sums::Gradient { head: values, data: values, means: &vec![0.0; dims[1]] };
-    let unused = Affine { other_scale: 0.0, mean: 0.0, scale: 0.0, shift: 0.0 };
-    let totals = run(level, dims, sums, |_, [total, _]| (unused, [total as f32; 2]), None);
+    let totals = run(level, dims, sums, |_, [total, _]| (Affine::ZERO, [total as f32; 2]), None);
     out.iter_mut().zip(totals).for_each(|(out, [total, _])| *out = total);
 }

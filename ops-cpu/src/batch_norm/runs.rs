@@ -80,7 +80,7 @@ impl Channel {
             vectorized!(self.level, s => {
                 let Affine { other_scale, mean, scale, shift } = affine;
                 let factors = [s.splat(mean), s.splat(scale), s.splat(shift), s.splat(other_scale)];
-                let piece = Map { x: data, other, limits: UNLIMITED, out };
+                let piece = Map { x: data, other, limits: UNLIMITED, formula: None, out };
                 map(s, piece, ahead, #[inline(always)] |_, _| factors)
             });
         }

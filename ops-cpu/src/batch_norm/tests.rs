@@ -45,7 +45,7 @@ fn every_pass_matches_the_definition_even_far_from_zero() {
             };
             for level in Level::all() {
                 let mut out = vec![f32::NAN; len];
-                let map = Map { x: &data, other, limits, out: &mut out };
+                let map = Map { x: &data, other, limits, formula: None, out: &mut out };
                 let results = run(level, dims, sums, derive, Some(map));
                 assert!(results.into_iter().eq((0..channels).map(|channel| [channel as f32; 2])));
                 assert!(out.into_iter().eq((0..len).map(element)), "{dims:?} at {level:?}");

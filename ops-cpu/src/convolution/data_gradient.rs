@@ -12,7 +12,7 @@ use super::{Axis, Convolution, Epilogue, Filters, Method, Operands, Weights, dir
 use crate::matrix::Matrix;
 use crate::matrix::microkernel::{OffsetTable, Offsets, add_product, panel_depth};
 use crate::scratch::{LINE, Scratch, spread};
-use crate::tasks::{self, Blocks, Shared, cells, unravel};
+use crate::tasks::{self, Blocks, Shared, address, cells, unravel};
 
 /// A task has about so many sums, within bounds on the windows that reach them with each tap.
 const TASK_WINDOWS: [usize; 2] = [36, 256];
@@ -21,25 +21,24 @@ const TASK_SUMS: usize = 32 << 10;
 const TASK_WEIGHTS: usize = 128;
 
 impl Convolution {
-    /// Adds `bias`, which has a value for each channel. No operand may be empty.
+    /// The epilogue may have a shift, and in NHWC a formula. No operand may be empty.
     pub fn data_gradient(
         &self,
         level: Level,
         layout: Layout,
         [head, weight]: [&[f32]; 2],
-        bias: Option<&[f32]>,
+        epilogue: Epilogue,
         out: &mut [f32],
     ) {
         self.check(out, weight, head);
         let filters = Filters { values: weight, is_mirrored: true };
         if let Some((conv, weights)) = &self.mirrored(level, filters) {
-            let epilogue = Epilogue { shift: bias, ..Epilogue::NOTHING };
             return Operands { conv: *conv, data: head, filters, weights, epilogue }
                 .run(level, layout, out);
         }
         let copy = layout.nhwc_copy(level, head, [self.filters, self.output_plane()]);
         let head = copy.as_deref().unwrap_or(head);
-        Scatter::new(level, self, [head, weight]).run(bias, layout, out);
+        Scatter::new(level, self, [head, weight]).run(epilogue, layout, out);
     }
 
     /// The convolution that gives the gradient, and its weights, if that is the better way.
@@ -119,14 +118,17 @@ impl<'a> Scatter<'a> {
         Self { level, conv, head, weight, channels, joined }
     }
 
-    fn run(&self, bias: Option<&[f32]>, layout: Layout, out: &mut [f32]) {
+    fn run(&self, epilogue: Epilogue, layout: Layout, out: &mut [f32]) {
         let Self { level, conv, channels, .. } = *self;
         let (margin, strides) = (self.joined - 1, conv.height.stride * conv.width.stride);
         let [least, most] = TASK_WINDOWS.map(|windows| windows.saturating_mul(strides));
         let pixels = (TASK_SUMS / channels.size).clamp(least, most);
-        let tiles = Tiles::new(conv.input_size(), pixels.max(8 * margin), 1);
         let extents = [conv.channels / channels.len, channels.count()];
         let blocks = extents[0] * extents[1];
+        // Smaller tiles are slower, but better than idle threads. They change the order of no sum.
+        let shared = (conv.batch * conv.input_plane() * blocks).div_ceil(conv.threads());
+        let pixels = pixels.min(shared.max(least / 2)).max(8 * margin);
+        let tiles = Tiles::new(conv.input_size(), pixels, 1);
         let block = |index: usize| {
             let [group, block] = unravel(index, extents);
             (group, channels.get(block))
@@ -146,7 +148,7 @@ impl<'a> Scatter<'a> {
             let row_len = (tile.columns.len() + 2 * margin) * step;
             let mut sums = Scratch::new(tile.images.len() * tile.rows.len() * row_len);
             sums.fill(0.0);
-            if let Some(bias) = bias {
+            if let Some(bias) = epilogue.shift {
                 sums.chunks_mut(step)
                     .for_each(|pixel| pixel[..own.len()].copy_from_slice(&bias[own.clone()]));
             }
@@ -162,7 +164,12 @@ impl<'a> Scatter<'a> {
             }
             let patch = Patch::of_data(level, layout, conv, &tile, margin);
             // SAFETY: these channels of this tile belong to this task alone.
-            unsafe { patch.write(&sums, step, own, &out) };
+            unsafe {
+                patch.write(&sums, step, own.clone(), &out);
+                if let Some(formula) = epilogue.formula {
+                    formula.apply_in(address(out.cells()), tile.pixels(conv.input_size()), own);
+                }
+            }
         });
     }
 

@@ -7,7 +7,7 @@ use super::panels::{Panel, PanelSource, Panels};
 use super::patch::{Layout, Patch, Tiles};
 use super::product::{Product, Sink};
 use super::windows::Windows;
-use super::{Convolution, Filters, Operands};
+use super::{Convolution, Filters, Method, Operands};
 use crate::matrix::Matrix;
 use crate::matrix::microkernel::TILE_ROWS;
 use crate::scratch::Scratch;
@@ -71,17 +71,32 @@ fn fill(level: Level, conv: &Convolution, filters: Filters, panel: &Panel, packe
     }
 }
 
-/// The padding has the value `blank`.
-pub fn run(level: Level, threads: usize, operands: &Operands, blank: f32, out: &mut [f32]) {
+/// What is done to the data as it is read.
+#[derive(Clone, Copy)]
+pub enum Prologue<'a> {
+    /// It is in NCHW.
+    Transpose,
+    /// It is multiplied by a factor for each image and channel. The convolution must be pointwise.
+    Gate(&'a [f32]),
+}
+
+pub fn run(
+    level: Level,
+    threads: usize,
+    operands: &Operands,
+    prologue: Option<Prologue>,
+    out: &mut [f32],
+) {
     let Operands { conv, data, filters, weights, epilogue } = operands;
     let fill = |panel: &Panel, packed: &mut [f32]| fill(level, conv, *filters, panel, packed);
     let source = weights.source(*filters, &fill);
     let sink = Floats::new(out.as_mut_ptr(), *epilogue);
+    let blank = if weights.method == Method::Padded { -0.0 } else { 0.0 };
     // SAFETY: the caller has checked the sizes, and the output is borrowed.
-    unsafe { multiply(level, threads, conv, (data, blank), source, &sink) }
+    unsafe { multiply_in(level, threads, conv, (data, blank, prologue), source, &sink) }
 }
 
-/// The data comes with the value of its padding, which may be skipped if all its bits are 0.
+/// The NHWC data comes with the value of its padding, which may be skipped if all its bits are 0.
 ///
 /// # Safety
 /// The data must have the convolution's size, and the sink room for all results. See also
@@ -91,6 +106,20 @@ pub unsafe fn multiply(
     threads: usize,
     conv: &Convolution,
     (data, blank): (&[f32], f32),
+    weights: PanelSource,
+    sink: &(impl Sink + Sync),
+) {
+    // SAFETY: the caller's promise.
+    unsafe { multiply_in(level, threads, conv, (data, blank, None), weights, sink) }
+}
+
+/// # Safety
+/// As for [`multiply`].
+unsafe fn multiply_in(
+    level: Level,
+    threads: usize,
+    conv: &Convolution,
+    (data, blank, prologue): (&[f32], f32, Option<Prologue>),
     weights: PanelSource,
     sink: &(impl Sink + Sync),
 ) {
@@ -105,11 +134,15 @@ pub unsafe fn multiply(
         blocks = blocks.next_multiple_of(threads);
     }
     if matches!(weights, PanelSource::Deferred(..)) && is_one_block(conv) {
-        blocks = 1;
+        // Each block packs the panels again, which pays only for threads that would be idle.
+        blocks = (threads / panels.count()).clamp(1, count.div_ceil(TASK_PIXELS[0]));
     }
     let pixels = Blocks::about(count, blocks, if blocks > 8 * threads { TILE_ROWS } else { 1 });
-    let wanted = if threads > 1 { 8 * threads } else { 1 };
-    let tiles = (conv.group_channels() < FEW_CHANNELS && conv.taps() > 1).then(|| {
+    // Each task applies a gate to its pixels, whatever share of the filters it has.
+    let each = if matches!(prologue, Some(Prologue::Gate(_))) { 1 } else { 8 };
+    let wanted = if threads > 1 { each * threads } else { 1 };
+    let has_few_channels = conv.group_channels() < FEW_CHANNELS && conv.taps() > 1;
+    let tiles = (has_few_channels || matches!(prologue, Some(Prologue::Transpose))).then(|| {
         let most = PATCH_PIXELS.min(TASK_VALUES / conv.channels).min(count / wanted);
         Tiles::new(conv.output_size(), most.max(pixels.size), 1)
     });
@@ -121,20 +154,27 @@ pub unsafe fn multiply(
             true => (task / strips.count(), task % strips.count()),
             false => (task % blocks, task / blocks),
         };
-        let (first, windows) = match tiles.as_ref().map(|tiles| tiles.get(block)) {
-            Some(tile) => {
-                let (own, mut patch) = Patch::under(level, Layout::Nhwc, conv, &tile);
+        let tile = tiles.as_ref().map(|tiles| tiles.get(block));
+        let pixels =
+            tile.as_ref().map_or_else(|| pixels.get(block), |it| it.pixels(conv.output_size()));
+        let windows = match (&tile, prologue) {
+            (_, Some(Prologue::Gate(gates))) => {
+                Windows::gated(level, conv, [data, gates], pixels.clone())
+            }
+            (Some(tile), Some(Prologue::Transpose)) => Windows::in_planes(level, conv, tile, data),
+            (Some(tile), None) => {
+                let (own, mut patch) = Patch::under(level, Layout::Nhwc, conv, tile);
                 patch.blank = blank;
-                (tile.start(conv.output_size()), Windows::in_patch(&own, &patch, data))
+                Windows::in_patch(&own, &patch, data)
             }
-            None => {
-                (pixels.get(block).start, Windows::in_place(conv, data, blank, pixels.get(block)))
-            }
+            (None, _) => Windows::in_place(conv, data, blank, pixels.clone()),
         };
         for panel in strips.get(strip).map(|index| panels.get(index)) {
             weights.with(&panel, conv.filters, |packed, upcoming| {
-                let (first, upcoming) =
-                    (first * conv.filters + panel.filters.start, upcoming.map(<[f32]>::as_ptr));
+                let (first, upcoming) = (
+                    pixels.start * conv.filters + panel.filters.start,
+                    upcoming.map(<[f32]>::as_ptr),
+                );
                 let product =
                     Product { first, upcoming, ..windows.product(conv, &panel, packed, sink) };
                 // SAFETY: each run has all groups' values, and these filters of these pixels belong
@@ -142,5 +182,7 @@ pub unsafe fn multiply(
                 unsafe { product.run(level) }
             });
         }
+        // SAFETY: as above.
+        unsafe { sink.finish(pixels, panels.filters(strips.get(strip))) }
     });
 }

@@ -1,10 +1,13 @@
 //! What a convolution does to its sums before it stores them.
 
+use std::ops::Range;
+
 use remx_sdk::simd::{MAX_LANES, Simd, Vector, hint, hint_write};
 
 use super::product::{Place, Sink};
+use crate::formula_epilogue::FormulaEpilogue;
 
-/// `clamp(sum * scale + shift + addend)`. NaN stays NaN.
+/// `formula(clamp(sum * scale + shift + addend))`. The clamp leaves NaN as it is.
 #[derive(Clone, Copy)]
 pub struct Epilogue<'a> {
     /// One for each filter.
@@ -14,11 +17,18 @@ pub struct Epilogue<'a> {
     /// As large as the output.
     pub addend: Option<&'a [f32]>,
     pub limits: [f32; 2],
+    /// It is applied to whole blocks, after the rest has been to each register.
+    pub formula: Option<&'a FormulaEpilogue<'a>>,
 }
 
 impl Epilogue<'_> {
-    pub const NOTHING: Self =
-        Self { scale: None, shift: None, addend: None, limits: [f32::NEG_INFINITY, f32::INFINITY] };
+    pub const NOTHING: Self = Self {
+        scale: None,
+        shift: None,
+        addend: None,
+        limits: [f32::NEG_INFINITY, f32::INFINITY],
+        formula: None,
+    };
 
     pub(super) fn check(&self, filters: usize, outputs: usize) {
         let sizes = [(self.scale, filters), (self.shift, filters), (self.addend, outputs)];
@@ -100,6 +110,13 @@ impl Sink for Floats<'_> {
         hint_write(self.out.wrapping_add(at));
         if let Some(addend) = self.epilogue.addend {
             hint(addend.as_ptr().wrapping_add(at));
+        }
+    }
+
+    unsafe fn finish(&self, pixels: Range<usize>, filters: Range<usize>) {
+        if let Some(formula) = self.epilogue.formula {
+            // SAFETY: the caller's promise.
+            unsafe { formula.apply_in(self.out, pixels, filters) }
         }
     }
 

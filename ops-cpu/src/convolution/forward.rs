@@ -2,7 +2,9 @@
 
 use remx_sdk::simd::Level;
 
-use super::{Convolution, Epilogue, Filters, Layout, Weights, depthwise, direct, nchw, winograd};
+use super::{
+    Convolution, Epilogue, Filters, Layout, Prologue, Weights, depthwise, direct, nchw, winograd,
+};
 
 /// Below this many cycles, Winograd's method does not pay for screening and transforming weights.
 const LEAST_WINOGRAD_COST: usize = 60_000;
@@ -69,7 +71,7 @@ pub struct Operands<'a> {
 }
 
 impl Operands<'_> {
-    /// The epilogue may have an addend only in NHWC.
+    /// The epilogue may have an addend or a formula only in NHWC.
     pub fn run(&self, level: Level, layout: Layout, out: &mut [f32]) {
         self.conv.check(self.data, self.filters.values, out);
         self.epilogue.check(self.conv.filters, out.len());
@@ -79,10 +81,17 @@ impl Operands<'_> {
         }
     }
 
+    /// The results are NHWC. The method must be a direct one.
+    pub fn run_after(&self, level: Level, prologue: Prologue, out: &mut [f32]) {
+        self.conv.check(self.data, self.filters.values, out);
+        self.epilogue.check(self.conv.filters, out.len());
+        assert!(matches!(self.weights.method, Method::Direct | Method::Padded));
+        direct::run(level, self.conv.threads(), self, Some(prologue), out)
+    }
+
     pub(super) fn run_nhwc(&self, level: Level, threads: usize, out: &mut [f32]) {
         match self.weights.method {
-            Method::Direct => direct::run(level, threads, self, 0.0, out),
-            Method::Padded => direct::run(level, threads, self, -0.0, out),
+            Method::Direct | Method::Padded => direct::run(level, threads, self, None, out),
             Method::Depthwise => depthwise::run(level, threads, self, out),
             Method::SmallTiles => winograd::run::<2, 4>(level, threads, self, out),
             Method::LargeTiles => winograd::run::<4, 6>(level, threads, self, out),

@@ -120,6 +120,7 @@ fn every_method_matches_the_definition_on_random_layers() {
             shift: shift.as_deref(),
             addend: addend.as_deref(),
             limits: pick(rng, &[Epilogue::NOTHING.limits, [0.0, 60.0]]),
+            formula: None,
         };
         let expected = by_definition(&conv, &data, &weight, &epilogue);
         for level in Level::all() {

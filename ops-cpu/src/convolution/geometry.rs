@@ -55,6 +55,13 @@ pub struct Convolution {
 }
 
 impl Convolution {
+    /// Of so many images, rows and columns.
+    pub fn pointwise([batch, rows, columns]: [usize; 3], channels: usize, filters: usize) -> Self {
+        let [height, width] =
+            [rows, columns].map(|input| Axis { input, kernel: 1, stride: 1, pad: 0, dilation: 1 });
+        Self { batch, channels, filters, groups: 1, height, width }
+    }
+
     pub fn is_valid(&self) -> bool {
         self.groups > 0
             && self.channels.is_multiple_of(self.groups)
@@ -112,6 +119,8 @@ impl Convolution {
     /// How many threads one pass can keep busy.
     pub fn threads(&self) -> usize {
         let outputs = self.batch * self.filters * self.output_plane();
-        tasks::threads_for(outputs.saturating_mul(self.group_channels() * self.taps() + 16) / 16)
+        let window = self.group_channels() * self.taps();
+        // With few pixels it is the weights that take the time, on their way from memory.
+        tasks::threads_for((outputs.saturating_mul(window + 16) / 16).max(self.filters * window))
     }
 }

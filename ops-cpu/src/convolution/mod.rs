@@ -16,6 +16,7 @@ mod geometry;
 mod nchw;
 mod panels;
 mod patch;
+pub mod pointwise;
 mod product;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ pub mod widened;
 mod windows;
 mod winograd;
 
+pub use self::direct::Prologue;
 pub use self::epilogue::Epilogue;
 pub use self::forward::{Method, Operands};
 pub use self::geometry::{Axis, Convolution};

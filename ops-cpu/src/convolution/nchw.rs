@@ -3,7 +3,7 @@
 //! Where it can, a tile goes in strips of channels that stay in the first-level cache, and the
 //! arithmetic on one strip hides the wait for the memory of the next.
 
-use remx_sdk::simd::Level;
+use remx_sdk::simd::{Level, SQUARE};
 
 use super::epilogue::Floats;
 use super::panels::{Panel, Panels};
@@ -23,10 +23,12 @@ const TILE_VALUES: usize = 32 << 10;
 const TILE_PIXELS: [usize; 2] = [192, 512];
 /// For Winograd's method it has so many of its tiles.
 const WINOGRAD_TILES: usize = 32;
+/// A window of up to so many channels is read from their planes, which are then not transposed.
+const MOST_PLANES: usize = 32;
 
 pub fn run(level: Level, operands: &Operands, out: &mut [f32]) {
     let Operands { conv, weights, .. } = operands;
-    assert!(operands.epilogue.addend.is_none());
+    assert!(operands.epilogue.addend.is_none() && operands.epilogue.formula.is_none());
     let pixels = match weights.method.tile_side() {
         // Whole rows are faster to transpose, unless they are very long.
         Some(side) => {
@@ -66,7 +68,14 @@ pub fn run(level: Level, operands: &Operands, out: &mut [f32]) {
         let operands = Operands { conv: own, ..*operands };
         let task = Task { level, operands, packed, inputs, outputs, pixels: tile.len(), out };
         match weights.method {
-            Method::Direct | Method::Padded => task.direct(),
+            // The panel of such a group would be transposed value by value.
+            Method::Direct | Method::Padded if conv.groups > 1 && conv.group_filters() < SQUARE => {
+                task.all_channels()
+            }
+            Method::Direct | Method::Padded => task.direct(&match conv.group_channels() {
+                ..=MOST_PLANES => Windows::in_planes(level, conv, &tile, operands.data),
+                _ => Windows::in_patch(&own, &task.inputs, operands.data),
+            }),
             Method::SmallTiles => task.winograd::<2, 4>(),
             Method::LargeTiles => task.winograd::<4, 6>(),
             Method::Depthwise => task.all_channels(),
@@ -87,9 +96,8 @@ struct Task<'a> {
 }
 
 impl Task<'_> {
-    fn direct(&self) {
-        let (level, Operands { conv, data, .. }) = (self.level, &self.operands);
-        let windows = Windows::in_patch(conv, &self.inputs, data);
+    fn direct(&self, windows: &Windows) {
+        let (level, conv) = (self.level, &self.operands.conv);
         self.by_panels(direct::panels(level, conv), self.pixels, |panel, sink, prefetch| {
             let product = windows.product(conv, panel, &self.packed[panel.place.clone()], sink);
             let (filters, out_step, prefetch) = (0..panel.width, panel.width, Some(prefetch));

@@ -77,6 +77,11 @@ impl Panels {
         Panel { group, filters: before + own.start..before + own.end, width, place }
     }
 
+    /// Those of one panel or more.
+    pub fn filters(&self, panels: Range<usize>) -> Range<usize> {
+        self.get(panels.start).filters.start..self.get(panels.end - 1).filters.end
+    }
+
     /// Has `fill` write each panel.
     pub fn pack(&self, fill: impl Fn(&Panel, &mut [f32]) + Sync) -> Scratch {
         let mut packed = Scratch::lasting(self.len());

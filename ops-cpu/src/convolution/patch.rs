@@ -35,9 +35,10 @@ pub struct Tile {
 }
 
 impl Tile {
-    /// Its first pixel's number in a batch of this size.
-    pub fn start(&self, [_, height, width]: [usize; 3]) -> usize {
-        (self.images.start * height + self.rows.start) * width + self.columns.start
+    /// Its pixels' numbers in a batch of this size. They must follow one another.
+    pub fn pixels(&self, [_, height, width]: [usize; 3]) -> Range<usize> {
+        let first = (self.images.start * height + self.rows.start) * width + self.columns.start;
+        first..first + self.len()
     }
 
     pub fn len(&self) -> usize {

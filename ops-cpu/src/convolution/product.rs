@@ -26,6 +26,12 @@ pub trait Sink {
     /// # Safety
     /// Those results must be the caller's to write.
     unsafe fn store<S: Simd, const ROWS: usize>(&self, s: S, sums: [S::Vector; ROWS], to: Place);
+
+    /// Says that these filters of these pixels have been stored, and are still in the cache.
+    ///
+    /// # Safety
+    /// As for [`Sink::store`].
+    unsafe fn finish(&self, _pixels: Range<usize>, _filters: Range<usize>) {}
 }
 
 /// Where some sums go.

@@ -52,11 +52,11 @@ fn passes(
     let head = transposed(head, [conv.filters, conv.output_plane()]);
     let [mut data_grad, mut weight_grad, mut out] =
         [data.len(), weight.len(), head.len()].map(|len| vec![f32::NAN; len]);
-    conv.data_gradient(level, layout, [&head, weight], biases[0], &mut data_grad);
+    let [before, after] = biases.map(|shift| Epilogue { shift, ..Epilogue::NOTHING });
+    conv.data_gradient(level, layout, [&head, weight], before, &mut data_grad);
     let mut bias_grad = vec![f32::NAN; conv.filters];
     conv.weight_gradient(level, layout, [&head, &data], &mut weight_grad, Some(&mut bias_grad));
-    let epilogue = Epilogue { shift: biases[1], ..Epilogue::NOTHING };
-    conv.forward(level, layout, [&data, weight], epilogue, &mut out);
+    conv.forward(level, layout, [&data, weight], after, &mut out);
     let data_grad = transposed(&data_grad, [conv.input_plane(), conv.channels]);
     [data_grad, weight_grad, transposed(&out, [conv.output_plane(), conv.filters]), bias_grad]
 }

@@ -6,7 +6,7 @@ use remx_sdk::simd::{Level, Vector, vectorized};
 
 use super::patch::{Layout, Patch, Tiles};
 use super::windows::offsets;
-use super::winograd::{self, Terms};
+use super::winograd::{self, Magnitudes, Terms};
 use super::{Convolution, Method};
 use crate::batch_norm::channel_sums;
 use crate::matrix::microkernel::{OffsetTable, add_product};
@@ -21,9 +21,11 @@ const TASK_FILTERS: usize = 64;
 /// So do a tile's data and head gradient, with about this many values or Winograd's tiles.
 const TILE_VALUES: usize = 32 << 10;
 const WINOGRAD_TILES: usize = 48;
-/// The tiles are cut into shares, each with sums of its own, until there are this many tasks.
-/// It does not follow the number of threads, so that the result does not either.
-const TASKS: usize = 16;
+/// The tiles are cut into shares, each with sums of its own, until there are this many tasks, or
+/// the second number if a block has few sums. It does not follow the number of threads, so that the
+/// result does not either.
+const TASKS: [usize; 2] = [16, 64];
+const SMALL_BLOCK: usize = 10 << 10;
 /// A share covers at least this many pixels, to be worth its sums.
 const SHARE_PIXELS: usize = 512;
 /// The terms are many and mostly cancel. Adding them in runs of this many pixels loses less to rounding.
@@ -122,24 +124,43 @@ impl<'a> Plan<'a> {
         let extents = [self.groups, self.filters, self.channels].map(Blocks::count);
         let blocks: usize = extents.iter().product();
         let share_pixels = SHARE_PIXELS * self.tile_side.unwrap_or(1);
-        let count = (TASKS / blocks).min(conv.batch * conv.output_plane() / share_pixels);
-        let shares = Blocks::about(self.tiles.count(), count, 1);
+        let is_small = self.tile_side.is_none() && len / blocks <= SMALL_BLOCK;
+        let count = TASKS[usize::from(is_small)] / blocks;
+        let shares = Blocks::about(
+            self.tiles.count(),
+            count.min(conv.batch * conv.output_plane() / share_pixels),
+            1,
+        );
         let mut others = Scratch::new((shares.count() - 1) * len);
         let targets: Vec<_> =
             [&mut *out].into_iter().chain(others.chunks_mut(len)).map(Shared::new).collect();
-        let has_bias = bias_grad.is_some();
-        let results = tasks::map(conv.threads(), shares.count() * blocks, |task| {
-            let (share, [group, filter, channel]) =
-                (task / blocks, unravel(task % blocks, extents));
-            let block =
-                [self.groups.get(group), self.filters.get(filter), self.channels.get(channel)];
+        let (threads, has_bias) = (conv.threads(), bias_grad.is_some());
+        let cuts = self.cuts(threads / (shares.count() * blocks));
+        let parts = cuts[0] * cuts[1];
+        let results = tasks::map(threads, shares.count() * blocks * parts, |task| {
+            let [share, block, down, across] =
+                unravel(task, [shares.count(), blocks, cuts[0], cuts[1]]);
+            let [group, filter, channel] = unravel(block, extents);
+            let part = |all: Range<usize>, count: usize, index: usize| {
+                let own = Blocks::about(all.len(), count, LINE).get(index);
+                all.start + own.start..all.start + own.end
+            };
+            let block = [
+                self.groups.get(group),
+                part(self.filters.get(filter), cuts[0], down),
+                part(self.channels.get(channel), cuts[1], across),
+            ];
+            if block.iter().any(Range::is_empty) {
+                return Default::default();
+            }
             let filters = in_groups(&block[0], &block[1], self.filters.len);
-            let mut bias = vec![0.0; if has_bias && channel == 0 { filters.len() } else { 0 }];
+            let mut bias =
+                vec![0.0; if has_bias && block[2].start == 0 { filters.len() } else { 0 }];
             let targets = (&targets[share], &mut bias[..]);
-            // SAFETY: each block of each share is one task.
-            let terms =
+            // SAFETY: each part of each block of each share is one task.
+            let sizes =
                 unsafe { self.sum_block(level, operands, block, shares.get(share), targets) };
-            (terms, filters.start, bias)
+            (sizes, filters.start, bias)
         });
         if let Some(out) = bias_grad {
             out.fill(0.0);
@@ -147,14 +168,46 @@ impl<'a> Plan<'a> {
                 out[*first..].iter_mut().zip(part).for_each(|(total, part)| *total += part);
             }
         }
-        for other in others.chunks(len) {
-            vectorized!(level, s => rows::add(s, other, out));
+        if !others.is_empty() {
+            let threads = tasks::threads_for(others.len());
+            let size = Blocks::about(len, threads, LINE).size;
+            tasks::for_each_chunk(threads, out, size, |task, out| {
+                vectorized!(level, s => for other in others.chunks(len) {
+                    rows::add(s, &other[task * size..], out)
+                })
+            });
         }
-        let terms = |block| results.iter().skip(block).step_by(blocks).map(|(terms, ..)| terms);
-        (0..blocks).all(|block| terms(block).fold(Terms::default(), Terms::add).are_even())
+        let Some(side) = self.tile_side else { return true };
+        // The terms are those of whole blocks, so that the verdict does not follow the threads.
+        let terms = tasks::map(threads, shares.count() * blocks, |task| {
+            let (own, mut terms) = (&results[task * parts..][..parts], Terms::default());
+            for (patch, first) in own[0].0.iter().enumerate() {
+                let others = || own[1..].iter().filter_map(|(sizes, ..)| sizes.get(patch));
+                let largest = |i: usize| others().fold(first[i].clone(), |all, it| all.max(&it[i]));
+                terms.add_patch(level, [0, 1].map(largest), side);
+            }
+            terms
+        });
+        let of_block = |block| terms.iter().skip(block).step_by(blocks);
+        (0..blocks).all(|block| of_block(block).fold(Terms::default(), Terms::add).are_even())
     }
 
-    /// Adds its filters' sums to `bias`, unless that is empty.
+    /// Into how many parts the filters and the channels of a block are cut, to make up to `wanted`.
+    /// That reads the operands more often, but changes the order of no sum.
+    fn cuts(&self, wanted: usize) -> [usize; 2] {
+        let (sizes, mut cuts) = ([self.filters.size, self.channels.size], [1, 1]);
+        while 2 * cuts[0] * cuts[1] <= wanted && self.groups.size == 1 {
+            let longer = usize::from(sizes[1] / cuts[1] >= sizes[0] / cuts[0]);
+            if sizes[longer] / cuts[longer] < 2 * LINE {
+                break;
+            }
+            cuts[longer] *= 2;
+        }
+        cuts
+    }
+
+    /// Adds its filters' sums to `bias`, unless that is empty. Returns what Winograd's method
+    /// has found of the sizes of the terms.
     ///
     /// # Safety
     /// No other task may touch this block of `out`.
@@ -165,7 +218,7 @@ impl<'a> Plan<'a> {
         [groups, filters, channels]: [Range<usize>; 3],
         tiles: Range<usize>,
         (out, bias): (&Shared, &mut [f32]),
-    ) -> Terms {
+    ) -> Vec<[Magnitudes; 2]> {
         let (conv, taps) = (self.conv, self.conv.taps());
         let all_filters = in_groups(&groups, &filters, self.filters.len);
         let all_channels = in_groups(&groups, &channels, self.channels.len);
@@ -182,7 +235,7 @@ impl<'a> Plan<'a> {
         });
         let (sources, results) =
             ([(head.0, &all_filters), (data.0, &all_channels)], [&mut sums[..], bias]);
-        let terms = match self.tile_side {
+        let sizes = match self.tile_side {
             Some(2) => winograd::weight_gradient::<2, 4>(level, patches, sources, results),
             Some(_) => winograd::weight_gradient::<4, 6>(level, patches, sources, results),
             None => {
@@ -216,7 +269,7 @@ impl<'a> Plan<'a> {
                         bias,
                     );
                 }
-                Terms::default()
+                Vec::new()
             }
         };
         let step = conv.group_channels() * taps;
@@ -226,7 +279,7 @@ impl<'a> Plan<'a> {
             // SAFETY: the caller's promise.
             by_filter.copy_to(level, unsafe { &out.cells()[start..] }, step);
         }
-        terms
+        sizes
     }
 }
 

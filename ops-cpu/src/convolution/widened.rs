@@ -1,78 +1,173 @@
-//! A pointwise convolution and the 3x3 depthwise one after it, as in MobileNetV2. The image between
-//! them, the largest of such a network, exists only as three rows in each thread's cache.
+//! A pointwise convolution, the depthwise one after it, and perhaps another pointwise one, as in
+//! MobileNetV2. The images between them, the largest of such a network, exist only as a few rows in
+//! each thread's cache.
 
-use remx_sdk::simd::{Level, vectorized};
+use std::ops::Range;
 
+use remx_sdk::simd::Level;
+
+use super::depthwise::{self, Strip};
 use super::epilogue::Floats;
-use super::product::Product;
-use super::{Operands, depthwise, direct};
+use super::windows::Windows;
+use super::{Axis, Convolution, Epilogue, Layout, Method, Operands, direct};
 use crate::scratch::Scratch;
-use crate::tasks::{self, Blocks};
+use crate::tasks::{self, Blocks, Shared, address, unravel};
 
-/// A band of rows computes its neighbours' edges again, so it must not be too low.
-const LEAST_ROWS: usize = 14;
+/// A band computes its neighbours' edges again, so it should have this many rows of the data. It may
+/// have fewer, down to the second number, if threads would be idle.
+const BAND_ROWS: [usize; 2] = [14, 7];
+/// About so many pixels of the data are widened at a time.
+const GROUP_PIXELS: usize = 200;
+/// So many weights stay in the second-level cache while the rows pass.
+const MOST_WEIGHTS: usize = 128 << 10;
 
-/// The data of `second` is not read.
-pub fn run(level: Level, [first, second]: [&Operands; 2], out: &mut [f32]) {
-    let (height, width, channels) =
-        (second.conv.height, second.conv.width.input, second.conv.channels);
-    let (rows, depth, panels) =
-        (height.output(), first.conv.channels, direct::panels(level, &first.conv));
-    assert!(
-        (height.kernel, height.pad, height.dilation) == (3, 1, 1) && first.conv.filters == channels
-    );
-    let weights = first.weights.packed.as_deref().expect("the weights are kept");
-    assert!(first.epilogue.addend.is_none() && weights.len() == panels.len());
-    assert_eq!(first.data.len(), second.conv.batch * height.input * width * depth);
-    assert_eq!(out.len(), second.conv.batch * second.conv.output_plane() * channels);
-    first.epilogue.check(channels, 0);
-    second.epilogue.check(channels, out.len());
+/// Only the first layer's data is read, and only a third may have an addend.
+pub fn run(level: Level, layers: &[Operands], out: &mut [f32]) {
+    let [first, second, rest @ ..] = layers else { panic!("there must be two layers or three") };
+    let (conv, last) = (second.conv, &layers[layers.len() - 1].conv);
+    assert!(conv.is_depthwise() && first.epilogue.addend.or(second.epilogue.addend).is_none());
+    assert_eq!(first.data.len(), conv.batch * conv.input_plane() * first.conv.channels);
+    assert_eq!(out.len(), conv.batch * conv.output_plane() * last.filters);
+    layers.iter().for_each(|layer| layer.epilogue.check(layer.conv.filters, out.len()));
 
-    let (threads, all_rows) = (first.conv.threads(), second.conv.batch * rows);
-    let count = (all_rows / LEAST_ROWS).clamp(1, 4 * threads).next_multiple_of(threads);
-    let (bands, row_len) = (Blocks::about(all_rows, count, 1), width * channels);
-    let out = &Floats::new(out.as_mut_ptr(), second.epilogue);
-    tasks::run(threads, bands.count(), |task| {
-        // Row `r`, counted through all images, is in place `r % 3`.
-        let (mut ring, mut next) = (Scratch::new(3 * row_len), 0);
-        let (ring, mut runs) = (ring.as_mut_ptr(), Vec::with_capacity(width));
-        let place = |row: usize| ring.wrapping_add(row % 3 * row_len);
-        for row in bands.get(task) {
-            let (image, y) = (row / rows, row % rows);
-            let (top, middle) = (image * height.input, y * height.stride);
-            let needed = top + middle.saturating_sub(1)..top + height.input.min(middle + 2);
-            for new in needed.start.max(next)..needed.end {
-                runs.clear();
-                runs.extend(
-                    first.data[new * width * depth..]
-                        .chunks(depth)
-                        .take(width)
-                        .map(<[f32]>::as_ptr),
-                );
-                let sink = Floats::new(place(new), first.epilogue);
-                for panel in (0..panels.count()).map(|index| panels.get(index)) {
-                    let product = Product {
-                        runs: &runs,
-                        runs_per_row: 1,
-                        zeros: std::ptr::null(),
-                        part: 0..depth,
-                        panel: &weights[panel.place],
-                        upcoming: None,
-                        prefetch: None,
-                        offsets: None,
-                        first: panel.filters.start,
-                        filters: panel.filters,
-                        out_step: channels,
-                        sink: &sink,
-                    };
-                    // SAFETY: each run is one pixel of the data, and the ring is this task's.
-                    unsafe { product.run(level) }
+    let threads = layers.iter().map(|layer| layer.conv.threads()).max().unwrap_or(1);
+    let [usual, most] = BAND_ROWS.map(|rows| (conv.height.input / rows).max(1));
+    let weights: usize = layers.iter().map(|layer| layer.filters.values.len()).sum();
+    // Otherwise each task has one panel of the channels, which is too little for a third layer.
+    let has_all_channels = conv.batch * most >= threads && weights <= MOST_WEIGHTS;
+    if second.weights.method != Method::Depthwise || !(has_all_channels || rest.is_empty()) {
+        let (last, before) = (layers[layers.len() - 1], &layers[..layers.len() - 1]);
+        let mut data = Scratch::new(conv.batch * last.conv.input_plane() * conv.channels);
+        match before {
+            [only] => only.run(level, Layout::Nhwc, &mut data),
+            _ => run(level, before, &mut data),
+        }
+        return Operands { data: &data, ..last }.run(level, Layout::Nhwc, out);
+    }
+
+    let panels = direct::panels(level, &first.conv).count();
+    let strips = Blocks::of(panels, if has_all_channels { panels } else { 1 });
+    let others = conv.batch * strips.count();
+    let mut count = (4 * threads).div_ceil(others).min(usual);
+    if count * others < 4 * threads {
+        count = count.next_multiple_of(threads / num_integer::gcd(threads, others)).min(most);
+    }
+    let bands = Blocks::about(conv.height.output(), count, 1);
+    let (extents, out) = ([conv.batch, bands.count(), strips.count()], Shared::new(out));
+    tasks::run(threads, others * bands.count(), |task| {
+        let [image, band, strip] = unravel(task, extents);
+        let task = Task { level, layers, image, panels: strips.get(strip) };
+        // SAFETY: these channels of this band belong to this task alone.
+        unsafe { task.run(bands.get(band), address(out.cells())) }
+    });
+}
+
+struct Task<'a> {
+    level: Level,
+    layers: &'a [Operands<'a>],
+    image: usize,
+    /// Of the first layer.
+    panels: Range<usize>,
+}
+
+impl Task<'_> {
+    /// # Safety
+    /// Its part of these `rows` of the output must be the caller's to write.
+    unsafe fn run(&self, rows: Range<usize>, out: *mut f32) {
+        let (level, first, second) = (self.level, &self.layers[0], &self.layers[1]);
+        let Convolution { height, width, channels: all, .. } = second.conv;
+        let channels = direct::panels(level, &first.conv).filters(self.panels.clone());
+        let (step, third) = (channels.len(), self.layers.get(2));
+        let groups = Blocks::up_to(rows.len(), GROUP_PIXELS / (width.input * height.stride));
+        // Row `r` of the widened image is in place `r % places`.
+        let (places, row_len) = (covered(height, 0..groups.size).1, width.input * step);
+        let mut ring = Scratch::new(places * row_len);
+        let mut filtered = Scratch::new(third.map_or(0, |_| groups.size * width.output() * all));
+        let (ring, mut next) = (ring.as_mut_ptr(), 0);
+        let place = |row: usize| ring.wrapping_add(row % places * row_len);
+        let strip = Strip { channels: channels.clone(), step, ahead: 0 };
+        for group in groups.iter().map(|own| rows.start + own.start..rows.start + own.end) {
+            let (needed, _) = covered(height, group.clone());
+            next = next.max(needed.start);
+            while next < needed.end {
+                let end = needed.end.min((next + 1).next_multiple_of(places));
+                let pixels = self.pixels([height.input, width.input], next..end);
+                let data = &first.data[pixels.start * first.conv.channels..];
+                // SAFETY: the ring has room for these rows, one after another.
+                unsafe { multiply(level, first, data, (pixels, self.panels.clone()), place(next)) };
+                next = end;
+            }
+            let pixels = self.pixels([height.output(), width.output()], group.clone());
+            let to = third.map_or(out.wrapping_add(pixels.start * all), |_| filtered.as_mut_ptr());
+            let sink = Floats::new(to, second.epilogue);
+            // SAFETY: the ring has the rows that are read, and the results are this task's.
+            unsafe {
+                for (index, y) in group.enumerate() {
+                    let place = (&|row| place(row).cast_const()) as &dyn Fn(usize) -> *const f32;
+                    depthwise::row(
+                        level,
+                        second,
+                        &strip,
+                        [y, index * width.output()],
+                        place,
+                        &sink,
+                    );
+                }
+                if let Some(formula) = second.epilogue.formula {
+                    formula.apply((to.add(channels.start), all), pixels.clone(), channels.clone());
+                }
+                if let Some(third) = third {
+                    let (panels, filters) =
+                        (direct::panels(level, &third.conv), third.conv.filters);
+                    let to = out.add(pixels.start * filters);
+                    multiply(level, third, &filtered, (pixels, 0..panels.count()), to);
                 }
             }
-            next = needed.end;
-            let source = |row: usize| place(top + row).cast_const();
-            // SAFETY: the ring has the rows that it reads, and this row belongs to this task alone.
-            vectorized!(level, s => unsafe { depthwise::row::<_, false>(s, second, [image, y], source, out) })
         }
-    });
+    }
+
+    /// Those of some rows, counted through all images of this size.
+    fn pixels(&self, [height, width]: [usize; 2], rows: Range<usize>) -> Range<usize> {
+        (self.image * height + rows.start) * width..(self.image * height + rows.end) * width
+    }
+}
+
+/// The rows of the data under some windows, and the most that so many windows can cover.
+fn covered(axis: Axis, outputs: Range<usize>) -> (Range<usize>, usize) {
+    let (top, span) =
+        (outputs.start * axis.stride, (outputs.len() - 1) * axis.stride + axis.window());
+    let inside = |padded: usize| padded.saturating_sub(axis.pad).min(axis.input);
+    (inside(top)..inside(top + span), span.min(axis.input))
+}
+
+/// Some panels of a pointwise layer, for some pixels. Those start `data`, and their results are written
+/// to `to` without gaps.
+///
+/// # Safety
+/// There must be room for them. With an addend it must be all panels.
+unsafe fn multiply(
+    level: Level,
+    Operands { conv, weights, epilogue, .. }: &Operands,
+    data: &[f32],
+    (pixels, own): (Range<usize>, Range<usize>),
+    to: *mut f32,
+) {
+    let packed = weights.packed.as_deref().expect("the weights are kept");
+    let panels = direct::panels(level, conv);
+    let filters = panels.filters(own.clone());
+    let addend = epilogue.addend.map(|all| &all[pixels.start * conv.filters..]);
+    let sink = Floats::new(to, Epilogue { addend, ..*epilogue });
+    let windows = Windows::of_pixels(&data[..pixels.len() * conv.channels], conv.channels);
+    // SAFETY: each run is one pixel of the data, and the caller vouches for the results.
+    unsafe {
+        for panel in own.map(|index| panels.get(index)) {
+            let mut product = windows.product(conv, &panel, &packed[panel.place.clone()], &sink);
+            (product.first, product.out_step) =
+                (panel.filters.start - filters.start, filters.len());
+            product.run(level);
+        }
+        if let Some(formula) = epilogue.formula {
+            formula.apply((to, filters.len()), pixels, filters);
+        }
+    }
 }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use remx_sdk::scratch;
+use remx_sdk::simd::{Level, vectorized};
 
 use super::panels::Panel;
-use super::patch::Patch;
+use super::patch::{Layout, Patch, Tile};
 use super::product::Product;
 use super::{Axis, Convolution};
 use crate::scratch::Scratch;
@@ -58,9 +59,63 @@ impl Windows {
         Self { runs, per_pixel: 1, offsets: Some(values), copy, skips_padding: false }
     }
 
+    /// The same for a tile of outputs of NCHW data, whose planes are copied as they are.
+    pub fn in_planes(level: Level, conv: &Convolution, tile: &Tile, data: &[f32]) -> Self {
+        let (channels, Tile { images, rows, columns }) = (conv.channels, tile);
+        let planes = Convolution { batch: conv.batch * channels, channels: 1, ..*conv };
+        let all = images.start * channels..images.end * channels;
+        let tile = Tile { images: all, rows: rows.clone(), columns: columns.clone() };
+        let (own, patch) = Patch::under(level, Layout::Nhwc, &planes, &tile);
+        let (copy, plane) = (patch.read(data, 0..1, 1), own.input_plane());
+        let [windows, taps] = offsets(&Convolution { batch: 1, ..own }, 1);
+        let mut runs = scratch::reserve(images.len() * windows.len());
+        for image in copy.chunks(channels * plane) {
+            runs.extend(windows.iter().map(|&start| image.as_ptr().wrapping_add(start)));
+        }
+        let mut values = scratch::reserve(taps.len() * channels);
+        for first in (0..channels).step_by(conv.group_channels()) {
+            let own = first..first + conv.group_channels();
+            taps.iter().for_each(|tap| values.extend(own.clone().map(|it| it * plane + tap)));
+        }
+        Self { runs, per_pixel: 1, offsets: Some(values), copy, skips_padding: false }
+    }
+
+    /// Each pixel of NHWC data as a window.
+    pub fn of_pixels(data: &[f32], channels: usize) -> Self {
+        let runs = scratch::collect(data.chunks_exact(channels).map(<[f32]>::as_ptr));
+        Self { runs, per_pixel: 1, offsets: None, copy: Scratch::new(0), skips_padding: false }
+    }
+
+    /// The same for a copy of some `pixels`, times the gate of each image and channel.
+    pub fn gated(
+        level: Level,
+        conv: &Convolution,
+        [data, gates]: [&[f32]; 2],
+        pixels: Range<usize>,
+    ) -> Self {
+        assert!(conv.is_pointwise());
+        let (channels, plane) = (conv.channels, conv.input_plane());
+        let mut copy = Scratch::new(pixels.len() * channels);
+        vectorized!(level, s => for (pixel, to) in pixels.zip(copy.chunks_exact_mut(channels)) {
+            let from = data[pixel * channels..][..channels].chunks(s.lanes());
+            let gates = gates[pixel / plane * channels..][..channels].chunks(s.lanes());
+            for ((to, from), gates) in to.chunks_mut(s.lanes()).zip(from).zip(gates) {
+                s.store(s.load(from) * s.load(gates), to);
+            }
+        });
+        let windows = Self::of_pixels(&copy, channels);
+        Self { copy, ..windows }
+    }
+
     /// One run for each tap, where it lies in the data. Padding is skipped if its bits are 0.
     pub fn in_place(conv: &Convolution, data: &[f32], blank: f32, pixels: Range<usize>) -> Self {
         let (Convolution { channels, height, width, .. }, per_pixel) = (*conv, conv.taps());
+        if conv.is_pointwise() {
+            return Self::of_pixels(
+                &data[pixels.start * channels..pixels.end * channels],
+                channels,
+            );
+        }
         let mut padding = Scratch::new(if height.pad + width.pad > 0 { channels } else { 0 });
         padding.fill(blank);
         let mut runs = scratch::reserve(pixels.len() * per_pixel);
@@ -115,18 +170,32 @@ impl Windows {
         sink: &'a K,
     ) -> Product<'a, K> {
         let length = conv.group_channels() * conv.taps() / self.per_pixel;
+        let part = panel.group * length..(panel.group + 1) * length;
+        let product = self.plain_product(part, packed, panel.filters.clone(), sink);
+        Product { out_step: conv.filters, ..product }
+    }
+
+    /// The product of a `part` of each run with the panel of some `filters`, with which
+    /// the rows of the sink end.
+    pub fn plain_product<'a, K>(
+        &'a self,
+        part: Range<usize>,
+        panel: &'a [f32],
+        filters: Range<usize>,
+        sink: &'a K,
+    ) -> Product<'a, K> {
         Product {
             runs: &self.runs,
             runs_per_row: self.per_pixel,
             zeros: if self.skips_padding { self.copy.as_ptr() } else { std::ptr::null() },
             offsets: self.offsets.as_deref(),
-            part: panel.group * length..(panel.group + 1) * length,
-            panel: packed,
+            part,
+            panel,
             upcoming: None,
             prefetch: None,
-            filters: panel.filters.clone(),
-            first: panel.filters.start,
-            out_step: conv.filters,
+            first: filters.start,
+            out_step: filters.end,
+            filters,
             sink,
         }
     }

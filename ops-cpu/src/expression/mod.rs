@@ -3,6 +3,7 @@
 //! No machine code is generated, so preparing a formula costs next to nothing.
 
 mod bytes;
+mod contiguous;
 mod execute;
 mod primitives;
 mod program;
@@ -16,6 +17,7 @@ use remx_sdk::simd::Level;
 use remx_sdk::{DType, RawTensor};
 
 use self::bytes::Bytes;
+pub use self::contiguous::Contiguous;
 use self::program::Program;
 pub use self::row_sums::row_sums;
 pub use self::rows::CompiledRows;

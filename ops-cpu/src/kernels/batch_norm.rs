@@ -6,8 +6,9 @@ use remx_sdk::{Call, Result, register};
 
 use super::{have_sizes, is_single_precision, level};
 use crate::batch_norm::{Affine, Map, Sums, UNLIMITED, run};
+use crate::formula_epilogue::FormulaEpilogue;
 
-const SHORTEST_RUN: usize = 8;
+pub const SHORTEST_RUN: usize = 8;
 
 register!(|offers| {
     offers.kernel::<BatchNormKernel>("BatchNorm");
@@ -37,8 +38,14 @@ impl BatchNormKernel {
         if self.params.fix_gamma { 1.0 } else { gamma[channel] }
     }
 
-    /// Adds `addend` to the results, and keeps them within the `limits`.
-    pub fn forward(&self, call: &Call, addend: Option<&[f32]>, limits: [f32; 2]) -> Result<()> {
+    /// Adds `addend` to the results, keeps them within the `limits`, and applies the `formula`.
+    pub fn forward(
+        &self,
+        call: &Call,
+        addend: Option<&[f32]>,
+        limits: [f32; 2],
+        formula: Option<&FormulaEpilogue>,
+    ) -> Result<()> {
         let [data, gamma, beta] = std::array::from_fn(|i| call.input_slice::<f32>(i));
         let from_batch = self.params.uses_batch_statistics(call.is_training());
         let moving = (!from_batch).then(|| [3, 4].map(|i| call.input_slice::<f32>(i)));
@@ -49,14 +56,14 @@ impl BatchNormKernel {
             (Affine { other_scale: 1.0, mean, scale, shift: beta[channel] }, [mean, inverse])
         };
         let sums = if from_batch { Sums::Moments(data) } else { Sums::None };
-        let map = Map { x: data, other: addend, limits, out: call.output_slice(0) };
+        let map = Map { x: data, other: addend, limits, formula, out: call.output_slice(0) };
         store_pairs(call, &run(level()?, self.dims, sums, derive, Some(map)));
         Ok(())
     }
 }
 
 /// Fills the second and third output.
-fn store_pairs(call: &Call, pairs: &[[f32; 2]]) {
+pub fn store_pairs(call: &Call, pairs: &[[f32; 2]]) {
     for output in (1..3).filter(|&output| call.wants(output)) {
         let values = call.output_slice::<f32>(output).iter_mut().zip(pairs);
         values.for_each(|(value, pair)| *value = pair[output - 1]);
@@ -69,7 +76,7 @@ impl Kernel for BatchNormKernel {
     }
 
     fn run(&self, call: &Call) -> Result<()> {
-        self.forward(call, None, UNLIMITED)
+        self.forward(call, None, UNLIMITED, None)
     }
 }
 
@@ -85,25 +92,25 @@ impl Kernel for BatchNormGradient {
         let [head, data, gamma, means, inverses] =
             std::array::from_fn(|i| call.input_slice::<f32>(i));
         let from_batch = params.uses_batch_statistics(call.is_training());
-        let derive = |channel: usize, [total, dot]: [f64; 2]| {
-            let (mean, inverse) = (means[channel], inverses[channel]);
-            let (beta_grad, gamma_grad) = (total as f32, dot as f32 * inverse);
-            let scale = inverse * self.0.gamma(gamma, channel);
-            let share = -scale / (dims[0] * dims[2]) as f32;
-            let affine = match from_batch {
-                true => Affine {
-                    other_scale: scale,
-                    mean,
-                    scale: share * gamma_grad * inverse,
-                    shift: share * beta_grad,
-                },
-                false => Affine { other_scale: 0.0, mean: 0.0, scale, shift: 0.0 },
-            };
+        let derive = |channel: usize, sums| {
+            let (statistics, gamma) =
+                ([means[channel], inverses[channel]], self.0.gamma(gamma, channel));
+            let (mut affine, [gamma_grad, beta_grad]) =
+                Affine::of_gradient(statistics, gamma, sums, dims[0] * dims[2]);
+            if !from_batch {
+                affine = Affine { scale: affine.other_scale, ..Affine::ZERO };
+            }
             (affine, [if params.fix_gamma { 0.0 } else { gamma_grad }, beta_grad])
         };
         let (x, other) = if from_batch { (data, Some(head)) } else { (head, None) };
         let limits = UNLIMITED;
-        let map = call.wants(0).then(|| Map { x, other, limits, out: call.output_slice(0) });
+        let map = call.wants(0).then(|| Map {
+            x,
+            other,
+            limits,
+            formula: None,
+            out: call.output_slice(0),
+        });
         store_pairs(call, &run(level()?, *dims, Sums::Gradient { head, data, means }, derive, map));
         Ok(())
     }

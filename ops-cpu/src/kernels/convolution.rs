@@ -3,6 +3,7 @@
 //! A deconvolution is a convolution whose forward pass and data gradient have changed places.
 
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use remx_nn_spec as spec;
 use remx_sdk::kernel::{Kernel, Request};
@@ -11,7 +12,10 @@ use remx_sdk::{Call, Params, Port, Result, register};
 use super::volumes::Volumes;
 use super::{have_sizes, is_single_precision, level};
 use crate::batch_norm::channel_sums;
-use crate::convolution::{Axis, Convolution, Epilogue, Layout};
+use crate::convolution::{
+    Axis, Convolution, Epilogue, Filters, Layout, Method, Operands, Weights, pointwise,
+};
+use crate::formula_epilogue::FormulaEpilogue;
 
 register!(|offers| {
     offers.kernel::<ConvolutionKernel<spec::Convolution, false>>("Convolution");
@@ -37,6 +41,19 @@ pub fn of_images(geometry: spec::ConvolutionGeometry) -> Option<Convolution> {
         size.into_iter().try_fold(channels, usize::checked_mul).is_some_and(|len| len > 0)
     };
     (fits(conv.input_size(), channels) && fits(conv.output_size(), filters)).then_some(conv)
+}
+
+/// One `input`, as the host keeps it packed.
+pub fn kept_weights<'a>(
+    call: &'a Call,
+    input: usize,
+    preferred: Method,
+    conv: &Convolution,
+) -> Result<&'a Weights> {
+    let (level, key) = (level()?, (preferred, conv.groups, call.shape(Port::In(input))));
+    call.derived(input, key, || {
+        Weights::new(level, preferred, conv, Filters::new(call.input_slice(input)))
+    })
 }
 
 /// The parameters of `Convolution` or of `Deconvolution`.
@@ -104,17 +121,34 @@ impl Case {
         }
     }
 
-    pub fn forward(&self, call: &Call) -> Result<()> {
+    /// NHWC images are for a deconvolution alone, and only they may have a formula.
+    pub fn forward(&self, call: &Call, formula: Option<&FormulaEpilogue>) -> Result<()> {
         let (level, Self { conv, layout, .. }) = (level()?, self);
         let ([data, weight], out) = ([0, 1].map(|i| call.input_slice(i)), call.output_slice(0));
         let bias = self.has_bias.then(|| call.input_slice(2));
-        let epilogue = Epilogue { shift: bias, ..Epilogue::NOTHING };
+        let epilogue = Epilogue { shift: bias, formula, ..Epilogue::NOTHING };
         match &self.volumes {
             Some(volumes) => volumes.forward(level, conv, [data, weight], epilogue, out),
             None if self.is_transposed => {
-                conv.data_gradient(level, *layout, [data, weight], bias, out)
+                conv.data_gradient(level, *layout, [data, weight], epilogue, out)
             }
-            None => conv.forward(level, *layout, [data, weight], epilogue, out),
+            None if pointwise::suits(level, conv) => {
+                pointwise::run(level, conv, [data, weight], bias, out)
+            }
+            None if call.is_training() => {
+                conv.forward(level, *layout, [data, weight], epilogue, out)
+            }
+            None => {
+                // Weights that have just been computed may never come again, so they are kept from
+                // their second use on. The method is the same, and so is the rounding.
+                let (method, filters) = (Method::best(level, conv), Filters::new(weight));
+                let is_known = call.derived(1, (), AtomicBool::default)?;
+                let weights = match is_known.swap(true, Ordering::Relaxed) {
+                    true => kept_weights(call, 1, method, conv)?,
+                    false => &Weights::for_one_call(level, method, conv, filters),
+                };
+                Operands { conv: *conv, data, filters, weights, epilogue }.run(level, *layout, out)
+            }
         }
         Ok(())
     }
@@ -147,7 +181,7 @@ impl Case {
             Some(out) if self.is_transposed => {
                 conv.forward(level, *layout, [head, weight], Epilogue::NOTHING, out)
             }
-            Some(out) => conv.data_gradient(level, *layout, [head, weight], None, out),
+            Some(out) => conv.data_gradient(level, *layout, [head, weight], Epilogue::NOTHING, out),
             None => (),
         }
         Ok(())
@@ -173,6 +207,6 @@ impl<P: Convolves, const IS_GRADIENT: bool> Kernel for ConvolutionKernel<P, IS_G
     }
 
     fn run(&self, call: &Call) -> Result<()> {
-        if IS_GRADIENT { self.0.gradient(call) } else { self.0.forward(call) }
+        if IS_GRADIENT { self.0.gradient(call) } else { self.0.forward(call, None) }
     }
 }

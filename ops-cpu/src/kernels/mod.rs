@@ -5,6 +5,7 @@ pub mod convolution;
 mod expression;
 mod fully_connected;
 mod gemm;
+pub mod group_norm;
 mod lines;
 pub mod pooling;
 mod row_expression;

@@ -93,7 +93,13 @@ impl Volumes {
         }
         if let Some(out) = data_grad {
             let mut images = Scratch::new(conv.batch * conv.channels * conv.input_plane());
-            conv.data_gradient(level, Layout::Nchw, [&heads, weight], None, &mut images);
+            conv.data_gradient(
+                level,
+                Layout::Nchw,
+                [&heads, weight],
+                Epilogue::NOTHING,
+                &mut images,
+            );
             self.unstack(level, &images, out);
         }
     }

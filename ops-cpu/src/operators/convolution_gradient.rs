@@ -3,9 +3,10 @@
 use remx_nn_spec as spec;
 use remx_sdk::prelude::*;
 
-use super::nchw_shape;
+use super::{FormulaParams, nchw_shape};
 use crate::convolution::Layout;
 use crate::kernels::convolution::{Case, Convolves};
+use crate::kernels::level;
 
 const INPUTS: [&str; 3] = ["data", "weight", "bias"];
 
@@ -35,12 +36,18 @@ impl<P: Convolves> Operator for NhwcGradient<P> {
 }
 
 #[derive(Params)]
-struct NhwcDeconvolution(spec::Deconvolution);
+struct NhwcDeconvolution {
+    #[param(flatten)]
+    params: spec::Deconvolution,
+    #[param(flatten)]
+    formula: FormulaParams,
+}
 
 #[operator(name = "_cpu_deconvolution", inputs = ["data", "weight", "bias"], internal)]
 impl Operator for NhwcDeconvolution {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        signature.keep_input_if("bias", self.0.has_bias());
+        signature.keep_input_if("bias", self.params.has_bias());
+        self.formula.add_ports(signature);
         Ok(())
     }
 
@@ -49,7 +56,8 @@ impl Operator for NhwcDeconvolution {
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
-        nhwc_case(&self.0, call.shape(In(0)))?.forward(call)
+        let formula = self.formula.epilogue(level()?, call);
+        nhwc_case(&self.params, call.shape(In(0)))?.forward(call, formula.as_ref())
     }
 }
 

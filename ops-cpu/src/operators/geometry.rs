@@ -4,12 +4,17 @@ use remx_nn_spec::{ConvolutionGeometry, Window};
 use remx_sdk::prelude::*;
 
 use super::nchw_shape;
-use crate::convolution::{Axis, Convolution};
+use crate::convolution::Convolution;
 use crate::kernels::convolution::of_images;
 
 /// Input 0 is the data and input 1 the weight.
 pub trait Geometry: Params + Send + Sync + 'static {
     fn convolution(&self, call: &Call) -> Result<Convolution>;
+
+    /// Whether the data is in NCHW. The output never is.
+    fn reads_planes(&self) -> bool {
+        false
+    }
 }
 
 /// `Convolution`, of NHWC images.
@@ -18,11 +23,14 @@ pub struct Images {
     #[param(flatten)]
     window: Window,
     groups: usize,
+    #[param(default = false)]
+    planes: bool,
 }
 
 impl Geometry for Images {
     fn convolution(&self, call: &Call) -> Result<Convolution> {
-        let data = nchw_shape(call.shape(In(0)));
+        let given = call.shape(In(0));
+        let data = if self.planes { given.to_vec() } else { nchw_shape(given) };
         let geometry = ConvolutionGeometry {
             batch: data[0],
             channels: data[1],
@@ -31,6 +39,10 @@ impl Geometry for Images {
             axes: self.window.over(&data[2..])?,
         };
         of_images(geometry).ok_or_else(|| error!("the images are too large"))
+    }
+
+    fn reads_planes(&self) -> bool {
+        self.planes
     }
 }
 
@@ -41,8 +53,6 @@ pub struct Rows;
 impl Geometry for Rows {
     fn convolution(&self, call: &Call) -> Result<Convolution> {
         let &[.., filters, channels] = call.shape(In(1)) else { bail!("weight must be a matrix") };
-        let pixel = Axis { input: 1, kernel: 1, stride: 1, pad: 0, dilation: 1 };
-        let batch = call.size(In(0)) / channels;
-        Ok(Convolution { batch, channels, filters, groups: 1, height: pixel, width: pixel })
+        Ok(Convolution::pointwise([call.size(In(0)) / channels, 1, 1], channels, filters))
     }
 }

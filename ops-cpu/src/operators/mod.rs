@@ -2,9 +2,12 @@
 
 mod batch_norm;
 mod convolution_gradient;
+mod formula;
 mod geometry;
+mod group_norm;
 mod integer_layer;
 mod layer;
+mod pixel_sums;
 mod pooling;
 mod products;
 mod row_sums;
@@ -13,6 +16,7 @@ mod widened;
 
 use remx_sdk::prelude::*;
 
+pub use self::formula::FormulaParams;
 pub use self::products::Json;
 use crate::convolution::bytes::Bytes;
 

@@ -1,22 +1,35 @@
-//! A pointwise layer, and the depthwise one that follows it.
+//! A pointwise layer, the depthwise one that follows it, and perhaps another pointwise one.
 
+use std::sync::OnceLock;
+
+use remx_nn_spec::{ConvolutionGeometry, Window};
+use remx_sdk::expr::Formula;
 use remx_sdk::prelude::*;
 
-use super::layer::weights;
-use crate::convolution::{self, Axis, Convolution, Epilogue, Filters, Layout, Method, Operands};
+use crate::convolution::{self, Convolution, Epilogue, Filters, Method, Operands};
+use crate::formula_epilogue::{Compiled, FormulaEpilogue};
+use crate::kernels::convolution::{kept_weights, of_images};
 use crate::kernels::level;
-use crate::scratch::Scratch;
 
-/// The inputs are the data, and for each layer the weight and those of a scale and a shift that it has.
+/// The inputs are the data, for each layer the weight and those of a scale and a shift that it has,
+/// and the addend.
 #[derive(Params)]
 struct Widened {
-    stride: usize,
+    /// Of the depthwise layer.
+    #[param(flatten)]
+    window: Window,
     /// For each layer, whether it has a scale and whether a shift, as 0 or 1.
     given: Vec<usize>,
-    first_low: f32,
-    first_high: f32,
-    low: f32,
-    high: f32,
+    /// Two for each layer.
+    limits: Vec<f32>,
+    /// Whether the third layer has one.
+    addend: bool,
+    /// The layers' formulas, each of one input and one result.
+    first: Option<Formula>,
+    second: Option<Formula>,
+    third: Option<Formula>,
+    #[param(skip)]
+    compiled: OnceLock<[Option<Compiled>; 3]>,
 }
 
 #[operator(name = "_cpu_widened_depthwise", inputs = ["operands[]"], count = "num_args", internal)]
@@ -29,36 +42,38 @@ impl Operator for Widened {
         let &[batch, rows, columns, channels] = call.shape(In(0)) else {
             bail!("data must be images")
         };
-        let (level, filters, mut inputs) = (level()?, call.shape(In(1))[0], 1..);
-        let mut layer =
-            |method: Method, [kernel, stride, pad]: [usize; 3], given: &[usize], limits| {
-                let [height, width] =
-                    [rows, columns].map(|input| Axis { input, kernel, stride, pad, dilation: 1 });
-                let (channels, groups) =
-                    if method == Method::Direct { (channels, 1) } else { (filters, filters) };
-                let (conv, weight) = (
-                    Convolution { batch, channels, filters, groups, height, width },
-                    inputs.next().unwrap_or_default(),
-                );
-                let weights = weights(call, weight, method, &conv)?;
-                let [scale, shift] = [0, 1].map(|i| {
-                    (given[i] == 1).then(|| inputs.next())?.map(|input| call.input_slice(input))
-                });
-                let epilogue = Epilogue { scale, shift, addend: None, limits };
-                let (data, filters) = (call.input_slice(0), Filters::new(call.input_slice(weight)));
-                Ok::<_, Error>(Operands { conv, data, filters, weights, epilogue })
-            };
-        let first =
-            layer(Method::Direct, [1, 1, 0], &self.given[..2], [self.first_low, self.first_high])?;
-        let second =
-            layer(Method::Depthwise, [3, self.stride, 1], &self.given[2..], [self.low, self.high])?;
-        if second.weights.method == Method::Depthwise {
-            convolution::widened::run(level, [&first, &second], call.output_slice(0));
-        } else {
-            let mut between = Scratch::new(batch * rows * columns * filters);
-            first.run(level, Layout::Nhwc, &mut between);
-            Operands { data: &between, ..second }.run(level, Layout::Nhwc, call.output_slice(0));
+        let (level, wide, axes) =
+            (level()?, call.shape(In(1))[0], self.window.over(&[rows, columns])?);
+        let geometry =
+            ConvolutionGeometry { batch, channels: wide, filters: wide, groups: wide, axes };
+        let depthwise = of_images(geometry).ok_or_else(|| error!("the images are too large"))?;
+        let convs = [
+            Convolution::pointwise(depthwise.input_size(), channels, wide),
+            depthwise,
+            Convolution::pointwise(depthwise.output_size(), wide, call.shape(Out(0))[3]),
+        ];
+        let compiled = self.compiled.get_or_init(|| {
+            [&self.first, &self.second, &self.third]
+                .map(|it| Some(Compiled::new(level, it.as_ref()?)))
+        });
+        let formulas = [0, 1, 2].map(|i| {
+            let shape = [batch, convs[i].output_plane(), convs[i].filters];
+            Some(FormulaEpilogue::new(level, compiled[i].as_ref()?, &shape, [], [None]))
+        });
+        let (data, mut inputs, mut layers) = (call.input_slice(0), 1.., Vec::with_capacity(3));
+        for (index, (given, limits)) in self.given.chunks(2).zip(self.limits.chunks(2)).enumerate()
+        {
+            let (conv, weight) = (convs[index], inputs.next().unwrap_or_default());
+            let method = if index == 1 { Method::Depthwise } else { Method::Direct };
+            let weights = kept_weights(call, weight, method, &conv)?;
+            let [scale, shift, addend] = [given[0] == 1, given[1] == 1, self.addend && index == 2]
+                .map(|is_given| is_given.then(|| inputs.next())?.map(|it| call.input_slice(it)));
+            let (limits, formula) = ([limits[0], limits[1]], formulas[index].as_ref());
+            let epilogue = Epilogue { scale, shift, addend, limits, formula };
+            let filters = Filters::new(call.input_slice(weight));
+            layers.push(Operands { conv, data, filters, weights, epilogue });
         }
+        convolution::widened::run(level, &layers, call.output_slice(0));
         Ok(())
     }
 }

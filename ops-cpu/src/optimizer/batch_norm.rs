@@ -16,6 +16,29 @@ fn has_batch_statistics_of_last_axis(graph: &Graph, id: NodeId) -> bool {
     })
 }
 
+/// The node as a `_cpu_batch_norm`, if it is one or can become one.
+pub fn fused(graph: &Graph, id: NodeId) -> Option<Node> {
+    let node = &graph[id];
+    let fused = match node.op.as_str() {
+        "_cpu_batch_norm" => node.clone(),
+        _ if has_batch_statistics_of_last_axis(graph, id) => {
+            with_epilogue(node, None, ClampedSum::UNLIMITED)
+        }
+        _ => return None,
+    };
+    // Axes of length 1 may follow that of the channels.
+    (graph.spec(id).shape().last() == Some(&graph.spec(node.inputs[1]).size())).then_some(fused)
+}
+
+fn with_epilogue(norm: &Node, addend: Option<Entry>, limits: [f32; 2]) -> Node {
+    let Node { attrs, inputs, outputs, .. } = norm.clone();
+    Node { attrs, outputs, ..Node::new("_cpu_batch_norm", "") }
+        .with_attr("addend", addend.is_some())
+        .with_attr("low", limits[0])
+        .with_attr("high", limits[1])
+        .with_inputs(inputs[..3].iter().copied().chain(addend))
+}
+
 pub fn fuse_epilogues(graph: &mut Graph) -> Result<()> {
     let mut norms = graph.find("BatchNorm");
     norms.retain(|&id| has_batch_statistics_of_last_axis(graph, id));
@@ -51,12 +74,7 @@ pub fn fuse_epilogues(graph: &mut Graph) -> Result<()> {
         if last == norm {
             continue;
         }
-        let Node { attrs, inputs, outputs, .. } = graph[norm].clone();
-        let node = Node { attrs, outputs, ..Node::new("_cpu_batch_norm", "") }
-            .with_attr("addend", addend.is_some())
-            .with_attr("low", limits[0])
-            .with_attr("high", limits[1])
-            .with_inputs(inputs[..3].iter().copied().chain(addend));
+        let node = with_epilogue(&graph[norm], addend, limits);
         members.iter().for_each(|member| is_fused[member.0] = true);
         graph.fuse(members, node);
         (1..3).for_each(|statistic| graph.replace(norm.output(statistic), last.output(statistic)));

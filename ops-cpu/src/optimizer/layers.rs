@@ -92,17 +92,20 @@ impl FusedLayer {
     /// For a `Convolution` or `FullyConnected` alone.
     fn plain(graph: &Graph, id: NodeId) -> Option<Self> {
         let node = &graph[id];
-        let convolution = f32_call::<spec::Convolution>(graph, id, "Convolution");
-        let suits = if let Some(params) = &convolution {
-            Self::can_convolve(params, graph.spec(node.inputs[0]).shape())
-        } else {
-            let params: spec::FullyConnected = f32_call(graph, id, "FullyConnected")?;
-            // In training the weights change at each step, so packing them would gain nothing.
-            !node.is_training()
-                && graph.spec(id).size() / params.num_hidden >= LEAST_ROWS
-                && node.inputs.get(2).is_none_or(|&bias| graph.spec(bias).shape().len() == 1)
+        let Some(params) = f32_call::<spec::Convolution>(graph, id, "Convolution") else {
+            return Self::dense(graph, id);
         };
-        suits.then(|| Self::new(convolution, false, node.inputs.len() == 3))
+        Self::can_convolve(&params, graph.spec(node.inputs[0]).shape())
+            .then(|| Self::new(Some(params), false, node.inputs.len() == 3))
+    }
+
+    /// For a `FullyConnected` alone.
+    pub fn dense(graph: &Graph, id: NodeId) -> Option<Self> {
+        let params: spec::FullyConnected = f32_call(graph, id, "FullyConnected")?;
+        let bias = graph[id].inputs.get(2);
+        let suits = graph.spec(id).size() / params.num_hidden >= LEAST_ROWS
+            && bias.is_none_or(|&bias| graph.spec(bias).shape().len() == 1);
+        suits.then(|| Self::new(None, false, bias.is_some()))
     }
 }
 
@@ -129,6 +132,11 @@ pub fn fuse_epilogues(graph: &mut Graph) -> Result<()> {
     for chain in LayerChain::find(graph, SharedSum::ToLater, accepts)? {
         let fused = FusedLayer::plain(graph, chain.layer).zip(epilogue_limits(graph, chain));
         let Some((mut layer, limits)) = fused else { continue };
+        // In training the weights change at each step, so a dense layer alone would gain nothing.
+        let is_alone = layer.convolution.is_none() && chain.nodes().count() == 1;
+        if is_alone && graph[chain.layer].is_training() {
+            continue;
+        }
         let mut inputs = graph[chain.layer].inputs.clone();
         if let Some(norm) =
             chain.normalization.and_then(|id| FixedNorm::of(graph, id, &[DType::F32]))

@@ -111,7 +111,7 @@ impl Layouts<'_> {
     }
 
     fn visit(&mut self, id: NodeId) {
-        let rank = self.graph[id].outputs.first().and_then(|out| out.shape.as_ref()).map(Vec::len);
+        let rank = nhwc_calls::rank(self.graph, id);
         let Some((rank, NhwcCall { mut node, images, image_outputs, .. })) =
             rank.zip(rank.and_then(|rank| self.convert(id, rank)))
         else {

@@ -3,11 +3,14 @@
 
 mod batch_norm;
 mod constants;
+mod formulas;
+mod group_norm;
 mod integers;
 mod layers;
 mod layout;
 mod nhwc_calls;
 mod products;
+mod prologues;
 mod row_sums;
 mod sampling;
 mod widened;
@@ -31,11 +34,14 @@ impl Optimizer for Passes {
             normalization::lower(graph, &[DType::F32])?;
             layout::put_channels_last(graph)?;
             batch_norm::fuse_epilogues(graph)?;
+            group_norm::save_statistics(graph);
             sampling::skip_unread_pixels(graph)?;
             constants::mark(graph);
-            widened::join(graph)?;
             graph.fuse_formulas(&[DType::F32])?;
-            row_sums::fuse(graph)
+            row_sums::fuse(graph)?;
+            formulas::fuse_epilogues(graph)?;
+            widened::join(graph)?;
+            prologues::fuse(graph)
         })
     }
 }

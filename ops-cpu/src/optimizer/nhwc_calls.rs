@@ -1,16 +1,19 @@
 //! The call that does an operator's work on NHWC images.
 
 use remx_nn_spec::{self as spec, Layout};
-use remx_passes::{Graph, Node, NodeId, VIEW};
-use remx_sdk::axis_index;
+use remx_passes::{Entry, Graph, Node, NodeId, VIEW};
+use remx_sdk::expr::Formula;
 use remx_sdk::optimizer::Traits;
+use remx_sdk::{DType, axis_index};
 use remx_tensor_spec::Strided;
+use remx_tensor_spec::axes::Axes;
 use remx_tensor_spec::parts::Concat;
 
-use super::f32_call;
 use super::layers::FusedLayer;
+use super::{f32_call, is_f32};
 use crate::convolution;
 use crate::kernels::convolution::{Case, Convolves};
+use crate::kernels::group_norm::Normalizes;
 use crate::kernels::pooling::windows;
 
 /// When a node is better run in NHWC.
@@ -33,11 +36,17 @@ pub struct NhwcCall {
     pub when: When,
 }
 
-/// `rank` is that of the node's first output.
+/// Of the node's images.
+pub fn rank(graph: &Graph, id: NodeId) -> Option<usize> {
+    let is_reduction = ["sum", "mean"].contains(&graph[id].op.as_str());
+    Some(graph.shape(if is_reduction { *graph[id].inputs.first()? } else { id.into() })?.len())
+}
+
 pub fn of(graph: &Graph, id: NodeId, rank: usize) -> Option<NhwcCall> {
     let old = &graph[id];
     let call = |op: &str| Node::new(op, "").with_inputs(old.inputs.clone());
     let same = |op: &str| Node { attrs: old.attrs.clone(), ..call(op) };
+    let pixel_sums = |divisor: usize| call("_cpu_pixel_sums").with_attr("divisor", divisor);
     let is_gradient = old.op.starts_with("_backward_");
     let when = if is_gradient { When::ForwardWasNhwc } else { When::ImageIsOnlyNhwc };
     let first = |count: usize, node, when| {
@@ -85,6 +94,35 @@ pub fn of(graph: &Graph, id: NodeId, rank: usize) -> Option<NhwcCall> {
             let layout = [Layout::Nwc, Layout::Nhwc, Layout::Ndhwc][rank - 3];
             first(all, same(&old.op).with_attr("layout", layout), when)
         }
+        "GroupNorm" | "_backward_GroupNorm" | "InstanceNorm" | "_backward_InstanceNorm" => {
+            let eps = match old.op.ends_with("GroupNorm") {
+                true => f32_call::<spec::GroupNorm>(graph, id, &old.op)?.eps(),
+                false => f32_call::<spec::InstanceNorm>(graph, id, &old.op)?.eps(),
+            };
+            let op = if is_gradient { "_cpu_group_norm_gradient" } else { "_cpu_group_norm" };
+            first(1 + usize::from(is_gradient), call(op).with_attr("eps", eps?), when)
+        }
+        "sum" | "mean" => {
+            let axes: Axes = f32_call(graph, id, &old.op)?;
+            let [_, false, ref pixels @ ..] = axes.reduced(rank).ok()?[..] else { return None };
+            let count = graph.spec(old.inputs[0]).size() / graph.spec(id).size();
+            let node = pixel_sums(if old.op == "mean" { count } else { 1 });
+            let image_outputs = usize::from(axes.keepdims);
+            (!pixels.contains(&false)).then_some(NhwcCall {
+                node,
+                images: vec![0],
+                image_outputs,
+                when,
+            })
+        }
+        "_contrib_AdaptiveAvgPooling2D" => {
+            first(1, pixel_sums(whole_plane(graph, id, [old.inputs[0], id.into()])?), when)
+        }
+        "_backward__contrib_AdaptiveAvgPooling2D" => {
+            let plane = whole_plane(graph, id, [id.into(), old.inputs[0]])? as f64;
+            let share = Formula::trace(&[DType::F32], |head| vec![head[0] / plane]);
+            first(1, Node::expression(&share, old.inputs.clone()), when)
+        }
         "Concat" => {
             let Concat { dim, .. } = old.call_of("Concat")?;
             first(all, call("Concat").with_attr("dim", nhwc_axis(dim, rank)?), when)
@@ -103,6 +141,13 @@ pub fn of(graph: &Graph, id: NodeId, rank: usize) -> Option<NhwcCall> {
         }
         _ => None,
     }
+}
+
+/// The pixels of each of the `images`, if the node has them all `pooled` into one.
+fn whole_plane(graph: &Graph, id: NodeId, [images, pooled]: [Entry; 2]) -> Option<usize> {
+    let plane = |entry| graph.spec(entry).shape()[2..].iter().product();
+    let suits = graph[id].is_bundled() && graph.operands(id).all(|operand| is_f32(graph, operand));
+    (suits && plane(pooled) == 1).then(|| plane(images))
 }
 
 fn nhwc_axis(axis: i32, rank: usize) -> Option<usize> {

@@ -42,5 +42,5 @@ pub fn fuse(graph: &mut Graph) -> Result<()> {
             .with_attr("divisor", divisor(graph, sum));
         graph.fuse(found.nodes(), node);
     }
-    Ok(())
+    graph.tidy()
 }

@@ -1,6 +1,5 @@
 //! Normalisations that keep no state between batches.
 
-use remx_nn_spec::Statistics;
 use remx_sdk::prelude::*;
 
 use crate::convolution::per_group;
@@ -79,25 +78,19 @@ impl Operator for LayerNorm {
 }
 
 #[derive(Params)]
-struct GroupNorm {
-    /// The number of groups that the channels are split into.
-    #[param(default = 1, min = 1)]
-    num_groups: usize,
-    #[param(flatten)]
-    statistics: Statistics,
-}
+struct GroupNorm(remx_nn_spec::GroupNorm);
 
 /// Brings each group of channels of each example to mean 0 and variance 1, then scales and shifts
 /// it. `gamma` and `beta` have one number for each group.
 #[operator(name = "GroupNorm", inputs = AFFINE_INPUTS)]
 impl Operator for GroupNorm {
     fn signature(&self, signature: &mut Signature) -> Result<()> {
-        add_statistics(signature, self.statistics.output_mean_var)
+        add_statistics(signature, self.0.statistics.output_mean_var)
     }
 
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         let Some(dims) = shaped_like_data(shapes, 3)? else { return Ok(()) };
-        let groups = i64::try_from(self.num_groups).map_err(|_| error!("too many groups"))?;
+        let groups = i64::try_from(self.0.num_groups).map_err(|_| error!("too many groups"))?;
         per_group("the data's channels", dims[1], groups)?;
         set_shapes(shapes, groups, &[dims[0], groups])
     }
@@ -107,19 +100,15 @@ impl Operator for GroupNorm {
     }
 
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
-        let (shape, groups) = (forward.input(0).shape(), self.num_groups);
+        let (shape, groups) = (forward.input(0).shape(), self.0.num_groups);
         let grouped = [shape[0], groups, shape[1..].iter().product::<usize>() / groups];
         let data = forward.input(0).reshape(&grouped);
-        Ok(standardise(forward, data, [2, 1], self.statistics.eps))
+        Ok(standardise(forward, data, [2, 1], self.0.statistics.eps))
     }
 }
 
 #[derive(Params)]
-struct InstanceNorm {
-    /// Added to the variance.
-    #[param(default = 1e-3)]
-    eps: f32,
-}
+struct InstanceNorm(remx_nn_spec::InstanceNorm);
 
 /// Brings each channel of each example to mean 0 and variance 1, then scales and shifts it.
 #[operator(name = "InstanceNorm", inputs = AFFINE_INPUTS)]
@@ -136,7 +125,7 @@ impl Operator for InstanceNorm {
     fn compose(&self, forward: &Forward) -> Result<Vec<Value>> {
         let shape = forward.input(0).shape();
         let data = forward.input(0).reshape(&[shape[0], shape[1], shape[2..].iter().product()]);
-        Ok(standardise(forward, data, [2, 1], self.eps))
+        Ok(standardise(forward, data, [2, 1], self.0.eps))
     }
 }
 

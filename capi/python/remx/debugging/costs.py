@@ -28,8 +28,10 @@ def flops(kernel: Kernel) -> float | None:
         wanted = sum(output is not None for output in kernel.outputs[:2])
         return wanted * _layer_flops(inputs[1 if layer[1] else 0], inputs[min(2, len(inputs) - 1)])
     if name == "_cpu_widened_depthwise":
-        data, first, second = (it for it in inputs if len(it.shape) == 4)
-        return 2 * data.size * first.shape[0] + _layer_flops(results[0], second)
+        data, first, second, *rest = (it for it in inputs if len(it.shape) == 4)
+        pixels = math.prod(results[0].shape[:3])
+        later = sum(weight.size for weight in [second, *rest[:1]])
+        return 2 * (data.size * first.shape[0] + pixels * later)
     if PRODUCT.search(name) and "backward" not in name:
         left, right, result = inputs[0], inputs[1], results[0]
         rows, columns = (1, 1, *result.shape)[-2:]

@@ -3,6 +3,7 @@
 use remx_sdk::simd::{Simd, Vector};
 use smallvec::SmallVec;
 
+use super::Strip;
 use crate::convolution::Convolution;
 use crate::convolution::product::{Place, Sink};
 use crate::widening::Element;
@@ -10,16 +11,14 @@ use crate::widening::Element;
 /// The pixels that share each load of a weight. The widths of the usual images are multiples of it.
 const PIXELS: usize = 7;
 
-/// Row `y` of `image`, whose rows `source` gives.
-///
 /// # Safety
-/// The rows of `source` must be whole, and this one the caller's to write.
+/// As for [`super::row`].
 #[inline(always)]
 pub unsafe fn row<S: Simd, E: Element>(
     s: S,
     conv: &Convolution,
-    weights: &[f32],
-    [image, y]: [usize; 2],
+    (strip, weights): (&Strip, &[f32]),
+    [y, pixel]: [usize; 2],
     source: impl Fn(usize) -> *const E,
     sink: &impl Sink,
 ) {
@@ -30,9 +29,8 @@ pub unsafe fn row<S: Simd, E: Element>(
         (source(row), weights[tap * width.kernel * channels..].as_ptr())
     };
     let lines: SmallVec<[_; 8]> = height.taps_inside(y).map(line).collect();
-    let first = (image * height.output() + y) * width.output() * channels;
-    let row = Row { conv, lines: &lines, first };
-    let is_plain = width.dilation == 1 && channels.is_multiple_of(S::LANES);
+    let row = Row { conv, strip, lines: &lines, first: pixel * channels };
+    let is_plain = width.dilation == 1 && strip.channels.len() >= S::LANES;
     // SAFETY: the caller's promise, and only plain rows are given their own kernel.
     unsafe {
         match (is_plain, width.kernel, width.stride) {
@@ -48,6 +46,7 @@ pub unsafe fn row<S: Simd, E: Element>(
 
 struct Row<'a, E> {
     conv: &'a Convolution,
+    strip: &'a Strip,
     /// The data and the weights for each row of the kernel that is inside the image.
     lines: &'a [(*const E, *const f32)],
     /// The element of the output at which it starts.
@@ -59,16 +58,17 @@ impl<E: Element> Row<'_, E> {
     ///
     /// # Safety
     /// As for [`row`]. Unless `TAPS` is 1, it and `STRIDE` must be those of an undilated kernel, and
-    /// the channels must fill whole vectors.
+    /// the channels must fill a vector.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
     unsafe fn run<S: Simd, const TAPS: usize, const STRIDE: usize>(&self, s: S, sink: &impl Sink) {
         let Convolution { channels, width, .. } = *self.conv;
         let (pieces, spacing) = if TAPS == 1 { (width.kernel, width.stride) } else { (1, 1) };
-        let outputs = width.output();
+        let (outputs, Strip { channels: own, step, .. }) = (width.output(), self.strip);
+        let step = *step;
         for x in (0..outputs).step_by(PIXELS) {
-            for lane in (0..channels).step_by(S::LANES) {
-                let count = if TAPS == 1 { S::LANES.min(channels - lane) } else { S::LANES };
+            for lane in self.strip.vectors(S::LANES) {
+                let count = if TAPS == 1 { S::LANES.min(own.len()) } else { S::LANES };
                 let mut sums = [s.splat(0.0); PIXELS];
                 // SAFETY: only columns of the image are read, and only those of the output written.
                 unsafe {
@@ -82,8 +82,9 @@ impl<E: Element> Row<'_, E> {
                             // A column before the image wraps around to one far beyond it.
                             let left =
                                 (x * width.stride + piece * width.dilation).wrapping_sub(width.pad);
-                            let mut from =
-                                data.wrapping_add(left.wrapping_mul(channels).wrapping_add(lane));
+                            let mut from = data.wrapping_add(
+                                left.wrapping_mul(step).wrapping_add(lane - own.start),
+                            );
                             // Spelled out, because a loop that is not unrolled would keep the sums in memory.
                             macro_rules! columns {
                                 ($($column:literal)*) => {$(
@@ -93,7 +94,7 @@ impl<E: Element> Row<'_, E> {
                                         let value = E::read(s, from, count);
                                         add_column::<_, TAPS, STRIDE>(&mut sums, &taps, $column, value);
                                     }
-                                    from = from.wrapping_add(spacing * channels);
+                                    from = from.wrapping_add(spacing * step);
                                 )*};
                             }
                             columns!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);

@@ -3,7 +3,9 @@
 mod blocks;
 mod sweep;
 
-use remx_sdk::simd::{Level, Simd, vectorized};
+use std::ops::Range;
+
+use remx_sdk::simd::{Level, vectorized};
 
 use super::epilogue::Floats;
 use super::product::Sink;
@@ -12,6 +14,29 @@ use crate::matrix::Matrix;
 use crate::scratch::Scratch;
 use crate::tasks::{self, Blocks};
 use crate::widening::Element;
+
+/// The channels that are computed together, and how their data lies.
+pub struct Strip {
+    pub channels: Range<usize>,
+    /// The distance between pixels.
+    pub step: usize,
+    /// The distance to the next row, if that is worth fetching.
+    pub ahead: usize,
+}
+
+impl Strip {
+    fn whole(&Convolution { channels, width, .. }: &Convolution) -> Self {
+        Self { channels: 0..channels, step: channels, ahead: width.input * channels }
+    }
+
+    /// The first channel of each vector. If there are several, the last overlaps the one before
+    /// rather than being ragged.
+    #[inline(always)]
+    fn vectors(&self, lanes: usize) -> impl Iterator<Item = usize> {
+        let last = self.channels.end.saturating_sub(lanes).max(self.channels.start);
+        self.channels.clone().step_by(lanes).map(move |first| first.min(last))
+    }
+}
 
 /// As `[tap][channel]`.
 pub fn pack(level: Level, conv: &Convolution, filters: Filters) -> Scratch {
@@ -28,12 +53,12 @@ pub fn pack(level: Level, conv: &Convolution, filters: Filters) -> Scratch {
     packed
 }
 
-/// Calls `body` with the image and the number of each row of the output.
-fn for_each_row(threads: usize, conv: &Convolution, body: impl Fn([usize; 2]) + Sync) {
+/// Calls `body` for each row of the output, with its image, its number in that, and its first pixel.
+fn for_each_row(threads: usize, conv: &Convolution, body: impl Fn(usize, [usize; 2]) + Sync) {
     let rows = conv.height.output();
     let blocks = Blocks::about(conv.batch * rows, 8 * threads, 1);
     tasks::run(threads, blocks.count(), |task| {
-        blocks.get(task).for_each(|row| body([row / rows, row % rows]))
+        blocks.get(task).for_each(|row| body(row / rows, [row % rows, row * conv.width.output()]))
     });
 }
 
@@ -65,11 +90,14 @@ pub fn run(level: Level, threads: usize, operands: &Operands, out: &mut [f32]) {
         let conv = Convolution { channels: filters, groups: filters, ..operands.conv };
         return run(level, threads, &Operands { conv, data, ..*operands }, out);
     }
-    let sink = &Floats::new(out.as_mut_ptr(), operands.epilogue);
-    for_each_row(threads, &operands.conv, |place| {
-        let source = rows_of(&operands.conv, operands.data, place[0]);
+    let (conv, sink) = (&operands.conv, &Floats::new(out.as_mut_ptr(), operands.epilogue));
+    for_each_row(threads, conv, |image, place @ [_, first]| {
+        let source = rows_of(conv, operands.data, image);
         // SAFETY: this row belongs to this task alone.
-        vectorized!(level, s => unsafe { row::<_, true>(s, operands, place, source, sink) })
+        unsafe {
+            row(level, operands, &Strip::whole(conv), place, &source, sink);
+            sink.finish(first..first + conv.width.output(), 0..conv.filters);
+        }
     });
 }
 
@@ -84,32 +112,33 @@ pub unsafe fn multiply(
     weights: &[f32],
     sink: &(impl Sink + Sync),
 ) {
-    for_each_row(conv.threads(), conv, |place| {
-        let source = rows_of(conv, data, place[0]);
+    for_each_row(conv.threads(), conv, |image, place| {
+        let (source, weights) = (rows_of(conv, data, image), (&Strip::whole(conv), weights));
         // SAFETY: this row belongs to this task alone.
         vectorized!(level, s => unsafe { blocks::row(s, conv, weights, place, source, sink) })
     });
 }
 
-/// Row `place[1]` of image `place[0]`, whose rows `source` gives. With `FETCHES`, the later ones
-/// follow each in memory.
+/// Some channels of row `place[0]` of an image, stored from pixel `place[1]` of the sink on. `source`
+/// gives the first of those channels in a row of the data.
 ///
 /// # Safety
 /// The rows of `source` must be whole, and this one the caller's to write.
-#[inline(always)]
-pub unsafe fn row<S: Simd, const FETCHES: bool>(
-    s: S,
+pub unsafe fn row(
+    level: Level,
     operands: &Operands,
+    strip: &Strip,
     place: [usize; 2],
-    source: impl Fn(usize) -> *const f32,
+    source: &dyn Fn(usize) -> *const f32,
     sink: &Floats,
 ) {
-    let weights = operands.weights.packed.as_deref().expect("depthwise weights are always packed");
+    let packed = operands.weights.packed.as_deref().expect("depthwise weights are always packed");
+    let (weights, out) = ((strip, packed), sink.out.wrapping_add(place[1] * operands.conv.filters));
     // SAFETY: the caller's promise.
-    unsafe {
-        match sweep::suits(s, &operands.conv) {
-            true => sweep::row::<_, FETCHES>(s, operands, weights, place, source, sink.out),
+    vectorized!(level, s => unsafe {
+        match sweep::suits(s, operands, strip) {
+            true => sweep::row(s, operands, weights, place[0], source, out),
             false => blocks::row(s, &operands.conv, weights, place, source, sink),
         }
-    }
+    })
 }

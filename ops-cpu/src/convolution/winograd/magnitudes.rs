@@ -103,6 +103,7 @@ impl LaneMaxima {
 }
 
 /// A magnitude for each output of a tile, and for two more rows and columns in each of its images.
+#[derive(Clone)]
 pub struct Magnitudes {
     pub values: Vec<f32>,
     /// The images, rows and columns of outputs.
@@ -110,6 +111,14 @@ pub struct Magnitudes {
 }
 
 impl Magnitudes {
+    /// The larger of each two, which are of other channels of the same pixels.
+    pub fn max(mut self, other: &Self) -> Self {
+        for (own, other) in self.values.iter_mut().zip(&other.values) {
+            *own = f32::from_bits(own.to_bits().max(other.to_bits()));
+        }
+        self
+    }
+
     /// The rows and columns of outputs in each image.
     pub fn images(&self) -> impl Iterator<Item = [Range<usize>; 2]> {
         let [images, height, width] = self.size;

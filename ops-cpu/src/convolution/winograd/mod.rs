@@ -15,7 +15,7 @@ mod weight_gradient;
 use std::ops::Range;
 use std::sync::Mutex;
 
-pub use self::magnitudes::LaneMaxima;
+pub use self::magnitudes::{LaneMaxima, Magnitudes};
 pub use self::screen::{Screen, outliers};
 pub use self::terms::Terms;
 pub use self::tiles::TransformedTiles;
@@ -198,6 +198,8 @@ pub fn run<const TILE: usize, const SIDE: usize>(
             // SAFETY: the pixel is inside the output, and one task stores it.
             unsafe { sink.store(s, [s.load(&sums[filter..])], place) };
         });
+        // SAFETY: as above.
+        unsafe { sink.finish(pixel..pixel + 1, 0..conv.filters) };
     });
 }
 
@@ -239,10 +241,10 @@ pub unsafe fn multiply<A: Arithmetic, const TILE: usize, const SIDE: usize>(
     let is_deferred = matches!(weights, PanelSource::Deferred(..));
     let mut count = if is_deferred { 1 } else { tiles.div_ceil(BAND_TILES) };
     // Tasks with different filters of one band each transform its inputs.
-    let divides_filters = count < threads && panels.count() >= threads.div_ceil(count);
-    if !divides_filters {
-        count = count.next_multiple_of(threads);
-    }
+    count = match count < threads {
+        true => count.max(threads.div_ceil(panels.count())),
+        false => count.next_multiple_of(threads),
+    };
     let bands = Blocks::about(tiles, count, if count > 8 * threads { TILE_ROWS } else { 1 });
     let strips = Blocks::about(panels.count(), threads.div_ceil(bands.count()), 1);
 
@@ -259,6 +261,18 @@ pub unsafe fn multiply<A: Arithmetic, const TILE: usize, const SIDE: usize>(
             weights.with(&panel, conv.filters, |packed, _| unsafe {
                 inputs.multiply::<A>(conv, packed, panel.filters.clone(), sink, None)
             });
+        }
+        let filters = panels.filters(strips.get(strip));
+        for region in regions(conv, TILE, bands.get(band)) {
+            // Whole rows follow one another.
+            let together =
+                if region.columns.len() == conv.width.output() { region.rows.len() } else { 1 };
+            for top in region.rows.clone().step_by(together) {
+                let (images, columns) = (region.images.clone(), region.columns.clone());
+                let rows = Tile { images, rows: top..top + together, columns };
+                // SAFETY: as above.
+                unsafe { sink.finish(rows.pixels(conv.output_size()), filters.clone()) };
+            }
         }
     });
 }

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use remx_sdk::simd::{Level, MAX_LANES, Vector, vectorized};
 
-use super::terms::Terms;
 use super::transforms::{Input, OutputGradient, Transform, WeightGradient, map_square};
-use super::{LaneMaxima, TAPS, TransformedTiles};
+use super::{LaneMaxima, Magnitudes, TAPS, TransformedTiles};
 use crate::convolution::Convolution;
 use crate::convolution::patch::Patch;
 use crate::matrix::microkernel::{Offsets, add_product};
@@ -14,13 +13,14 @@ use crate::rows;
 use crate::scratch::{Scratch, spread};
 
 /// Sums the gradient over `patches`, of the head gradient and of the data, and writes it to `taps`
-/// as `[channel, tap][filter]`. Adds to `bias`, unless that is empty. Returns the sizes of the terms.
+/// as `[channel, tap][filter]`. Adds to `bias`, unless that is empty. Returns the sizes of the
+/// data and of the head gradient in each patch.
 pub fn weight_gradient<const TILE: usize, const SIDE: usize>(
     level: Level,
     patches: impl Iterator<Item = (Convolution, [Patch; 2])>,
     [(head, own_filters), (data, own_channels)]: [(&[f32], &Range<usize>); 2],
     [taps, bias]: [&mut [f32]; 2],
-) -> Terms
+) -> Vec<[Magnitudes; 2]>
 where
     Input: Transform<SIDE, SIDE>,
     OutputGradient: Transform<TILE, SIDE>,
@@ -29,7 +29,7 @@ where
     let (filters, channels) = (own_filters.len(), own_channels.len());
     // The sums are `[point][channel][filter]`.
     let (step, point_step) = (spread(filters), spread(channels * spread(filters)));
-    let (mut sums, mut terms) = (Scratch::new(SIDE * SIDE * point_step), Terms::default());
+    let (mut sums, mut sizes) = (Scratch::new(SIDE * SIDE * point_step), Vec::new());
     let (ones, columns) = ([1.0; 4 * MAX_LANES], filters.next_multiple_of(level.lanes()));
     for (index, (conv, [outputs, windows])) in patches.enumerate() {
         let size @ [_, height, width] = conv.output_size();
@@ -51,7 +51,7 @@ where
                 rows::add_column_sums(level, pixels, step, bias.get_mut(strip).unwrap_or_default());
             },
         );
-        terms.add_patch(level, maxima.map(LaneMaxima::into_magnitudes), TILE);
+        sizes.push(maxima.map(LaneMaxima::into_magnitudes));
         let (tiles, beta) = (Offsets::strided(inputs.len(), inputs.tile_step), index.min(1) as f32);
         for (point, sums) in sums.chunks_mut(point_step).enumerate() {
             let left =
@@ -77,5 +77,5 @@ where
             }
         }
     });
-    terms
+    sizes
 }
