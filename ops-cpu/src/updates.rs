@@ -4,7 +4,7 @@ use remx_optimizer_spec::{Moments, Momentum, Scaling};
 use remx_sdk::simd::{Level, Simd, Vector, vectorized};
 
 use crate::scratch::{LINE, Scratch};
-use crate::tasks;
+use crate::{subnormals, tasks};
 
 /// The elements of a task. Small weights share one, and large ones are cut into several.
 const TASK: usize = 1 << 14;
@@ -126,6 +126,7 @@ unsafe fn in_tasks<M: Method>(
     weights: &[Weight],
     may_spread: bool,
 ) {
+    let _flushing = subnormals::flush();
     let mut ends = Vec::with_capacity(weights.len());
     let total = weights.iter().fold(0, |start, weight| {
         // Tasks then meet at cache lines.

@@ -137,6 +137,27 @@ def test_each_instruction_set_agrees(level):
     assert_all_close(remx_with(REMX_CPU=level).call(step, *arguments), PLAIN.call(step, *arguments))
 
 
+def one_query(seed):
+    """As in decoding, where `matmul` may give the scores as a column."""
+    rng = np.random.default_rng(seed)
+    keys = [1, 17, 70][seed % 3]
+    shapes = {"q": (2, 3, 1, 80), "k": (2, 3, keys, 80), "v": (2, 3, keys, 24)}
+    q, k, v = (sym.var(name).as_np_ndarray() for name in shapes)
+    weights = sym.npx.softmax(sym.np.matmul(q, sym.np.swapaxes(k, 2, 3)) / 9)
+    arrays = {name: mx.nd.array(rng.normal(size=shape)) for name, shape in shapes.items()}
+    gradients = {name: array.zeros_like() for name, array in arrays.items()}
+    executor = sym.np.matmul(weights, v).as_nd_ndarray().bind(mx.cpu(), arrays, gradients)
+    (out,) = executor.forward(is_train=True)
+    executor.backward(out)
+    return [array.asnumpy() for array in (out, *gradients.values())]
+
+
+def test_one_query_is_fused_too(tmp_path):
+    for seed in range(3):
+        assert_all_close(one_query(seed), PLAIN.call(one_query, seed))
+    assert profiled(lambda: one_query(1), tmp_path)["_cpu_attention"] == 2
+
+
 def spoiled(part):
     attention = Attention("matmul", "causal", 5)
     width = attention.heads * attention.size

@@ -9,6 +9,7 @@ use super::microkernel::{Offsets, PanelProduct, TILE_ROWS, panel_depth};
 use super::prefetch::Prefetch;
 use super::view::{Extent, Matrix, span};
 use crate::scratch::{Scratch, spread};
+use crate::subnormals;
 use crate::tasks::{self, Blocks, Cells, Shared, cells, unravel};
 
 /// The columns of `b` that are packed together, so that whole runs of cache lines are read.
@@ -20,10 +21,38 @@ const STREAMED_ROWS: usize = 16;
 /// An operand of at most this many values is cheap to read in any order.
 const CACHED: usize = 8192;
 
-/// The most rows and columns in a block of `a`. For wide panels it stays in the second-level cache.
-/// Narrow ones read it slowly enough for the third, and larger blocks spare packing `b` again.
-fn block_shape(level: Level) -> [usize; 2] {
-    if level.panel_width() > 16 { [192, panel_depth(level)] } else { [516, 512] }
+/// The most rows in a block of `a`, which stays in the second-level cache.
+const BLOCK_ROWS: usize = 86 * TILE_ROWS;
+/// Packing a value takes about as long as so many multiplications.
+const PACKING_COST: usize = 12;
+
+/// The most columns in a block of `a`. Narrow panels read it slowly enough for the third-level cache.
+fn block_depth(level: Level) -> usize {
+    if level.panel_width() > 16 { panel_depth(level) } else { 512 }
+}
+
+/// The rows and the columns of the tasks with which the last thread ends first. Each packs its own
+/// operands, which costs least when its block is square.
+fn grid(level: Level, [m, n]: [usize; 2], threads: usize) -> [Blocks; 2] {
+    let least_down = m.div_ceil(BLOCK_ROWS);
+    let cut = |down, across| {
+        [Blocks::about(m, down, TILE_ROWS), Blocks::about(n, across, level.panel_width())]
+    };
+    if threads == 1 {
+        return cut(least_down, 1);
+    }
+    let candidates = (1..=3).flat_map(|rounds| {
+        let tasks = least_down.next_multiple_of(threads) + (rounds - 1) * threads;
+        let square = (tasks * m / n).isqrt().clamp(least_down, tasks);
+        let downs = (square / 2).max(least_down)..=tasks.min(2 * square);
+        downs.map(move |down| cut(down, tasks / down))
+    });
+    let time = |[rows, columns]: &[Blocks; 2]| {
+        let [height, width] = [rows.get(0).len(), columns.get(0).len()];
+        (rows.count() * columns.count()).div_ceil(threads)
+            * (height * width + PACKING_COST * (height + width))
+    };
+    candidates.min_by_key(time).expect("the square one is among them")
 }
 
 /// `alpha * a * b + beta * c + bias`.
@@ -119,6 +148,7 @@ impl Gemm<'_> {
         if m == 0 || n == 0 {
             return;
         }
+        let _flushing = subnormals::flush();
         let long = k >= 4 * level.lanes();
         let threads = threads_for((m + 4).saturating_mul(n + 4).saturating_mul(k + 4) / 16);
         if k == 0 {
@@ -153,14 +183,7 @@ impl Gemm<'_> {
         threads: usize,
     ) {
         let (m, n) = (self.a.shape()[0], self.b.shape()[1]);
-        // Each task packs its own operands, which costs least when its block is square.
-        let (mut down, mut across) = (m.div_ceil(block_shape(level)[0]), 1);
-        while threads > 1 && !(down * across).is_multiple_of(threads) && down * across < 4 * threads
-        {
-            if m / down > n / across { down += 1 } else { across += 1 }
-        }
-        let rows = Blocks::about(m, down, TILE_ROWS);
-        let columns = Blocks::about(n, across, level.panel_width());
+        let [rows, columns] = grid(level, [m, n], threads);
         tasks::run(threads, rows.count() * columns.count(), |task| {
             let [i, j] = unravel(task, [rows.count(), columns.count()]);
             // SAFETY: each task writes its own block of `c`, whose rows do not overlap.
@@ -176,18 +199,17 @@ impl Gemm<'_> {
         c: Cells,
         c_step: usize,
     ) {
-        let ([k, n], width) = (self.b.shape(), level.panel_width());
+        let (m, [k, n], width) = (self.a.shape()[0], self.b.shape(), level.panel_width());
         let b_is_small = span([k, n], self.b.steps()) <= CACHED;
-        let b_is_panel =
-            self.b.steps()[0] <= if rows.len() > FEW_ROWS { width } else { PACKED_COLUMNS };
+        let b_is_panel = self.b.steps()[0] <= if m > FEW_ROWS { width } else { PACKED_COLUMNS };
         let b_in_place = packed.is_none()
             && self.b.has_contiguous_rows()
-            && (b_is_small || b_is_panel || rows.len() <= 2 * TILE_ROWS);
+            && (b_is_small || b_is_panel || m <= 2 * TILE_ROWS);
         let a_in_place = span(self.a.shape(), self.a.steps()) <= CACHED
             || columns.len() <= width && self.a.steps().contains(&1)
             || (self.a.has_contiguous_rows() && columns.len() <= 4 * width);
         let streamed = b_in_place && !b_is_small && !b_is_panel && n > width;
-        let depths = Blocks::up_to(k, if streamed { STREAMED_ROWS } else { block_shape(level)[1] });
+        let depths = Blocks::up_to(k, if streamed { STREAMED_ROWS } else { block_depth(level) });
         let a_step = spread(depths.size);
         let mut a_copy = Scratch::new(if a_in_place { 0 } else { rows.len() * a_step });
         let mut panels = Scratch::new(depths.size * PACKED_COLUMNS);

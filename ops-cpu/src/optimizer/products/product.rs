@@ -26,15 +26,27 @@ impl Product {
     pub fn of(graph: &Graph, id: NodeId) -> Option<Self> {
         let op = ["dot", "batch_dot"].into_iter().find(|op| graph[id].op == *op)?;
         let Dot { transpose_a, transpose_b, .. } = f32_call(graph, id, op)?;
-        let factors: [Entry; 2] = graph[id].inputs[..].try_into().ok()?;
+        let mut factors: [Entry; 2] = graph[id].inputs[..].try_into().ok()?;
         let matrices = |entry: Entry| {
             let spec = graph.spec(entry);
             let (batch, &[rows, columns]) = spec.shape().split_last_chunk()?;
             (op == "batch_dot" || batch.is_empty()).then(|| [batch.iter().product(), rows, columns])
         };
-        let stored = [matrices(factors[0])?, matrices(factors[1])?];
-        let result = matrices(id.into())?;
-        let is_transposed = [transpose_a, transpose_b];
+        let mut stored = [matrices(factors[0])?, matrices(factors[1])?];
+        let (mut result, mut is_transposed) = (matrices(id.into())?, [transpose_a, transpose_b]);
+        // A column is taken as a row, which is how the scores of one query are known.
+        if result[2] == 1 {
+            result.swap(1, 2);
+            factors.reverse();
+            stored.reverse();
+            is_transposed = [!transpose_b, !transpose_a];
+        }
+        for (shape, is_transposed) in stored.iter_mut().zip(&mut is_transposed) {
+            if shape[2] == 1 {
+                shape.swap(1, 2);
+                *is_transposed ^= true;
+            }
+        }
         (stored[0][1] * stored[0][2] * result[2] >= LEAST_WORK).then_some(Self {
             id,
             factors,
