@@ -85,15 +85,23 @@ def arithmetic(x, y):
     return function(*pick([(x, other), (other, x)])), x
 
 
+def key():
+    def index():
+        bounds = [None, None, None, -3, -1, 0, 1, 2, 5]
+        return pick([rng.randrange(-3, 3), slice(pick(bounds), pick(bounds)), slice(None)])
+
+    return pick([pick(KEYS), tuple(index() for _ in range(rng.randrange(1, 4)))])
+
+
 def indexing(x, y):
-    view = x[pick(KEYS)]
+    view = x[key()]
     view[pick([slice(None), ()])] = 9
     return view, x
 
 
 def assignment(x, y):
     alike = x.asnumpy() * 2
-    x[pick([slice(None), (), pick(KEYS)])] = pick([y, x, x * 3, alike, alike.T, alike > 4, 7])
+    x[pick([slice(None), (), pick(KEYS)])] = pick([y, x, x * 3, alike, alike.T, alike > 4, 7, 0.5])
     return x
 
 
@@ -224,7 +232,7 @@ def custom_call(x, y):
 def recorded(x, y):
     x.attach_grad()
     with mx.autograd.record():
-        result = pick([arithmetic, assignment, operator_call])(x * 1, y)[0]
+        result = pick([arithmetic, assignment, operator_call, lambda x, _: [x[key()]]])(x * 1, y)[0]
     names = re.findall(r'"op": "\w+"|"\w+": "[^"]*",?\n', mx.autograd.get_symbol(result).tojson())
     result.backward()
     return x.grad, [name for name in names if not name.startswith('"name"')]
@@ -293,7 +301,7 @@ def hooks():
     return counts
 
 
-ACTIONS = [arithmetic, arithmetic, indexing, assignment, reshaping, conversion]
+ACTIONS = [arithmetic, arithmetic, indexing, indexing, assignment, reshaping, conversion]
 ACTIONS += [operator_call, operator_call, cached_call, block_call, custom_call, recorded]
 
 print(mx.nd.NDArray.__mro__[-2].__module__)

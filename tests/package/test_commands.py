@@ -26,6 +26,7 @@ def test_doctor_on_a_sound_install(newest):
     assert "all of MXNet's" in lines["operators"]
     assert lines["cpu"].startswith("portable")
     assert lines["threads"].startswith("3,")
+    assert lines["calls"] == "on the fast path"
     assert "remx's copy" in lines["frontend"]
     assert "pip install" in lines["stock"]
     assert "no NVIDIA driver" in lines["cuda"]

@@ -13,7 +13,7 @@ from ctypes.util import find_library
 from pathlib import Path
 from typing import Any
 
-from . import activation, frontend, installed, known_packages, switch
+from . import activation, fast_path, frontend, installed, known_packages, switch
 from .errors import UserError, last_line
 from .library import library_path, require_library, require_plugins
 from .loading import Plugin, function, register
@@ -115,6 +115,15 @@ def threads() -> str:
     return f"{backend_setting('remx.thread_count')}, on {cpus} usable CPUs; {reason}"
 
 
+def calls() -> str:
+    if fast_path.extension:
+        return "on the fast path"
+    return (
+        f"through ctypes, which is slower: {fast_path.SWITCH} is off, or this Python cannot load "
+        f"{library_path().with_name(fast_path.FILE)}"
+    )
+
+
 def cuda() -> str:
     from importlib.metadata import distributions
 
@@ -153,6 +162,7 @@ ON_FRONTEND = {
     "operators": operators,
     "cpu": cpu,
     "threads": threads,
+    "calls": calls,
     "stock": stock,
     "cuda": cuda,
 }

@@ -9,9 +9,13 @@ import numpy as np
 
 from .replacing import originals, replacing
 
+_BOUNDS = (int, type(None))
+
 
 def speed_up(mx: Any, extension: Any) -> None:
     _views(mx.nd.ndarray, extension)
+    _boxes(mx.nd.NDArray, mx.nd.op, extension)
+    _boxes(mx.np.ndarray, mx.nd.numpy._internal, extension)
     _assignment(mx.nd.NDArray, (mx.nd._internal, "_copyto"), extension)
     _assignment(mx.np.ndarray, (mx.nd.numpy._internal, "copyto"), extension)
 
@@ -48,6 +52,42 @@ def _views(module: Any, extension: Any) -> None:
         return new_axes(axes, key) if len(axes) else ()
 
 
+def _axis(index: Any, length: int) -> tuple[Any, Any, int, int] | None:
+    """The bounds for the operator, the first position and the count; None for an unusual index."""
+    if type(index) is int and -length <= index < length:
+        return index, index + 1 or None, index % length, 1
+    if type(index) is slice and index.step is None:
+        start, stop = index.start, index.stop
+        if type(start) in _BOUNDS and type(stop) in _BOUNDS:
+            first, end, _ = index.indices(length)
+            return (start, stop, first, end - first) if first < end else None
+    return None
+
+
+def _boxes(array_class: Any, operators: Any, extension: Any) -> None:
+    """Keys such as `[:, 0]`. The steps are the plain path's, so that the tape is the same."""
+    plain, shape_of, reshape = originals(array_class), extension.shape, extension.reshape
+
+    @replacing(array_class)
+    def __getitem__(self: Any, key: Any) -> Any:
+        shape = type(key) is tuple and type(self) is array_class and shape_of(self)
+        if not (shape and 0 < len(key) <= len(shape)):
+            return plain.__getitem__(self, key)
+        whole_key = key + (slice(None),) * (len(shape) - len(key))
+        axes: list[Any] = list(map(_axis, whole_key, shape))
+        if None in axes or slice not in map(type, whole_key):
+            return plain.__getitem__(self, key)
+        begin, end, firsts, counts = zip(*axes)
+        start = last = 0
+        for first, count, length in zip(firsts, counts, shape):
+            start, last = start * length + first, last * length + first + count - 1
+        if last - start + 1 == prod(counts):
+            box = reshape(extension.rows(reshape(self, (-1,)), start, last + 1), counts)
+        else:
+            box = operators.slice(self, begin, end, (None,) * len(shape))
+        return reshape(box, [count for count, it in zip(counts, whole_key) if type(it) is slice])
+
+
 def _assignment(array_class: Any, copy: tuple[Any, str], extension: Any) -> None:
     plain, shape_of = originals(array_class), extension.shape
     dtype_code, device = extension.dtype_code, extension.device
@@ -62,6 +102,10 @@ def _assignment(array_class: Any, copy: tuple[Any, str], extension: Any) -> None
         if shape and 0 not in shape:
             if type(value) is np.ndarray and value.shape == shape:
                 self._sync_copyfrom(value)
+                return
+            # A long integer of `mx.np` takes another way, to stay exact.
+            if type(value) is float or (type(value) is int and abs(value) < 2**31):
+                self._full(value)
                 return
             is_alike = (
                 type(value) is array_class

@@ -20,9 +20,6 @@ _DEFERRED = {
 
 
 class LazyModule(ModuleType):
-    def __init__(self, name: str) -> None:
-        vars(self)["__name__"] = name
-
     def __getattr__(self, name: str) -> Any:
         return getattr(importlib.import_module(self.__name__), name)
 

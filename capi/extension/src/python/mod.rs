@@ -3,11 +3,19 @@
 //! All of this crate runs with the GIL, but for the closure given to [`without_gil`]. Unless a
 //! function says otherwise, `None` means that an exception has been raised.
 
+mod classes;
+mod errors;
+mod gil;
+
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Deref;
 use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+pub use classes::{base_class, free};
+pub use errors::{apart_from_error, forget_error, has_error, print_error, raise, take_error};
+pub use gil::{with_gil, without_gil};
 use pyo3_ffi as ffi;
 
 unsafe extern "C-unwind" {
@@ -43,11 +51,7 @@ macro_rules! name {
 }
 pub(crate) use name;
 
-pub fn interned(
-    kept: &std::sync::atomic::AtomicPtr<Object>,
-    text: &CStr,
-) -> Option<&'static Object> {
-    use std::sync::atomic::Ordering::Relaxed;
+pub fn interned(kept: &AtomicPtr<Object>, text: &CStr) -> Option<&'static Object> {
     // SAFETY: it takes a C string, and the reference is never given up.
     unsafe {
         if kept.load(Relaxed).is_null() {
@@ -292,108 +296,4 @@ pub fn list(items: impl IntoIterator<Item = Option<Owned>>) -> Option<Owned> {
         (unsafe { ffi::PyList_Append(made.raw(), item.raw()) } == 0).then_some(())?;
     }
     Some(made)
-}
-
-pub fn raise<T>(class: *mut ffi::PyObject, message: &CStr) -> Option<T> {
-    // SAFETY: every caller passes one of Python's exceptions.
-    unsafe { ffi::PyErr_SetString(class, message.as_ptr()) };
-    None
-}
-
-pub fn has_error() -> bool {
-    // SAFETY: it needs only the GIL.
-    !unsafe { ffi::PyErr_Occurred() }.is_null()
-}
-
-pub fn forget_error<T>() -> Option<T> {
-    // SAFETY: it needs only the GIL.
-    unsafe { ffi::PyErr_Clear() };
-    None
-}
-
-/// The class, value and traceback of the exception that has been raised, which it clears.
-pub fn take_error() -> [Option<Owned>; 3] {
-    let [mut class, mut value, mut traceback] = [null_mut(); 3];
-    // SAFETY: each is left null or a new reference.
-    unsafe {
-        ffi::PyErr_Fetch(&raw mut class, &raw mut value, &raw mut traceback);
-        ffi::PyErr_NormalizeException(&raw mut class, &raw mut value, &raw mut traceback);
-        [class, value, traceback].map(|part| Owned::take(part))
-    }
-}
-
-/// Runs `work`, which may call Python, although an exception may be on its way.
-pub fn apart_from_error<R>(work: impl FnOnce() -> R) -> R {
-    let [mut class, mut value, mut traceback] = [null_mut(); 3];
-    // SAFETY: the references that the first call gives go back to the second.
-    unsafe {
-        ffi::PyErr_Fetch(&raw mut class, &raw mut value, &raw mut traceback);
-        let result = work();
-        ffi::PyErr_Restore(class, value, traceback);
-        result
-    }
-}
-
-/// Prints the exception that has been raised, where there is no caller to give it to.
-pub fn print_error(source: &Object) {
-    // SAFETY: the object is alive.
-    unsafe { ffi::PyErr_WriteUnraisable(source.raw()) }
-}
-
-/// Lets other threads run meanwhile. `work` must use no Python object.
-pub fn without_gil<R>(work: impl FnOnce() -> R) -> R {
-    // SAFETY: this thread has the GIL, and takes it back.
-    unsafe {
-        let state = ffi::PyEval_SaveThread();
-        let result = work();
-        ffi::PyEval_RestoreThread(state);
-        result
-    }
-}
-
-/// For a callback, whose thread may not have the GIL.
-pub fn with_gil<R>(work: impl FnOnce() -> R) -> R {
-    // SAFETY: any thread may ask for the GIL, and it is given back.
-    unsafe {
-        let state = ffi::PyGILState_Ensure();
-        let result = work();
-        ffi::PyGILState_Release(state);
-        result
-    }
-}
-
-/// A class for Python's classes to derive from.
-///
-/// # Safety
-/// Each slot's value must have that slot's type and live for good, and the slots must take a `T`
-/// whose fields are all zeros at first.
-pub unsafe fn base_class<T>(
-    name: &'static CStr,
-    slots: &[(c_int, *const c_void)],
-) -> Option<Owned> {
-    let slots = slots.iter().chain(&[(0, std::ptr::null())]);
-    let mut slots: Vec<_> =
-        slots.map(|&(slot, value)| ffi::PyType_Slot { slot, pfunc: value.cast_mut() }).collect();
-    let mut spec = ffi::PyType_Spec {
-        name: name.as_ptr(),
-        basicsize: size_of::<T>() as c_int,
-        itemsize: 0,
-        flags: (ffi::Py_TPFLAGS_DEFAULT | ffi::Py_TPFLAGS_BASETYPE) as _,
-        slots: slots.as_mut_ptr(),
-    };
-    new!(PyType_FromSpec(&raw mut spec))
-}
-
-/// The last step of a `tp_dealloc`.
-///
-/// # Safety
-/// Nothing may refer to the object, whose class must come from [`base_class`].
-pub unsafe fn free(object: *mut ffi::PyObject) {
-    // SAFETY: the slot has this type, and an instance holds a reference to its class.
-    unsafe {
-        let class = ffi::Py_TYPE(object);
-        let free: ffi::freefunc = std::mem::transmute(ffi::PyType_GetSlot(class, ffi::Py_tp_free));
-        free(object.cast());
-        ffi::Py_DECREF(class.cast());
-    }
 }
