@@ -1,5 +1,7 @@
 //! Matrix products, by the fastest routine that is loaded.
 
+mod thin;
+
 use std::sync::OnceLock;
 
 use ndarray::{Array2, ArrayView2, ArrayView3, ArrayViewMut2, ArrayViewMut3};
@@ -98,6 +100,16 @@ pub fn gemm<T: Float>(
     {
         // SAFETY: the problem describes three views of `f32`, of which `c` is exclusive.
         return unsafe { service.multiply_f32()(&problem) }.into();
+    }
+    if T::DTYPE == DType::F64 {
+        // SAFETY: `T` is `f64`, and `c` is not used while its new view lives.
+        let (a, b, c) = unsafe {
+            let [a, b] = [a.raw_view(), b.raw_view()].map(|it| it.cast().deref_into_view());
+            (a, b, c.raw_view_mut().cast().deref_into_view_mut())
+        };
+        if thin::multiply([alpha.as_f64(), beta.as_f64()], a, b, c) {
+            return Ok(());
+        }
     }
     ndarray::linalg::general_mat_mul(alpha, &a, &b, beta, &mut c);
     Ok(())

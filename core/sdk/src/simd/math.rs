@@ -2,6 +2,8 @@
 //!
 //! The polynomials are minimax fits on the stated intervals, lowest power first.
 
+pub mod double;
+
 use std::f32::consts::{FRAC_2_PI, LOG2_E, SQRT_2};
 
 use super::{MAX_LANES, Simd, Vector};
