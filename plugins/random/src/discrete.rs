@@ -1,5 +1,6 @@
 //! Samplers of integers and of orders.
 
+use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use remx_random_spec::{OutputShape, output_type};
@@ -68,13 +69,15 @@ struct Shuffle;
 impl Operator for Shuffle {
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
         let (data, out) = (call.input_slice::<T>(0), call.output_slice::<T>(0));
+        // MXNet goes through a vector from the front, and through rows from the back.
+        if call.shape(In(0)).len() == 1 {
+            out.copy_from_slice(data);
+            return call.draw_serially(|twister| twister.shuffle(out));
+        }
         let width: usize = call.shape(In(0)).iter().skip(1).product();
         let mut order: Vec<usize> = scratch::collect(0..data.len() / width.max(1));
-        let is_vector = call.shape(In(0)).len() == 1;
-        // MXNet goes through a vector from the front, and through rows from the back.
-        call.draw_serially(|twister| match is_vector {
-            true => twister.shuffle(&mut order),
-            false => (1..order.len()).rev().for_each(|row| order.swap(row, twister.below(row + 1))),
+        call.draw_serially(|twister| {
+            (1..order.len()).rev().for_each(|row| order.swap(row, twister.below(row + 1)));
         })?;
         parallel::rows(out, width, width, |row, out| {
             out.copy_from_slice(&data[order[row] * width..][..width]);
@@ -98,28 +101,34 @@ struct Multinomial {
     dtype: DType,
 }
 
-/// The running sums along each row of probabilities.
-pub fn cumulative<T: Float>(name: &str, data: &[T], classes: usize) -> Result<Vec<f64>> {
-    let mut sums = scratch::reserve(data.len());
-    for row in data.chunks(classes) {
-        let mut total = 0.0;
-        for probability in row.iter().map(|&x| x.as_f64()) {
-            ensure!(probability >= 0.0, "{name} has the probability {probability}");
-            total += probability;
-            sums.push(total);
+/// Fills `sums` with the running sums of a row of probabilities.
+pub fn accumulate<T: Float>(name: &str, row: &[T], sums: &mut [f64]) -> Result<()> {
+    let mut total = 0.0;
+    for (sum, probability) in sums.iter_mut().zip(row.iter().map(|&x| x.as_f64())) {
+        if probability.partial_cmp(&0.0).is_none_or(Ordering::is_lt) {
+            return Err(not_a_probability(name, probability));
         }
-        ensure!(total > 0.0 && total.is_finite(), "a row of {name} adds up to {total}");
+        total += probability;
+        *sum = total;
     }
-    Ok(sums)
+    let total = sums.last().copied().unwrap_or(0.0);
+    ensure!(total > 0.0 && total.is_finite(), "a row of {name} adds up to {total}");
+    Ok(())
 }
 
-/// A class, by one row of [`cumulative`].
-pub fn draw_class(twister: &mut Twister, sums: &[f64]) -> i64 {
+/// Apart, so that the loop keeps its numbers in registers.
+#[cold]
+fn not_a_probability(name: &str, value: f64) -> Error {
+    error!("{name} has the probability {value}")
+}
+
+/// The class that a uniform number selects, by the sums of [`accumulate`].
+pub fn class_at(unit: f32, sums: &[f64]) -> i64 {
     let total = sums[sums.len() - 1];
     // MXNet takes the total to be 1. Where it nearly is, so do we, and round the sums as it does.
     let scale = if (total - 1.0).abs() < 1e-4 { 1.0 } else { total };
     let share = |sum: f64| (sum / scale) as f32;
-    let point = twister.unit::<f32>().clamp(f32::MIN_POSITIVE, share(total));
+    let point = unit.clamp(f32::MIN_POSITIVE, share(total));
     sums.partition_point(|&sum| share(sum) < point) as i64
 }
 
@@ -159,13 +168,24 @@ impl Operator for Multinomial {
 
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
         let (data, classes) = (call.input_slice::<T>(0), class_count(call, 0));
-        let (sums, count) = (cumulative("data", data, classes)?, self.repeats.count());
-        let samples = call.output_slice::<i64>(0);
-        call.draw_serially(|twister| {
-            for (samples, sums) in samples.chunks_mut(count.max(1)).zip(sums.chunks(classes)) {
-                samples.fill_with(|| draw_class(twister, sums));
+        let count = self.repeats.count();
+        // Each holds a word of the twister, and then its class.
+        let mut samples = scratch::filled(0, call.size(Out(0)));
+        call.draw_serially(|twister| twister.map_words(&mut samples, i64::from))?;
+        let cost = classes + 20 * count;
+        let rows = parallel::GRAIN.div_ceil(cost);
+        parallel::try_rows(&mut samples, rows * count, rows * cost, |task, samples| {
+            let mut sums = scratch::filled(0.0, classes);
+            let data = data[task * rows * classes..].chunks(classes);
+            for (samples, row) in samples.chunks_mut(count).zip(data) {
+                accumulate("data", row, &mut sums)?;
+                samples
+                    .iter_mut()
+                    .for_each(|it| *it = class_at(Twister::unit_of(*it as u32), &sums));
             }
+            Ok(())
         })?;
+        call.output_slice(0).copy_from_slice(&samples);
         if self.get_prob {
             for (index, out) in call.output_slice::<T>(1).iter_mut().enumerate() {
                 *out = data[index / count * classes + samples[index] as usize].ln();

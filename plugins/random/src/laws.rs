@@ -96,13 +96,7 @@ impl Law for Uniform {
     }
 
     fn fill<T: Float>(twister: &mut Twister, limits: [f64; 2], dtype: DType, out: &mut [T]) {
-        let stretch = stretch::<T>(limits, dtype);
-        match T::DTYPE {
-            DType::F32 => {
-                twister.map_words(out, move |word| stretch(T::of(Twister::unit_of(word).into())));
-            }
-            _ => out.fill_with(|| stretch(twister.unit())),
-        }
+        twister.map_units(out, stretch(limits, dtype));
     }
 
     fn log_density(_: Expr, [low, high]: [Expr; 2]) -> Expr {
@@ -123,6 +117,11 @@ impl Law for Normal {
 
     fn draw<T: Float>(twister: &mut Twister, [mean, scale]: [f64; 2], _: DType) -> T {
         twister.normal::<T>() * T::of(scale) + T::of(mean)
+    }
+
+    fn fill<T: Float>(twister: &mut Twister, parameters: [f64; 2], _: DType, out: &mut [T]) {
+        let [mean, scale] = parameters.map(T::of);
+        twister.normal_pairs::<T>(out.len(), |index, [first, _]| out[index] = first * scale + mean);
     }
 
     fn log_density(sample: Expr, [mean, scale]: [Expr; 2]) -> Expr {

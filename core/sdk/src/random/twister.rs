@@ -8,6 +8,8 @@ use crate::Float;
 const WORDS: usize = 624;
 const OFFSET: usize = 397;
 const WORD_VALUES: f64 = (1u64 << 32) as f64;
+/// How many numbers the methods for many of them make at a time.
+const RUN: usize = 128;
 
 /// `std::mt19937`. It also serves `rand` and `rand_distr`.
 #[repr(transparent)]
@@ -37,6 +39,36 @@ fn twist(words: &mut [u32; WORDS]) {
         words[i] = renewed(words[i], words[i + 1], words[i + OFFSET - WORDS]);
     }
     words[WORDS - 1] = renewed(words[WORDS - 1], words[0], words[OFFSET - 1]);
+}
+
+#[inline(always)]
+fn unit_of_two([low, high]: [u32; 2]) -> f64 {
+    let both = f64::from(low) + f64::from(high) * WORD_VALUES;
+    (both / (WORD_VALUES * WORD_VALUES)).min(1.0f64.next_down())
+}
+
+/// A point of Marsaglia's polar method. It is used only if it is inside the unit circle.
+#[derive(Clone, Copy, Default)]
+struct Point<T> {
+    x: T,
+    y: T,
+    square: T,
+}
+
+impl<T: Float> Point<T> {
+    fn new(units: [T; 2]) -> Self {
+        let [x, y] = units.map(|unit| T::of(2.0) * unit - T::one());
+        Self { x, y, square: x * x + y * y }
+    }
+
+    fn is_inside(self) -> bool {
+        (self.square > T::zero()) & (self.square <= T::one())
+    }
+
+    fn normals(self) -> [T; 2] {
+        let stretch = (T::of(-2.0) * self.square.ln() / self.square).sqrt();
+        [self.y * stretch, self.x * stretch]
+    }
 }
 
 impl Twister {
@@ -105,8 +137,21 @@ impl Twister {
         if T::DTYPE == DType::F32 {
             return T::of(Self::unit_of(low).into());
         }
-        let both = f64::from(low) + f64::from(self.word()) * WORD_VALUES;
-        T::of((both / (WORD_VALUES * WORD_VALUES)).min(1.0f64.next_down()))
+        T::of(unit_of_two([low, self.word()]))
+    }
+
+    /// Sets each element to a function of the next [`Twister::unit`], as fast as [`Twister::map_words`].
+    pub fn map_units<T: Float>(&mut self, out: &mut [T], function: impl Fn(T) -> T) {
+        if T::DTYPE == DType::F32 {
+            return self.map_words(out, move |word| function(T::of(Self::unit_of(word).into())));
+        }
+        let mut pairs = [[0; 2]; RUN];
+        for out in out.chunks_mut(RUN) {
+            self.map_words(pairs[..out.len()].as_flattened_mut(), |word| word);
+            crate::vectorized!(_s => for (out, &pair) in out.iter_mut().zip(&pairs) {
+                *out = function(T::of(unit_of_two(pair)));
+            });
+        }
     }
 
     /// `std::uniform_real_distribution`, for limits in either order.
@@ -145,20 +190,50 @@ impl Twister {
     }
 
     fn normal_pair<T: Float>(&mut self) -> [T; 2] {
-        let two = T::of(2.0);
         loop {
-            let [x, y] = [(); 2].map(|()| two * self.unit::<T>() - T::one());
-            let square = x * x + y * y;
-            if square > T::zero() && square <= T::one() {
-                let stretch = (-two * square.ln() / square).sqrt();
-                return [y * stretch, x * stretch];
+            let point = Point::new([self.unit(), self.unit()]);
+            if point.is_inside() {
+                return point.normals();
             }
         }
     }
 
+    /// Calls `body` with the index and the numbers of each of the next `count` pairs of
+    /// [`Twister::normals`]. It is several times as fast, since no rejection is a branch.
+    pub fn normal_pairs<T: Float>(&mut self, count: usize, mut body: impl FnMut(usize, [T; 2])) {
+        const FEWEST: usize = 8;
+        let mut done = 0;
+        while count - done >= FEWEST {
+            let (mut units, mut inside) = ([[T::zero(); 2]; RUN], [Point::default(); RUN]);
+            // Even if all are accepted, no word is drawn in vain.
+            let (units, mut found) = (&mut units[..RUN.min(count - done)], 0);
+            self.map_units(units.as_flattened_mut(), |unit| unit);
+            for point in units.iter().copied().map(Point::new) {
+                inside[found] = point;
+                found += usize::from(point.is_inside());
+            }
+            (done..).zip(&inside[..found]).for_each(|(index, point)| body(index, point.normals()));
+            done += found;
+        }
+        (done..count).for_each(|index| body(index, self.normal_pair()));
+    }
+
     /// `std::shuffle`.
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
-        for last in 1..items.len() {
+        // As `below`, on words that are drawn together. Each item takes at least one.
+        let (mut last, narrow, mut words) = (1, items.len().min(u32::MAX as usize), [0; RUN]);
+        while last < narrow {
+            let words = &mut words[..RUN.min(narrow - last)];
+            self.map_words(words, |word| word);
+            for &word in &*words {
+                let place = (word / (u32::MAX / (last as u32 + 1))) as usize;
+                if place <= last {
+                    items.swap(last, place);
+                    last += 1;
+                }
+            }
+        }
+        for last in last..items.len() {
             items.swap(last, self.below(last + 1));
         }
     }
@@ -198,6 +273,25 @@ mod tests {
             let mut words = vec![0; lengths.below(1500)];
             blocks.map_words(&mut words, |word| word);
             assert!(words.iter().all(|&word| word == single.word()));
+        }
+    }
+
+    #[test]
+    fn many_numbers_at_once_are_those_drawn_one_by_one() {
+        fn check<T: crate::Float>(count: usize) {
+            let (mut many, mut single) = (Twister::new(3), Twister::new(3));
+            let mut units = vec![T::zero(); count];
+            many.map_units(&mut units, |unit| unit);
+            assert!(units.iter().all(|&unit| unit == single.unit()));
+            many.normal_pairs::<T>(count, |_, pair| assert_eq!(pair, single.normal_pair()));
+            let mut expected = units.clone();
+            (1..count).for_each(|last| expected.swap(last, single.below(last + 1)));
+            many.shuffle(&mut units);
+            assert!(units == expected && many.drawn() == single.drawn());
+        }
+        for count in [0, 1, 8, 129, 200_000] {
+            check::<f32>(count);
+            check::<f64>(count);
         }
     }
 

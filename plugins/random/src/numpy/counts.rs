@@ -9,7 +9,7 @@ use remx_sdk::rand::Rng;
 use remx_sdk::rand::seq::SliceRandom;
 
 use super::{Context, Size, input_names};
-use crate::discrete::{cumulative, draw_class};
+use crate::discrete::{accumulate, class_at};
 
 #[derive(Params)]
 struct Choice {
@@ -108,9 +108,12 @@ impl Operator for Choice {
         ensure!(members >= needed, "a has {members} members, too few for {count} samples");
         if self.weighted {
             let weights = call.input_slice::<f64>(call.input_count() - 1);
-            let sums = cumulative("p", weights, members)?;
+            let mut sums = scratch::filled(0.0, weights.len());
+            accumulate("p", weights, &mut sums)?;
             match self.replace {
-                true => call.draw_serially(|twister| out.fill_with(|| draw_class(twister, &sums))),
+                true => {
+                    call.draw_serially(|twister| out.fill_with(|| class_at(twister.unit(), &sums)))
+                }
                 false => call.draw_serially(|twister| draw_by_weight(twister, weights, out))?,
             }
         } else if self.replace {

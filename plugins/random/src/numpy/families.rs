@@ -69,6 +69,12 @@ fn open_unit(twister: &mut Twister) -> f64 {
     twister.unit::<f32>().max(Twister::unit_of(1) / 2.0).into()
 }
 
+fn standard_normals(twister: &mut Twister, out: &mut [f32]) {
+    let (pairs, odd) = out.as_chunks_mut();
+    twister.normal_pairs(pairs.len(), |index, pair| pairs[index] = pair);
+    odd.fill_with(|| twister.normal());
+}
+
 /// A sample as a formula of a standard exponential one.
 const fn of_exponential(formula: fn(Expr, [Expr; 2]) -> Expr) -> Method {
     let noise = |twister: &mut Twister, out: &mut [f32]| {
@@ -100,10 +106,7 @@ const NORMAL: Family = Family {
     name: "_npi_normal",
     doc: "Samples of a normal distribution with the mean `loc` and the deviation `scale`.",
     parameters: &[LOC, SCALE],
-    method: Method::Reparameterized(
-        |twister, out| out.iter_mut().zip(twister.normals()).for_each(|(out, noise)| *out = noise),
-        |noise, [loc, scale]| loc + scale * noise,
-    ),
+    method: Method::Reparameterized(standard_normals, |noise, [loc, scale]| loc + scale * noise),
     ..UNIFORM
 };
 
