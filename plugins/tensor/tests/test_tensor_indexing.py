@@ -18,6 +18,7 @@ CASES = [
     Case("pick", [S, STRAY], {"axis": 1}, grad=[0]),
     Case("pick", [S, STRAY], {"axis": 1, "mode": "wrap", "keepdims": True}, grad=[0]),
     Case("pick", [S, Rand((2, 3, 1), "int32", 0, 4)]),
+    Case("pick", [(700, 3, 13), Rand((700, 13), "int32", 0, 3)], {"axis": 1}),
     Case("pick", [(4,), np.array([2], "int32")]),
     Case("batch_take", [(3, 4), np.array([3, -1, 7], "int32")], grad=False),
     Case("gather_nd", [S, np.array([[1, 0, 1], [2, 0, 2]], "int32")]),
@@ -55,6 +56,8 @@ CASES = [
             (None, "mask", True),
         ]
     ],
+    Case("sort", [(40_000,)], grad=False),
+    Case("sort", [Rand((40_000,), "float64")], {"is_ascend": False}, grad=False),
     Case("topk", [S], {"k": 0, "dtype": "int32"}, grad=False),
     *[Case("sort", [S], {"axis": axis, "is_ascend": axis == 0}) for axis in (0, -1, None)],
     Case(

@@ -10,8 +10,8 @@ PADS = (0, 0, 0, 0, 1, 3, 2, 0)
 PART = {"begin": (None, 2), "end": (None, None), "step": (1, -2)}
 
 
-def numpy_case(op, inputs, attrs, expect):
-    return Case(op, inputs, attrs, expect=expect, np_shape=True)
+def numpy_case(op, inputs, attrs, expect, **options):
+    return Case(op, inputs, attrs, expect=expect, np_shape=True, **options)
 
 
 CASES = [
@@ -67,6 +67,9 @@ CASES = [
     Case("Concat", [S, (2, 1, 4), S], expect=lambda *x: np.concatenate(x, 1)),
     Case("Concat", [S, (2, 3, 1)], {"dim": -1}, grad=[1], expect=lambda *x: np.concatenate(x, -1)),
     Case("Concat", [S], {"dim": 0}),
+    # Large enough for several tasks.
+    Case("Concat", [(90, 700), (90, 1), (90, 60)], grad=False, expect=lambda *x: np.hstack(x)),
+    Case("SliceChannel", [(90, 750)], {"num_outputs": 3}),
     *[Case("stack", [S, S], {"axis": axis}) for axis in (0, 2, -1)],
     Case("SliceChannel", [S], {"num_outputs": 2, "axis": -1}),
     Case("SliceChannel", [S], {"num_outputs": 3, "squeeze_axis": True}),
@@ -81,6 +84,7 @@ CASES = [
     numpy_case("slice", [S], {"begin": (2,), "end": (1,)}, lambda x: x[2:1]),
     numpy_case("tile", [S], {"reps": (0, 2)}, lambda x: np.tile(x, (0, 2))),
     numpy_case("Concat", [(2, 0), (2, 3)], {}, lambda *x: np.concatenate(x, 1)),
+    numpy_case("Concat", [(3, 0), (3, 30_000), (3, 0)], {}, lambda *x: np.hstack(x), grad=False),
     numpy_case("stack", [(), ()], {}, lambda *x: np.stack(x)),
     numpy_case("_split_v2", [S], {"indices": (0, 1, 1, 9)}, lambda x: np.split(x, (1, 1, 9), 1)),
     numpy_case(

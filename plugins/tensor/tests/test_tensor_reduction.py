@@ -33,6 +33,7 @@ CASES = [
     *[Case(op, [Rand(S, "int32", 1, 4)], {"axis": 2}) for op in ("sum", "mean", "prod", "max")],
     *[Case(op, [NANS], {"axis": 1}) for op in ("nansum", "nanprod")],
     Case("sum", [(300, 500)], {"axis": 0}, atol=1e-4),
+    *[Case(op, [(900, 3)], {"axis": axis}, atol=1e-4) for op in ("sum", "max") for axis in (0, 1)],
     Case("sum", [np.array([2**60, 1])]),
     Case("sum", [(2, 0)], {"axis": 1}, expect=lambda x: x.sum(1), np_shape=True),
     Case("max", [[[1, 3, 3]]], {"axis": 1}),

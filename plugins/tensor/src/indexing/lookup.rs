@@ -64,26 +64,26 @@ impl<'a> Places<'a> {
             }
         };
         let mut places = Self { lanes, count, kept: Vec::new(), lookup, indices, indexed, around };
-        let mut kept = scratch::reserve(if count <= MOST_KEPT { count } else { 0 });
-        let mut rows = Vec::new();
-        if count <= MOST_KEPT || matches!(lookup.mode, Mode::Raise) || around.length == 0 {
-            for piece in pieces(0..count) {
-                places.resolve(piece, &mut rows)?;
-                kept.extend_from_slice(if count <= MOST_KEPT { &rows } else { &[] });
-            }
+        let mut kept = scratch::filled(0, if count <= MOST_KEPT { count } else { 0 });
+        parallel::try_rows(&mut kept, PIECE, 2 * PIECE, |piece, rows| {
+            places.resolve(piece * PIECE, rows)
+        })?;
+        if count > MOST_KEPT && (matches!(lookup.mode, Mode::Raise) || around.length == 0) {
+            let mut rows = vec![0; PIECE];
+            pieces(0..count)
+                .try_for_each(|piece| places.resolve(piece.start, &mut rows[..piece.len()]))?;
         }
         places.kept = kept;
         Ok(places)
     }
 
-    /// Works out some of the positions, or finds an index that is out of range.
-    fn resolve(&self, range: Range<usize>, rows: &mut Vec<usize>) -> Result<()> {
+    /// Works out the positions from `start` on, or finds an index that is out of range.
+    fn resolve(&self, start: usize, rows: &mut [usize]) -> Result<()> {
         let resolve = |index: i64, length: usize| {
             position(self.lookup.mode, index, length).ok_or_else(|| out_of_range(index, length))
         };
         let (Lanes { outer, length, inner }, mut reader) = (self.around, self.indices.reader());
-        rows.clear();
-        rows.resize(range.len(), 0);
+        let range = start..start + rows.len();
         match self.lookup.kind {
             Kind::Slices => {
                 for (row, &index) in rows.iter_mut().zip(reader.read(range)) {
@@ -92,13 +92,17 @@ impl<'a> Places<'a> {
             }
             Kind::Elements => {
                 let (per_block, inner) = ((self.count / outer.max(1)).max(1), inner.max(1));
-                for ((row, &index), at) in
-                    rows.iter_mut().zip(reader.read(range.clone())).zip(range)
-                {
-                    *row = (at / per_block * length + resolve(index, length)?) * inner + at % inner;
+                let (mut block, mut at, mut column) =
+                    (start / per_block, start % per_block, start % inner);
+                for (row, &index) in rows.iter_mut().zip(reader.read(range)) {
+                    *row = (block * length + resolve(index, length)?) * inner + column;
+                    column = if column + 1 == inner { 0 } else { column + 1 };
+                    (block, at) =
+                        if at + 1 == per_block { (block + 1, 0) } else { (block, at + 1) };
                 }
             }
             Kind::Coordinates => {
+                rows.fill(0);
                 for (first, &length) in (0..).map(|axis| axis * self.count).zip(self.indexed) {
                     let indices = reader.read(first + range.start..first + range.end);
                     for (row, &index) in rows.iter_mut().zip(indices) {
@@ -118,7 +122,8 @@ impl<'a> Places<'a> {
         if self.count <= MOST_KEPT {
             return &self.kept[range];
         }
-        self.resolve(range, buffer).unwrap_or_else(|error| error.unwind());
+        buffer.resize(range.len(), 0);
+        self.resolve(range.start, buffer).unwrap_or_else(|error| error.unwind());
         buffer
     }
 
@@ -158,21 +163,38 @@ impl<'a> Places<'a> {
         if values.is_empty() {
             return;
         }
-        // Each task owns a range of rows, so that the order of updates is fixed.
-        let shares = if outer == 1 && inner >= 16 { parallel::thread_count() } else { 1 };
-        let share = length.div_ceil(shares);
-        parallel::rows(out, share * inner, count * inner / shares, |task, out| {
-            let (block, first) = (task / shares, task % shares * share);
-            let mut buffer = Vec::new();
-            for piece in pieces(0..count) {
-                let values = values[(block * count + piece.start) * inner..].chunks_exact(inner);
+        // Each task owns some rows, from `first` on, so that the order of updates is fixed.
+        let update_rows = |first: usize, out: &mut [T], indices: Range<usize>, values: &[T]| {
+            let (owned, mut buffer) = (first..first + out.len() / inner, Vec::new());
+            for piece in pieces(indices) {
+                let values = values[piece.start * inner..].chunks_exact(inner);
                 for (&row, values) in self.rows(piece, &mut buffer).iter().zip(values) {
-                    if (first..first + share).contains(&row) {
+                    if owned.contains(&row) {
                         let out = &mut out[(row - first) * inner..];
                         out.iter_mut().zip(values).for_each(|(out, &value)| apply(out, value));
                     }
                 }
             }
+        };
+        if let Kind::Elements = self.lookup.kind {
+            // The indices of a block point into that block.
+            let (span, per_block) = (length / self.around.outer, count / self.around.outer);
+            let blocks = PIECE.div_ceil(per_block);
+            return parallel::rows(out, blocks * span, 4 * blocks * per_block, |task, out| {
+                let first = task * blocks * per_block;
+                update_rows(
+                    task * blocks * span,
+                    out,
+                    first..count.min(first + blocks * per_block),
+                    values,
+                );
+            });
+        }
+        let shares = if outer == 1 && inner >= 16 { parallel::thread_count() } else { 1 };
+        let share = length.div_ceil(shares);
+        parallel::rows(out, share * inner, count * inner / shares, |task, out| {
+            let values = &values[task / shares * count * inner..];
+            update_rows(task % shares * share, out, 0..count, values);
         });
     }
 }

@@ -2,18 +2,29 @@
 
 use std::cmp::Reverse;
 
-use remx_sdk::parallel;
+use remx_sdk::parallel::{self, GRAIN};
 use remx_tensor_spec::Strided;
 
 use crate::in_place::TASK;
 
 pub fn fill<T: Copy + Send + Sync>(target: &mut [T], value: T) {
-    parallel::rows(target, TASK, TASK, |_, part| part.fill(value));
+    let part = if target.len() <= TASK { TASK } else { GRAIN };
+    parallel::rows(target, part, part, |_, part| part.fill(value));
 }
 
 /// Fills all of `target` with the selected elements.
 pub fn gather<T: Copy + Send + Sync>(source: &[T], from: &Strided, target: &mut [T]) {
     copy(source, from, target, &Strided::whole(&from.dims));
+}
+
+/// As [`gather`] for several targets, which share the threads.
+pub fn gather_each<'a, T: Copy + Send + Sync>(
+    source: &'a [T],
+    parts: impl Iterator<Item = (Strided, &'a mut [T])>,
+) {
+    let block =
+        |(from, target): (Strided, _)| Block::new(&from, target, &Strided::whole(&from.dims));
+    run_all(source, source.len(), parts.filter_map(block));
 }
 
 /// Puts all of `source` in the selected places.
@@ -23,26 +34,20 @@ pub fn scatter<T: Copy + Send + Sync>(source: &[T], target: &mut [T], to: &Strid
 
 /// The selections have the same dimensions, and `to` has no place twice.
 pub fn copy<T: Copy + Send + Sync>(source: &[T], from: &Strided, target: &mut [T], to: &Strided) {
-    if to.size() == 0 {
-        return;
+    run_all(source, to.size(), Block::new(from, target, to).into_iter());
+}
+
+/// The copies have about `size` elements in all.
+fn run_all<'a, T: Copy + Send + Sync>(
+    source: &'a [T],
+    size: usize,
+    copies: impl Iterator<Item = Block<'a, T>>,
+) {
+    if size <= TASK {
+        return copies.for_each(|block| block.run(source));
     }
-    let (mut start, mut target_start, mut axes) = (from.offset, to.offset, Vec::new());
-    for (index, &length) in to.dims.iter().enumerate().filter(|(_, length)| **length > 1) {
-        let (mut from, to) = (from.strides[index], to.strides[index]);
-        if to < 0 {
-            let last = length as i64 - 1;
-            (start, target_start, from) = (start + last * from, target_start + last * to, -from);
-        }
-        axes.push(Axis { length, from, to: to.unsigned_abs() as usize });
-    }
-    axes.sort_unstable_by_key(|axis| Reverse(axis.to));
-    axes.dedup_by(|inner, outer| outer.absorb(inner));
-    let whole = Block { start, axes, target: &mut target[target_start as usize..] };
-    if to.size() <= TASK {
-        return whole.run(source);
-    }
-    let mut blocks = Vec::new();
-    whole.split(TASK.max(to.size() / (4 * parallel::thread_count())), &mut blocks);
+    let (limit, mut blocks) = (GRAIN.max(size / (4 * parallel::thread_count())), Vec::new());
+    copies.for_each(|whole| whole.split(limit, &mut blocks));
     parallel::each(blocks, |block| block.run(source));
 }
 
@@ -73,7 +78,27 @@ struct Block<'a, T> {
     target: &'a mut [T],
 }
 
-impl<T: Copy> Block<'_, T> {
+impl<'a, T: Copy> Block<'a, T> {
+    /// A whole copy, unless it is empty.
+    fn new(from: &Strided, target: &'a mut [T], to: &Strided) -> Option<Self> {
+        if to.size() == 0 {
+            return None;
+        }
+        let (mut start, mut target_start, mut axes) = (from.offset, to.offset, Vec::new());
+        for (index, &length) in to.dims.iter().enumerate().filter(|(_, length)| **length > 1) {
+            let (mut from, to) = (from.strides[index], to.strides[index]);
+            if to < 0 {
+                let last = length as i64 - 1;
+                (start, target_start, from) =
+                    (start + last * from, target_start + last * to, -from);
+            }
+            axes.push(Axis { length, from, to: to.unsigned_abs() as usize });
+        }
+        axes.sort_unstable_by_key(|axis| Reverse(axis.to));
+        axes.dedup_by(|inner, outer| outer.absorb(inner));
+        Some(Self { start, axes, target: &mut target[target_start as usize..] })
+    }
+
     /// Halves the outermost axis until the blocks are small, or would interleave in the target.
     fn split(mut self, limit: usize, blocks: &mut Vec<Self>) {
         self.axes.retain(|axis| axis.length > 1);
@@ -108,6 +133,13 @@ fn nest<T: Copy>(source: &[T], start: i64, axes: &[Axis], target: &mut [T]) {
     match *axes {
         [] => target[0] = source[start as usize],
         [axis] => row(source, start, axis, target),
+        [Axis { length, from: 1, to }, Axis { length: count @ 2..=4, from, to: 1 }]
+            if to == count =>
+        {
+            let interleave =
+                [interleave::<T, 2>, interleave::<T, 3>, interleave::<T, 4>][count - 2];
+            interleave(source, start, from, &mut target[..length * count]);
+        }
         [outer, inner] if inner.length < 4 => strips(source, start, outer, inner, target),
         [outer, inner] if outer.length < 8 && inner.from.abs() > 1 => {
             strips(source, start, inner, outer, target)
@@ -120,6 +152,16 @@ fn nest<T: Copy>(source: &[T], start: i64, axes: &[Axis], target: &mut [T]) {
                 nest(source, start + i as i64 * outer.from, rest, &mut target[i * outer.to..]);
             }
         }
+    }
+}
+
+/// Fills `target` with the elements of `N` runs, which start `step` apart, in turns.
+fn interleave<T: Copy, const N: usize>(source: &[T], start: i64, step: i64, target: &mut [T]) {
+    let groups = target.as_chunks_mut::<N>().0;
+    let runs: [&[T]; N] =
+        std::array::from_fn(|i| &source[(start + i as i64 * step) as usize..][..groups.len()]);
+    for at in 0..groups.len() {
+        groups[at] = std::array::from_fn(|i| runs[i][at]);
     }
 }
 
@@ -166,6 +208,10 @@ fn row<T: Copy>(source: &[T], start: i64, Axis { length, from, to }: Axis, targe
     match (from, to) {
         (1, 1) => target[..length].copy_from_slice(&source[start as usize..][..length]),
         (0, 1) => target[..length].fill(read(0)),
+        (-1, 1) => {
+            let backwards = source[..=start as usize].iter().rev();
+            target[..length].iter_mut().zip(backwards).for_each(|(out, &x)| *out = x);
+        }
         (_, 1) => target[..length].iter_mut().enumerate().for_each(|(i, out)| *out = read(i)),
         _ => (0..length).for_each(|i| target[i * to] = read(i)),
     }

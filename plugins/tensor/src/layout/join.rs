@@ -1,11 +1,16 @@
 //! Several arrays made into one.
 
+use remx_sdk::parallel::GRAIN;
 use remx_sdk::prelude::*;
 use remx_tensor_spec::parts::{Concat, Stack};
 use remx_tensor_spec::{Strided, rules};
 
 use super::copy::scatter;
 use crate::dims::Lanes;
+use crate::in_place::TASK;
+
+/// From this mean length on, the parts of a row are copied one after another.
+const LONG_PART: usize = 16;
 
 define! {
     /// Joins arrays along one of their axes.
@@ -29,6 +34,29 @@ pub fn parts(
     })
 }
 
+/// Fills each of the `rows` of `out` with a row of each input. All inputs share one parallel loop.
+fn join_rows<T: Bits>(inputs: &[&[T]], rows: usize, out: &mut [T]) {
+    let (width, widths) =
+        (out.len() / rows, Vec::from_iter(inputs.iter().map(|it| it.len() / rows)));
+    let ends = Vec::from_iter(widths.iter().scan(0, |end, width| {
+        *end += width;
+        Some(*end)
+    }));
+    parallel::rows(out, GRAIN, GRAIN, |task, mut out| {
+        let (mut row, mut column) = (task * GRAIN / width, task * GRAIN % width);
+        let mut part = ends.partition_point(|&end| end <= column);
+        while !out.is_empty() {
+            let left = ends[part] - column;
+            let (run, rest) = out.split_at_mut(left.min(out.len()));
+            run.copy_from_slice(&inputs[part][(row + 1) * widths[part] - left..][..run.len()]);
+            (out, column, part) = (rest, ends[part], part + 1);
+            if part == inputs.len() {
+                (row, column, part) = (row + 1, 0, 0);
+            }
+        }
+    });
+}
+
 pub trait Join: Params + Send + Sync + 'static {
     /// An axis of the output.
     fn axis(&self) -> i32;
@@ -47,8 +75,13 @@ impl<J: Join> Operator for Joined<J> {
 
     fn compute<T: Bits>(&self, call: &Call) -> Result<()> {
         let (out, whole) = (call.output_slice::<T>(0), call.shape(Out(0)));
-        let sizes = (0..call.input_count()).map(|i| call.size(In(i)));
-        for (i, part) in parts(whole, axis_index(self.0.axis(), whole.len())?, sizes).enumerate() {
+        let (axis, count) = (axis_index(self.0.axis(), whole.len())?, call.input_count());
+        let rows = Lanes::around(whole, axis).outer;
+        if out.len() > TASK && out.len() / rows >= LONG_PART * count {
+            join_rows(&Vec::from_iter((0..count).map(|i| call.input_slice(i))), rows, out);
+            return Ok(());
+        }
+        for (i, part) in parts(whole, axis, (0..count).map(|i| call.size(In(i)))).enumerate() {
             scatter(call.input_slice(i), out, &part);
         }
         Ok(())

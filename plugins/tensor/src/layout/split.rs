@@ -3,7 +3,7 @@
 use remx_sdk::prelude::*;
 use remx_tensor_spec::parts::{Along, AtIndices, Equal};
 
-use super::copy::gather;
+use super::copy::gather_each;
 use super::join::parts;
 use crate::dims::{Lanes, sum, tie};
 
@@ -71,9 +71,8 @@ impl<S: Split> Operator for Splitter<S> {
         let (data, whole) = (call.input_slice::<T>(0), call.shape(In(0)));
         let axis = axis_index(self.0.along().axis, whole.len())?;
         let sizes = (0..call.output_count()).map(|i| call.size(Out(i)));
-        for (i, part) in parts(whole, axis, sizes).enumerate().filter(|(i, _)| call.wants(*i)) {
-            gather(data, &part, call.output_slice(i));
-        }
+        let wanted = parts(whole, axis, sizes).enumerate().filter(|(i, _)| call.wants(*i));
+        gather_each(data, wanted.map(|(i, part)| (part, call.output_slice(i))));
         Ok(())
     }
 

@@ -2,9 +2,13 @@
 
 use remx_sdk::parallel::GRAIN;
 use remx_sdk::prelude::*;
+use remx_sdk::simd::vectorized;
 use remx_tensor_spec::elements::{Elements, PIECE, Reader, fill_output, pieces};
 
 use crate::dims::Lanes;
+
+/// How many totals of one lane are built up side by side.
+const WIDTH: usize = 16;
 
 /// Merges the `lift`ed elements of input 0 along the axes marked in `reduced`, and fills the output
 /// with the `finish`ed totals.
@@ -32,7 +36,14 @@ pub fn fold<T: Number, A: Copy + Default + Send + Sync, R: Number>(
         call.shape(In(0)).iter().copied().zip(reduced.iter().copied()).collect();
     let whole = Lanes { outer: 1, length: 1, inner: data.size() };
     let mut pass = Pass::new(next_lanes(&mut groups).unwrap_or(whole));
-    let first = |start, totals: &mut [A]| pass.absorb(data.reader(), start, totals, &lift, merge);
+    let first = |start, totals: &mut [A]| {
+        // Only the usual types are worth compiling for each instruction set.
+        if const { matches!((T::DTYPE, R::DTYPE), (DType::F32, DType::F32 | DType::F64)) } {
+            vectorized!(_s => pass.absorb(data.reader(), start, totals, &lift, merge))
+        } else {
+            pass.absorb(data.reader(), start, totals, &lift, merge)
+        }
+    };
     let Some(mut lanes) = next_lanes(&mut groups) else { return deliver(pass.runs(), &first) };
     let mut partial = pass.collect(identity, &first);
     loop {
@@ -48,9 +59,9 @@ pub fn fold<T: Number, A: Copy + Default + Send + Sync, R: Number>(
 /// Merges into a run of identities the elements of the totals from a position on.
 type Totals<'a, A> = &'a (dyn Fn(usize, &mut [A]) + Sync);
 
-/// How many rows of a lane one pass merges into one.
-fn block_length(inner: usize) -> usize {
-    (2 * GRAIN / inner).max(128)
+/// How many rows of a lane one pass merges into one. Fewer give more tasks, but more partial totals.
+fn block_length(Lanes { outer, length, inner }: Lanes) -> usize {
+    (2 * GRAIN / inner).max((outer * length * inner / (8 * GRAIN)).clamp(32, 128))
 }
 
 /// Picks the longest run of reduced axes, and leaves `groups` as a pass over it will.
@@ -63,7 +74,7 @@ fn next_lanes(groups: &mut Vec<(usize, bool)>) -> Option<Lanes> {
     let axis =
         (0..groups.len()).filter(|&axis| groups[axis].1).max_by_key(|&axis| groups[axis].0)?;
     let lanes = Lanes::around(&groups.iter().map(|group| group.0).collect::<Vec<_>>(), axis);
-    groups[axis].0 = lanes.length.div_ceil(block_length(lanes.inner));
+    groups[axis].0 = lanes.length.div_ceil(block_length(lanes));
     Some(lanes)
 }
 
@@ -76,7 +87,7 @@ struct Pass {
 
 impl Pass {
     fn new(lanes: Lanes) -> Self {
-        let block = block_length(lanes.inner).min(lanes.length);
+        let block = block_length(lanes).min(lanes.length);
         Self { lanes, block, blocks: lanes.length.div_ceil(block) }
     }
 
@@ -103,6 +114,7 @@ impl Pass {
         (lane * self.lanes.length + first, self.block.min(self.lanes.length - first))
     }
 
+    #[inline(always)]
     fn absorb<T: Copy + Default, A: Copy>(
         &self,
         mut data: Reader<T>,
@@ -111,39 +123,67 @@ impl Pass {
         lift: impl Fn(T) -> A,
         merge: impl Fn(A, A) -> A,
     ) {
-        let absorb = |totals: &mut [A], row: &[T]| {
-            totals.iter_mut().zip(row).for_each(|(total, &x)| *total = merge(*total, lift(x)));
-        };
-        let inner = self.lanes.inner;
-        if inner == 1 {
-            for (index, total) in (start..).zip(totals) {
-                let (first, count) = self.rows_of(index);
-                let rest = first + count - count % 16;
-                if count >= 16 {
-                    // Independent totals, so that the loop can use vectors.
-                    let mut totals = [*total; 16];
-                    for piece in pieces(first..rest) {
-                        let chunks = data.read(piece).as_chunks::<16>().0;
-                        chunks.iter().for_each(|chunk| absorb(&mut totals, chunk));
+        let Lanes { length, inner, .. } = self.lanes;
+        if inner == 1 && length < WIDTH {
+            // Many short lanes advance together.
+            let count = PIECE / WIDTH;
+            for (first, totals) in (start..).step_by(count).zip(totals.chunks_mut(count)) {
+                let values = data.read(first * length..(first + totals.len()) * length);
+                for index in 0..length {
+                    for (lane, total) in totals.iter_mut().enumerate() {
+                        *total = merge(*total, lift(values[lane * length + index]));
                     }
-                    for half in [8, 4, 2, 1] {
-                        (0..half).for_each(|i| totals[i] = merge(totals[i], totals[i + half]));
-                    }
-                    *total = totals[0];
                 }
-                let rest = data.read(rest..first + count);
-                *total = rest.iter().fold(*total, |total, &x| merge(total, lift(x)));
             }
             return;
         }
+        if inner == 1 {
+            for (index, total) in (start..).zip(totals) {
+                let (first, count) = self.rows_of(index);
+                let rest = first + count - count % WIDTH;
+                // Independent totals, so that the loop can use vectors.
+                let mut totals = [*total; WIDTH];
+                for piece in pieces(first..rest) {
+                    for chunk in data.read(piece).as_chunks::<WIDTH>().0 {
+                        merge_row(&mut totals, chunk, &lift, &merge);
+                    }
+                }
+                for half in [8, 4, 2, 1] {
+                    (0..half).for_each(|i| totals[i] = merge(totals[i], totals[i + half]));
+                }
+                let rest = data.read(rest..first + count);
+                *total = rest.iter().fold(totals[0], |total, &x| merge(total, lift(x)));
+            }
+            return;
+        }
+        let mut joined = Vec::new();
         while !totals.is_empty() {
             let (column, (first, count)) = (start % inner, self.rows_of(start / inner));
             let (run, rest) = totals.split_at_mut(totals.len().min(inner - column));
-            for from in (first..first + count).map(|row| row * inner + column) {
-                absorb(run, data.read(from..from + run.len()));
+            let (width, end) = (run.len(), (first + count) * inner);
+            // Many short rows are taken as fewer long ones.
+            let rows = if width == inner { (8 * WIDTH / inner).min(count / 8).max(1) } else { 1 };
+            joined.clear();
+            joined.resize(if rows > 1 { rows * width } else { 0 }, run[0]);
+            let sums = if rows > 1 { &mut joined[..] } else { &mut *run };
+            for from in (first * inner + column..end).step_by(rows * inner) {
+                merge_row(sums, data.read(from..end.min(from + sums.len())), &lift, &merge);
             }
-            (start, totals) = (start + run.len(), rest);
+            joined.chunks(width).for_each(|row| merge_row(run, row, &|x| x, &merge));
+            (start, totals) = (start + width, rest);
         }
+    }
+}
+
+#[inline(always)]
+fn merge_row<T: Copy, A: Copy>(
+    totals: &mut [A],
+    row: &[T],
+    lift: &impl Fn(T) -> A,
+    merge: &impl Fn(A, A) -> A,
+) {
+    for (total, &x) in totals.iter_mut().zip(row) {
+        *total = merge(*total, lift(x));
     }
 }
 

@@ -92,6 +92,15 @@ pub fn is_nan<T: Number>(x: T) -> bool {
     x.partial_cmp(&x).is_none()
 }
 
+/// The larger one or else the smaller one, and NaN if either is.
+#[inline(always)]
+pub fn better<T: Number, const MAX: bool>(a: T, b: T) -> T {
+    let is_ahead = if MAX { a > b } else { a < b };
+    let best = if is_ahead { a } else { b };
+    // With plain `a` here, the compiler would join the two tests into a branch on the data.
+    if is_nan(a) { a + b } else { best }
+}
+
 fn gives_floats((call, _): Over) -> bool {
     call.dtype(Out(0)).is_float()
 }
@@ -166,8 +175,7 @@ impl<const MAX: bool> Reduction for Extreme<MAX> {
 
     fn compute<T: Number>(over: Over) {
         let worst = T::of(if MAX { f64::NEG_INFINITY } else { f64::INFINITY });
-        let better = |a: T, b: T| if (if MAX { a > b } else { a < b }) | is_nan(a) { a } else { b };
-        fold(over, worst, |x| x, better, |best| best);
+        fold(over, worst, |x| x, |best, x| better::<T, MAX>(x, best), |best| best);
     }
 
     /// As in MXNet (broadcast_reduce_op.h), each of several equal extremes gets the whole gradient.
