@@ -1,6 +1,6 @@
 //! Elementwise non-linearities that are chosen by a parameter.
 
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use remx_sdk::prelude::*;
 
@@ -75,9 +75,18 @@ fn leaky(x: Expr, slope: impl Into<Expr>) -> Expr {
     x.gt(0).select(x, x * slope)
 }
 
-/// The `min` keeps the unused side finite.
-fn elu(x: Expr, factor: impl Into<Expr>) -> Expr {
-    x.gt(0).select(x, x.min(0).exp_m1() * factor)
+fn elu(x: Expr, factor: f64) -> Expr {
+    // The `min` keeps the unused side finite, for higher derivatives.
+    let derivative = x.gt(0).select(1, x.min(0).exp() * factor);
+    x.gt(0).select(x, x.exp_m1() * factor).with_derivatives([(x, derivative)])
+}
+
+fn gelu(x: Expr) -> Expr {
+    let z = x * FRAC_1_SQRT_2;
+    let (twice_below, bell) = (z.erf() + 1, (z * -z).exp());
+    // One guard against infinity times 0 is enough, where the derived gradient has several.
+    let derivative = (twice_below + bell.select(z * bell, 0) * FRAC_2_SQRT_PI) * 0.5;
+    (x * 0.5 * twice_below).with_derivatives([(x, derivative)])
 }
 
 /// Gamma's shape at the data's rank: a vector lies along the channels, anything else comes first.
@@ -132,9 +141,9 @@ impl Operator for LeakyRelu {
         let sloped = |slopes| map([data, slopes], |[x, slope]| leaky(x, slope));
         Ok(vec![match self.act_type {
             Rectifier::Leaky => map([data], |[x]| leaky(x, self.slope)),
-            Rectifier::Elu => map([data], |[x]| elu(x, self.slope)),
+            Rectifier::Elu => map([data], |[x]| elu(x, self.slope.into())),
             Rectifier::Selu => map([data], |[x]| elu(x, SELU_ALPHA) * SELU_SCALE),
-            Rectifier::Gelu => map([data], |[x]| x * 0.5 * ((x * FRAC_1_SQRT_2).erf() + 1)),
+            Rectifier::Gelu => map([data], |[x]| gelu(x)),
             Rectifier::Prelu => {
                 let gamma = forward.input(1);
                 sloped(gamma.reshape(&aligned(&gamma.shape(), &data.shape())?))

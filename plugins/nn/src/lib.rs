@@ -16,6 +16,7 @@ mod local_response;
 mod loss;
 mod normalization;
 mod pooling;
+mod pooling_sweep;
 mod rules;
 mod sequence;
 mod softmax;

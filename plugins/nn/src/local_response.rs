@@ -1,5 +1,6 @@
 use remx_nn_spec::split_at_axis;
 use remx_sdk::prelude::*;
+use remx_sdk::simd::vectorized;
 
 use crate::rules::{one_float_type, shaped_like_data};
 use crate::sums::widened;
@@ -28,23 +29,29 @@ struct LocalResponse {
 )]
 fn local_response_normalization(params: &LocalResponse, data: Value) -> Result<Value> {
     ensure!(params.nsize % 2 == 1, "nsize must be odd, not {}", params.nsize);
-    let totals = window_sum(map([widened(data)], |[x]| x.square()), params.nsize as usize / 2);
+    let totals = window_sum(widened(data), params.nsize as usize / 2, true);
     let factor = f64::from(params.alpha) / f64::from(params.nsize);
     Ok(map([data, totals], |[x, total]| {
-        x * ((total * factor + params.knorm).ln() * -params.beta).exp()
+        let base = total * factor + params.knorm;
+        // The usual power is cheaper by roots.
+        match params.beta {
+            0.75 => x / (base.sqrt() * base.sqrt().sqrt()),
+            beta => x * (base.ln() * -beta).exp(),
+        }
     }))
 }
 
-fn window_sum(data: Value, reach: usize) -> Value {
-    op("_channel_window_sum").attr("reach", reach).call([data])
+fn window_sum(data: Value, reach: usize, squares: bool) -> Value {
+    op("_channel_window_sum").attr("reach", reach).attr("squares", squares).call([data])
 }
 
 #[derive(Params)]
 struct WindowSum {
     reach: usize,
+    squares: bool,
 }
 
-/// Adds to each channel those within `reach` of it.
+/// Adds to each channel those within `reach` of it, or their `squares`.
 #[operator(name = "_channel_window_sum", internal)]
 impl Operator for WindowSum {
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
@@ -55,14 +62,18 @@ impl Operator for WindowSum {
             let (before, after) =
                 (channel.min(self.reach), (channels - 1 - channel).min(self.reach));
             out.fill(T::zero());
-            for other in row - before..=row + after {
-                out.iter_mut().zip(&data[other * plane..]).for_each(|(total, &x)| *total += x);
-            }
+            vectorized!(_s => for other in row - before..row + after + 1 {
+                for (total, &x) in out.iter_mut().zip(&data[other * plane..]) {
+                    *total += if self.squares { x * x } else { x };
+                }
+            });
         });
         Ok(())
     }
 
     fn gradient(&self, g: &Backward) -> Result<Vec<Value>> {
-        Ok(vec![window_sum(g.output_grad(0), self.reach)])
+        let sums = window_sum(g.output_grad(0), self.reach, false);
+        let through_squares = || map([sums, g.input(0)], |[sum, x]| sum.mul_no_nan(x * 2));
+        Ok(vec![if self.squares { through_squares() } else { sums }])
     }
 }

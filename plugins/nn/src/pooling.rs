@@ -1,78 +1,24 @@
-use std::ops::Range;
+use std::convert::identity;
 
-use remx_nn_spec::{Axis, Layout, PoolType, PoolingConvention, PoolingGeometry};
+use remx_nn_spec::{Layout, PoolType, PoolingConvention};
 use remx_sdk::prelude::*;
+
+use crate::pooling_sweep::{Sweep, Window};
 
 #[derive(Params)]
 pub struct Pooling(pub remx_nn_spec::Pooling);
 
-/// The elements of one plane and lane that one output pools.
-struct Patch<'a> {
-    geometry: &'a PoolingGeometry,
-    covered: [Range<usize>; 3],
-    lane: usize,
-    /// What an average divides by.
-    divisor: usize,
-}
-
-impl Patch<'_> {
-    fn for_each(&self, mut visit: impl FnMut(usize)) {
-        let [_, height, width] = &self.geometry.axes;
-        for z in self.covered[0].clone() {
-            for y in self.covered[1].clone() {
-                let line = (z * height.input + y) * width.input;
-                for x in self.covered[2].clone() {
-                    visit((line + x) * self.geometry.lanes + self.lane);
-                }
-            }
-        }
-    }
-
-    fn sum(&self, term: impl Fn(usize) -> f64) -> f64 {
-        let mut total = 0.0;
-        self.for_each(|index| total += term(index));
-        total
-    }
-
-    /// The place of the first NaN, or else of the first maximum.
-    fn winner<T: Float>(&self, plane: &[T]) -> Option<usize> {
-        let mut best: Option<(usize, T)> = None;
-        self.for_each(|index| {
-            let x = plane[index];
-            if best.is_none_or(|(_, top)| x > top || (x.is_nan() && !top.is_nan())) {
-                best = Some((index, x));
-            }
-        });
-        best.map(|(index, _)| index)
-    }
-}
-
-/// The elements of one plane of the data and of the output, and the work that it takes.
-fn plane_sizes(geometry: &PoolingGeometry) -> [usize; 3] {
-    let size = |of: fn(&Axis) -> usize| {
-        geometry.axes.iter().map(of).fold(geometry.lanes, usize::saturating_mul)
-    };
-    [size(|axis| axis.input), size(|axis| axis.output), size(|axis| axis.output * axis.kernel)]
+/// The greater one, or NaN if either is.
+#[inline(always)]
+fn greater<T: Float>(a: T, b: T) -> T {
+    let top = if b > a { b } else { a };
+    // With plain `b` here, the compiler would join the two tests into a branch on the data.
+    if b.is_nan() { a + b } else { top }
 }
 
 impl Pooling {
-    /// Calls `visit` with each place in a plane of the output, and its patch.
-    fn patches(&self, geometry: &PoolingGeometry, mut visit: impl FnMut(usize, &Patch)) {
-        let [depth, height, width] = &geometry.axes;
-        let mut index = 0;
-        for (z, y) in (0..depth.output).flat_map(|z| (0..height.output).map(move |y| (z, y))) {
-            let area = self.0.divisor(depth, z) * self.0.divisor(height, y);
-            for x in 0..width.output {
-                let covered = [depth.covered(z), height.covered(y), width.covered(x)];
-                let divisor = area.saturating_mul(self.0.divisor(width, x)).max(1);
-                let mut patch = Patch { geometry, covered, lane: 0, divisor };
-                while patch.lane < geometry.lanes {
-                    visit(index, &patch);
-                    patch.lane += 1;
-                    index += 1;
-                }
-            }
-        }
+    fn divisor(&self, window: Window) -> f64 {
+        if self.0.pool_type == PoolType::Avg { window.divisor as f64 } else { 1.0 }
     }
 
     fn power(&self) -> i32 {
@@ -114,21 +60,24 @@ impl Operator for Pooling {
     }
 
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
-        let (geometry, data) = (self.0.geometry(call.shape(In(0)))?, call.input_slice::<T>(0));
-        let [input, output, cost] = plane_sizes(&geometry);
+        let (sweep, data) = (Sweep::new(&self.0, call.shape(In(0)))?, call.input_slice::<T>(0));
+        let ([input, output, cost], add) = (sweep.plane_sizes(), |a: f64, b| a + b);
         parallel::rows(call.output_slice::<T>(0), output, cost, |plane, out| {
             let data = &data[plane * input..][..input];
-            self.patches(&geometry, |index, patch| {
-                out[index] = match self.0.pool_type {
-                    PoolType::Max => patch.winner(data).map_or(T::min_value(), |i| data[i]),
-                    PoolType::Sum => T::of(patch.sum(|i| data[i].as_f64())),
-                    PoolType::Avg => T::of(patch.sum(|i| data[i].as_f64()) / patch.divisor as f64),
-                    PoolType::Lp => {
-                        let total = patch.sum(|i| data[i].as_f64().powi(self.power()));
-                        T::of([total, total.sqrt(), total.cbrt()][self.power() as usize - 1])
-                    }
-                };
-            });
+            match self.0.pool_type {
+                PoolType::Max => {
+                    sweep.reduce(data, T::min_value(), |_, x| x, greater, |i, _, top| out[i] = top)
+                }
+                PoolType::Sum | PoolType::Avg => {
+                    let finish = |i: usize, window, sum| out[i] = T::of(sum / self.divisor(window));
+                    sweep.reduce(data, 0.0, |_, x| x.as_f64(), add, finish);
+                }
+                PoolType::Lp => {
+                    let root = [identity, f64::sqrt, f64::cbrt][self.power() as usize - 1];
+                    let lift = |_, x: T| x.as_f64().powi(self.power());
+                    sweep.reduce(data, 0.0, lift, add, |i, _, sum| out[i] = T::of(root(sum)));
+                }
+            }
         });
         Ok(())
     }
@@ -143,28 +92,36 @@ impl Operator for Pooling {
     }
 
     fn backward<T: Float>(&self, call: &Call) -> Result<()> {
-        let geometry = self.0.geometry(call.shape(Out(0)))?;
-        let [input, output, cost] = plane_sizes(&geometry);
+        let sweep = Sweep::new(&self.0, call.shape(Out(0)))?;
+        let [input, output, cost] = sweep.plane_sizes();
         let operands: Vec<&[T]> = (0..call.input_count()).map(|i| call.input_slice(i)).collect();
         parallel::rows(call.output_slice::<T>(0), input, cost, |plane, grad| {
+            let heads = &operands[0][plane * output..][..output];
             let data = operands.get(1).map_or(&[][..], |data| &data[plane * input..][..input]);
-            grad.fill(T::zero());
-            self.patches(&geometry, |index, patch| {
-                let head = operands[0][plane * output + index];
-                match self.0.pool_type {
-                    PoolType::Max => patch.winner(data).into_iter().for_each(|i| grad[i] += head),
-                    PoolType::Sum => patch.for_each(|i| grad[i] += head),
-                    PoolType::Avg => {
-                        let share = head / T::of(patch.divisor as f64);
-                        patch.for_each(|i| grad[i] += share);
-                    }
-                    PoolType::Lp => {
-                        let norm = operands[2][plane * output + index];
-                        let ratio = |x: T| if norm == T::zero() { norm } else { x / norm };
-                        patch.for_each(|i| grad[i] += head * ratio(data[i]).powi(self.power() - 1));
-                    }
+            match self.0.pool_type {
+                PoolType::Max => {
+                    grad.fill(T::zero());
+                    sweep.winners(data, |i, winner| {
+                        winner.into_iter().for_each(|at| grad[at] += heads[i])
+                    });
                 }
-            });
+                PoolType::Sum | PoolType::Avg => {
+                    sweep.spread(
+                        |i, window| heads[i].as_f64() / self.divisor(window),
+                        |_| 1.0,
+                        grad,
+                    );
+                }
+                PoolType::Lp => {
+                    // The derivative is (x / norm) ^ (p - 1), and 0 where that divides by 0.
+                    let power = |x: T| x.as_f64().powi(self.power() - 1);
+                    let share = |i: usize, _| match power(operands[2][plane * output + i]) {
+                        0.0 => 0.0,
+                        divisor => heads[i].as_f64() / divisor,
+                    };
+                    sweep.spread(share, |at| power(data[at]), grad);
+                }
+            }
         });
         Ok(())
     }
@@ -206,12 +163,12 @@ impl Operator for Winners {
     }
 
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
-        let (geometry, data) = (self.0.0.geometry(call.shape(In(0)))?, call.input_slice::<T>(0));
-        let [input, output, cost] = plane_sizes(&geometry);
+        let (sweep, data) = (Sweep::new(&self.0.0, call.shape(In(0)))?, call.input_slice::<T>(0));
+        let [input, output, cost] = sweep.plane_sizes();
         parallel::rows(call.output_slice::<i64>(0), output, cost, |plane, out| {
             let start = plane * input;
-            self.0.patches(&geometry, |index, patch| {
-                out[index] = patch.winner(&data[start..]).map_or(-1, |i| (start + i) as i64);
+            sweep.winners(&data[start..], |index, winner| {
+                out[index] = winner.map_or(-1, |i| (start + i) as i64);
             });
         });
         Ok(())

@@ -132,6 +132,7 @@ CASES = [
     Case("InstanceNorm", [(2, 3, 4, 2), (3,), (3,)]),
     *[Case("L2Normalization", [WIDE], {"mode": m}) for m in ("instance", "channel", "spatial")],
     Case("LRN", [Rand((2, 6, 3, 2), low=-3, high=3)], {"nsize": 3, "alpha": 0.5}),
+    Case("LRN", [Rand((2, 6, 7, 5), low=-3, high=3)], {"nsize": 5, "alpha": 0.5, "beta": 0.6}),
     Case("moments", [WIDE], {"axes": (0, 2)}),
     Case("moments", [WIDE], {"axes": (1,), "keepdims": True}),
     Case("moments", [WIDE], expect=lambda x: [x.mean().reshape(1), x.var().reshape(1)]),

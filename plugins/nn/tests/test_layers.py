@@ -85,6 +85,18 @@ CASES = [
         ]
     ],
     pool(IMAGES, "max", **FULL),
+    pool(IMAGES, "max", layout="NHWC", dtype="float64", **WINDOW),
+    *[
+        pool(
+            (1, 2, 4, 5, 6),
+            kind,
+            dtype="float64",
+            kernel=(2, 3, 2),
+            stride=(1, 2, 3),
+            pad=(1, 1, 0),
+        )
+        for kind in ("max", "avg")
+    ],
     pool(IMAGES, "avg", count_include_pad=False, **WINDOW),
     pool(IMAGES, "avg", layout="NHWC", dtype="float64", **WINDOW),
     pool(IMAGES, "max", layout="NHWC", dtype="float64", global_pool=True),

@@ -1,6 +1,7 @@
 //! Changing the size of images, by a linear map along each axis.
 
 use remx_sdk::prelude::*;
+use remx_sdk::simd::vectorized;
 use remx_vision_spec::ResizeMode as Mode;
 
 use crate::common::{dims, exactly};
@@ -174,6 +175,22 @@ fn averages<T: Float>(from: usize, to: usize) -> Stencils<T> {
     stencils
 }
 
+/// The size of a plane, if the output has one pixel for it.
+fn whole_plane(data: &[usize], out: &[usize]) -> Option<usize> {
+    (out[2..] == [1, 1]).then(|| data[2] * data[3])
+}
+
+fn mean<T: Float>(values: &[T]) -> T {
+    let ((chunks, rest), mut sums) = (values.as_chunks::<16>(), [0.0; 16]);
+    let total: f64 = vectorized!(_s => {
+        for chunk in chunks {
+            sums.iter_mut().zip(chunk).for_each(|(sum, x)| *sum += x.as_f64());
+        }
+        sums.into_iter().chain(rest.iter().map(|x| x.as_f64())).sum()
+    });
+    T::of(total / values.len() as f64)
+}
+
 /// Averages over windows that are chosen to give the output its size.
 #[operator(
     name = "_contrib_AdaptiveAvgPooling2D",
@@ -190,7 +207,14 @@ impl Operator for AdaptiveAverage {
     }
 
     fn compute<T: Float>(&self, call: &Call) -> Result<()> {
-        resample::<T>(call, false, &averages);
+        let Some(plane) = whole_plane(call.shape(In(0)), call.shape(Out(0))) else {
+            resample::<T>(call, false, &averages);
+            return Ok(());
+        };
+        let data = call.input_slice::<T>(0);
+        parallel::rows(call.output_slice(0), 1, plane / 2, |index, out| {
+            out[0] = mean(&data[index * plane..][..plane]);
+        });
         Ok(())
     }
 
@@ -199,7 +223,14 @@ impl Operator for AdaptiveAverage {
     }
 
     fn backward<T: Float>(&self, call: &Call) -> Result<()> {
-        resample::<T>(call, true, &averages);
+        let Some(plane) = whole_plane(call.shape(Out(0)), call.shape(In(0))) else {
+            resample::<T>(call, true, &averages);
+            return Ok(());
+        };
+        let (heads, size) = (call.input_slice::<T>(0), T::of(plane as f64));
+        parallel::rows(call.output_slice(0), plane, plane / 2, |index, out| {
+            out.fill(heads[index] / size)
+        });
         Ok(())
     }
 
