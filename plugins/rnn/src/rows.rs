@@ -3,6 +3,7 @@
 use std::f32::consts::LOG2_E;
 
 use remx_sdk::prelude::*;
+use remx_sdk::simd::math::double;
 use remx_sdk::simd::vectorized;
 
 /// Replaces each element of `out` by `formula` of itself and of the operands' elements.
@@ -12,10 +13,7 @@ pub fn update<T: Float, const N: usize>(
     operands: [&[T]; N],
     formula: impl Fn(T, [T; N]) -> T,
 ) {
-    match T::DTYPE {
-        DType::F32 => vectorized!(_s => update_inline(out, operands, formula)),
-        _ => update_inline(out, operands, formula),
-    }
+    vectorized!(_s => update_inline(out, operands, formula))
 }
 
 #[inline(always)]
@@ -62,14 +60,14 @@ fn exp_m1_single(x: f32) -> f32 {
 pub fn sigmoid<T: Float>(x: T) -> T {
     match T::DTYPE {
         DType::F32 => T::of((2.0 + exp_m1_single(-x.as_f64() as f32)).recip().into()),
-        _ => (T::one() + (-x).exp()).recip(),
+        _ => T::of(double::sigmoid(x.as_f64())),
     }
 }
 
 #[inline(always)]
 pub fn tanh<T: Float>(x: T) -> T {
     if T::DTYPE != DType::F32 {
-        return x.tanh();
+        return T::of(double::tanh(x.as_f64()));
     }
     let grown = exp_m1_single(2.0 * x.as_f64() as f32);
     T::of((grown / (grown + 2.0)).into())

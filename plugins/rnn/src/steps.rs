@@ -1,5 +1,7 @@
 //! The loops over time of one layer in one direction.
 
+use std::ops::Range;
+
 use ndarray::ArrayView2;
 use remx_rnn_spec::Mode;
 use remx_sdk::prelude::*;
@@ -8,8 +10,13 @@ use crate::cell::{Cell, through_reset};
 use crate::factor::{Factor, matrix};
 use crate::rows::update;
 
-/// A step with fewer hidden units than this in the whole batch does its cells on one thread.
+/// A step with fewer hidden units than this in all its sequences does its cells on one thread.
 const LEAST_SHARED: usize = 4096;
+/// Weights of up to so many bytes stay in each core's cache. Then it pays to give each task all
+/// steps of a group of sequences, since no task waits for another.
+const CACHED_WEIGHTS: usize = 1 << 20;
+/// So many rows fill a tile of a product, which then rounds as it does for the whole batch.
+const LEAST_GROUP: usize = 6;
 
 pub struct Steps<'a, T> {
     pub cell: Cell,
@@ -59,9 +66,39 @@ impl<T: Float> Steps<'_, T> {
         (0..self.count).map(|step| if self.reverse { self.count - 1 - step } else { step })
     }
 
-    /// The place of one step in an array with `length` elements for each sequence.
-    fn at(&self, time: usize, length: usize) -> std::ops::Range<usize> {
-        time * self.lengths.len() * length..(time + 1) * self.lengths.len() * length
+    /// The place of some sequences' step in an array with `length` elements for each.
+    fn at(&self, time: usize, group: &Range<usize>, length: usize) -> Range<usize> {
+        let first = time * self.lengths.len();
+        (first + group.start) * length..(first + group.end) * length
+    }
+
+    /// Calls `body` with each group of sequences, and its part of each step of the `arrays`. Each
+    /// comes with its number of elements for one sequence.
+    fn for_each_group<const N: usize>(
+        &self,
+        arrays: [(&mut [T], usize); N],
+        body: impl Fn(Range<usize>, [Vec<&mut [T]>; N]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (batch, is_cached) = (self.lengths.len(), size_of_val(self.weight) <= CACHED_WEIGHTS);
+        if batch == 0 {
+            return Ok(());
+        }
+        let most = if is_cached { parallel::thread_count() } else { 1 };
+        let count = (batch / LEAST_GROUP).clamp(1, most);
+        let group =
+            |i: usize| (i * batch / count..(i + 1) * batch / count, [const { Vec::new() }; N]);
+        let mut groups = Vec::from_iter((0..count).map(group));
+        for (index, (array, length)) in arrays.into_iter().enumerate() {
+            for mut step in array.chunks_mut(batch * length) {
+                for (sequences, parts) in &mut groups {
+                    scratch::extend(
+                        &mut parts[index],
+                        step.split_off_mut(..sequences.len() * length),
+                    );
+                }
+            }
+        }
+        parallel::try_each(groups, |(sequences, parts)| body(sequences, parts))
     }
 
     fn factor<'a>(&self, matrix: ArrayView2<'a, T>) -> Factor<'a, T> {
@@ -70,10 +107,10 @@ impl<T: Float> Steps<'_, T> {
 
     fn for_each_sequence<I: Send>(
         &self,
-        rows: impl Iterator<Item = I>,
+        rows: impl ExactSizeIterator<Item = I>,
         body: impl Fn((usize, I)) + Sync,
     ) {
-        if self.lengths.len() * self.size < LEAST_SHARED {
+        if rows.len() * self.size < LEAST_SHARED {
             rows.enumerate().for_each(body);
         } else {
             parallel::each(rows.enumerate(), body);
@@ -89,43 +126,56 @@ impl<T: Float> Steps<'_, T> {
         out: &mut [T],
     ) -> Result<()> {
         let (size, width, gates) = (self.size, self.width, self.gate_size());
-        let mut recurrent = scratch::filled(T::zero(), self.lengths.len() * gates);
-        let mut unprojected = scratch::filled(T::zero(), self.lengths.len() * size);
         let weight = self.factor(matrix(self.weight, width).reversed_axes());
         let projection = self.projection.map(|by| self.factor(matrix(by, size).reversed_axes()));
-        let keeps_history = history.states.len() == out.len();
-        for time in self.times() {
-            let slot = if keeps_history { time } else { 0 };
-            history.states[self.at(slot, width)].copy_from_slice(state);
-            weight.apply(state, T::zero(), &mut recurrent)?;
+        let arrays = [
+            (state, width),
+            (memory, size),
+            (history.cells, self.saved_size()),
+            (history.states, width),
+            (out, width),
+        ];
+        self.for_each_group(
+            arrays,
+            |group, [mut state, mut memory, mut cells, mut states, mut out]| {
+                let (state, memory, lengths) =
+                    (&mut *state[0], &mut *memory[0], &self.lengths[group.clone()]);
+                let mut recurrent = scratch::filled(T::zero(), group.len() * gates);
+                let mut unprojected = scratch::filled(T::zero(), group.len() * size);
+                for time in self.times() {
+                    let slot = if states.len() == self.count { time } else { 0 };
+                    states[slot].copy_from_slice(state);
+                    weight.apply(state, T::zero(), &mut recurrent)?;
 
-            let (inputs, out) = (&inputs[self.at(time, gates)], &mut out[self.at(time, width)]);
-            let hidden = if self.projection.is_some() { &mut unprojected } else { &mut *state };
-            let cells = &mut history.cells[self.at(slot, self.saved_size())];
-            let rows = hidden.chunks_mut(size).zip(memory.chunks_mut(size));
-            let rows = rows.zip(cells.chunks_mut(self.saved_size()));
-            self.for_each_sequence(rows, |(index, ((hidden, memory), saved))| {
-                if time >= self.lengths[index] {
-                    return saved.fill(T::zero());
-                }
-                let terms = [&inputs[index * gates..], &recurrent[index * gates..], bias];
-                self.cell.forward(terms, saved, hidden, memory);
-            });
+                    let (inputs, out) = (&inputs[self.at(time, &group, gates)], &mut *out[time]);
+                    let hidden =
+                        if self.projection.is_some() { &mut unprojected } else { &mut *state };
+                    let rows = hidden.chunks_mut(size).zip(memory.chunks_mut(size));
+                    let rows = rows.zip(cells[slot].chunks_mut(self.saved_size()));
+                    self.for_each_sequence(rows, |(index, ((hidden, memory), saved))| {
+                        if time >= lengths[index] {
+                            return saved.fill(T::zero());
+                        }
+                        let terms = [&inputs[index * gates..], &recurrent[index * gates..], bias];
+                        self.cell.forward(terms, saved, hidden, memory);
+                    });
 
-            match &projection {
-                Some(projection) => projection.apply(&unprojected, T::zero(), out)?,
-                None => out.copy_from_slice(state),
-            }
-            let rows = out.chunks_mut(width).zip(state.chunks_mut(width));
-            for ((out, state), &length) in rows.zip(&self.lengths) {
-                if time >= length {
-                    out.fill(T::zero());
-                } else if self.projection.is_some() {
-                    state.copy_from_slice(out);
+                    match &projection {
+                        Some(projection) => projection.apply(&unprojected, T::zero(), out)?,
+                        None => out.copy_from_slice(state),
+                    }
+                    let rows = out.chunks_mut(width).zip(state.chunks_mut(width));
+                    for ((out, state), &length) in rows.zip(lengths) {
+                        if time >= length {
+                            out.fill(T::zero());
+                        } else if self.projection.is_some() {
+                            state.copy_from_slice(out);
+                        }
+                    }
                 }
-            }
-        }
-        Ok(())
+                Ok(())
+            },
+        )
     }
 
     /// Carries the gradients of the last states back to the first, and fills those of the inputs.
@@ -140,44 +190,71 @@ impl<T: Float> Steps<'_, T> {
         let mut recurrent =
             (self.cell.mode == Mode::Gru).then(|| scratch::filled(T::zero(), inputs.len()));
         let mut projected = scratch::filled(T::zero(), self.projection.map_or(0, |_| head.len()));
-        let mut unprojected = scratch::filled(T::zero(), self.lengths.len() * size);
         let weight = self.factor(matrix(self.weight, width));
         let projection = self.projection.map(|by| self.factor(matrix(by, size)));
-        for time in self.times().rev() {
-            let rows = state.chunks_mut(width).zip(head[self.at(time, width)].chunks(width));
-            for (index, (state, head)) in rows.enumerate().filter(|&(i, _)| time < self.lengths[i])
-            {
-                update(state, [head], |sum, [head]| sum + head);
-                if self.projection.is_some() {
-                    projected[self.at(time, width)][index * width..][..width]
-                        .swap_with_slice(state);
-                }
-            }
-            if let Some(projection) = &projection {
-                projection.apply(&projected[self.at(time, width)], T::zero(), &mut unprojected)?;
-            }
+        let own_shares = recurrent.as_deref_mut().unwrap_or_default();
+        let arrays = [
+            (state, width),
+            (memory, size),
+            (inputs, gates),
+            (own_shares, gates),
+            (&mut projected[..], width),
+        ];
+        self.for_each_group(
+            arrays,
+            |group, [mut state, mut memory, mut inputs, mut recurrent, mut projected]| {
+                let (state, memory, lengths) =
+                    (&mut *state[0], &mut *memory[0], &self.lengths[group.clone()]);
+                let mut unprojected = scratch::filled(T::zero(), group.len() * size);
+                for time in self.times().rev() {
+                    let rows = state
+                        .chunks_mut(width)
+                        .zip(head[self.at(time, &group, width)].chunks(width));
+                    for (index, (state, head)) in
+                        rows.enumerate().filter(|&(i, _)| time < lengths[i])
+                    {
+                        update(state, [head], |sum, [head]| sum + head);
+                        if self.projection.is_some() {
+                            projected[time][index * width..][..width].swap_with_slice(state);
+                        }
+                    }
+                    if let Some(projection) = &projection {
+                        projection.apply(projected[time], T::zero(), &mut unprojected)?;
+                    }
 
-            let hidden = if self.projection.is_some() { &mut unprojected } else { &mut *state };
-            let cells = history.cells[self.at(time, self.saved_size())].chunks(self.saved_size());
-            let previous = &history.states[self.at(time, width)];
-            let mut shares = &mut inputs[self.at(time, gates)];
-            let rows = hidden.chunks_mut(size).zip(memory.chunks_mut(size));
-            let rows = rows.zip(shares.chunks_mut(gates).zip(cells.clone()));
-            self.for_each_sequence(rows, |(index, ((hidden, memory), (gates, saved)))| {
-                if time >= self.lengths[index] {
-                    return gates.fill(T::zero());
-                }
-                self.cell.backward(saved, &previous[index * width..], gates, hidden, memory);
-            });
+                    let hidden =
+                        if self.projection.is_some() { &mut unprojected } else { &mut *state };
+                    let cells = history.cells[self.at(time, &group, self.saved_size())]
+                        .chunks(self.saved_size());
+                    let previous = &history.states[self.at(time, &group, width)];
+                    let mut shares = &mut *inputs[time];
+                    let rows = hidden.chunks_mut(size).zip(memory.chunks_mut(size));
+                    let rows = rows.zip(shares.chunks_mut(gates).zip(cells.clone()));
+                    self.for_each_sequence(rows, |(index, ((hidden, memory), (gates, saved)))| {
+                        if time >= lengths[index] {
+                            return gates.fill(T::zero());
+                        }
+                        self.cell.backward(
+                            saved,
+                            &previous[index * width..],
+                            gates,
+                            hidden,
+                            memory,
+                        );
+                    });
 
-            if let Some(recurrent) = &mut recurrent {
-                let own = &mut recurrent[self.at(time, gates)];
-                own.copy_from_slice(shares);
-                own.chunks_mut(gates).zip(cells).for_each(|(row, saved)| through_reset(row, saved));
-                shares = own;
-            }
-            weight.apply(shares, T::one(), state)?;
-        }
+                    if let Some(own) = recurrent.get_mut(time) {
+                        own.copy_from_slice(shares);
+                        own.chunks_mut(gates)
+                            .zip(cells)
+                            .for_each(|(row, saved)| through_reset(row, saved));
+                        shares = own;
+                    }
+                    weight.apply(shares, T::one(), state)?;
+                }
+                Ok(())
+            },
+        )?;
         Ok(StepGradients { recurrent, projected })
     }
 

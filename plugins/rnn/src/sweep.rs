@@ -127,9 +127,16 @@ impl Operator for Sweep {
             multiply(gates.t(), states, T::zero(), call.output_slice(WEIGHT))?;
         }
         if call.wants(BIAS) {
-            let bias = call.output_slice(BIAS);
-            bias.fill(T::zero());
-            recurrent.chunks(bias.len()).for_each(|row| update(bias, [row], |sum, [x]| sum + x));
+            const COLUMNS: usize = 128;
+            let (rows, cost) = (
+                recurrent.chunks(steps.gate_size()),
+                recurrent.len() / steps.gate_size() * COLUMNS / 4,
+            );
+            parallel::rows(call.output_slice(BIAS), COLUMNS, cost, |block, sums| {
+                sums.fill(T::zero());
+                rows.clone()
+                    .for_each(|row| update(sums, [&row[block * COLUMNS..]], |sum, [x]| sum + x));
+            });
         }
         if self.0.projected && call.wants(PROJECTION) {
             let (heads, hidden) = (matrix(&each.projected, steps.width), steps.unprojected(cells));

@@ -95,6 +95,9 @@ CASES = [
     *[by_numpy(mode, bidirectional=1, lengths=np.array([3, 0, 2], "int32")) for mode in GATES],
     by_numpy("lstm", size=3, projection_size=2, bidirectional=1, lengths=[1, 3, 2]),
     by_numpy("lstm", data=(4, 5, 2), size=3, layers=1, dtype="float32", projection_size=2),
+    # More sequences than one task takes.
+    by_numpy("gru", data=(2, 13, 1), layers=1, lengths=np.arange(13) % 3),
+    by_numpy("lstm", data=(2, 13, 1), layers=1, projection_size=1, lengths=np.arange(13) % 3),
     by_numpy("lstm", **CLIP),
     by_numpy("gru", dtype="float16"),
     Case("_rnn_param_concat", [(3,), (1,), (4,)], {"dim": 0}, expect=lambda *x: np.hstack(x)),
