@@ -71,6 +71,16 @@ assert pickle.loads(pickle.dumps(mx.nd.contrib.quadratic)) is mx.nd.contrib.quad
     assert run(describe) == run(eager + describe)
 
 
+def test_amp_wraps_the_functions_that_arithmetic_calls():
+    run("""
+import mxnet as mx
+from mxnet.contrib import amp
+amp.init("bfloat16")
+x = mx.nd.ones(2)
+assert (mx.nd.amp_cast(x, dtype=amp.amp.bfloat16) + x).asnumpy().tolist() == [2, 2]
+""")
+
+
 def test_scipy_and_requests_are_imported_at_their_first_use():
     run("""
 import sys, mxnet as mx

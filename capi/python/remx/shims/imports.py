@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import sys
 from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
@@ -29,8 +28,6 @@ def _import(
     importer = globals and globals.get("__name__")
     if level == 0 and (stand_in := deferred(importer, name, fromlist)):
         return stand_in
-    if level == 1 and name.startswith("gen_") and fromlist == ("*",) and _lists_all_stubs():
-        raise ImportError(f"{name} has only stubs, which the operators' functions replace")
     module = builtins.__import__(name, globals, locals, fromlist or (), level)
     if level == 0 and name == "numpy":
         # Imported late: a program may set thread limits in the environment before NumPy loads.
@@ -38,11 +35,6 @@ def _import(
 
         return PROXY
     return module
-
-
-def _lists_all_stubs() -> bool:
-    """An older frontend has stubs of operators that the library does not list."""
-    return bool(sys.modules["mxnet.libinfo"].__version__.startswith("1.9."))
 
 
 def is_redirected(name: str) -> bool:
