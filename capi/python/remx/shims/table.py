@@ -220,6 +220,11 @@ FOR_THE_FRONTEND = [
         "AMP follows the cast policies that plugins declare.",
     ),
     Shim(
+        "mxnet.contrib.quantization",
+        "calibration.free_skipped_arrays",
+        "Calibration for int8 frees the values that it skips, and so holds few at once.",
+    ),
+    Shim(
         "mxnet._ffi._ctypes.types",
         "packed_functions.return_text",
         "A packed function can return a string.",

@@ -1,6 +1,7 @@
 //! What has been derived from an array's contents, and is dropped when they change.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -11,6 +12,19 @@ use super::Array;
 
 /// The most values that one storage keeps.
 const MOST_KEPT: usize = 8;
+
+thread_local!(static KEEPS_NOTHING: Cell<bool> = const { Cell::new(false) });
+
+/// Until the result is dropped, what this thread derives lasts only for its kernel.
+pub(crate) fn keep_nothing_derived() -> impl Drop {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            KEEPS_NOTHING.set(self.0);
+        }
+    }
+    Restore(KEEPS_NOTHING.replace(true))
+}
 
 struct Entry {
     /// The view's offset and bytes.
@@ -67,7 +81,7 @@ impl Array {
 
     /// The caller must have held the array since it read it, or check its version at each use.
     pub(crate) fn keep_derived(&self, key: &[u8], value: Arc<dyn Any + Send + Sync>) {
-        if self.version().is_none() {
+        if self.version().is_none() || KEEPS_NOTHING.get() {
             return;
         }
         let _running = crate::base::fork::hold_off();

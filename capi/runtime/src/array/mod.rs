@@ -18,6 +18,7 @@ use std::sync::{Arc, Weak};
 
 pub(crate) use contents::{copy, transfer};
 pub(crate) use deferred_error::{DeferredError, Failures, mark_written, raise, raise_unseen};
+pub(crate) use derived::keep_nothing_derived;
 pub(crate) use locks::{Claims, Held, release};
 use remx_abi::{DType, Device, DeviceKind, Result, Spec, Tuple, bail, ensure, error};
 use smallvec::SmallVec;

@@ -36,10 +36,12 @@ struct Idle {
     blocks: BTreeMap<usize, VecDeque<(u64, Pages)>>,
     bytes: usize,
     ticks: u64,
+    /// By how much the peak in use has grown, less what has been released for that.
+    growth: usize,
 }
 
 impl Idle {
-    const EMPTY: Self = Self { blocks: BTreeMap::new(), bytes: 0, ticks: 0 };
+    const EMPTY: Self = Self { blocks: BTreeMap::new(), bytes: 0, ticks: 0, growth: 0 };
 
     fn put(&mut self, pages: Pages) {
         self.bytes += pages.size;
@@ -65,6 +67,20 @@ impl Idle {
             && let Some((&largest, _)) = self.blocks.last_key_value()
         {
             surplus.extend(self.take(largest));
+        }
+        surplus
+    }
+
+    /// Takes out about as many bytes as the peak has grown by, so that what a program no longer uses
+    /// makes room for what it loads next. A steady loop sets no peak, and so loses no block.
+    fn make_room(&mut self, growth: usize) -> Vec<Pages> {
+        self.growth = (self.growth + growth).min(self.bytes);
+        let mut surplus = Vec::new();
+        while self.bytes > SLACK
+            && let Some((&size, _)) = self.blocks.range(..=self.growth).next_back()
+        {
+            self.growth -= size;
+            surplus.extend(self.take(size));
         }
         surplus
     }
@@ -95,9 +111,12 @@ pub(super) fn obtain(size: usize) -> Option<Pages> {
         Pages::map(size)
     })?;
     let in_use = IN_USE.fetch_add(pages.size, Relaxed) + pages.size;
-    let peak = PEAK.fetch_max(in_use, Relaxed).max(in_use);
+    let former = PEAK.fetch_max(in_use, Relaxed);
     // Reuse adds nothing to the idle and used blocks together.
     if pages.is_new {
+        let peak = former.max(in_use);
+        let surplus = IDLE.lock().make_room(peak - former);
+        drop(surplus);
         shrink_to(peak + peak / IDLE_DIVISOR.load(Relaxed) + SLACK - in_use);
     }
     Some(pages)
@@ -188,6 +207,14 @@ mod tests {
         assert!(idle.take(10 * PAGE).is_none());
         assert_eq!(idle.take(20 * PAGE).map(|pages| pages.size), Some(30 * PAGE));
         assert_eq!(idle.bytes, 0);
+    }
+
+    #[test]
+    fn a_growing_peak_releases_no_more_than_its_growth() {
+        let mut idle = Idle::EMPTY;
+        (0..3).for_each(|_| idle.put(Pages::map(SLACK).unwrap()));
+        let released = [SLACK / 2, 0, SLACK / 2, 9 * SLACK].map(|by| idle.make_room(by).len());
+        assert_eq!((released, idle.bytes), ([0, 0, 1, 1], SLACK));
     }
 
     #[test]

@@ -19,8 +19,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::overlap::{Order, Overlap};
 use self::step::{Step, computed, set_releases};
 use super::constants::Constants;
-use super::{Graph, Op, Value, assign, observe};
-use crate::array::Array;
+use super::{Action, Graph, Op, Value, assign, observe};
+use crate::array::{Array, keep_nothing_derived};
 
 /// Which destinations the step that makes an output can write straight to.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +44,7 @@ pub(crate) struct Plan {
     /// From 1 on: when each input is last read, and when each other value is made.
     times: Vec<usize>,
     is_mutated: Vec<bool>,
+    is_monitored: bool,
     overlap: Overlap,
 }
 
@@ -88,6 +89,7 @@ impl Plan {
         let own_memory = graph.outputs.iter().map(own).collect();
         let plan = Self {
             constants,
+            is_monitored: steps.iter().any(|step| matches!(step.node.action, Action::Show(_))),
             steps,
             input_count: graph.input_count,
             value_count,
@@ -139,6 +141,8 @@ impl Plan {
         private: usize,
         device: Device,
     ) -> Result<Vec<Array>> {
+        // A monitor, as in calibration, costs more time than packing the weights anew.
+        let _frugal = self.is_monitored.then(keep_nothing_derived);
         if let Some(constants) = &self.constants {
             inputs.extend(constants.values(&inputs, device)?);
         }
