@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import mxnet as mx
+from mxnet.contrib import amp
 from mxnet.gluon import nn, rnn
 from mxnet.gluon.model_zoo import vision
 
@@ -54,11 +55,52 @@ def predict_eagerly(name: str, batch: int, size: int) -> Step:
     return lambda: net(data)
 
 
-def predict_quantized(name: str, batch: int, size: int) -> Step:
-    net, data = zoo(name, batch, size)
-    images = mx.io.NDArrayIter(data, batch_size=batch)
-    calibration = {"calib_data": images, "calib_mode": "naive", "logger": logging}
+class Encoder(nn.HybridBlock):
+    """One of BERT's layers, for data as (steps, batch, width)."""
+
+    def __init__(self, width: int = 768, heads: int = 12) -> None:
+        super().__init__()
+        sizes, self.heads = (3 * width, width, 4 * width, width), heads
+        self.project, self.mix, self.widen, self.narrow = (
+            nn.Dense(n, flatten=False) for n in sizes
+        )
+        self.first_norm, self.second_norm = nn.LayerNorm(), nn.LayerNorm()
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        projected = self.project(x)
+        scores = F.contrib.interleaved_matmul_selfatt_qk(projected, heads=self.heads)
+        mixed = F.contrib.interleaved_matmul_selfatt_valatt(
+            projected, F.softmax(scores), heads=self.heads
+        )
+        x = self.first_norm(x + self.mix(mixed))
+        return self.second_norm(x + self.narrow(F.LeakyReLU(self.widen(x), act_type="gelu")))
+
+
+def model(name: str, batch: int) -> tuple[Any, Any]:
+    if name != "bert":
+        return zoo(name, batch, 224)
+    net = nn.HybridSequential()
+    net.add(nn.HybridLambda(lambda F, x: F.swapaxes(x, 0, 1)), *(Encoder() for _ in range(4)))
+    return ready(net, batch, 128, 768)
+
+
+def predict_in_int8(name: str, batch: int) -> Step:
+    net, data = model(name, batch)
+    examples = mx.io.NDArrayIter(data, batch_size=batch)
+    calibration = {"calib_data": examples, "calib_mode": "naive", "logger": logging}
     net = mx.contrib.quantization.quantize_net_v2(net, **calibration)
+    net.hybridize(**STATIC)
+    return lambda: net(data)
+
+
+def predict_in_bfloat16(name: str, batch: int) -> Step:
+    net, data = model(name, batch)
+    net.hybridize()
+    net(data)
+    # Stock has no attention in bfloat16.
+    nodes = net._cached_graph[1].get_internals()
+    attention = [node.name for node in nodes if "selfatt" in node.name]
+    net = amp.convert_hybrid_block(net, "bfloat16", excluded_sym_names=attention, ctx=mx.cpu())
     net.hybridize(**STATIC)
     return lambda: net(data)
 
@@ -116,6 +158,13 @@ def plan_and_run(layers: int) -> Step:
     return lambda: mx.nd.CachedOp(symbol)(*inputs)
 
 
+LOW_PRECISION_MODELS = {
+    "resnet50": "resnet50_v1",
+    "mobilenet": "mobilenet1.0",
+    "mobilenetv2": "mobilenetv2_1.0",
+    "squeezenet": "squeezenet1.1",
+    "bert": "bert",
+}
 RUNS: dict[str, Callable[[], Step]] = {
     "alexnet_b8": partial(predict, "alexnet", 8, 224),
     "vgg11_b2": partial(predict, "vgg11_bn", 2, 128),
@@ -134,9 +183,16 @@ RUNS: dict[str, Callable[[], Step]] = {
     "new_image_sizes": new_image_sizes,
     "new_sequence_lengths": new_sequence_lengths,
     "resnet50_b1": partial(predict, "resnet50_v1", 1, 224),
-    "resnet50_b1_int8": partial(predict_quantized, "resnet50_v1", 1, 224),
     "resnet50_b10": partial(predict, "resnet50_v1", 10, 224),
-    "resnet50_b10_int8": partial(predict_quantized, "resnet50_v1", 10, 224),
+    **{
+        f"{label}_b{batch}_int8": partial(predict_in_int8, name, batch)
+        for label, name in LOW_PRECISION_MODELS.items()
+        for batch in (1, 10)
+    },
+    "resnet50_b1_bf16": partial(predict_in_bfloat16, "resnet50_v1", 1),
+    "resnet50_b10_bf16": partial(predict_in_bfloat16, "resnet50_v1", 10),
+    "mobilenetv2_b1_bf16": partial(predict_in_bfloat16, "mobilenetv2_1.0", 1),
+    "bert_b1_bf16": partial(predict_in_bfloat16, "bert", 1),
     "plan_100_layers": partial(plan_and_run, 100),
     "plan_1000_layers": partial(plan_and_run, 1000),
 }
@@ -158,10 +214,12 @@ def measure_here(name: str, seconds: float) -> list[float]:
 def measure_on(library: Path | None, name: str, seconds: float) -> list[float]:
     env = {key: value for key, value in os.environ.items() if key != "MXNET_LIBRARY_PATH"}
     if library:
-        env["MXNET_LIBRARY_PATH"] = str(library.resolve())
+        paths = [str(ROOT / "capi/python"), *filter(None, [env.get("PYTHONPATH")])]
+        env |= {"REMX_LIBRARY": str(library.resolve()), "PYTHONPATH": os.pathsep.join(paths)}
     else:
         env["OMP_NUM_THREADS"] = str(len(os.sched_getaffinity(0)))
-    command = [sys.executable, __file__, "--here", "--seconds", str(seconds), name]
+    launcher = ["-m", "remx", "run"] if library else []
+    command = [sys.executable, *launcher, __file__, "--here", "--seconds", str(seconds), name]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(f"{name} failed on {library or 'stock'}:\n{done.stderr}")

@@ -10,6 +10,7 @@ mod expression;
 mod formula_epilogue;
 mod kernels;
 mod lines;
+mod low_precision;
 mod matrix;
 mod operators;
 mod optimizer;

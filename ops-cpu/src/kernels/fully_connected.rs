@@ -23,6 +23,7 @@ impl Forward {
         let rows = request.outputs().first()?.size().checked_div(hidden)?;
         let sizes = [rows.checked_mul(features)?, hidden * features, hidden];
         let fits = is_single_precision(request)
+            && !crate::operators::bfloat16_layer::takes(request)
             && have_sizes(request.inputs(), &sizes[..2 + usize::from(has_bias)]);
         fits.then_some(Self { rows, features, hidden, has_bias })
     }

@@ -47,7 +47,8 @@ impl<G: Geometry> Operator for FusedInt8<G> {
         );
         let method = best_method(level, &conv);
         let pack = || Weights::pack(level, method, &conv, bytes(call, 1).bytes);
-        let weights = call.derived(1, (method, conv.filters, conv.taps()), pack)?;
+        let weights =
+            call.derived(1, (method, conv.filters, conv.height.kernel, conv.width.kernel), pack)?;
         let requantize = self.scale.then(|| Requantize {
             bias: call.input_slice(2),
             factor: call.input_slice(3),

@@ -1,6 +1,7 @@
 //! The backend's own operators. Only its optimizer calls them, and states their outputs.
 
 mod batch_norm;
+pub mod bfloat16_layer;
 mod convolution_gradient;
 mod formula;
 mod geometry;
@@ -10,6 +11,7 @@ mod layer;
 mod pixel_sums;
 mod pooling;
 mod products;
+mod rescale;
 mod row_sums;
 mod transpose;
 mod widened;

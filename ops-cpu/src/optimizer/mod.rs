@@ -2,6 +2,7 @@
 //! leaves the graph tidy.
 
 mod batch_norm;
+mod bfloat16;
 mod constants;
 mod formulas;
 mod group_norm;
@@ -11,6 +12,7 @@ mod layout;
 mod nhwc_calls;
 mod products;
 mod prologues;
+mod rescale;
 mod row_sums;
 mod sampling;
 mod widened;
@@ -30,6 +32,7 @@ impl Optimizer for Passes {
             packing::cancel(graph)?;
             products::fuse(graph)?;
             integers::make_layers(graph)?;
+            bfloat16::widen(graph)?;
             layers::fuse_epilogues(graph)?;
             normalization::lower(graph, &[DType::F32])?;
             layout::put_channels_last(graph)?;
@@ -37,7 +40,9 @@ impl Optimizer for Passes {
             group_norm::save_statistics(graph);
             sampling::skip_unread_pixels(graph)?;
             constants::mark(graph);
+            bfloat16::narrow(graph)?;
             graph.fuse_formulas(&[DType::F32])?;
+            rescale::make_kernels(graph)?;
             row_sums::fuse(graph)?;
             formulas::fuse_epilogues(graph)?;
             widened::join(graph)?;

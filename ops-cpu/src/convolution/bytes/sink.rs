@@ -9,7 +9,6 @@ use crate::convolution::product::{Place, Sink};
 pub struct Integers<'a> {
     pub out: *mut u8,
     pub dtype: DType,
-    pub corrections: Option<&'a [f32]>,
     pub requantize: Option<Requantize<'a>>,
     /// Those of `requantize`, within the range of the type.
     pub limits: [f32; 2],
@@ -43,12 +42,6 @@ impl Sink for Integers<'_> {
         to: Place,
     ) {
         let (out, dtype, Place { at, step, filter, count, .. }) = (self.out, self.dtype, to);
-        if let Some(corrections) = self.corrections {
-            let correction = s.load(&corrections[filter..]);
-            for i in 0..ROWS {
-                sums[i] = correction.mul_add_integers(1, sums[i]);
-            }
-        }
         if self.converts {
             for i in 0..ROWS {
                 sums[i] = sums[i].convert_integers();
