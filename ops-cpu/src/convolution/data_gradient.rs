@@ -31,6 +31,7 @@ impl Convolution {
         out: &mut [f32],
     ) {
         self.check(out, weight, head);
+        let _flushing = crate::subnormals::flush();
         let filters = Filters { values: weight, is_mirrored: true };
         if let Some((conv, weights)) = &self.mirrored(level, filters) {
             return Operands { conv: *conv, data: head, filters, weights, epilogue }

@@ -75,6 +75,7 @@ impl Operands<'_> {
     pub fn run(&self, level: Level, layout: Layout, out: &mut [f32]) {
         self.conv.check(self.data, self.filters.values, out);
         self.epilogue.check(self.conv.filters, out.len());
+        let _flushing = crate::subnormals::flush();
         match layout {
             Layout::Nhwc => self.run_nhwc(level, self.conv.threads(), out),
             Layout::Nchw => nchw::run(level, self, out),
@@ -86,6 +87,7 @@ impl Operands<'_> {
         self.conv.check(self.data, self.filters.values, out);
         self.epilogue.check(self.conv.filters, out.len());
         assert!(matches!(self.weights.method, Method::Direct | Method::Padded));
+        let _flushing = crate::subnormals::flush();
         direct::run(level, self.conv.threads(), self, Some(prologue), out)
     }
 

@@ -42,6 +42,7 @@ impl Convolution {
         mut bias_grad: Option<&mut [f32]>,
     ) {
         self.check(data, out, head);
+        let _flushing = crate::subnormals::flush();
         let pixels = self.batch * self.output_plane();
         let method = Method::best_for_one_call(level, self);
         let tile_side = method.tile_side().filter(|_| self.height.input.min(self.width.input) > 1);

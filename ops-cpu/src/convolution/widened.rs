@@ -23,6 +23,7 @@ const MOST_WEIGHTS: usize = 128 << 10;
 
 /// Only the first layer's data is read, and only a third may have an addend.
 pub fn run(level: Level, layers: &[Operands], out: &mut [f32]) {
+    let _flushing = crate::subnormals::flush();
     let [first, second, rest @ ..] = layers else { panic!("there must be two layers or three") };
     let (conv, last) = (second.conv, &layers[layers.len() - 1].conv);
     assert!(conv.is_depthwise() && first.epilogue.addend.or(second.epilogue.addend).is_none());
