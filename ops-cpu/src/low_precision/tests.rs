@@ -60,10 +60,10 @@ fn by_definition(conv: &Convolution, data: &[f32], weight: &[f32]) -> Vec<f32> {
 fn every_multiplier_gives_the_sums_of_random_layers() {
     let rng = &mut seeded();
     for trial in 0..90 {
-        let (kind, is_pointwise) = ([Kind::Bfloat16, Kind::Bytes][trial % 3 % 2], trial % 4 == 0);
-        let (kind, is_depthwise) = if trial % 3 == 2 { (Kind::Bytes, true) } else { (kind, false) };
+        let kind = if trial % 3 == 0 { Kind::Bfloat16 } else { Kind::Bytes };
+        let (is_depthwise, is_pointwise) = (trial % 3 == 2, trial % 4 == 0);
         let [height, width] = [[1, 5], [9, 37]].map(|inputs| {
-            let (kernel, dilation) = (pick(rng, &[1, 2, 3, 3, 5]), pick(rng, &[1, 1, 2]));
+            let (kernel, dilation) = (pick(rng, &[1usize, 2, 3, 3, 5]), pick(rng, &[1, 1, 2]));
             let (input, stride) = (pick(rng, &inputs), pick(rng, &[1, 2]));
             let pad = ((kernel - 1) * dilation).div_ceil(2);
             let plain = Axis { input, kernel: 1, stride: 1, pad: 0, dilation: 1 };
@@ -103,7 +103,7 @@ fn every_multiplier_gives_the_sums_of_random_layers() {
 }
 
 #[test]
-fn the_sample_that_checks_amx_shows_a_wrong_instruction() {
+fn the_sample_that_checks_amx_is_exact_and_differs_by_row() {
     // SAFETY: any CPU has the model.
     let [bytes, halves] =
         [Kind::Bytes, Kind::Bfloat16].map(|it| unsafe { tiles::sample::<tiles::Model>(it) });

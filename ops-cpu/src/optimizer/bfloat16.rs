@@ -42,7 +42,7 @@ fn source(graph: &Graph, entry: Entry, dtype: DType) -> Option<Entry> {
 /// Whether the node can be done in float32 by the passes for images, once an input has been widened.
 fn follows_images(graph: &Graph, id: NodeId, reads: &Reads) -> bool {
     let node = &graph[id];
-    let is_formula = graph.f32_formula(id).is_some() && node.attr("dtype").is_none();
+    let is_formula = graph.f32_formula(id).is_some();
     (is_formula || ["BatchNorm", "Pooling", "Concat"].contains(&node.op.as_str()))
         && node.is_bundled()
         && is_bfloat16(graph, id)
@@ -78,7 +78,11 @@ pub fn widen(graph: &mut Graph) -> Result<()> {
         if !(is_layer || follows && follows_images(graph, id, &reads)) {
             continue;
         }
-        let mut node = graph[id].clone();
+        let mut node = match graph.f32_formula(id) {
+            Some(formula) => Node::expression(&formula, graph[id].inputs.clone())
+                .with_outputs(graph[id].outputs.clone()),
+            None => graph[id].clone(),
+        };
         for (index, input) in node.inputs.iter_mut().enumerate() {
             let name = if is_layer && index == 1 { WIDENED_WEIGHTS } else { "" };
             let unrounded = || source(graph, *input, DType::F32).filter(|_| is_layer && index == 0);

@@ -3,10 +3,17 @@
 use remx_nn_spec::integer::saturate;
 use remx_passes::{Entry, Graph, Node, NodeId};
 use remx_sdk::expr::Formula;
-use remx_sdk::{DType, Result, axis_index};
-use remx_tensor_spec::parts::Concat;
+use remx_sdk::optimizer::Traits;
+use remx_sdk::{DType, Params, Result, axis_index};
 
 use super::is_f32;
+
+/// A `Concat` that another pass has made does not state its count.
+#[derive(Params)]
+struct Concat {
+    #[param(default = 1)]
+    dim: i32,
+}
 
 /// The numbers and their factor, if the node is such a formula.
 fn rescaling(graph: &Graph, id: NodeId) -> Option<[Entry; 2]> {
@@ -27,12 +34,20 @@ fn call(parts: &[[Entry; 2]], rows: usize) -> Node {
     node.with_attr("rows", rows).with_inputs(parts.as_flattened().iter().copied())
 }
 
+fn behind_views(graph: &Graph, entry: Entry) -> Entry {
+    let node = &graph[entry.node];
+    let is_view = node.traits().has(Traits::SAME_BYTES) && entry.output == 0;
+    let viewed = node.inputs.first().filter(|&&it| is_view && graph.spec(it) == graph.spec(entry));
+    viewed.map_or(entry, |&viewed| behind_views(graph, viewed))
+}
+
 /// The call for a `Concat` whose parts are all rescaled.
 fn joined(graph: &Graph, id: NodeId) -> Option<Node> {
-    let Concat { dim, .. } = graph[id].call_of("Concat")?;
+    let Concat { dim } = graph[id].call_of("Concat")?;
     let shape = graph.shape(id)?;
     let part = |&part: &Entry| {
-        rescaling(graph, part.node).filter(|_| graph.dtype(part) == graph.dtype(id))
+        rescaling(graph, behind_views(graph, part).node)
+            .filter(|_| graph.dtype(part) == graph.dtype(id))
     };
     let parts: Vec<_> = graph[id].inputs.iter().map(part).collect::<Option<_>>()?;
     Some(call(&parts, shape[..axis_index(dim, shape.len()).ok()?].iter().product()))

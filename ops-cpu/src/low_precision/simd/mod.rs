@@ -56,7 +56,7 @@ pub trait Bfloat16Unit: Unit {
     unsafe fn write_bfloat16(self, values: VectorOf<Self>, to: *mut u16, count: usize);
 }
 
-/// `with_unit!(multiplier, u => body, Portable, Level => Unit...)`, for the two macros below.
+/// For the two macros below, which name their portable unit and the unit of each level.
 macro_rules! with_unit {
     ($multiplier:expr, $u:ident => $kernel:expr, $plain:ident $(, $level:ident => $unit:ident)*) => {{
         use remx_sdk::simd::Level;
@@ -79,6 +79,7 @@ macro_rules! with_unit {
                 let $u = portable::$plain(s);
                 $kernel
             }
+            #[allow(unreachable_patterns)]
             _ => unreachable!("no multiplier has this level"),
         }
     }};
