@@ -121,6 +121,18 @@ pub struct Term {
     pub constant: f64,
 }
 
+impl Term {
+    /// The operands that its primitive has.
+    pub fn arguments(&self) -> &[u32] {
+        &self.operands[..self.primitive.arity()]
+    }
+
+    /// Whether it makes one value of a whole line.
+    pub fn is_reduction(&self) -> bool {
+        matches!(self.primitive, Primitive::ROW_SUM | Primitive::ROW_MAX)
+    }
+}
+
 /// A formula that is applied to each element, with the inputs broadcast as in NumPy.
 #[repr(C)]
 #[derive(StableAbi, Clone, Debug, Default, PartialEq)]

@@ -158,7 +158,7 @@ impl Source<'_> {
 
     fn write_pass(&self, text: &mut String, pass: usize) -> fmt::Result {
         let (lines, terms) = (self.lines, self.lines.formula.terms());
-        let is_total = |term: usize| matches!(terms[term].primitive, P::ROW_SUM | P::ROW_MAX);
+        let is_total = |term: usize| terms[term].is_reduction();
         let uniform = (0..terms.len())
             .filter(|&it| lines.passes_before[it] == pass && !lines.varies[it] && !is_total(it));
         uniform.into_iter().try_for_each(|term| self.write_term(text, term, "start"))?;

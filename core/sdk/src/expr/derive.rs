@@ -6,7 +6,6 @@ use remx_abi::{DType, Primitive as P, Result, Spec, Term};
 
 use super::Formula;
 use super::adjoint::{Adjoint, constant};
-use super::formula::operands;
 use super::rows::Axes;
 use super::trace::{Expr, Node, record, with_trace};
 use crate::graph::emit;
@@ -131,7 +130,7 @@ fn pass_back(term: &Term, y: Expr, total: &Adjoint) -> Vec<(Expr, Adjoint)> {
         }
         _ => chain(term, y, g).into_iter().map(|part| total.multiplied_to(part)).collect(),
     };
-    operands(term).iter().copied().map(Expr::at).zip(parts).collect()
+    term.arguments().iter().copied().map(Expr::at).zip(parts).collect()
 }
 
 /// The gradient `g` of the term `y`, times its derivative by each operand.

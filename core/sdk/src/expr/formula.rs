@@ -101,7 +101,7 @@ impl Formula {
         let mut values: Vec<Expr> = Vec::new();
         for (index, term) in (0..).zip(self.terms()) {
             let find = |term: &u32| values[*term as usize];
-            let arguments: Vec<Expr> = operands(term).iter().map(find).collect();
+            let arguments: Vec<Expr> = term.arguments().iter().map(find).collect();
             values.push(match (term.primitive, self.derivatives.get(&index)) {
                 (_, Some(derivatives)) => arguments[0].with_derivatives(
                     derivatives.iter().map(|(to, derivative)| (find(to), find(derivative))),
@@ -143,7 +143,7 @@ impl Formula {
     fn is_well_formed(&self) -> bool {
         let is_sound = |(index, term): (usize, &Term)| {
             (Primitive::ALL.contains(&term.primitive) || is_along_axis(term))
-                && operands(term).iter().all(|&i| (i as usize) < index)
+                && term.arguments().iter().all(|&i| (i as usize) < index)
         };
         self.terms().iter().enumerate().all(is_sound)
             && self.results().iter().all(|&result| (result as usize) < self.terms().len())
@@ -184,10 +184,6 @@ impl Formula {
     }
 }
 
-pub(super) fn operands(term: &Term) -> &[u32] {
-    &term.operands[..term.primitive.arity()]
-}
-
 pub(super) fn is_along_axis(term: &Term) -> bool {
     Primitive::ALONG_AXES.contains(&term.primitive)
 }
@@ -201,7 +197,7 @@ impl fmt::Display for Formula {
             match term.primitive {
                 Primitive::INPUT => write!(f, " {}", term.operands[0])?,
                 Primitive::CONSTANT => write!(f, " {:?}", term.constant)?,
-                _ => operands(term).iter().try_for_each(|operand| write!(f, " {operand}"))?,
+                _ => term.arguments().iter().try_for_each(|operand| write!(f, " {operand}"))?,
             }
             if is_along_axis(term) {
                 write!(f, "@{}", term.constant)?;

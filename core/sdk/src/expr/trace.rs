@@ -6,8 +6,6 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use remx_abi::{DType, Primitive, Term};
 
-use super::formula::operands;
-
 /// A symbolic scalar. Arithmetic on it records a formula, and numbers mix in freely.
 ///
 /// Comparisons give 1 or 0. The formula is computed in one type for all of its terms:
@@ -43,7 +41,9 @@ impl Trace {
         for (index, node) in self.nodes.iter().enumerate().rev() {
             match node {
                 _ if !needed[index] => {}
-                Node::Term(term) => operands(term).iter().for_each(|&i| needed[i as usize] = true),
+                Node::Term(term) => {
+                    term.arguments().iter().for_each(|&i| needed[i as usize] = true)
+                }
                 Node::Overridden { value, derivatives } => {
                     let derivatives = derivatives.iter().filter(|_| keeps_overrides);
                     let derivatives = derivatives.flat_map(|(to, derivative)| [to, derivative]);

@@ -33,7 +33,7 @@ pub fn bypassed(formula: &Formula, varies: &[bool]) -> Option<(Vec<Term>, Vec<u3
     };
     let mut shows_nan = vec![true; terms.len()];
     for (index, term) in terms.iter().enumerate().rev() {
-        for (place, &operand) in term.operands[..term.primitive.arity()].iter().enumerate() {
+        for (place, &operand) in term.arguments().iter().enumerate() {
             let passes_on = match term.primitive {
                 P::ADD | P::SUB | P::MUL | P::NEG | P::ROW_SUM => true,
                 P::DIV => place == 0,

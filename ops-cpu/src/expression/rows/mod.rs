@@ -12,7 +12,7 @@ use remx_sdk::simd::Level;
 use remx_sdk::{DType, RawTensor, Spec, scratch};
 
 use self::machine::BLOCK;
-use self::passes::{Pass, is_reduction};
+use self::passes::Pass;
 use self::staging::SHORT_LINE;
 use self::task::{Machine, Task};
 use super::primitives::{RowFunction, cost};
@@ -95,7 +95,7 @@ impl<T: Machine> Program<T> {
         let mut buffer_count = kept.max(bare_kept.unwrap_or(0));
         let mut uniform_terms = vec![Vec::new(); passes.len()];
         for (index, term) in lines.formula.terms().iter().enumerate() {
-            if !lines.varies[index] && !is_reduction(term) && term.primitive != P::CONSTANT {
+            if !lines.varies[index] && !term.is_reduction() && term.primitive != P::CONSTANT {
                 uniform_terms[lines.passes_before[index]]
                     .push((index, T::row_function(term.primitive)));
             }
@@ -155,7 +155,7 @@ impl<T: Machine> Program<T> {
             .formula
             .terms()
             .iter()
-            .map(|it| if is_reduction(it) { 2 } else { cost(it.primitive) })
+            .map(|it| if it.is_reduction() { 2 } else { cost(it.primitive) })
             .sum();
         let threads = tasks::threads_for((count * length / 16).saturating_mul(per_eight));
         let mut sums = tasks::map(threads, blocks.count(), |index| {

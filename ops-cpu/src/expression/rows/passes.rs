@@ -40,14 +40,6 @@ pub struct Pass<T> {
     pub totals: Vec<(usize, usize)>,
 }
 
-fn operands(term: &Term) -> impl Iterator<Item = usize> {
-    term.operands[..term.primitive.arity()].iter().map(|&operand| operand as usize)
-}
-
-pub fn is_reduction(term: &Term) -> bool {
-    matches!(term.primitive, P::ROW_SUM | P::ROW_MAX)
-}
-
 /// The passes in order, and how many buffers they keep terms in. Cheap terms are computed again.
 pub fn compile<T: Computed>(
     lines: &Lines,
@@ -60,7 +52,7 @@ pub fn compile<T: Computed>(
     for pass in (0..=lines.passes_before.iter().copied().max().unwrap_or(0)).rev() {
         let is_due = |term: usize| lines.passes_before[term] == pass;
         let totals = (0..terms.len())
-            .filter(|&it| is_reduction(&terms[it]) && lines.passes_before[it] == pass + 1);
+            .filter(|&it| terms[it].is_reduction() && lines.passes_before[it] == pass + 1);
         let totals = totals.map(|total| (terms[total].operands[0] as usize, Slot::Total(total)));
         let results = (inputs..).zip(results).filter(|(it, _)| lines.step(*it) > 0);
         let results = results.map(|(output, &term)| (term as usize, Slot::Operand(output)));
@@ -86,7 +78,7 @@ pub fn compile<T: Computed>(
                     Slot::Kept(kept.iter().position(|&it| it == index).expect("it is listed"))
                 }
                 _ => {
-                    operands(term).for_each(|operand| writer.uses[operand] += 1);
+                    term.arguments().iter().for_each(|&operand| writer.uses[operand as usize] += 1);
                     continue;
                 }
             };

@@ -3,7 +3,6 @@
 use remx_abi::{Primitive as P, Term};
 
 use crate::expr::Expr;
-use crate::expr::formula::operands;
 use crate::expr::trace::Node;
 
 /// A set of axes, counted from the front.
@@ -28,7 +27,7 @@ impl Axes {
         let (all, mut each) = (Self::of_reductions(terms), Vec::<Self>::with_capacity(terms.len()));
         for term in terms {
             let start = if matches!(term.primitive, P::INPUT | P::POSITION) { 0 } else { all.0 };
-            let shared = operands(term).iter().fold(start, |axes, &i| axes & each[i as usize].0);
+            let shared = term.arguments().iter().fold(start, |axes, &i| axes & each[i as usize].0);
             each.push(Self(shared | Self::of_reduction(term).0));
         }
         each

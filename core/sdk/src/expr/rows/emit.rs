@@ -24,7 +24,7 @@ fn normalized(formula: &Formula, rank: usize) -> Result<Vec<Term>> {
 fn reduced_axes(terms: &[Term], results: &[u32]) -> Vec<Axes> {
     let mut varies = Vec::with_capacity(terms.len());
     for term in terms {
-        let operands = &term.operands[..term.primitive.arity()];
+        let operands = term.arguments();
         let is_source = matches!(term.primitive, P::INPUT | P::POSITION);
         varies.push(is_source || operands.iter().any(|&operand| varies[operand as usize]));
     }

@@ -4,7 +4,7 @@ use remx_abi::{DType, Primitive as P, Spec};
 
 use super::RowExpression;
 use super::axes::{Axes, aligned};
-use crate::expr::formula::{is_along_axis, operands};
+use crate::expr::formula::is_along_axis;
 use crate::expr::{Formula, Layout};
 use crate::kernel::Request;
 
@@ -63,7 +63,7 @@ impl Lines {
 
         let (mut varies, mut passes_before) = (Vec::new(), Vec::new());
         for term in formula.terms() {
-            let operands = || operands(term).iter().map(|&operand| operand as usize);
+            let operands = || term.arguments().iter().map(|&operand| operand as usize);
             varies.push(match term.primitive {
                 P::INPUT => pitches[term.operands[0] as usize][1] > 1,
                 _ => !is_along_axis(term) && operands().any(|operand| varies[operand]),
