@@ -12,6 +12,8 @@
 # make install PREFIX=dir   the library, its plugins and headers, and a pkg-config file
 # make docs                 write docs/operators.md and docs/shims.md
 # make bench [ARGS=...]     remx beside stock MXNet, PyTorch, ONNX Runtime and OpenVINO
+# make bench-operators      900 single operators beside stock, in all types
+# make bench-scaling        the gain from a second thread, and a model of 16 and 64 cores
 # make bench-models         more models, shapes and batch sizes, beside stock
 # make bench-recomputation  memory and time of training with MXNET_BACKWARD_DO_MIRROR=1
 # make bench-call           one small eager call from C
@@ -61,6 +63,7 @@ fail = { echo "error: $(1)" >&2; exit 1; }
 .PHONY: demo test docs bench-train bench-extensions build lint-rust lint-python test-rust test-python toolchain
 .PHONY: install libraries test-ecosystem test-ecosystem-quick bench-ecosystem
 .PHONY: mpi bench-distributed bench bench-models bench-recomputation bench-call soak sweep fuzz
+.PHONY: bench-operators bench-scaling test-tools
 .PHONY: test-sanitized test-simulator test-gpu bench-gpu gpu-bundle
 .NOTPARALLEL:
 
@@ -68,7 +71,13 @@ demo: .venv/frontend.stamp build
 	$(PIP) install --no-deps .
 	$(BIN)/remx run examples/demo.py --plugin "$(RELEASE)/libswish.so" $(DATA_OPTION)
 
-test: lint-python lint-rust test-rust test-python test-ecosystem-quick
+# The downloads wait on the network, and Rust is built meanwhile.
+test:
+	$(MAKE) lint-python test-tools & tools=$$!; \
+		$(MAKE) lint-rust test-rust; rust=$$?; wait $$tools && exit $$rust
+	$(MAKE) test-python test-ecosystem-quick
+
+test-tools: .venv/nvrtc.stamp .venv/ecosystem-quick.stamp mpi
 
 docs: .venv/frontend.stamp build
 	MXNET_LIBRARY_PATH="$(RELEASE)/libmxnet.so" $(BIN)/python tools/operator_reference.py >docs/operators.md
@@ -77,6 +86,15 @@ docs: .venv/frontend.stamp build
 bench: .venv/gluonnlp.stamp .venv/peers.stamp libraries
 	$(WITH_GLUONNLP) $(BIN)/python benchmarks/engines/compare.py --library "$(RELEASE)/libmxnet.so" \
 		--mxnet-python $(BIN)/python --peers-python "$(PEERS)/bin/python" $(ARGS)
+
+bench-operators: .venv/tests.stamp libraries
+	$(BIN)/python benchmarks/operator_speed.py $(ARGS) \
+		"REMX_LIBRARY='$(RELEASE)/libmxnet.so' PYTHONPATH=capi/python $(BIN)/python -m remx run" \
+		"MXNET_LIBRARY_PATH= $(BIN)/python"
+
+bench-scaling: .venv/gluonnlp.stamp libraries
+	REMX_LIBRARY="$(RELEASE)/libmxnet.so" PYTHONPATH="capi/python:$(CURDIR)/.venv/gluonnlp" \
+		$(BIN)/python benchmarks/scaling.py $(ARGS)
 
 bench-models: .venv/tests.stamp libraries
 	$(BIN)/python benchmarks/other_models.py --library "$(RELEASE)/libmxnet.so"
