@@ -114,7 +114,7 @@ pub fn apply(level: Level, channels: usize, affines: &[Affine], operands: Map) {
     };
     let columns =
         [column(|a| a.mean), column(|a| a.scale), column(|a| a.shift), column(|a| a.other_scale)];
-    let (threads, image_len) = (tasks::threads_for(out.len() / 2), out.len() / images);
+    let (threads, image_len) = (tasks::threads_for(out.len()), out.len() / images);
     let blocks = Blocks::about(image_len, (8 * threads).div_ceil(images), len);
     let out = Shared::new(out);
     tasks::run(threads, images * blocks.count(), |task| {

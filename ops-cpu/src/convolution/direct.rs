@@ -1,5 +1,7 @@
 //! Any convolution as `[pixel][window] * [window][filter]`, with the windows read where they lie.
 
+use std::ops::Range;
+
 use remx_sdk::simd::Level;
 
 use super::epilogue::Floats;
@@ -51,18 +53,19 @@ pub fn panels(level: Level, conv: &Convolution) -> Panels {
 }
 
 pub fn pack(level: Level, conv: &Convolution, filters: Filters) -> Scratch {
-    panels(level, conv).pack(|panel, packed| fill(level, conv, filters, panel, packed))
+    panels(level, conv).pack(|panel, packed| fill(level, conv, filters, (panel, 0..conv.group_channels()), packed))
 }
 
 /// A panel's rows are `[tap][channel]`.
-fn fill(level: Level, conv: &Convolution, filters: Filters, panel: &Panel, packed: &mut [f32]) {
-    let (channels, taps, width) = (conv.group_channels(), conv.taps(), panel.width);
+fn fill(level: Level, conv: &Convolution, filters: Filters, (panel, own): (&Panel, Range<usize>), packed: &mut [f32]) {
+    let (channels, taps, width) = (own.len(), conv.taps(), panel.width);
     if taps == 1 {
-        return filters.copy_to(level, conv, [&panel.filters, &(0..channels)], (packed, width));
+        return filters.copy_to(level, conv, [&panel.filters, &own], (packed, width));
     }
     for block in Blocks::of(channels, PACKED_ROWS / taps).iter() {
         let mut kernels = Scratch::new(block.len() * taps * width);
-        filters.copy_to(level, conv, [&panel.filters, &block], (&mut kernels, width));
+        let given = own.start + block.start..own.start + block.end;
+        filters.copy_to(level, conv, [&panel.filters, &given], (&mut kernels, width));
         for (tap, rows) in packed.chunks_mut(channels * width).enumerate() {
             let (from, to) = (filters.place(tap, taps) * width, block.start * width);
             let own = Matrix::row_major(&kernels[from..], [block.len(), width], taps * width);
@@ -88,7 +91,7 @@ pub fn run(
     out: &mut [f32],
 ) {
     let Operands { conv, data, filters, weights, epilogue } = operands;
-    let fill = |panel: &Panel, packed: &mut [f32]| fill(level, conv, *filters, panel, packed);
+    let fill = |panel: &Panel, channels, packed: &mut [f32]| fill(level, conv, *filters, (panel, channels), packed);
     let source = weights.source(*filters, &fill);
     let sink = Floats::new(out.as_mut_ptr(), *epilogue);
     let blank = if weights.method == Method::Padded { -0.0 } else { 0.0 };
@@ -170,7 +173,7 @@ unsafe fn multiply_in(
             (None, _) => Windows::in_place(conv, data, blank, pixels.clone()),
         };
         for panel in strips.get(strip).map(|index| panels.get(index)) {
-            weights.with(&panel, conv.filters, |packed, upcoming| {
+            weights.with(&panel, conv, |packed, upcoming| {
                 let (first, upcoming) = (
                     pixels.start * conv.filters + panel.filters.start,
                     upcoming.map(<[f32]>::as_ptr),

@@ -11,7 +11,7 @@ use super::patch::{Layout, Patch, Tiles};
 use super::product::{Product, Sink};
 use super::windows::Windows;
 use super::winograd::transforms::{Input, Output, Transform};
-use super::winograd::{self, LaneMaxima, Rounded, TransformedTiles};
+use super::winograd::{self, LaneMaxima, Rounded, Sums, TransformedTiles};
 use super::{Convolution, Epilogue, Method, Operands, direct};
 use crate::matrix::microkernel::TILE_ROWS;
 use crate::matrix::{Prefetch, transpose};
@@ -125,9 +125,10 @@ impl Task<'_> {
         let rows = tiles.len().next_multiple_of(TILE_ROWS) * SIDE * SIDE;
         self.by_panels(winograd::panels(level, conv, SIDE), rows, |panel, sink, prefetch| {
             let own = Convolution { filters: panel.width, ..*conv };
-            let (packed, filters) = (&self.packed[panel.place.clone()], 0..panel.width);
+            let mut sums = Sums::new(&tiles, 0..panel.width);
+            sums.add_fetching::<Rounded>(0..conv.channels, &self.packed[panel.place.clone()], prefetch);
             // SAFETY: the sink has room for that many filters of the tile.
-            unsafe { tiles.multiply::<Rounded>(&own, packed, filters, sink, Some(prefetch)) }
+            unsafe { sums.store::<Rounded>(1, &own, sink) }
         });
     }
 

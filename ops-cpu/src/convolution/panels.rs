@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use remx_sdk::simd::Level;
 
+use super::Convolution;
 use crate::matrix::microkernel::Strips;
 use crate::scratch::Scratch;
 use crate::tasks::{self, Shared};
@@ -27,8 +28,8 @@ pub struct Panel {
     pub place: Range<usize>,
 }
 
-/// Packs one panel.
-pub type Fill<'a> = &'a (dyn Fn(&Panel, &mut [f32]) + Sync);
+/// Packs some channels of one panel.
+pub type Fill<'a> = &'a (dyn Fn(&Panel, Range<usize>, &mut [f32]) + Sync);
 
 /// Where the panels of a run come from.
 #[derive(Clone, Copy)]
@@ -39,14 +40,14 @@ pub enum PanelSource<'a> {
 }
 
 impl PanelSource<'_> {
-    /// Calls `body` with the panel's values, and with the given weights of the `filters` after it.
-    pub fn with(self, panel: &Panel, filters: usize, body: impl FnOnce(&[f32], Option<&[f32]>)) {
+    /// Calls `body` with the panel's values, and with the given weights of the filters after it.
+    pub fn with(self, panel: &Panel, conv: &Convolution, body: impl FnOnce(&[f32], Option<&[f32]>)) {
         match self {
             Self::Packed(all) => body(&all[panel.place.clone()], None),
             Self::Deferred(fill, given) => {
                 let mut packed = Scratch::new(panel.place.len());
-                fill(panel, &mut packed);
-                body(&packed, Some(&given[panel.filters.end * (given.len() / filters)..]))
+                fill(panel, 0..conv.group_channels(), &mut packed);
+                body(&packed, Some(&given[panel.filters.end * (given.len() / conv.filters)..]))
             }
         }
     }

@@ -41,6 +41,13 @@ impl Tile {
         first..first + self.len()
     }
 
+    /// The same for any part of one image, as runs of pixels that follow one another.
+    pub fn runs(self, size: [usize; 3]) -> impl Iterator<Item = Range<usize>> {
+        let Range { start, end } = self.pixels(size);
+        let len = if self.columns.len() == size[2] { end - start } else { self.columns.len() };
+        (0..(end - start) / len).map(move |row| start + row * size[2]..start + row * size[2] + len)
+    }
+
     pub fn len(&self) -> usize {
         self.images.len() * self.rows.len() * self.columns.len()
     }

@@ -21,6 +21,15 @@ pub trait Sink {
     /// Says that a line of results from element `at` on will be stored.
     fn expect(&self, at: usize);
 
+    /// What the vector of sums for element `at` starts from.
+    ///
+    /// # Safety
+    /// As for [`Sink::store`].
+    #[inline(always)]
+    unsafe fn initial<S: Simd>(&self, s: S, _at: usize) -> S::Vector {
+        s.splat(0.0)
+    }
+
     /// Stores a vector of filters for some rows.
     ///
     /// # Safety
@@ -177,6 +186,11 @@ impl<K: Sink> Product<'_, K> {
         let (mut panel, mut next, fetched) = (block.panel, *ahead, block.fetched);
         // SAFETY: the caller vouches for the runs, the panel and the results.
         unsafe {
+            for i in 0..ROWS {
+                for j in 0..VECTORS {
+                    sums[i][j] = self.sink.initial(s, first + i * self.out_step + j * S::LANES);
+                }
+            }
             for run in block.runs.clone() {
                 let mut rows = [panel; ROWS];
                 for i in 0..ROWS {

@@ -24,7 +24,7 @@ const WINOGRAD_TILES: usize = 48;
 /// The tiles are cut into shares, each with sums of its own, until there are this many tasks, or
 /// the second number if a block has few sums. It does not follow the number of threads, so that the
 /// result does not either.
-const TASKS: [usize; 2] = [16, 64];
+const TASKS: [usize; 2] = [16, 32];
 const SMALL_BLOCK: usize = 10 << 10;
 /// A share covers at least this many pixels, to be worth its sums.
 const SHARE_PIXELS: usize = 512;

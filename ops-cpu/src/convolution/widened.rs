@@ -46,18 +46,21 @@ pub fn run(level: Level, layers: &[Operands], out: &mut [f32]) {
         return Operands { data: &data, ..last }.run(level, Layout::Nhwc, out);
     }
 
-    let panels = direct::panels(level, &first.conv).count();
-    let strips = Blocks::of(panels, if has_all_channels { panels } else { 1 });
-    let others = conv.batch * strips.count();
+    // Less than a vector of channels would be summed in another order, so that joins the strip before.
+    let panels = direct::panels(level, &first.conv);
+    let is_ragged = panels.get(panels.count() - 1).filters.len() < level.lanes();
+    let strips = if has_all_channels { 1 } else { (panels.count() - usize::from(is_ragged)).max(1) };
+    let others = conv.batch * strips;
     let mut count = (4 * threads).div_ceil(others).min(usual);
     if count * others < 4 * threads {
         count = count.next_multiple_of(threads / num_integer::gcd(threads, others)).min(most);
     }
     let bands = Blocks::about(conv.height.output(), count, 1);
-    let (extents, out) = ([conv.batch, bands.count(), strips.count()], Shared::new(out));
+    let (extents, out) = ([conv.batch, bands.count(), strips], Shared::new(out));
     tasks::run(threads, others * bands.count(), |task| {
         let [image, band, strip] = unravel(task, extents);
-        let task = Task { level, layers, image, panels: strips.get(strip) };
+        let panels = strip..if strip + 1 == strips { panels.count() } else { strip + 1 };
+        let task = Task { level, layers, image, panels };
         // SAFETY: these channels of this band belong to this task alone.
         unsafe { task.run(bands.get(band), address(out.cells())) }
     });

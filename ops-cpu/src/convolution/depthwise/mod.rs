@@ -11,7 +11,7 @@ use super::epilogue::Floats;
 use super::product::Sink;
 use super::{Convolution, Filters, Operands};
 use crate::matrix::Matrix;
-use crate::scratch::Scratch;
+use crate::scratch::{LINE, Scratch};
 use crate::tasks::{self, Blocks};
 use crate::widening::Element;
 
@@ -25,10 +25,6 @@ pub struct Strip {
 }
 
 impl Strip {
-    fn whole(&Convolution { channels, width, .. }: &Convolution) -> Self {
-        Self { channels: 0..channels, step: channels, ahead: width.input * channels }
-    }
-
     /// The first channel of each vector. If there are several, the last overlaps the one before
     /// rather than being ragged.
     #[inline(always)]
@@ -37,6 +33,9 @@ impl Strip {
         self.channels.clone().step_by(lanes).map(move |first| first.min(last))
     }
 }
+
+/// If there are too few rows for the threads, they are cut into strips of at least so many channels.
+const STRIP_CHANNELS: usize = 64;
 
 /// As `[tap][channel]`.
 pub fn pack(level: Level, conv: &Convolution, filters: Filters) -> Scratch {
@@ -53,19 +52,26 @@ pub fn pack(level: Level, conv: &Convolution, filters: Filters) -> Scratch {
     packed
 }
 
-/// Calls `body` for each row of the output, with its image, its number in that, and its first pixel.
-fn for_each_row(threads: usize, conv: &Convolution, body: impl Fn(usize, [usize; 2]) + Sync) {
+/// Calls `body` for each strip of each row of the output, with the row's image, its number in that,
+/// and its first pixel.
+fn for_each_row(threads: usize, conv: &Convolution, body: impl Fn(&Strip, usize, [usize; 2]) + Sync) {
     let rows = conv.height.output();
     let blocks = Blocks::about(conv.batch * rows, 8 * threads, 1);
-    tasks::run(threads, blocks.count(), |task| {
-        blocks.get(task).for_each(|row| body(row / rows, [row % rows, row * conv.width.output()]))
+    let (step, ahead) = (conv.channels, conv.width.input * conv.channels);
+    let strips = (2 * threads / blocks.count()).min(step / STRIP_CHANNELS).max(1);
+    let edge = |strip: usize| if strip == strips { step } else { strip * step / strips / LINE * LINE };
+    tasks::run(threads, blocks.count() * strips, |task| {
+        let strip = Strip { channels: edge(task % strips)..edge(task % strips + 1), step, ahead };
+        for row in blocks.get(task / strips) {
+            body(&strip, row / rows, [row % rows, row * conv.width.output()]);
+        }
     });
 }
 
 /// Where each row of one image starts.
 fn rows_of<E>(conv: &Convolution, data: &[E], image: usize) -> impl Fn(usize) -> *const E {
     let (top, row_len) = (image * conv.height.input, conv.width.input * conv.channels);
-    move |row| data[(top + row) * row_len..][..row_len].as_ptr()
+    move |row| data[(top + row) * row_len..].as_ptr()
 }
 
 /// Each value so many times in a row.
@@ -91,12 +97,12 @@ pub fn run(level: Level, threads: usize, operands: &Operands, out: &mut [f32]) {
         return run(level, threads, &Operands { conv, data, ..*operands }, out);
     }
     let (conv, sink) = (&operands.conv, &Floats::new(out.as_mut_ptr(), operands.epilogue));
-    for_each_row(threads, conv, |image, place @ [_, first]| {
-        let source = rows_of(conv, operands.data, image);
-        // SAFETY: this row belongs to this task alone.
+    for_each_row(threads, conv, |strip, image, place @ [_, first]| {
+        let source = rows_of(conv, &operands.data[strip.channels.start..], image);
+        // SAFETY: this strip of this row belongs to this task alone.
         unsafe {
-            row(level, operands, &Strip::whole(conv), place, &source, sink);
-            sink.finish(first..first + conv.width.output(), 0..conv.filters);
+            row(level, operands, strip, place, &source, sink);
+            sink.finish(first..first + conv.width.output(), strip.channels.clone());
         }
     });
 }
@@ -112,9 +118,9 @@ pub unsafe fn multiply(
     weights: &[f32],
     sink: &(impl Sink + Sync),
 ) {
-    for_each_row(conv.threads(), conv, |image, place| {
-        let (source, weights) = (rows_of(conv, data, image), (&Strip::whole(conv), weights));
-        // SAFETY: this row belongs to this task alone.
+    for_each_row(conv.threads(), conv, |strip, image, place| {
+        let (source, weights) = (rows_of(conv, &data[strip.channels.start..], image), (strip, weights));
+        // SAFETY: this strip of this row belongs to this task alone.
         vectorized!(level, s => unsafe { blocks::row(s, conv, weights, place, source, sink) })
     });
 }

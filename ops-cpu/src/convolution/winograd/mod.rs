@@ -7,6 +7,7 @@
 mod magnitudes;
 mod outliers;
 mod screen;
+mod sums;
 mod terms;
 mod tiles;
 pub mod transforms;
@@ -17,6 +18,7 @@ use std::sync::Mutex;
 
 pub use self::magnitudes::{LaneMaxima, Magnitudes};
 pub use self::screen::{Screen, outliers};
+pub use self::sums::Sums;
 pub use self::terms::Terms;
 pub use self::tiles::TransformedTiles;
 use remx_sdk::simd::{Level, Simd, Vector, vectorized};
@@ -29,14 +31,18 @@ use super::panels::{Panel, PanelSource, Panels};
 use super::patch::Tile;
 use super::product::{Place, Sink};
 use super::{Axis, Convolution, Filters, Operands};
-use crate::matrix::Prefetch;
 use crate::matrix::microkernel::TILE_ROWS;
 use crate::scratch::Scratch;
-use crate::tasks::{self, Blocks, unravel};
+use crate::tasks::{self, Blocks, Shared, address, unravel};
 
 const TAPS: usize = 9;
 /// The tiles that are multiplied together: enough to pay for streaming the weights past them.
 const BAND_TILES: usize = 54;
+/// Fewer are enough if the weights, with no more than so many values, stay in the second-level cache.
+const LEAST_BAND_TILES: usize = 12;
+const CACHED_WEIGHTS: usize = 160 << 10;
+/// Weights that are used once are packed and multiplied so many channels at a time, in that cache.
+const CACHED_CHANNELS: usize = 64;
 /// The channels whose kernels are transformed together, in the first-level cache.
 const PACKED_CHANNELS: usize = 32;
 
@@ -127,30 +133,36 @@ pub fn pack<A: Arithmetic, const SIDE: usize>(
 where
     A::Weight: Transform<3, SIDE>,
 {
-    panels(level, conv, SIDE)
-        .pack(|panel, packed| fill::<A, SIDE>(level, conv, filters, panel, packed))
+    panels(level, conv, SIDE).pack(|panel, packed| {
+        fill::<A, SIDE>(level, 1, conv, filters, (panel, 0..conv.channels), packed)
+    })
 }
 
+/// Packs some channels of a panel, as if there were no others.
 fn fill<A: Arithmetic, const SIDE: usize>(
     level: Level,
+    threads: usize,
     conv: &Convolution,
     filters: Filters,
-    panel: &Panel,
+    (panel, channels): (&Panel, Range<usize>),
     packed: &mut [f32],
 ) where
     A::Weight: Transform<3, SIDE>,
 {
-    let (width, point_step) = (panel.width, (conv.channels + 1) * panel.width);
+    let (width, point_step) = (panel.width, (channels.len() + 1) * panel.width);
     assert!(packed.len() == SIDE * SIDE * point_step && width.is_multiple_of(level.lanes()));
     let taps: [usize; TAPS] = std::array::from_fn(|tap| filters.place(tap, TAPS) * width);
-    let mut kernels = Scratch::new(PACKED_CHANNELS * TAPS * width);
-    for block in Blocks::of(conv.channels, PACKED_CHANNELS).iter() {
-        filters.copy_to(level, conv, [&panel.filters, &block], (&mut kernels, width));
+    let (blocks, packed) = (Blocks::of(channels.len(), PACKED_CHANNELS), Shared::new(packed));
+    tasks::run(threads, blocks.count(), |task| {
+        let (block, mut kernels) = (blocks.get(task), Scratch::new(PACKED_CHANNELS * TAPS * width));
+        let given = channels.start + block.start..channels.start + block.end;
+        filters.copy_to(level, conv, [&panel.filters, &given], (&mut kernels, width));
         vectorized!(level, s => for (channel, kernel) in block.zip(kernels.chunks_exact(TAPS * width)) {
             for lane in (0..width).step_by(s.lanes()) {
-                let to = packed[channel * width + lane..].as_mut_ptr();
-                // SAFETY: the kernel has all taps, and the assertion covers the points.
+                // SAFETY: the kernel has all taps, the assertion covers the points, and each block
+                // of channels is one task.
                 unsafe {
+                    let to = address(packed.cells()).add(channel * width + lane);
                     map_square::<_, A::Weight, 3, SIDE>(
                         s,
                         #[inline(always)]
@@ -161,7 +173,7 @@ fn fill<A: Arithmetic, const SIDE: usize>(
                 }
             }
         });
-    }
+    });
 }
 
 pub fn run<const TILE: usize, const SIDE: usize>(
@@ -176,8 +188,8 @@ pub fn run<const TILE: usize, const SIDE: usize>(
 {
     let Operands { conv, data, filters, weights, epilogue } = operands;
     let screen = weights.screen.as_ref().expect("the method needs weights that have been screened");
-    let fill = |panel: &Panel, packed: &mut [f32]| {
-        fill::<Rounded, SIDE>(level, conv, *filters, panel, packed)
+    let fill = |panel: &Panel, channels, packed: &mut [f32]| {
+        fill::<Rounded, SIDE>(level, threads / 2, conv, *filters, (panel, channels), packed)
     };
     let source = weights.source(*filters, &fill);
     let (sink, found) = (&Floats::new(out.as_mut_ptr(), *epilogue), Mutex::default());
@@ -240,39 +252,49 @@ pub unsafe fn multiply<A: Arithmetic, const TILE: usize, const SIDE: usize>(
     let tiles: usize = grid.iter().product();
     let is_deferred = matches!(weights, PanelSource::Deferred(..));
     let mut count = if is_deferred { 1 } else { tiles.div_ceil(BAND_TILES) };
-    // Tasks with different filters of one band each transform its inputs.
-    count = match count < threads {
-        true => count.max(threads.div_ceil(panels.count())),
-        false => count.next_multiple_of(threads),
-    };
-    let bands = Blocks::about(tiles, count, if count > 8 * threads { TILE_ROWS } else { 1 });
-    let strips = Blocks::about(panels.count(), threads.div_ceil(bands.count()), 1);
+    let is_light = tiles >= threads * LEAST_BAND_TILES && panels.len() <= CACHED_WEIGHTS;
+    if count >= threads || is_light && !is_deferred {
+        count = count.next_multiple_of(threads);
+    }
+    let unit = if count > 8 * threads && tiles / count >= 8 * TILE_ROWS { TILE_ROWS } else { 1 };
+    let bands = Blocks::about(tiles, count, unit);
+    // Two threads with one band each transform its inputs, which is faster than passing them on. More
+    // work as a team, which shares each step.
+    let team = threads.div_ceil(bands.count());
+    let strips = Blocks::about(panels.count(), if team == 2 { 2 } else { 1 }, 1);
+    let team = team / strips.count();
 
     tasks::run(threads, bands.count() * strips.count(), |task| {
         let [band, strip] = unravel(task, [bands.count(), strips.count()]);
-        let mut inputs =
-            TransformedTiles::<TILE, SIDE>::new(level, grid, bands.get(band), conv.channels);
-        inputs.read::<A::Input, SIDE>(Images::data(conv, data), 0, &Prefetch::nothing());
-        if strip == 0 {
-            inspect(bands.get(band));
-        }
-        for panel in strips.get(strip).map(|index| panels.get(index)) {
-            // SAFETY: these filters of this band belong to this task alone.
-            weights.with(&panel, conv.filters, |packed, _| unsafe {
-                inputs.multiply::<A>(conv, packed, panel.filters.clone(), sink, None)
-            });
-        }
-        let filters = panels.filters(strips.get(strip));
-        for region in regions(conv, TILE, bands.get(band)) {
-            // Whole rows follow one another.
-            let together =
-                if region.columns.len() == conv.width.output() { region.rows.len() } else { 1 };
-            for top in region.rows.clone().step_by(together) {
-                let (images, columns) = (region.images.clone(), region.columns.clone());
-                let rows = Tile { images, rows: top..top + together, columns };
-                // SAFETY: as above.
-                unsafe { sink.finish(rows.pixels(conv.output_size()), filters.clone()) };
+        let (band, strip) = (bands.get(band), strips.get(strip));
+        let mut inputs = TransformedTiles::<TILE, SIDE>::new(level, grid, band.clone(), conv.channels);
+        inputs.read_all::<A::Input>(team, Images::data(conv, data), &|tiles| {
+            if strip.start == 0 {
+                inspect(tiles)
             }
+        });
+        let each = if team > 1 { (2 * team).div_ceil(strip.len()) } else { 1 };
+        tasks::run(team, strip.len(), |index| {
+            let panel = panels.get(strip.start + index);
+            let mut sums = Sums::new(&inputs, panel.filters.clone());
+            match weights {
+                PanelSource::Packed(all) => sums.add::<A>(each, 0..conv.channels, &all[panel.place]),
+                PanelSource::Deferred(fill, _) => {
+                    let most = if each > 1 { conv.channels } else { CACHED_CHANNELS };
+                    for channels in Blocks::of(conv.channels, most).iter() {
+                        let mut packed = Scratch::new(SIDE * SIDE * (channels.len() + 1) * panel.width);
+                        fill(&panel, channels.clone(), &mut packed);
+                        sums.add::<A>(each, channels, &packed);
+                    }
+                }
+            }
+            // SAFETY: these filters of this band belong to this task alone.
+            unsafe { sums.store::<A>(each, conv, sink) };
+        });
+        let filters = panels.filters(strip);
+        for rows in regions(conv, TILE, band).flat_map(|region| region.runs(conv.output_size())) {
+            // SAFETY: as above.
+            unsafe { sink.finish(rows, filters.clone()) };
         }
     });
 }
