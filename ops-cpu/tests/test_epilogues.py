@@ -124,6 +124,16 @@ def test_the_layers_around_a_depthwise_one_run_with_it(seed, tmp_path):
     assert_as_plain(LEVELS[seed // 3 % len(LEVELS)], predict, block.tojson(), shape)
 
 
+@pytest.mark.parametrize("rows, units", [(7, 3), (100, 130), (530, 300)])
+def test_a_dense_layer_that_trains_takes_its_residual_and_clamp(rows, units, tmp_path):
+    data = sym.var("data")
+    layer = sym.clip(sym.FullyConnected(data, num_hidden=units) + data, -1, 1).tanh()
+    assert operators_trained(layer, tmp_path, (rows, units))["_cpu_fully_connected"] == 1
+    assert_as_plain(LEVELS[rows % len(LEVELS)], train, layer.tojson(), (rows, units), True)
+    layer = sym.relu(sym.FullyConnected(data, num_hidden=units) + data)
+    assert_as_plain(LEVELS[0], train, layer.tojson(), (rows, units), True)
+
+
 def convolve_eagerly(shape, filters, stride):
     rng = np.random.default_rng(0)
     shapes = [shape, (filters, shape[1], 1, 1), filters]

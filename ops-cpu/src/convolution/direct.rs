@@ -53,11 +53,18 @@ pub fn panels(level: Level, conv: &Convolution) -> Panels {
 }
 
 pub fn pack(level: Level, conv: &Convolution, filters: Filters) -> Scratch {
-    panels(level, conv).pack(|panel, packed| fill(level, conv, filters, (panel, 0..conv.group_channels()), packed))
+    panels(level, conv)
+        .pack(|panel, packed| fill(level, conv, filters, (panel, 0..conv.group_channels()), packed))
 }
 
 /// A panel's rows are `[tap][channel]`.
-fn fill(level: Level, conv: &Convolution, filters: Filters, (panel, own): (&Panel, Range<usize>), packed: &mut [f32]) {
+fn fill(
+    level: Level,
+    conv: &Convolution,
+    filters: Filters,
+    (panel, own): (&Panel, Range<usize>),
+    packed: &mut [f32],
+) {
     let (channels, taps, width) = (own.len(), conv.taps(), panel.width);
     if taps == 1 {
         return filters.copy_to(level, conv, [&panel.filters, &own], (packed, width));
@@ -91,7 +98,9 @@ pub fn run(
     out: &mut [f32],
 ) {
     let Operands { conv, data, filters, weights, epilogue } = operands;
-    let fill = |panel: &Panel, channels, packed: &mut [f32]| fill(level, conv, *filters, (panel, channels), packed);
+    let fill = |panel: &Panel, channels, packed: &mut [f32]| {
+        fill(level, conv, *filters, (panel, channels), packed)
+    };
     let source = weights.source(*filters, &fill);
     let sink = Floats::new(out.as_mut_ptr(), *epilogue);
     let blank = if weights.method == Method::Padded { -0.0 } else { 0.0 };

@@ -35,6 +35,11 @@ impl Epilogue<'_> {
         assert!(sizes.iter().all(|(given, size)| given.is_none_or(|given| given.len() == *size)));
     }
 
+    /// The formula does not count.
+    pub(super) fn has_only_shift(&self) -> bool {
+        self.scale.or(self.addend).is_none() && self.limits == Self::NOTHING.limits
+    }
+
     /// For one vector of filters from `first` on.
     #[inline(always)]
     pub(super) fn of<S: Simd>(&self, s: S, first: usize) -> VectorEpilogue<S> {
@@ -92,9 +97,7 @@ pub struct Floats<'a> {
 
 impl<'a> Floats<'a> {
     pub fn new(out: *mut f32, epilogue: Epilogue<'a>) -> Self {
-        let Epilogue { scale, addend, limits, .. } = epilogue;
-        let has_only_shift = scale.or(addend).is_none() && limits == Epilogue::NOTHING.limits;
-        Self { out, epilogue, has_only_shift }
+        Self { out, epilogue, has_only_shift: epilogue.has_only_shift() }
     }
 }
 

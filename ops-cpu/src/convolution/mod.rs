@@ -6,6 +6,7 @@
 
 pub mod bytes;
 mod data_gradient;
+pub mod dense;
 mod depthwise;
 mod direct;
 mod epilogue;

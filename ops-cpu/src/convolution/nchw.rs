@@ -126,7 +126,11 @@ impl Task<'_> {
         self.by_panels(winograd::panels(level, conv, SIDE), rows, |panel, sink, prefetch| {
             let own = Convolution { filters: panel.width, ..*conv };
             let mut sums = Sums::new(&tiles, 0..panel.width);
-            sums.add_fetching::<Rounded>(0..conv.channels, &self.packed[panel.place.clone()], prefetch);
+            sums.add_fetching::<Rounded>(
+                0..conv.channels,
+                &self.packed[panel.place.clone()],
+                prefetch,
+            );
             // SAFETY: the sink has room for that many filters of the tile.
             unsafe { sums.store::<Rounded>(1, &own, sink) }
         });

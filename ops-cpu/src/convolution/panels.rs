@@ -41,7 +41,12 @@ pub enum PanelSource<'a> {
 
 impl PanelSource<'_> {
     /// Calls `body` with the panel's values, and with the given weights of the filters after it.
-    pub fn with(self, panel: &Panel, conv: &Convolution, body: impl FnOnce(&[f32], Option<&[f32]>)) {
+    pub fn with(
+        self,
+        panel: &Panel,
+        conv: &Convolution,
+        body: impl FnOnce(&[f32], Option<&[f32]>),
+    ) {
         match self {
             Self::Packed(all) => body(&all[panel.place.clone()], None),
             Self::Deferred(fill, given) => {

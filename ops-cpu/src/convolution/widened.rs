@@ -49,7 +49,8 @@ pub fn run(level: Level, layers: &[Operands], out: &mut [f32]) {
     // Less than a vector of channels would be summed in another order, so that joins the strip before.
     let panels = direct::panels(level, &first.conv);
     let is_ragged = panels.get(panels.count() - 1).filters.len() < level.lanes();
-    let strips = if has_all_channels { 1 } else { (panels.count() - usize::from(is_ragged)).max(1) };
+    let strips =
+        if has_all_channels { 1 } else { (panels.count() - usize::from(is_ragged)).max(1) };
     let others = conv.batch * strips;
     let mut count = (4 * threads).div_ceil(others).min(usual);
     if count * others < 4 * threads {

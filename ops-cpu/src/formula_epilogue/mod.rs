@@ -9,12 +9,12 @@ mod tests;
 use std::ops::Range;
 
 use remx_sdk::expr::Formula;
-use remx_sdk::simd::{Level, Simd, Vector, vectorized};
+use remx_sdk::simd::{Level, Simd, Vector, hint_write, vectorized};
 use smallvec::SmallVec;
 
 use self::ramp::Ramp;
 use crate::expression::Contiguous;
-use crate::scratch::Scratch;
+use crate::scratch::{LINE, Scratch};
 use crate::tasks::Blocks;
 
 pub struct Compiled(Method);
@@ -64,6 +64,13 @@ impl Rows {
 
     fn is_contiguous(self, [rows, width]: [usize; 2]) -> bool {
         !self.repeats && (self.step == width || rows == 1)
+    }
+
+    /// Fetches rows that have not been touched yet, while their values are computed.
+    fn expect_writes(self, [rows, width]: [usize; 2]) {
+        for row in 0..rows {
+            (0..width).step_by(LINE).for_each(|column| hint_write(self.at(row, column).start));
+        }
     }
 
     /// Writes `function` of each vector to `to`.
@@ -235,6 +242,9 @@ unsafe fn run(
                 let own = all.at(block.start, columns.start);
                 let buffer = buffers.wrapping_add(index * Contiguous::LONGEST);
                 places.push(if own.is_contiguous(shape) { own.start } else { buffer });
+                if index >= inputs.len() && all.start != inputs[0].start {
+                    own.expect_writes(shape);
+                }
                 // Equal rows are still there from the first block, which is the largest.
                 let is_there = own.step == 0 && block.start > 0;
                 if places[index] == buffer && index < inputs.len() && !is_there {

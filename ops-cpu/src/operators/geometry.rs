@@ -9,6 +9,8 @@ use crate::kernels::convolution::of_images;
 
 /// Input 0 is the data and input 1 the weight.
 pub trait Geometry: Params + Send + Sync + 'static {
+    const IS_DENSE: bool = false;
+
     fn convolution(&self, call: &Call) -> Result<Convolution>;
 
     /// Whether the data is in NCHW. The output never is.
@@ -51,6 +53,8 @@ impl Geometry for Images {
 pub struct Rows;
 
 impl Geometry for Rows {
+    const IS_DENSE: bool = true;
+
     fn convolution(&self, call: &Call) -> Result<Convolution> {
         let &[.., filters, channels] = call.shape(In(1)) else { bail!("weight must be a matrix") };
         Ok(Convolution::pointwise([call.size(In(0)) / channels, 1, 1], channels, filters))

@@ -4,7 +4,7 @@ use remx_sdk::prelude::*;
 
 use super::FormulaParams;
 use super::geometry::{Geometry, Images, Rows};
-use crate::convolution::{Epilogue, Filters, Layout, Method, Operands, Prologue, Weights};
+use crate::convolution::{Epilogue, Filters, Layout, Method, Operands, Prologue, Weights, dense};
 use crate::kernels::convolution::kept_weights;
 use crate::kernels::level;
 
@@ -61,6 +61,10 @@ impl<G: Geometry> Operator for Fused<G> {
         let epilogue = Epilogue { scale, shift, addend, limits, formula: formula.as_ref() };
         let ([data, weight], out) =
             ([0, 1].map(|input| call.input_slice(input)), call.output_slice(0));
+        if G::IS_DENSE && call.is_training() {
+            dense::run(level, &conv, [data, weight], epilogue, out);
+            return Ok(());
+        }
         let filters = Filters::new(weight);
         let weights = match call.is_training() {
             true => &Weights::for_one_call(

@@ -54,12 +54,17 @@ pub fn pack(level: Level, conv: &Convolution, filters: Filters) -> Scratch {
 
 /// Calls `body` for each strip of each row of the output, with the row's image, its number in that,
 /// and its first pixel.
-fn for_each_row(threads: usize, conv: &Convolution, body: impl Fn(&Strip, usize, [usize; 2]) + Sync) {
+fn for_each_row(
+    threads: usize,
+    conv: &Convolution,
+    body: impl Fn(&Strip, usize, [usize; 2]) + Sync,
+) {
     let rows = conv.height.output();
     let blocks = Blocks::about(conv.batch * rows, 8 * threads, 1);
     let (step, ahead) = (conv.channels, conv.width.input * conv.channels);
     let strips = (2 * threads / blocks.count()).min(step / STRIP_CHANNELS).max(1);
-    let edge = |strip: usize| if strip == strips { step } else { strip * step / strips / LINE * LINE };
+    let edge =
+        |strip: usize| if strip == strips { step } else { strip * step / strips / LINE * LINE };
     tasks::run(threads, blocks.count() * strips, |task| {
         let strip = Strip { channels: edge(task % strips)..edge(task % strips + 1), step, ahead };
         for row in blocks.get(task / strips) {
@@ -119,7 +124,8 @@ pub unsafe fn multiply(
     sink: &(impl Sink + Sync),
 ) {
     for_each_row(conv.threads(), conv, |strip, image, place| {
-        let (source, weights) = (rows_of(conv, &data[strip.channels.start..], image), (strip, weights));
+        let (source, weights) =
+            (rows_of(conv, &data[strip.channels.start..], image), (strip, weights));
         // SAFETY: this strip of this row belongs to this task alone.
         vectorized!(level, s => unsafe { blocks::row(s, conv, weights, place, source, sink) })
     });

@@ -267,7 +267,8 @@ pub unsafe fn multiply<A: Arithmetic, const TILE: usize, const SIDE: usize>(
     tasks::run(threads, bands.count() * strips.count(), |task| {
         let [band, strip] = unravel(task, [bands.count(), strips.count()]);
         let (band, strip) = (bands.get(band), strips.get(strip));
-        let mut inputs = TransformedTiles::<TILE, SIDE>::new(level, grid, band.clone(), conv.channels);
+        let mut inputs =
+            TransformedTiles::<TILE, SIDE>::new(level, grid, band.clone(), conv.channels);
         inputs.read_all::<A::Input>(team, Images::data(conv, data), &|tiles| {
             if strip.start == 0 {
                 inspect(tiles)
@@ -278,11 +279,14 @@ pub unsafe fn multiply<A: Arithmetic, const TILE: usize, const SIDE: usize>(
             let panel = panels.get(strip.start + index);
             let mut sums = Sums::new(&inputs, panel.filters.clone());
             match weights {
-                PanelSource::Packed(all) => sums.add::<A>(each, 0..conv.channels, &all[panel.place]),
+                PanelSource::Packed(all) => {
+                    sums.add::<A>(each, 0..conv.channels, &all[panel.place])
+                }
                 PanelSource::Deferred(fill, _) => {
                     let most = if each > 1 { conv.channels } else { CACHED_CHANNELS };
                     for channels in Blocks::of(conv.channels, most).iter() {
-                        let mut packed = Scratch::new(SIDE * SIDE * (channels.len() + 1) * panel.width);
+                        let mut packed =
+                            Scratch::new(SIDE * SIDE * (channels.len() + 1) * panel.width);
                         fill(&panel, channels.clone(), &mut packed);
                         sums.add::<A>(each, channels, &packed);
                     }

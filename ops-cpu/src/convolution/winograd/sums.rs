@@ -39,12 +39,24 @@ impl<'a, const TILE: usize, const SIDE: usize> Sums<'a, TILE, SIDE> {
         let points = Blocks::about(SIDE * SIDE, threads, 1);
         tasks::run(threads, points.count(), |task| {
             // SAFETY: each point belongs to one task.
-            unsafe { self.multiply::<A>(address(values.cells()), [points.get(task), channels.clone()], packed, None) }
+            unsafe {
+                self.multiply::<A>(
+                    address(values.cells()),
+                    [points.get(task), channels.clone()],
+                    packed,
+                    None,
+                )
+            }
         });
     }
 
     /// As [`Sums::add`] on this thread, which fetches other memory meanwhile.
-    pub fn add_fetching<A: Arithmetic>(&mut self, channels: Range<usize>, packed: &[f32], prefetch: &Prefetch) {
+    pub fn add_fetching<A: Arithmetic>(
+        &mut self,
+        channels: Range<usize>,
+        packed: &[f32],
+        prefetch: &Prefetch,
+    ) {
         let values = self.values.as_mut_ptr();
         // SAFETY: the values are borrowed.
         unsafe { self.multiply::<A>(values, [0..SIDE * SIDE, channels], packed, Some(prefetch)) }
@@ -59,7 +71,8 @@ impl<'a, const TILE: usize, const SIDE: usize> Sums<'a, TILE, SIDE> {
         packed: &[f32],
         prefetch: Option<&Prefetch>,
     ) {
-        let (inputs, width, panel_len) = (self.inputs, self.width, (channels.len() + 1) * self.width);
+        let (inputs, width, panel_len) =
+            (self.inputs, self.width, (channels.len() + 1) * self.width);
         assert!(channels.end <= inputs.tile_step && packed.len() == SIDE * SIDE * panel_len);
         let rows: Vec<_> =
             (0..inputs.len()).map(|i| inputs.values[i * inputs.tile_step..].as_ptr()).collect();
@@ -89,11 +102,16 @@ impl<'a, const TILE: usize, const SIDE: usize> Sums<'a, TILE, SIDE> {
     ///
     /// # Safety
     /// Those results must be the caller's to write, and all channels must have been added.
-    pub unsafe fn store<A: Arithmetic>(&self, threads: usize, conv: &Convolution, sink: &(impl Sink + Sync))
-    where
+    pub unsafe fn store<A: Arithmetic>(
+        &self,
+        threads: usize,
+        conv: &Convolution,
+        sink: &(impl Sink + Sync),
+    ) where
         A::Output: Transform<SIDE, TILE>,
     {
-        let (first, blocks) = (self.inputs.tiles.start, Blocks::about(self.inputs.len(), threads, 1));
+        let (first, blocks) =
+            (self.inputs.tiles.start, Blocks::about(self.inputs.len(), threads, 1));
         tasks::run(threads, blocks.count(), |task| {
             let own = blocks.get(task);
             let from = (&self.values[own.start * self.width..], self.point_step);

@@ -55,14 +55,26 @@ impl<const TILE: usize, const SIDE: usize> TransformedTiles<TILE, SIDE> {
     }
 
     /// Transforms all channels. `inspect` is shown each run of tiles after that.
-    pub(super) fn read_all<T: Transform<SIDE, SIDE>>(&mut self, threads: usize, images: Images, inspect: &(dyn Fn(Range<usize>) + Sync)) {
+    pub(super) fn read_all<T: Transform<SIDE, SIDE>>(
+        &mut self,
+        threads: usize,
+        images: Images,
+        inspect: &(dyn Fn(Range<usize>) + Sync),
+    ) {
         // SAFETY: the values outlive the loop.
         let values = unsafe { Shared::from_raw(self.values.as_mut_ptr(), self.values.len()) };
         let blocks = Blocks::about(self.len(), threads, 1);
         tasks::run(threads, blocks.count(), |task| {
             let own = blocks.get(task);
             // SAFETY: each tile belongs to one task.
-            unsafe { self.read::<T, SIDE>((address(values.cells()), own.clone()), images, 0, &Prefetch::nothing()) };
+            unsafe {
+                self.read::<T, SIDE>(
+                    (address(values.cells()), own.clone()),
+                    images,
+                    0,
+                    &Prefetch::nothing(),
+                )
+            };
             inspect(self.tiles.start + own.start..self.tiles.start + own.end);
         });
     }
