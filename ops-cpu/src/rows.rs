@@ -9,14 +9,16 @@ pub fn sum(level: Level, values: &[f32]) -> f32 {
 /// Adds in `f64`, so it neither overflows nor loses small terms beside large ones.
 pub fn wide_sum(level: Level, values: &[f32]) -> f64 {
     vectorized!(level, _s => {
-        let (blocks, rest) = values.as_chunks::<16>();
-        let mut sums = [0.0; 16];
+        let (blocks, rest) = values.as_chunks::<32>();
+        let mut sums = [0.0; 32];
         for block in blocks {
             for (sum, &value) in sums.iter_mut().zip(block) {
                 *sum += f64::from(value);
             }
         }
-        for half in [8, 4, 2, 1] {
+        // If it sees how they are added up, the compiler splits the loop's vectors unevenly.
+        let mut sums = std::hint::black_box(sums);
+        for half in [16, 8, 4, 2, 1] {
             for i in 0..half {
                 sums[i] += sums[i + half];
             }

@@ -7,18 +7,20 @@ use remx_sdk::RawTensor;
 use remx_sdk::simd::{Level, MAX_LANES};
 use smallvec::{SmallVec, smallvec};
 
-use super::primitives::{Computed, Operand, Row};
+use super::primitives::{COPY, Computed, Operand, Row};
 use super::program::{Action, Extent, Program};
 use crate::scratch::Scratch;
 use crate::store::Store;
 use crate::tasks::{self, Blocks};
 
-/// The values in a register: long enough to pay for a call, short enough for the first-level cache.
-const TILE: usize = 1024;
+/// The size of a register: enough to pay for a call, and little enough for the first-level cache.
+const TILE_BYTES: usize = 4096;
 /// Broadcast rows of this length are read where they are. Shorter ones are gathered into tiles.
 const LONG_ROW: usize = 96;
 
 impl<T: Computed> Program<T> {
+    const TILE: usize = TILE_BYTES / size_of::<T>();
+
     /// # Safety
     /// See [`Compiled::run`](super::Compiled::run).
     pub unsafe fn run(&self, inputs: &[RawTensor], targets: &[RawTensor]) {
@@ -28,7 +30,7 @@ impl<T: Computed> Program<T> {
         if threads == 1 {
             return run(0..size);
         }
-        let blocks = Blocks::about(size, 4 * threads, TILE);
+        let blocks = Blocks::about(size, 4 * threads, Self::TILE);
         tasks::run(threads, blocks.count(), |task| run(blocks.get(task)));
     }
 
@@ -43,7 +45,7 @@ impl<T: Computed> Program<T> {
         range: Range<usize>,
         reader: &mut dyn FnMut(usize, &[T]),
     ) {
-        let mut memory = Scratch::new(self.registers * TILE * size_of::<T>() / size_of::<f32>());
+        let mut memory = Scratch::new(self.registers * TILE_BYTES / size_of::<f32>());
         let registers = memory.as_mut_ptr().cast::<T>();
         let unset = Operand { values: std::ptr::null(), is_uniform: false };
         let mut values: SmallVec<[Operand<T>; 12]> = smallvec![unset; self.steps.len()];
@@ -66,18 +68,40 @@ impl<T: Computed> Program<T> {
         let mut start = range.start;
         while start < range.end {
             let row_end = if by_rows { (start + 1).next_multiple_of(inner) } else { range.end };
-            let tile = start..(start + TILE).min(row_end).min(range.end);
+            let tile = start..(start + Self::TILE).min(row_end).min(range.end);
+            let (mut tested, mut is_taken) = (None, true);
             for (index, step) in self.steps.iter().enumerate() {
+                if let Some(branch) = step.branch {
+                    let condition = values[branch.condition];
+                    if tested.replace(branch) != Some(branch) {
+                        // SAFETY: the condition has its register until the last selection by it.
+                        is_taken = unsafe { branch.is_taken(self.level, condition, tile.len()) };
+                    }
+                    if !is_taken {
+                        // Any values will do that last until the selection.
+                        values[index] = condition;
+                        continue;
+                    }
+                }
                 // SAFETY: the tile is inside every operand and no longer than a register, and each
                 // step reads only earlier steps, whose registers are still theirs.
                 values[index] = unsafe {
-                    let register = registers.add(step.register * TILE);
+                    let register = registers.add(step.register * Self::TILE);
                     match step.action {
                         Action::Load { input, extent } => {
                             self.load(&inputs[input], input, extent, &tile, register)
                         }
+                        Action::Joined => continue,
                         Action::Constant(ref lanes) => {
                             Operand { values: lanes.as_ptr(), is_uniform: true }
+                        }
+                        // A lone result that is not written in place can be read where it is.
+                        Action::Compute { primitive: COPY, operands: [a, ..], .. }
+                            if matches!(direct[..], [] | [false])
+                                && self.results.len() == 1
+                                && !values[a].is_uniform =>
+                        {
+                            values[a]
                         }
                         Action::Compute { primitive, function, operands: [a, b, c], target } => {
                             let operands = [values[a], values[b], values[c]];
@@ -93,7 +117,9 @@ impl<T: Computed> Program<T> {
                             let ahead = step.fetches.map_or(out.cast_const(), |input| {
                                 let RawTensor { data, dtype, .. } = inputs[input];
                                 let size = if T::is_native(dtype) { size_of::<T>() } else { 1 };
-                                data.wrapping_add((start + 2 * TILE) * size).cast_const().cast()
+                                data.wrapping_add((start + 2 * Self::TILE) * size)
+                                    .cast_const()
+                                    .cast()
                             });
                             let streams = may_stream
                                 && index + 1 == self.steps.len()
@@ -184,17 +210,47 @@ impl<T: Computed> Program<T> {
             let (column, row) = (start % inner, start / inner % rows);
             let (block, rest) = out.split_at_mut(out.len().min((rows - row) * inner - column));
             let first = self.layout.offset(input, start - column);
-            let (head, body) = block.split_at_mut(block.len().min(inner - column));
-            // SAFETY: each run is inside one row of the input.
+            let repeats_part = (*row_step == 0) != (*step == 0);
+            let head = if repeats_part { block.len().min(inner - column) } else { block.len() };
+            let (head, body) = block.split_at_mut(head);
+            // SAFETY: the two axes are dense in the input, so each run is inside it.
             unsafe {
                 read_run(self.level, tensor, first + column * step, *step == 0, head);
-                let distinct = if *row_step == 0 { body.len().min(*inner) } else { body.len() };
-                for (index, run) in body[..distinct].chunks_mut(*inner).enumerate() {
-                    read_run(self.level, tensor, first + (index + 1) * row_step, *step == 0, run);
+                if *step == 0 {
+                    self.stretch(tensor, first + 1, body);
+                } else if !body.is_empty() {
+                    let distinct = body.len().min(*inner);
+                    read_run(self.level, tensor, first, false, &mut body[..distinct]);
+                    repeat_start(body, distinct);
                 }
-                repeat_start(body, distinct);
             }
             (start, out) = (start + block.len(), rest);
+        }
+    }
+
+    /// Fills each row of `out`, of which the last may be short, with one element of `tensor`.
+    ///
+    /// # Safety
+    /// From `offset` on, `tensor` must have an element for each row.
+    unsafe fn stretch(&self, tensor: &RawTensor, offset: usize, out: &mut [T]) {
+        const ROWS: usize = 32;
+        #[inline(always)]
+        fn fill_rows<T: Copy>(values: &[T], length: usize, out: &mut [T]) {
+            let mut rows = out.chunks_exact_mut(length);
+            rows.by_ref().zip(values).for_each(|(row, &value)| row.fill(value));
+            rows.into_remainder().fill(values[values.len() - 1]);
+        }
+        let (inner, mut values) = (self.inner(), [T::zero(); ROWS]);
+        for (first, out) in (offset..).step_by(ROWS).zip(out.chunks_mut(ROWS * inner)) {
+            let values = &mut values[..out.len().div_ceil(inner)];
+            // SAFETY: the caller's promise.
+            unsafe { read_run(self.level, tensor, first, false, values) };
+            match inner {
+                2 => fill_rows(values, 2, out),
+                3 => fill_rows(values, 3, out),
+                4 => fill_rows(values, 4, out),
+                _ => fill_rows(values, inner, out),
+            }
         }
     }
 }
@@ -231,7 +287,7 @@ pub(super) unsafe fn read_run<T: Computed>(
     }
 }
 
-/// Fills `values` with copies of its first `filled`, which may be none only if it is empty.
+/// Fills `values` with copies of its first `filled`, which are at least one.
 fn repeat_start<T: Copy>(values: &mut [T], mut filled: usize) {
     while filled < values.len() {
         let count = filled.min(values.len() - filled);

@@ -2,8 +2,11 @@
 //!
 //! No machine code is generated, so preparing a formula costs next to nothing.
 
+mod blocks;
+mod branches;
 mod bytes;
 mod contiguous;
+mod conversions;
 mod execute;
 mod primitives;
 mod program;
@@ -11,6 +14,7 @@ mod row_sums;
 mod rows;
 #[cfg(test)]
 mod tests;
+mod via_double;
 
 use remx_sdk::expr::{Formula, Layout, Primitive, Scalar};
 use remx_sdk::simd::Level;

@@ -1,11 +1,22 @@
 //! The row function of each primitive, in each compute type.
 
+use std::mem::MaybeUninit;
+
 use remx_sdk::expr::{Primitive as P, Scalar};
-use remx_sdk::simd::{Level, MAX_LANES, Simd, Vector, hint, interleaved, math, vectorized};
+use remx_sdk::simd::{
+    Level, MAX_LANES, Simd, Twice, Vector, hint_all, interleaved, math, vectorized,
+};
 use remx_sdk::{DType, Element};
+
+use super::{blocks, conversions};
 
 /// Stands for the primitive that returns its operand. Inputs are loaded, so their code is free.
 pub const COPY: P = P::INPUT;
+/// Two primitives in one pass, as `(a + b) * c`. Each still rounds its result.
+const ADD_MUL: P = P(1000);
+const SUB_MUL: P = P(1001);
+const MUL_MUL: P = P(1002);
+const MUL_ADD: P = P(1003);
 
 /// The values of one term across a tile.
 #[derive(Clone, Copy)]
@@ -17,7 +28,7 @@ pub struct Operand<T> {
 
 impl<T> Operand<T> {
     #[inline(always)]
-    fn at(self, index: usize) -> *const T {
+    pub fn at(self, index: usize) -> *const T {
         self.values.wrapping_add(index & usize::from(self.is_uniform).wrapping_sub(1))
     }
 }
@@ -43,36 +54,44 @@ pub type RowFunction<T> = unsafe fn(&Row<T>);
 pub trait Computed: Scalar {
     fn row_function(primitive: P) -> RowFunction<Self>;
 
+    /// The primitive, if there is one, that is `second(first(a, b), c)`, where `second` commutes.
+    fn pair(_first: P, _second: P) -> Option<P> {
+        None
+    }
+
     /// # Safety
     /// As [`Element::load`].
-    unsafe fn widen(_: Level, dtype: DType, source: *const u8, out: &mut [Self]) {
+    unsafe fn widen(level: Level, dtype: DType, source: *const u8, out: &mut [Self]) {
         // SAFETY: the caller's promise.
-        unsafe { Self::load(dtype, source, out) }
+        unsafe { conversions::widen(level, dtype, source, out) }
     }
 
     /// # Safety
     /// As [`Element::store`].
-    unsafe fn narrow(_: Level, values: &[Self], dtype: DType, target: *mut u8) {
+    unsafe fn narrow(level: Level, values: &[Self], dtype: DType, target: *mut u8) {
         // SAFETY: the caller's promise.
-        unsafe { Self::store(values, dtype, target) }
+        unsafe { conversions::narrow(level, values, dtype, target) }
     }
 }
 
 /// Roughly how many cycles a primitive takes for eight values.
-pub fn cost(primitive: P) -> usize {
+pub const fn cost(primitive: P) -> usize {
     match primitive {
         P::DIV | P::SQRT => 6,
         P::EXP | P::EXPM1 | P::LN | P::LN1P | P::TANH | P::SIGMOID | P::ERF => 20,
         P::SIN | P::COS => 25,
-        P::MOD | P::POW | P::ATAN2 | P::HYPOT => 200,
+        ADD_MUL | SUB_MUL | MUL_MUL | MUL_ADD => 2,
+        P::MOD => 200,
+        P::POW | P::ATAN2 | P::HYPOT => 60,
         _ if primitive.0 <= P::ROUND_EVEN.0 => 2,
+        _ if primitive.0 <= P::ATANH.0 => 60,
         _ => 200,
     }
 }
 
 /// # Safety
 /// See [`RowFunction`].
-unsafe fn one_by_one<T: Scalar>(row: &Row<T>) {
+pub unsafe fn one_by_one<T: Scalar>(row: &Row<T>) {
     let [a, b, c] = row.operands;
     for i in 0..row.len {
         // SAFETY: `i` is inside the tile.
@@ -80,47 +99,15 @@ unsafe fn one_by_one<T: Scalar>(row: &Row<T>) {
     }
 }
 
-/// A loop over fixed blocks with the primitive as a constant, for the compiler to vectorise.
-///
-/// # Safety
-/// See [`RowFunction`].
-unsafe fn in_blocks<T: Scalar, const CODE: u32>(row: &Row<T>) {
-    const BLOCK: usize = MAX_LANES / 4;
-    let apply = |a, b, c| if P(CODE) == COPY { a } else { T::apply(P(CODE), a, b, c) };
-    let (operands, out, whole) = (row.operands, row.out, row.len / BLOCK * BLOCK);
-    // SAFETY: every block and index is inside the tile, and a uniform operand has a whole block.
-    unsafe {
-        for i in (0..whole).step_by(BLOCK) {
-            let [a, b, c] = operands.map(|operand| operand.at(i).cast::<[T; BLOCK]>().read());
-            out.add(i).cast::<[T; BLOCK]>().write(std::array::from_fn(|j| apply(a[j], b[j], c[j])));
-        }
-        for i in whole..row.len {
-            *out.add(i) = apply(*operands[0].at(i), *operands[1].at(i), *operands[2].at(i));
-        }
-    }
-}
-
-fn wide_row_function<T: Scalar>(primitive: P) -> RowFunction<T> {
-    macro_rules! specialised {
-        ($($name:ident)*) => {
-            match primitive {
-                $(P::$name => in_blocks::<T, { P::$name.0 }>,)*
-                _ => one_by_one,
-            }
-        };
-    }
-    specialised!(INPUT ADD SUB MUL DIV MAX MIN EQ NE LT LE SELECT NEG ABS SQRT)
-}
-
 impl Computed for f64 {
     fn row_function(primitive: P) -> RowFunction<Self> {
-        wide_row_function(primitive)
+        blocks::of_f64(primitive)
     }
 }
 
 impl Computed for i64 {
     fn row_function(primitive: P) -> RowFunction<Self> {
-        wide_row_function(primitive)
+        blocks::of_i64(primitive)
     }
 }
 
@@ -138,6 +125,10 @@ pub fn apply<S: Simd, const CODE: u32>(
         P::SUB => a - b,
         P::MUL => a * b,
         P::DIV => a / b,
+        ADD_MUL => (a + b) * c,
+        SUB_MUL => (a - b) * c,
+        MUL_MUL => a * b * c,
+        MUL_ADD => a * b + c,
         P::MAX => Vector::select(a.ne(a), a, a.max_or(b)),
         P::MIN => Vector::select(a.ne(a), a, a.min_or(b)),
         P::EQ => Vector::select(a.eq(b), one, zero),
@@ -163,6 +154,7 @@ pub fn apply<S: Simd, const CODE: u32>(
         P::ERF => math::erf(s, a),
         P::SIN => math::sin(s, a),
         P::COS => math::cos(s, a),
+        P::TAN => math::sin(s, a) / math::cos(s, a),
         _ => unreachable!("the primitive has no vector form"),
     }
 }
@@ -170,14 +162,29 @@ pub fn apply<S: Simd, const CODE: u32>(
 /// # Safety
 /// See [`RowFunction`].
 unsafe fn in_vectors<const CODE: u32>(row: &Row<f32>) {
+    const UNROLLED: usize = 4;
     #[inline(always)]
     unsafe fn kernel<S: Simd, const CODE: u32>(s: S, row: &Row<f32>) {
         let ([a, b, c], out, rest) = (row.operands, row.out, row.len % S::LANES);
         let (whole, ahead, streams) = (row.len - rest, row.ahead, row.streams);
         // SAFETY: every lane is inside the tile, and a uniform operand has a whole vector.
         unsafe {
-            for i in (0..whole).step_by(S::LANES) {
-                hint(ahead.wrapping_add(i));
+            // A cheap primitive on values in the cache would spend half of its time on the loop.
+            let mut first = 0;
+            if const { cost(P(CODE)) <= cost(P::DIV) } && !streams && ahead == out {
+                let [a_step, b_step, c_step] =
+                    row.operands.map(|it| usize::from(!it.is_uniform) * S::LANES);
+                let (mut a, mut b, mut c) = (a.values, b.values, c.values);
+                while first + UNROLLED * S::LANES <= whole {
+                    for _ in 0..UNROLLED {
+                        apply::<S, CODE>(s, s.read(a), s.read(b), s.read(c)).write(out.add(first));
+                        (a, b, c) = (a.add(a_step), b.add(b_step), c.add(c_step));
+                        first += S::LANES;
+                    }
+                }
+            }
+            for i in (first..whole).step_by(S::LANES) {
+                hint_all(ahead.wrapping_add(i), S::LANES);
                 let value = apply::<S, CODE>(s, s.read(a.at(i)), s.read(b.at(i)), s.read(c.at(i)));
                 if streams { value.stream(out.add(i)) } else { value.write(out.add(i)) }
             }
@@ -188,8 +195,21 @@ unsafe fn in_vectors<const CODE: u32>(row: &Row<f32>) {
             }
         }
     }
-    // SAFETY: the caller's promise.
-    interleaved!(row.level, s => unsafe { kernel::<_, CODE>(s, row) })
+    if const { !matches!(P(CODE), P::EXP | P::EXPM1 | P::LN | P::LN1P | P::TANH | P::SIGMOID | P::ERF) }
+    {
+        // SAFETY: the caller's promise.
+        return interleaved!(row.level, s => unsafe { kernel::<_, CODE>(s, row) });
+    }
+    // These are long chains of steps, so even the widest vectors go in pairs.
+    let (mut operands, repeated) = (row.operands, &mut MaybeUninit::uninit());
+    if operands[0].is_uniform {
+        // SAFETY: it has a value.
+        operands[0].values =
+            repeated.write([unsafe { *operands[0].values }; 2 * MAX_LANES]).as_ptr();
+    }
+    let row = &Row { operands: [operands[0]; 3], ..*row };
+    // SAFETY: the caller's promise, and a uniform operand now has a whole pair.
+    vectorized!(row.level, s => unsafe { kernel::<_, CODE>(Twice::of(s), row) })
 }
 
 /// Multiplies for a small whole exponent, as in the cube of GELU.
@@ -202,7 +222,7 @@ unsafe fn power(row: &Row<f32>) {
     unsafe {
         let count = *exponent.values;
         if !(exponent.is_uniform && [1.0, 2.0, 3.0, 4.0].contains(&count)) {
-            return one_by_one(row);
+            return blocks::of_f32(P::POW)(row);
         }
         vectorized!(row.level, s => for at in (0..row.len).step_by(s.lanes()) {
             let lanes = s.lanes().min(row.len - at);
@@ -222,13 +242,27 @@ impl Computed for f32 {
             ($($name:ident)*) => {
                 match primitive {
                     $(P::$name => in_vectors::<{ P::$name.0 }>,)*
+                    ADD_MUL => in_vectors::<{ ADD_MUL.0 }>,
+                    SUB_MUL => in_vectors::<{ SUB_MUL.0 }>,
+                    MUL_MUL => in_vectors::<{ MUL_MUL.0 }>,
+                    MUL_ADD => in_vectors::<{ MUL_ADD.0 }>,
                     P::POW => power,
-                    _ => one_by_one,
+                    _ => blocks::of_f32(primitive),
                 }
             };
         }
         specialised!(INPUT ADD SUB MUL DIV MAX MIN EQ NE LT LE SELECT NEG ABS FLOOR CEIL TRUNC ROUND
-            ROUND_EVEN SQRT EXP EXPM1 LN LN1P TANH SIGMOID ERF SIN COS)
+            ROUND_EVEN SQRT EXP EXPM1 LN LN1P TANH SIGMOID ERF SIN COS TAN)
+    }
+
+    fn pair(first: P, second: P) -> Option<P> {
+        match (first, second) {
+            (P::ADD, P::MUL) => Some(ADD_MUL),
+            (P::SUB, P::MUL) => Some(SUB_MUL),
+            (P::MUL, P::MUL) => Some(MUL_MUL),
+            (P::MUL, P::ADD) => Some(MUL_ADD),
+            _ => None,
+        }
     }
 
     unsafe fn widen(level: Level, dtype: DType, source: *const u8, out: &mut [Self]) {

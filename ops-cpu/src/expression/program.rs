@@ -3,6 +3,7 @@
 use remx_sdk::expr::{Formula, Layout, Primitive, Term};
 use remx_sdk::simd::{Level, MAX_LANES};
 
+use super::branches::{self, Branch};
 use super::primitives::{COPY, Computed, RowFunction, cost};
 
 /// How an input lines up with the result.
@@ -19,6 +20,8 @@ pub enum Action<T> {
         extent: Extent,
     },
     Constant([T; MAX_LANES]),
+    /// Its only reader computes it.
+    Joined,
     Compute {
         primitive: Primitive,
         function: RowFunction<T>,
@@ -34,6 +37,8 @@ pub struct Step<T> {
     pub register: usize,
     /// The input whose next tile it fetches while it computes.
     pub fetches: Option<usize>,
+    /// It is computed only for tiles in which an element takes this branch.
+    pub branch: Option<Branch>,
 }
 
 pub struct Program<T> {
@@ -89,7 +94,7 @@ impl Extent {
 impl<T: Computed> Program<T> {
     pub fn new(level: Level, formula: &Formula, layout: Layout) -> Self {
         let terms = formula.terms();
-        let step = |action| Step { action, register: 0, fetches: None };
+        let step = |action| Step { action, register: 0, fetches: None, branch: None };
         let mut steps: Vec<Step<T>> =
             terms.iter().map(|term| step(Action::of(term, terms, &layout))).collect();
         let mut results = Vec::with_capacity(formula.results().len());
@@ -105,11 +110,42 @@ impl<T: Computed> Program<T> {
             }
             results.push(result);
         }
+        join_pairs(&mut steps);
         let registers = allocate_registers(&mut steps, &results);
+        branches::mark(&mut steps, &results);
         share_fetching(&mut steps);
         let per_eight: usize = terms.iter().map(|term| cost(term.primitive)).sum();
         let cycles = (layout.size() / 8).saturating_mul(per_eight);
         Self { level, layout, steps, results, registers, cycles }
+    }
+}
+
+/// A cheap step costs little more than its loads and stores, so one with a single reader joins that.
+fn join_pairs<T: Computed>(steps: &mut [Step<T>]) {
+    let mut reads = vec![0; steps.len()];
+    for step in &*steps {
+        if let Action::Compute { primitive, operands, .. } = step.action {
+            operands[..primitive.arity().max(1)].iter().for_each(|&operand| reads[operand] += 1);
+        }
+    }
+    for index in 0..steps.len() {
+        let Action::Compute { primitive: second, operands: [x, y, _], target, .. } =
+            steps[index].action
+        else {
+            continue;
+        };
+        for (inner, c) in [(x, y), (y, x)] {
+            if let Action::Compute { primitive, operands: [a, b, _], target: None, .. } =
+                steps[inner].action
+                && let Some(primitive) = T::pair(primitive, second).filter(|_| reads[inner] == 1)
+            {
+                let function = T::row_function(primitive);
+                steps[index].action =
+                    Action::Compute { primitive, function, operands: [a, b, c], target };
+                steps[inner].action = Action::Joined;
+                break;
+            }
+        }
     }
 }
 
@@ -121,7 +157,7 @@ fn share_fetching<T>(steps: &mut [Step<T>]) {
     };
     let inputs: Vec<usize> = steps.iter().filter_map(whole_input).collect();
     let cost_of = |step: &Step<T>| match step.action {
-        Action::Compute { primitive, .. } => cost(primitive),
+        Action::Compute { primitive, .. } if step.branch.is_none() => cost(primitive),
         _ => 0,
     };
     let mut by_cost: Vec<_> = steps.iter_mut().collect();

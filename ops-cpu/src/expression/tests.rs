@@ -27,8 +27,18 @@ const EDGES: [f64; 14] = [
     f64::NAN,
 ];
 /// The primitives whose vector forms round differently from the definition.
-const APPROXIMATED: [P; 9] =
-    [P::EXP, P::EXPM1, P::LN, P::LN1P, P::TANH, P::SIGMOID, P::ERF, P::SIN, P::COS];
+const APPROXIMATED: [P; 7] = [P::EXP, P::EXPM1, P::LN, P::LN1P, P::TANH, P::SIGMOID, P::ERF];
+
+/// How far a primitive may be from the definition, in proportion.
+fn tolerance(primitive: P, dtype: DType) -> f64 {
+    let is_elementary = (P::CBRT.0..=P::ATANH.0).contains(&primitive.0)
+        || [P::POW, P::ATAN2, P::HYPOT].contains(&primitive);
+    match (dtype, APPROXIMATED.contains(&primitive)) {
+        (DType::F32, is_approximated) if is_approximated || is_elementary => 5e-7,
+        (DType::F64, true) => 1e-15,
+        _ => 0.0,
+    }
+}
 
 #[derive(Clone)]
 struct Array {
@@ -145,21 +155,50 @@ fn check(
 #[test]
 fn each_primitive_keeps_its_meaning() {
     let rng = &mut seeded();
-    for dtype in [DType::F32, DType::F64, DType::I64] {
+    for dtype in [DType::F32, DType::F64, DType::I64, DType::I32, DType::U8] {
         let inputs = [(); 3].map(|()| Array::random(rng, &[2003], dtype));
         for &primitive in P::ALL.iter().filter(|primitive| primitive.arity() > 0) {
             let operands = &"0 1 2"[..2 * primitive.arity() - 1];
             let text = format!("INPUT 0;INPUT 1;INPUT 2;{} {operands};=3", primitive.name());
-            check(
-                &text,
-                &inputs,
-                &[2003],
-                &[dtype],
-                false,
-                if APPROXIMATED.contains(&primitive) { 5e-7 } else { 0.0 },
-            );
+            check(&text, &inputs, &[2003], &[dtype], false, tolerance(primitive, dtype));
         }
         check("INPUT 0;CONSTANT 2;POW 0 1;=2", &inputs, &[2003], &[dtype], false, 2e-7);
+    }
+}
+
+#[test]
+fn integers_of_any_size_are_divided_exactly() {
+    for bits in [5, 31, 32, 63] {
+        let (rng, limit) = (&mut seeded(), i64::MAX >> (63 - bits));
+        let inputs = [(); 2].map(|()| {
+            let mut draw = || rng.random_range(-limit..=limit) >> rng.random_range(0..bits);
+            Array::new(&[999], DType::I64, &[(); 999].map(|()| draw()))
+        });
+        let text = "INPUT 0;INPUT 1;DIV 0 1;MOD 0 1;=2=3";
+        check(text, &inputs, &[999], &[DType::I64; 2], false, 0.0);
+    }
+}
+
+#[test]
+fn branches_that_whole_tiles_avoid_change_nothing() {
+    let rng = &mut seeded();
+    // Runs of one sign, of which some cover a tile.
+    let signs =
+        |length: usize| (0..6000).map(move |i| [1.0, -1.0][i / length % 2] * (i % 9 + 1) as f64);
+    for dtype in [DType::F32, DType::F64] {
+        let inputs = [2500, 1100].map(|it| Array::new(&[6000], dtype, &Vec::from_iter(signs(it))));
+        for _ in 0..60 {
+            let mut text = "INPUT 0;INPUT 1;CONSTANT 0;LT 0 2;LT 1 2;".to_owned();
+            for index in 5..14 {
+                let [a, b] = [(); 2].map(|()| pick(rng, &[0, 1, index - 3, index - 2, index - 1]));
+                text += &match rng.random_range(0..4) {
+                    0 => format!("LT {a} {b};"),
+                    1 => format!("MOD {a} {b};"),
+                    _ => format!("SELECT {} {a} {b};", pick(rng, &[3, 4, index - 3])),
+                };
+            }
+            check(&(text + "=13"), &inputs, &[6000], &[dtype], rng.random(), 0.0);
+        }
     }
 }
 

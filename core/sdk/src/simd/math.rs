@@ -4,7 +4,7 @@
 
 pub mod double;
 
-use std::f32::consts::{FRAC_2_PI, LOG2_E, SQRT_2};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E, SQRT_2};
 
 use super::{MAX_LANES, Simd, Vector};
 
@@ -39,17 +39,20 @@ const COS: [f32; 3] = [0.041666646, -0.0013887278, 2.442878e-5];
 /// erf(x) / x - 1 in x^2, for |x| <= 1.
 const ERF_NEAR: [f32; 7] =
     [0.12837917, -0.37612626, 0.112836, -0.026854444, 0.005189535, -0.0008020841, 7.889119e-5];
-/// ln(1 - erf(x)) in x - 1, for x from 1 to 4.
+/// log2(1 - erf(x)) in x - 1, for x from 1 to 4.
 const ERF_FAR: [f32; 8] = [
-    -1.8496056,
-    -2.6389673,
-    -0.84311146,
-    -0.041542068,
-    0.010000766,
-    -0.001965839,
-    0.0002681378,
-    -1.8048866e-5,
+    -2.6684167,
+    -3.807225,
+    -1.2163527,
+    -0.059932537,
+    0.014428056,
+    -0.002836106,
+    0.0003868411,
+    -2.603901e-5,
 ];
+/// -2^r for |r| <= 0.5, as closely as the tail of erf needs it.
+const ERF_POWER: [f32; 6] =
+    [-1.0000001, -0.6931472, -0.24022107, -0.05550357, -0.009676032, -0.0013390863];
 
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(s: S, x: S::Vector, coefficients: [f32; N]) -> S::Vector {
@@ -129,7 +132,7 @@ pub fn exp_m1<S: Simd>(s: S, x: S::Vector) -> S::Vector {
 
 #[inline(always)]
 pub fn ln<S: Simd>(s: S, x: S::Vector) -> S::Vector {
-    let (zero, one, unit) = (s.splat(0.0), s.splat(1.0), s.splat(UNIT_IN_LAST_PLACE));
+    let (one, unit) = (s.splat(1.0), s.splat(UNIT_IN_LAST_PLACE));
     let subnormal = x.lt(s.splat(f32::MIN_POSITIVE));
     let normal = Vector::select(subnormal, x * unit, x);
     let bias = Vector::select(subnormal, s.splat(EXPONENT_BIAS + 23.0), s.splat(EXPONENT_BIAS));
@@ -139,6 +142,13 @@ pub fn ln<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     let large = s.splat(SQRT_2).lt(mantissa);
     let exponent = Vector::select(large, exponent + one, exponent);
     let f = Vector::select(large, mantissa * s.splat(0.5), mantissa) - one;
+    ln_of_parts(s, x, exponent, f)
+}
+
+/// The logarithm of `x`, which is 2^exponent (1 + f) if it is positive and finite.
+#[inline(always)]
+fn ln_of_parts<S: Simd>(s: S, x: S::Vector, exponent: S::Vector, f: S::Vector) -> S::Vector {
+    let zero = s.splat(0.0);
     let curve = f.mul_add(polynomial(s, f, LOG), s.splat(-0.5));
     let small_terms = (f * f).mul_add(curve, exponent * s.splat(LN_2_LOW));
     let result = exponent.mul_add(s.splat(LN_2_HIGH), f + small_terms);
@@ -150,12 +160,13 @@ pub fn ln<S: Simd>(s: S, x: S::Vector) -> S::Vector {
 
 #[inline(always)]
 pub fn ln_1p<S: Simd>(s: S, x: S::Vector) -> S::Vector {
-    let (zero, one) = (s.splat(0.0), s.splat(1.0));
-    let sum = one + x;
-    // The first-order effect of what the addition rounded away.
-    let lost = (x - (sum - one)) / sum;
-    let lost = Vector::select(zero.lt(sum) & sum.lt(s.splat(UNIT_IN_LAST_PLACE)), lost, zero);
-    Vector::select(sum.eq(one), x, ln(s, sum) + lost)
+    let (sum, unit) = (s.splat(1.0) + x, s.splat(UNIT_IN_LAST_PLACE));
+    let biased = (sum * s.splat(FRAC_1_SQRT_2)).shift_out_exponent() | unit;
+    let exponent = biased - (unit + s.splat(EXPONENT_BIAS - 1.0));
+    // f comes from x, and not from the rounded sum. 2^-exponent itself may be subnormal.
+    let scale = power_of_two(s, s.splat(2.0) - exponent);
+    let f = x.mul_add(scale, scale - s.splat(4.0)) * s.splat(0.25);
+    ln_of_parts(s, sum, exponent, f) | sign_bit(s, x)
 }
 
 #[inline(always)]
@@ -177,8 +188,9 @@ pub fn sigmoid<S: Simd>(s: S, x: S::Vector) -> S::Vector {
 pub fn erf<S: Simd>(s: S, x: S::Vector) -> S::Vector {
     let (one, size) = (s.splat(1.0), s.splat(4.0).min_or(abs(s, x)));
     let near = size.mul_add(polynomial(s, size * size, ERF_NEAR), size);
-    let (n, p) = split_exp(s, polynomial(s, size - one, ERF_FAR));
-    let far = one - (p + one) * power_of_two(s, n);
+    let tail = polynomial(s, size - one, ERF_FAR);
+    let n = round_product(s, tail, 1.0);
+    let far = polynomial(s, tail - n, ERF_POWER).mul_add(power_of_two(s, n), one);
     <S::Vector>::select(size.lt(one), near, far) | sign_bit(s, x)
 }
 
