@@ -1,6 +1,7 @@
 //! Each factorisation of one row-major matrix that is not empty.
 //!
-//! Only this module uses faer, and only with `f64`, since each type takes long to compile.
+//! Only this module uses faer. Each type takes long to compile, so it uses `f32` only for symmetric
+//! eigenproblems, whose iterations take much longer to settle in `f64`.
 
 use faer::diag::{DiagMut, DiagRef};
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
@@ -14,11 +15,11 @@ use remx_sdk::prelude::*;
 /// The host's threads share out the matrices of a batch.
 const SERIAL: Par = Par::Seq;
 
-fn view(data: &[f64], rows: usize) -> MatRef<'_, f64> {
+fn view<T>(data: &[T], rows: usize) -> MatRef<'_, T> {
     MatRef::from_row_major_slice(data, rows, data.len() / rows)
 }
 
-fn view_mut(data: &mut [f64], rows: usize) -> MatMut<'_, f64> {
+fn view_mut<T>(data: &mut [T], rows: usize) -> MatMut<'_, T> {
     let columns = data.len() / rows;
     MatMut::from_column_major_slice_mut(data, columns, rows).transpose_mut()
 }
@@ -187,9 +188,10 @@ pub fn lq(a: &[f64], rows: usize, q: &mut [f64], l: &mut [f64]) -> Result<()> {
 /// Divides by a power of two that brings the largest element near 1, and returns that too. The
 /// iterations square elements, and would not settle on an infinity or a NaN.
 fn normalized(mut a: Vec<f64>) -> Result<(Vec<f64>, f64)> {
-    ensure!(a.iter().all(|x| x.is_finite()), "A contains an infinity or a NaN");
-    let largest = a.iter().fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
-    let scale = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
+    // The upper bits of a magnitude, which hold its exponent, compare as it does.
+    let top = a.iter().fold(0, |top, x| top.max((x.abs().to_bits() >> 48) as i16));
+    let scale = f64::from_bits((top as u64) << 48 & f64::INFINITY.to_bits()).max(f64::MIN_POSITIVE);
+    ensure!(scale.is_finite(), "A contains an infinity or a NaN");
     rescale(&mut a, scale.recip());
     Ok((a, scale))
 }
@@ -200,21 +202,38 @@ fn rescale(values: &mut [f64], factor: f64) {
 
 /// Negates a vector unless its largest element is positive, and returns the factor.
 fn orient(vector: &mut [f64]) -> f64 {
-    let larger = |largest: f64, &x: &f64| if x.abs() > largest.abs() { x } else { largest };
-    let sign = vector.iter().fold(0.0, larger).signum();
+    let largest = vector.iter().fold(0, |top, x| top.max(x.abs().to_bits()));
+    let first = vector.iter().find(|x| x.abs().to_bits() == largest && largest > 0);
+    let sign = first.map_or(1.0, |x| x.signum());
     rescale(vector, sign);
     sign
 }
 
-fn wanted(vectors: &Option<&mut [f64]>) -> ComputeEigenvectors {
+fn wanted<T>(vectors: &Option<&mut [T]>) -> ComputeEigenvectors {
     if vectors.is_some() { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No }
 }
 
+fn diagonalize<T: faer::traits::RealField>(
+    lower_by_columns: &[T],
+    values: &mut [T],
+    vectors: Option<&mut [T]>,
+) -> Result<()> {
+    let n = values.len();
+    let size = evd::self_adjoint_evd_scratch::<T>(n, wanted(&vectors), SERIAL, Default::default());
+    with_scratch(size, |stack| {
+        let (a, values) = (view(lower_by_columns, n).transpose(), DiagMut::from_slice_mut(values));
+        let columns = vectors.map(|rows| view_mut(rows, n).transpose_mut());
+        evd::self_adjoint_evd(a, values, columns, SERIAL, stack, Default::default())
+    })
+    .map_err(|_| error!("the eigenvalues of A did not converge"))
+}
+
 /// The rising eigenvalues of the symmetric matrix whose `lower` or upper triangle `a` holds, and
-/// its eigenvectors as rows.
+/// its eigenvectors as rows, for results of type `dtype`.
 pub fn symmetric_eigen(
     a: &[f64],
     lower: bool,
+    dtype: DType,
     values: &mut [f64],
     mut vectors: Option<&mut [f64]>,
 ) -> Result<()> {
@@ -222,14 +241,18 @@ pub fn symmetric_eigen(
     let source = transposed_if(!lower, view(a, n));
     view_mut(&mut triangle, n).transpose_mut().copy_from_triangular_lower(source);
     let (triangle, scale) = normalized(triangle)?;
-    let size =
-        evd::self_adjoint_evd_scratch::<f64>(n, wanted(&vectors), SERIAL, Default::default());
-    with_scratch(size, |stack| {
-        let (a, values) = (view(&triangle, n).transpose(), DiagMut::from_slice_mut(values));
-        let columns = vectors.as_deref_mut().map(|rows| view_mut(rows, n).transpose_mut());
-        evd::self_adjoint_evd(a, values, columns, SERIAL, stack, Default::default())
-    })
-    .map_err(|_| error!("the eigenvalues of A did not converge"))?;
+    match vectors.as_deref_mut() {
+        Some(vectors) if dtype == DType::F32 => {
+            let triangle = scratch::collect(triangle.into_iter().map(|x| x as f32));
+            let mut results = scratch::filled(0.0, n + n * n);
+            let (own_values, own_vectors) = results.split_at_mut(n);
+            diagonalize(&triangle, own_values, Some(own_vectors))?;
+            for (to, from) in [(&mut *values, own_values), (vectors, own_vectors)] {
+                to.iter_mut().zip(from).for_each(|(to, from)| *to = (*from).into());
+            }
+        }
+        vectors => diagonalize(&triangle, values, vectors)?,
+    }
     rescale(values, scale);
     for vector in vectors.unwrap_or_default().chunks_mut(n) {
         orient(vector);

@@ -28,9 +28,10 @@ impl Operator for Syevd {
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
+        let dtype = call.dtype(Out(0));
         each_matrix(call, &|item| {
             let [vectors, values] = item.outputs else { unreachable!("there are two outputs") };
-            symmetric_eigen(item.inputs[0], true, values, Some(vectors))
+            symmetric_eigen(item.inputs[0], true, dtype, values, Some(vectors))
         })
     }
 
@@ -70,7 +71,13 @@ struct Eigenpairs {
 
 /// How NumPy's operators find the eigenvalues, and perhaps the eigenvectors as rows.
 trait Method: Params + Send + Sync + 'static {
-    fn solve(&self, a: &[f64], values: &mut [f64], vectors: Option<&mut [f64]>) -> Result<()>;
+    fn solve(
+        &self,
+        a: &[f64],
+        dtype: DType,
+        values: &mut [f64],
+        vectors: Option<&mut [f64]>,
+    ) -> Result<()>;
 
     /// The eigenvalues and the eigenvectors.
     fn decompose(&self, a: Value) -> Vec<Value>;
@@ -82,7 +89,13 @@ trait Method: Params + Send + Sync + 'static {
 struct General;
 
 impl Method for General {
-    fn solve(&self, a: &[f64], values: &mut [f64], vectors: Option<&mut [f64]>) -> Result<()> {
+    fn solve(
+        &self,
+        a: &[f64],
+        _: DType,
+        values: &mut [f64],
+        vectors: Option<&mut [f64]>,
+    ) -> Result<()> {
         eigen(a, values, vectors)
     }
 
@@ -120,8 +133,14 @@ struct Symmetric {
 }
 
 impl Method for Symmetric {
-    fn solve(&self, a: &[f64], values: &mut [f64], vectors: Option<&mut [f64]>) -> Result<()> {
-        symmetric_eigen(a, self.half == Half::Lower, values, vectors)
+    fn solve(
+        &self,
+        a: &[f64],
+        dtype: DType,
+        values: &mut [f64],
+        vectors: Option<&mut [f64]>,
+    ) -> Result<()> {
+        symmetric_eigen(a, self.half == Half::Lower, dtype, values, vectors)
     }
 
     fn decompose(&self, a: Value) -> Vec<Value> {
@@ -155,12 +174,13 @@ impl<M: Method> Operator for Spectrum<M> {
     }
 
     fn compute(&self, call: &Call) -> Result<()> {
+        let dtype = call.dtype(Out(0));
         each_matrix(call, &|item| {
             let n = item.rows;
             let [values, vectors] = item.outputs else {
-                return self.0.solve(item.inputs[0], item.outputs[0], None);
+                return self.0.solve(item.inputs[0], dtype, item.outputs[0], None);
             };
-            self.0.solve(item.inputs[0], values, Some(vectors))?;
+            self.0.solve(item.inputs[0], dtype, values, Some(vectors))?;
             for row in 1..n {
                 (0..row).for_each(|column| vectors.swap(row * n + column, column * n + row));
             }
