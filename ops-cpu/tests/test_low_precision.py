@@ -3,7 +3,7 @@
 import mxnet as mx
 import numpy as np
 import pytest
-from mxnet.contrib import amp
+from mxnet.contrib import amp, quantization
 
 from support import PLAIN, WorkerError, remx_with
 from support.cpu import FLAGS, LEVELS
@@ -80,32 +80,46 @@ def test_an_eager_dense_layer_rounds_its_exact_sums_once(sizes):
     np.testing.assert_array_equal(dense_in_bfloat16(*sizes), PLAIN.call(dense_in_bfloat16, *sizes))
 
 
-def quantized_sums():
-    """The joined bytes of two layers, and the sums of a depthwise one."""
-    x = mx.sym.contrib.quantize_v2(mx.sym.var("x"), min_calib_range=-1, max_calib_range=1)
-    parts = []
-    for name, options in {
-        "plain": {"kernel": (3, 3), "pad": (1, 1), "num_filter": 70},
-        "point": {"kernel": (1, 1), "num_filter": 16},
-        "each": {"kernel": (5, 3), "pad": (2, 1), "num_filter": 3, "num_group": 3},
-    }.items():
-        shape = (options["num_filter"], 3 // options.get("num_group", 1), *options["kernel"])
-        weight = mx.sym.contrib.quantize_v2(mx.sym.var(name, shape=shape, dtype="float32"))
-        operands = (x[0], weight[0], x[1], x[2], weight[1], weight[2])
-        names = ("data", "weight", "min_data", "max_data", "min_weight", "max_weight")
-        given = dict(zip(names, operands, strict=True))
-        sums = mx.sym.contrib.quantized_conv(**given, no_bias=True, **options)
-        if name != "each":
-            parts.append(mx.sym.contrib.requantize(*sums))
-    ends = [end for part in parts for end in (part[1], part[2])]
-    joined = mx.sym.contrib.quantized_concat(*(part[0] for part in parts), *ends, num_args=2)
-    return [out.asnumpy() for out in bound(mx.sym.Group([joined[0], sums[0]])).forward()]
+def fire(x, is_signed):
+    """A depthwise layer, two layers whose bytes are joined, and a max pooling."""
+
+    def layer(x, name, filters, kernel, **options):
+        pad = tuple(size // 2 for size in kernel)
+        sums = mx.sym.Convolution(
+            x, name=name, num_filter=filters, kernel=kernel, pad=pad, **options
+        )
+        return sums if is_signed else mx.sym.Activation(sums, act_type="relu")
+
+    each = layer(layer(x, "stem", 40, (3, 3)), "each", 40, (5, 3), num_group=40)
+    joined = mx.sym.concat(layer(each, "point", 16, (1, 1)), layer(each, "plain", 70, (3, 3)))
+    window = {"kernel": (3, 2), "stride": (2, 1), "pad": (1, 0), "pooling_convention": "full"}
+    return layer(mx.sym.Pooling(joined, **window), "last", 8, (1, 1))
 
 
-@pytest.mark.parametrize("side", SIDES)
-def test_integers_do_not_depend_on_the_instructions(side):
-    for ours, plain in zip(side.call(quantized_sums), PLAIN.call(quantized_sums), strict=True):
-        np.testing.assert_array_equal(ours, plain)
+def quantized(is_signed):
+    symbol = fire(mx.sym.var("x"), is_signed)
+    weights = dict(bound(symbol).arg_dict)
+    examples = mx.io.NDArrayIter({"x": weights.pop("x")}, batch_size=2)
+    options = {"calib_mode": "naive", "calib_data": examples, "quantized_dtype": "auto"}
+    names = {"data_names": ["x"], "label_names": None}
+    made = quantization.quantize_model_mkldnn(symbol, weights, {}, **names, **options)
+    return made[0].tojson()
+
+
+def predict_in_int8(text):
+    return bound(mx.sym.load_json(text)).forward()[0].asnumpy()
+
+
+@pytest.mark.parametrize("is_signed", [False, True])
+def test_int8_stays_in_bytes_and_does_not_depend_on_the_instructions(is_signed, tmp_path):
+    text = quantized(is_signed)
+    plain = PLAIN.call(predict_in_int8, text)
+    assert plain.std() > 0
+    for side in SIDES:
+        np.testing.assert_array_equal(side.call(predict_in_int8, text), plain)
+    calls = set(profiled(bound(mx.sym.load_json(text)).forward, tmp_path))
+    assert {"_cpu_rescale", "_cpu_int8_max_pooling", "_cpu_int8_interleave_colours"} <= calls
+    assert not {"Concat", "Pooling", "_cpu_int8_pooling"} & calls
 
 
 def test_an_unknown_extension_is_an_error():

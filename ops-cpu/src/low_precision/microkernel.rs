@@ -74,8 +74,8 @@ impl Active {
                 // SAFETY: the caller's promise.
                 with_byte_unit!(own, u => unsafe { multiply(u, block, upcoming) })
             }
-            // SAFETY: as above.
             Self::Vectors(own) => {
+                // SAFETY: as above.
                 with_bfloat16_unit!(own, u => unsafe { multiply(u, block, upcoming) })
             }
             // SAFETY: as above.

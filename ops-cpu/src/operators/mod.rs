@@ -2,6 +2,7 @@
 
 mod batch_norm;
 pub mod bfloat16_layer;
+mod byte_steps;
 mod convolution_gradient;
 mod formula;
 mod geometry;
@@ -11,7 +12,6 @@ mod layer;
 mod pixel_sums;
 mod pooling;
 mod products;
-mod rescale;
 mod row_sums;
 mod transpose;
 mod widened;

@@ -3,6 +3,7 @@
 
 mod batch_norm;
 mod bfloat16;
+mod byte_steps;
 mod constants;
 mod formulas;
 mod group_norm;
@@ -12,7 +13,6 @@ mod layout;
 mod nhwc_calls;
 mod products;
 mod prologues;
-mod rescale;
 mod row_sums;
 mod sampling;
 mod widened;
@@ -42,7 +42,7 @@ impl Optimizer for Passes {
             constants::mark(graph);
             bfloat16::narrow(graph)?;
             graph.fuse_formulas(&[DType::F32])?;
-            rescale::make_kernels(graph)?;
+            byte_steps::make_kernels(graph)?;
             row_sums::fuse(graph)?;
             formulas::fuse_epilogues(graph)?;
             widened::join(graph)?;

@@ -1,6 +1,7 @@
 //! Layers on 8-bit integers, with exact sums. Without VNNI the instruction for bytes saturates, so
 //! they multiply pairs of 16-bit integers, in the routines for `f32`.
 
+pub mod images;
 mod lanes;
 mod output;
 mod rescale;
