@@ -43,7 +43,7 @@ def test_results_and_random_numbers_are_those_of_one_thread(writes_inputs):
 
 def order_of_starts(path):
     x = mx.sym.var("x")
-    call = mx.nd.CachedOp(mx.sym.Group([mx.sym.argsort(mx.sym.sort(x)), mx.sym.topk(x, k=LENGTH)]))
+    call = mx.nd.CachedOp(mx.sym.Group([mx.sym.argsort(mx.sym.sort(x)), mx.sym.topk(-x, k=LENGTH)]))
     run = partial(call, mx.nd.random.uniform(shape=LENGTH))
     for _ in range(RUNS):
         run()

@@ -106,18 +106,19 @@ impl Plan {
             let node = &step.node;
             let op = node.op().filter(|op| !node.is_sparse && !op.mode.has(Mode::GPU))?;
             let reaches_out = [Traits::REENTRANT, Traits::STATEFUL, Traits::ALL_REDUCES];
-            let is_narrow = tasks < thread_count() && time >= SHORTEST_MOVED;
             let kind = match () {
                 _ if node.has_effects() || reaches_out.iter().any(|&it| op.contains(it)) => {
                     Kind::Barrier
                 }
-                _ if step.is_view => Kind::View,
-                _ if is_narrow && op.is_deterministic() => Kind::Narrow,
+                _ if !op.is_deterministic() => Kind::Fixed,
+                _ if step.is_view || time < SHORTEST_MOVED => Kind::Short,
+                _ if tasks < thread_count() => Kind::Narrow,
                 _ => Kind::Fixed,
             };
             let sources = node.inputs.iter().filter_map(|&value| makers[value]).collect();
             node.outputs.iter().for_each(|&value| makers[value] = Some(facts.len()));
-            facts.push(Facts { kind, sources, bytes: op.outputs.iter().map(Spec::bytes).sum() });
+            let bytes = if step.is_view { 0 } else { op.outputs.iter().map(Spec::bytes).sum() };
+            facts.push(Facts { kind, sources, bytes });
         }
         let stage = |(turn, places): (usize, Vec<usize>)| {
             let steps = places.iter().map(|&place| self.steps[place].clone()).collect();
@@ -140,10 +141,15 @@ impl Schedule {
         let outcome = self.stages.iter().try_for_each(|stage| {
             let due = failures.partition_point(|(place, _)| *place < stage.turn);
             failures.drain(..due).for_each(|(_, failures)| failures.adopt());
-            if let [step] = &stage.steps[..] {
-                return step.run(values, device);
+            match (&stage.steps[..], stage.places[0]) {
+                ([step], place) if place == stage.turn => return step.run(values, device),
+                ([early], place) => {
+                    let (outcome, own) = Failures::of(|| early.run(values, device));
+                    failures.extend(own.map(|own| (place, own)));
+                    outcome?
+                }
+                _ => failures.extend(stage.run(values, device)?),
             }
-            failures.extend(stage.run(values, device)?);
             failures.sort_by_key(|(place, _)| *place);
             Ok(())
         });

@@ -7,8 +7,8 @@ const LOOKAHEAD: usize = 32;
 pub(super) enum Kind {
     /// It leaves threads idle, and takes long enough to be handed to one.
     Narrow,
-    /// It runs no kernel.
-    View,
+    /// It is not worth another thread, but may run early so that a later step can.
+    Short,
     /// It stays where it is, and others may pass it.
     Fixed,
     /// It changes an input or calls a frontend, so no step may pass it.
@@ -34,20 +34,29 @@ pub(super) fn gather(steps: &[Facts], spare_bytes: usize) -> Vec<(usize, Vec<usi
         let reach = if first.kind == Kind::Narrow { LOOKAHEAD } else { 0 };
         let ahead = steps.iter().enumerate().skip(turn + 1).take(reach);
         let ahead = ahead.take_while(|(_, step)| step.kind != Kind::Barrier);
-        let is_early = |&(index, step): &(usize, &Facts)| has_run[index] && step.kind != Kind::View;
-        let mut bytes: usize = ahead.clone().filter(is_early).map(|(_, step)| step.bytes).sum();
-        let mut stage = vec![turn];
+        let early = ahead.clone().filter(|&(index, _)| has_run[index]);
+        let mut bytes: usize = early.map(|(_, step)| step.bytes).sum();
+        // Short steps move only once a later one has joined the stage.
+        let (mut stage, mut short) = (vec![turn], Vec::new());
         for (index, step) in ahead {
-            if has_run[index] || step.sources.iter().any(|&source| !has_run[source]) {
+            let is_ready = step.sources.iter().all(|it| has_run[*it] || short.contains(it));
+            if has_run[index]
+                || !is_ready
+                || step.kind == Kind::Fixed
+                || bytes + step.bytes > spare_bytes
+            {
                 continue;
             }
-            if step.kind == Kind::View {
-                has_run[index] = true;
-                stages.push((turn, vec![index]));
-            } else if step.kind == Kind::Narrow && bytes + step.bytes <= spare_bytes {
-                bytes += step.bytes;
-                stage.push(index);
+            bytes += step.bytes;
+            if step.kind == Kind::Short {
+                short.push(index);
+                continue;
             }
+            for before in short.drain(..) {
+                has_run[before] = true;
+                stages.push((turn, vec![before]));
+            }
+            stage.push(index);
         }
         stage.iter().for_each(|&index| has_run[index] = true);
         stages.push((turn, stage));
@@ -73,7 +82,7 @@ mod tests {
             (Fixed, &[]),
             (Narrow, &[0]),
             (Narrow, &[1]),
-            (View, &[0]),
+            (Short, &[0]),
             (Narrow, &[3]),
             (Narrow, &[4]),
             (Narrow, &[2, 5]),
@@ -85,6 +94,7 @@ mod tests {
     fn barriers_and_memory_hold_steps_back() {
         let steps = |between| [(Narrow, &[][..]), (between, &[]), (Narrow, &[]), (Narrow, &[])];
         assert_eq!(stages(&steps(Fixed), 9), [&[0, 2, 3][..], &[1]]);
+        assert_eq!(stages(&steps(Short)[..2], 9), [[0], [1]]);
         assert_eq!(stages(&steps(Barrier), 9), [&[0][..], &[1], &[2, 3]]);
         assert_eq!(stages(&steps(Fixed), 1), [&[0, 2][..], &[1], &[3]]);
     }
