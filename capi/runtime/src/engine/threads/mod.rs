@@ -10,6 +10,7 @@ use std::ffi::c_void;
 use std::num::NonZero;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use remx_abi::{Outcome, Result, Task, guard};
 
@@ -29,7 +30,7 @@ static DEFAULT_COUNT: LazyLock<usize> = LazyLock::new(|| {
 /// Zero until something overrides the default.
 static CHOSEN_COUNT: AtomicUsize = AtomicUsize::new(0);
 
-thread_local!(static MOST_TASKS: Cell<usize> = const { Cell::new(0) });
+thread_local!(static IN_FULL_LOOPS: Cell<Option<Duration>> = const { Cell::new(None) });
 
 /// How many threads a loop uses, with its caller.
 pub fn thread_count() -> usize {
@@ -50,9 +51,10 @@ pub fn set_thread_count(count: NonZero<usize>) {
     }
 }
 
-/// The most tasks that a loop of this thread has had since the last call.
-pub(crate) fn take_most_tasks() -> usize {
-    MOST_TASKS.take()
+/// Runs `work`, and returns its time in loops that have a task for each thread.
+pub(crate) fn time_full_loops<R>(work: impl FnOnce() -> R) -> (R, Duration) {
+    let (outer, result) = (IN_FULL_LOOPS.replace(Some(Duration::ZERO)), work());
+    (result, IN_FULL_LOOPS.replace(outer).unwrap_or_default())
 }
 
 /// Runs `task` for each index below `count`.
@@ -60,10 +62,14 @@ pub(crate) fn take_most_tasks() -> usize {
 /// # Safety
 /// The task must be safe to run from several threads at once until this returns.
 pub(crate) unsafe fn parallel_for(count: usize, task: Task) -> Result<()> {
-    MOST_TASKS.set(MOST_TASKS.get().max(count));
+    let timer =
+        IN_FULL_LOOPS.get().filter(|_| count >= thread_count()).map(|it| (it, Instant::now()));
     // SAFETY: the caller's promise.
     let job = unsafe { Job::new(task) };
-    if model::is_recording() { model::record_loop(count, &job) } else { run(count, &job) }
+    let outcome =
+        if model::is_recording() { model::record_loop(count, &job) } else { run(count, &job) };
+    timer.inspect(|(before, start)| IN_FULL_LOOPS.set(Some(*before + start.elapsed())));
+    outcome
 }
 
 /// As [`parallel_for`], for the runtime's own loops. They are not recorded.
@@ -91,8 +97,6 @@ fn run(count: usize, job: &Job) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::{Duration, Instant};
-
     use remx_abi::ensure;
 
     use super::*;

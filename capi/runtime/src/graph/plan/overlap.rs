@@ -27,8 +27,8 @@ const SPARE_BYTES: usize = 2 << 20;
 #[derive(Clone, Copy)]
 struct Measurement {
     time: Duration,
-    /// Of its widest loop.
-    tasks: usize,
+    /// The part of that in which each thread had a task.
+    full: Duration,
 }
 
 #[derive(Default)]
@@ -80,10 +80,9 @@ impl Plan {
     #[cold]
     pub(super) fn run_trial(&self, values: &mut [Option<Array>], device: Device) -> Result<()> {
         let measure = |step: &Step| {
-            threads::take_most_tasks();
             let start = Instant::now();
-            step.run(values, device)?;
-            Ok(Measurement { time: start.elapsed(), tasks: threads::take_most_tasks() })
+            let (outcome, full) = threads::time_full_loops(|| step.run(values, device));
+            outcome.map(|()| Measurement { time: start.elapsed(), full })
         };
         let trial = self.steps.iter().map(measure).collect::<Result<_>>()?;
         let mut trials = self.overlap.trials.lock();
@@ -102,7 +101,7 @@ impl Plan {
     fn schedule(&self, measurements: impl Iterator<Item = Measurement>) -> Option<Schedule> {
         let mut makers = vec![None; self.value_count];
         let mut facts = Vec::new();
-        for (step, Measurement { time, tasks }) in self.steps.iter().zip(measurements) {
+        for (step, Measurement { time, full }) in self.steps.iter().zip(measurements) {
             let node = &step.node;
             let op = node.op().filter(|op| !node.is_sparse && !op.mode.has(Mode::GPU))?;
             let reaches_out = [Traits::REENTRANT, Traits::STATEFUL, Traits::ALL_REDUCES];
@@ -112,7 +111,7 @@ impl Plan {
                 }
                 _ if !op.is_deterministic() => Kind::Fixed,
                 _ if step.is_view || time < SHORTEST_MOVED => Kind::Short,
-                _ if tasks < thread_count() => Kind::Narrow,
+                _ if full < time / 2 => Kind::Narrow,
                 _ => Kind::Fixed,
             };
             let sources = node.inputs.iter().filter_map(|&value| makers[value]).collect();
