@@ -7,7 +7,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 
-from support import Case, Rand, assert_close, check, check_refused, check_signature
+from support import Case, Rand, assert_close, check, check_refused, check_signature, remx_with
 
 GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
 
@@ -132,6 +132,23 @@ def test_signature(op):
 @pytest.mark.parametrize(("case", "cause"), REFUSED, ids=str)
 def test_refused(case, cause):
     check_refused(case, case.op, cause)
+
+
+def trained_once(size):
+    rng, shapes = np.random.default_rng(0), [(4, 20, size), (3 * size * (2 * size + 2),)]
+    inputs = [mx.nd.array(rng.normal(0, 0.1, shape)) for shape in [*shapes, (1, 20, size)]]
+    for array in inputs:
+        array.attach_grad()
+    with mx.autograd.record():
+        out = mx.nd.RNN(*inputs, mode="gru", state_size=size, num_layers=1)
+    out.backward()
+    return [out.asnumpy()] + [array.grad.asnumpy() for array in inputs]
+
+
+@pytest.mark.parametrize("size", [3, 65, 70])
+def test_sharing_out_the_sequences_changes_no_bit(size):
+    one, three = (remx_with(OMP_NUM_THREADS=count).call(trained_once, size) for count in "13")
+    np.testing.assert_equal(one, three)
 
 
 def one_unit(mode, values, parameters, **attrs):

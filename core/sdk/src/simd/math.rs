@@ -4,7 +4,7 @@
 
 pub mod double;
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E, SQRT_2};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LN_2, LOG2_E, SQRT_2};
 
 use super::{MAX_LANES, Simd, Vector};
 
@@ -52,7 +52,7 @@ const ERF_FAR: [f32; 8] = [
 ];
 /// -2^r for |r| <= 0.5, as closely as the tail of erf needs it.
 const ERF_POWER: [f32; 6] =
-    [-1.0000001, -0.6931472, -0.24022107, -0.05550357, -0.009676032, -0.0013390863];
+    [-1.0000001, -LN_2, -0.24022107, -0.05550357, -0.009676032, -0.0013390863];
 
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(s: S, x: S::Vector, coefficients: [f32; N]) -> S::Vector {
