@@ -45,6 +45,8 @@ LAYERS = {
 FORMULAS = {
     "GELU": lambda x: sym.LeakyReLU(x, act_type="gelu"),
     "hard swish": hard_swish,
+    "swish": lambda x: x * sym.sigmoid(1.5 * x),
+    "softplus": lambda x: sym.Activation(x, act_type="softrelu"),
     "PReLU": lambda x: sym.LeakyReLU(x, act_type="prelu"),
     "per image and channel": times_operand((2, 24, 1, 1)),
     "per pixel": times_operand((1, 1, 11, 13)),

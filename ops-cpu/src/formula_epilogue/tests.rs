@@ -4,7 +4,7 @@ use remx_sdk::{DType, Expr};
 
 use super::*;
 use crate::tasks::unravel;
-use crate::testing::{pick, seeded, small_integers};
+use crate::testing::{assert_within, pick, seeded, small_integers};
 
 #[test]
 fn blocks_of_any_size_read_operands_of_every_extent() {
@@ -40,7 +40,10 @@ fn a_ramp_is_the_formula_that_it_stands_for() {
     for _ in 0..2000 {
         let steps: Vec<_> = (0..rng.random_range(1..6))
             .map(|_| {
-                let primitive = pick(rng, &[P::ADD, P::SUB, P::MUL, P::DIV, P::MAX, P::MIN]);
+                let primitive = pick(
+                    rng,
+                    &[P::ADD, P::SUB, P::MUL, P::DIV, P::MAX, P::MIN, P::SIGMOID, P::ERF, P::TANH],
+                );
                 (primitive, pick(rng, &[None, Some(-2.0), Some(0.5), Some(4.0)]), rng.random())
             })
             .collect();
@@ -48,7 +51,7 @@ fn a_ramp_is_the_formula_that_it_stands_for() {
         let formula = Formula::trace(&[DType::F32], |x| {
             vec![steps.iter().fold(x[0], |y, &(primitive, other, flips)| {
                 let operands = [y, other.map_or(x[0], |constant: f64| constant.into())];
-                Expr::apply(primitive, &ordered(flips).map(|i| operands[i]))
+                Expr::apply(primitive, &ordered(flips).map(|i| operands[i])[..primitive.arity()])
             })]
         });
         let Some(ramp) = Ramp::of(&formula) else { continue };
@@ -60,10 +63,16 @@ fn a_ramp_is_the_formula_that_it_stands_for() {
             });
             let mut found = [0.0];
             vectorized!(s => s.store(ramp.apply(s, s.splat(x)), &mut found));
-            assert!(found[0] == wanted || found[0].is_nan() && wanted.is_nan(), "{formula} of {x}");
+            assert_within(&found, &[wanted], &[wanted.abs().max(1.0)], (&formula, x));
         }
     }
     assert!(ramps > 100);
-    let hard_swish = |x: &[Expr]| vec![x[0] * ((x[0] + 3).max(0).min(6) / 6)];
-    assert!(Ramp::of(&Formula::trace(&[DType::F32], hard_swish)).is_some());
+}
+
+#[test]
+fn the_common_activations_are_ramps() {
+    let hard_swish = |x: Expr| x * ((x + 3).max(0).min(6) / 6);
+    for activation in [hard_swish, Expr::silu, Expr::gelu, Expr::relu, Expr::tanh] {
+        assert!(Ramp::of(&Formula::trace(&[DType::F32], |x| vec![activation(x[0])])).is_some());
+    }
 }
