@@ -229,7 +229,8 @@ fn each_result_of_winograds_method_follows_its_own_terms_beside_hard_values() {
         let is_small = height.input == 4;
         let (channels, filters) =
             if is_small { (160, 130) } else { (pick(rng, &[16, 19]), pick(rng, &[24, 21])) };
-        let conv = Convolution { batch: 3, channels, filters, groups: 1, height, width };
+        let batch = if is_small { 3 } else { 5 };
+        let conv = Convolution { batch, channels, filters, groups: 1, height, width };
         assert!(is_small || takes_tiles(&conv));
         let lens = lens(&conv);
         let [mut data, weight, mut out_grad] = lens.map(|len| small_integers(rng, len));
