@@ -34,6 +34,7 @@ pub fn run(
     out: &mut [f32],
 ) {
     conv.check(data, weight, out);
+    let _flushing = crate::subnormals::flush();
     let Convolution { batch, channels, filters, .. } = *conv;
     let (threads, plane, lanes) = (conv.threads(), conv.output_plane(), level.lanes());
     let (vectors, count) = (plane.div_ceil(lanes), plane.div_ceil(level.panel_width()));
