@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use remx_sdk::scratch;
-use remx_sdk::simd::{MAX_LANES, Simd, Vector};
+use remx_sdk::simd::{MAX_LANES, Simd, Vector, hint};
 
 use super::simd::{ByteUnit, with_byte_unit};
 use super::weights::correction;
@@ -83,11 +83,12 @@ pub unsafe fn multiply(conv: &Convolution, data: Data, weights: &Weights, out: &
             let line =
                 Line { conv, data, image, y, channels: channels.clone(), taps, lanes, initial };
             for piece in pieces.iter() {
+                let first = (image * rows + y) * columns;
+                out.expect(first + piece.start..first + piece.end, channels.clone());
                 with_byte_unit!(multiplier, u => {
                     line.interleave(u, piece.start, &mut inputs, span);
                     line.sum(u, &inputs, &mut sums[..piece.len() * strips.size]);
                 });
-                let first = (image * rows + y) * columns;
                 // SAFETY: the caller's promise, and these results belong to this task alone.
                 unsafe {
                     out.store(&sums, first + piece.start..first + piece.end, channels.clone())
@@ -122,6 +123,8 @@ impl Line<'_> {
         let (Convolution { height, width, channels, .. }, s) = (*self.conv, u.simd());
         let (size, count) = (VECTORS * U::Simd::LANES, self.channels.len());
         let flip = s.splat(f32::from_ne_bytes([self.data.flip(); BAND]));
+        // The CPU does not fetch the new rows of the next line by itself.
+        let next_line = height.stride.wrapping_mul(width.input * channels);
         // A place before the image wraps around to one far beyond it.
         let left = (x * width.stride).wrapping_sub(width.pad);
         for band in 0..height.kernel.div_ceil(BAND) {
@@ -138,6 +141,9 @@ impl Line<'_> {
                 let (column, mut bytes) = (left.wrapping_add(column), [flip; BAND]);
                 for i in 0..BAND {
                     if let Some(row) = rows[i].filter(|_| column < width.input) {
+                        if i + height.stride >= height.kernel.min(BAND) {
+                            hint(row.wrapping_add(column * channels + next_line).cast());
+                        }
                         // SAFETY: that pixel is in the image, and has these channels.
                         bytes[i] = unsafe { u.read_bits(row.add(column * channels), count) } ^ flip;
                     }

@@ -17,10 +17,9 @@ pub struct Results<'a> {
 
 impl Output for Results<'_> {
     fn expect(&self, pixels: Range<usize>, filters: Range<usize>) {
-        // Where the rows nearly touch, the CPU sees what is coming.
-        if self.filters > 4 * filters.len() {
-            pixels.for_each(|pixel| self.sink.expect(pixel * self.filters + filters.start));
-        }
+        // A layer with few filters is done with these pixels before their lines could arrive.
+        let ahead = if self.filters > 4 * filters.len() { 0 } else { pixels.len() };
+        pixels.for_each(|pixel| self.sink.expect((pixel + ahead) * self.filters + filters.start));
     }
 
     unsafe fn store(&self, sums: &[f32], pixels: Range<usize>, filters: Range<usize>) {

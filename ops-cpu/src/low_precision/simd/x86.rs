@@ -147,7 +147,12 @@ impl<S: Simd> ByteUnit for Avx512Vnni<S> {
             let [a, b, c, d] = whole;
             let bytes = _mm512_packus_epi16(_mm512_packus_epi32(a, b), _mm512_packus_epi32(c, d));
             let bytes = _mm512_permutexvar_epi32(_mm512_loadu_epi32(ACROSS_512.as_ptr()), bytes);
-            _mm512_mask_storeu_epi8(to.cast(), first(count), bytes);
+            match count {
+                64 => _mm512_storeu_si512(to.cast(), bytes),
+                32 => _mm256_storeu_si256(to.cast(), _mm512_castsi512_si256(bytes)),
+                16 => _mm_storeu_si128(to.cast(), _mm512_castsi512_si128(bytes)),
+                _ => _mm512_mask_storeu_epi8(to.cast(), first(count), bytes),
+            }
         }
     }
 }
