@@ -87,7 +87,7 @@ fn problem<T: Float>(
 
 /// `c = alpha * a * b + beta * c`. With a `beta` of 0, `c` is not read. Transpose with `.t()`.
 ///
-/// It uses all threads, or inside a parallel loop the caller's alone.
+/// It uses all threads, or inside a parallel loop those that the loop leaves idle.
 pub fn gemm<T: Float>(
     alpha: T,
     a: ArrayView2<T>,
