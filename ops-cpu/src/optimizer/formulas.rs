@@ -11,6 +11,7 @@ use remx_sdk::{DType, Expr, Result};
 use super::layers::FusedLayer;
 use super::{batch_norm, is_f32};
 use crate::formula_epilogue::steps;
+use crate::operators::FormulaParams;
 
 /// The node in a form that can be given a formula. Its first output has the channels last.
 fn host(graph: &Graph, id: NodeId) -> Option<Node> {
@@ -22,7 +23,8 @@ fn host(graph: &Graph, id: NodeId) -> Option<Node> {
         "FullyConnected" => FusedLayer::dense(graph, id)?.node().with_inputs(node.inputs.clone()),
         _ => batch_norm::fused(graph, id)?,
     };
-    let suits = host.attr("formula").is_none() && graph.spec(id).shape().len() >= 2;
+    let suits =
+        host.params::<FormulaParams>().ok()?.formula.is_none() && graph.spec(id).shape().len() >= 2;
     suits.then(|| Node { outputs: node.outputs.clone(), ..host })
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use remx_nn_spec::Statistics;
 use remx_passes::{Graph, NodeId};
 use remx_sdk::{DType, Spec};
 
@@ -9,7 +10,10 @@ pub fn save_statistics(graph: &mut Graph) {
     // The data, gamma and beta are the last three inputs of both.
     let key = |graph: &Graph, id: NodeId| {
         let node = &graph[id];
-        (node.inputs[node.inputs.len() - 3..].to_vec(), node.attr("eps").map(String::from))
+        (
+            node.inputs[node.inputs.len() - 3..].to_vec(),
+            node.params().ok().map(|it: Statistics| it.eps.to_bits()),
+        )
     };
     let norms: HashMap<_, _> =
         graph.find("_cpu_group_norm").into_iter().map(|id| (key(graph, id), id)).collect();

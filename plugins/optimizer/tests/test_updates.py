@@ -189,8 +189,11 @@ def several_and_single(name, kinds, attrs, is_swapped):
 @pytest.mark.parametrize("scaling", [{}, {"rescale_grad": 3, "clip_gradient": 0.5}], ids=str)
 @pytest.mark.parametrize(
     ("name", "kinds", "own"),
-    [("sgd_update", "aa", {}), ("sgd_mom_update", "aaa", {"momentum": 0.9})]
-    + [("adam_update", "aaap", {"beta1": 0.7, "epsilon": 0.01})],
+    [
+        ("sgd_update", "aa", {}),
+        ("sgd_mom_update", "aaa", {"momentum": 0.9}),
+        ("adam_update", "aaap", {"beta1": 0.7, "epsilon": 0.01}),
+    ],
 )
 def test_one_pass_over_all_weights_gives_the_same_bits(name, kinds, own, scaling, is_swapped):
     several, single = several_and_single(name, kinds, own | scaling, is_swapped)

@@ -4,10 +4,9 @@ use remx_passes::{Entry, Graph, NodeId};
 use remx_sdk::axis_index;
 use remx_sdk::expr::Primitive;
 use remx_sdk::optimizer::Traits;
-use remx_sdk::params::ParamValue;
 use remx_tensor_spec::parts::{Along, Concat};
 use remx_tensor_spec::permutation::{Permutation, Swap, Transpose};
-use remx_tensor_spec::{Slice, Strided};
+use remx_tensor_spec::{Slice, SliceAxis, Strided};
 
 use super::view::View;
 
@@ -56,12 +55,7 @@ pub fn selection(graph: &Graph, entry: Entry) -> Option<View> {
         "_strided" => node.params().ok()?,
         "_spread" if out.size() == data.size() => return View::of(&node.params().ok()?)?.inverse(),
         "slice" => node.params::<Slice>().ok()?.part(shape),
-        "slice_axis" => {
-            let axis = axis_index(i32::parse(node.attr("axis")?)?, rank).ok()?;
-            let begin = i64::parse(node.attr("begin")?)?;
-            let start = if begin < 0 { begin + shape[axis] as i64 } else { begin };
-            Strided::whole(shape).stepped(axis, start, out.shape()[axis], 1)
-        }
+        "slice_axis" => node.params::<SliceAxis>().ok()?.part(shape).ok()?,
         "SliceChannel" | "_split_v2" => {
             let parts: Vec<Entry> = graph.outputs_of(entry.node).take(MOST_PARTS + 1).collect();
             part(graph, shape, node.params::<Along>().ok()?.axis, &parts, entry.output)?

@@ -27,7 +27,7 @@ pub use literal::Literal;
 pub use lookup::{Kind, Lookup, Mode};
 pub use scalar::{Scalar, sort_key};
 pub use select::select;
-pub use slice::{AssignScalar, Slice};
+pub use slice::{AssignScalar, Slice, SliceAxis};
 pub use storage::Storage;
 pub use strided::{Strided, slice_range};
 

@@ -1,4 +1,4 @@
-//! A range along each leading axis.
+//! A range along each leading axis, or along one.
 
 use remx_sdk::prelude::*;
 
@@ -43,6 +43,35 @@ impl Slice {
             let (start, count, step) = self.range(axis, shape[axis] as i64);
             view.stepped(axis, start, count, step)
         })
+    }
+}
+
+#[derive(Params)]
+pub struct SliceAxis {
+    /// The axis to cut.
+    pub axis: i32,
+    /// The first position. A negative one counts from the end.
+    #[param(type_info = "int, required")]
+    begin: i64,
+    /// The position before which to stop, or None for the end of the axis.
+    #[param(type_info = "int or None, required")]
+    end: Option<i64>,
+}
+
+impl SliceAxis {
+    /// The start and the count.
+    pub fn range(&self, length: i64) -> Result<(usize, usize)> {
+        let place = |index: i64| if index < 0 { index + length } else { index };
+        let (begin, end) = (place(self.begin), self.end.map_or(length, place));
+        let fits = 0 <= begin && begin <= end && end <= length;
+        ensure!(fits, "begin {begin} and end {end} are no range on an axis of length {length}");
+        Ok((begin as usize, (end - begin) as usize))
+    }
+
+    pub fn part(&self, shape: &[usize]) -> Result<Strided> {
+        let axis = axis_index(self.axis, shape.len())?;
+        let (start, count) = self.range(shape[axis] as i64)?;
+        Ok(Strided::whole(shape).narrowed(axis, start, count))
     }
 }
 

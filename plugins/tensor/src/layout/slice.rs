@@ -2,7 +2,7 @@
 
 use remx_sdk::prelude::*;
 use remx_sdk::role;
-use remx_tensor_spec::{Slice, Strided};
+use remx_tensor_spec::{Slice, SliceAxis, Strided};
 
 use super::view::{View, Viewed};
 use crate::dims::{distinct_axes, tie};
@@ -33,29 +33,6 @@ impl View for Slice {
     }
 }
 
-#[derive(Params)]
-struct SliceAxis {
-    /// The axis to cut.
-    axis: i32,
-    /// The first position. A negative one counts from the end.
-    #[param(type_info = "int, required")]
-    begin: i64,
-    /// The position before which to stop, or None for the end of the axis.
-    #[param(type_info = "int or None, required")]
-    end: Option<i64>,
-}
-
-impl SliceAxis {
-    /// The start and the count.
-    fn range(&self, length: i64) -> Result<(usize, usize)> {
-        let place = |index: i64| if index < 0 { index + length } else { index };
-        let (begin, end) = (place(self.begin), self.end.map_or(length, place));
-        let fits = 0 <= begin && begin <= end && end <= length;
-        ensure!(fits, "begin {begin} and end {end} are no range on an axis of length {length}");
-        Ok((begin as usize, (end - begin) as usize))
-    }
-}
-
 impl View for SliceAxis {
     fn shapes(&self, shapes: &mut Shapes) -> Result<()> {
         let Some(mut dims) = shapes.dims(In(0)) else { return Ok(()) };
@@ -68,9 +45,7 @@ impl View for SliceAxis {
     }
 
     fn view(&self, data: &[usize], _: &[usize]) -> Result<Strided> {
-        let axis = axis_index(self.axis, data.len())?;
-        let (start, count) = self.range(data[axis] as i64)?;
-        Ok(Strided::whole(data).narrowed(axis, start, count))
+        self.part(data)
     }
 }
 
