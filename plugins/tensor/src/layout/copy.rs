@@ -165,6 +165,14 @@ fn interleave<T: Copy, const N: usize>(source: &[T], start: i64, step: i64, targ
     }
 }
 
+/// Fills `target`, which is not empty, with every `N`th element.
+fn every<T: Copy, const N: usize>(source: &[T], target: &mut [T]) {
+    // The last group may be cut short.
+    let last = target.len() - 1;
+    target.iter_mut().zip(source.as_chunks::<N>().0).for_each(|(out, group)| *out = group[0]);
+    target[last] = source[last * N];
+}
+
 /// Copies a plane whose `long` axis makes the better inner loop, in pieces that stay in the cache.
 fn strips<T: Copy>(source: &[T], start: i64, long: Axis, short: Axis, target: &mut [T]) {
     const LENGTH: usize = 256;
@@ -208,6 +216,10 @@ fn row<T: Copy>(source: &[T], start: i64, Axis { length, from, to }: Axis, targe
     match (from, to) {
         (1, 1) => target[..length].copy_from_slice(&source[start as usize..][..length]),
         (0, 1) => target[..length].fill(read(0)),
+        (2..=4, 1) => {
+            let every = [every::<T, 2>, every::<T, 3>, every::<T, 4>][from as usize - 2];
+            every(&source[start as usize..], &mut target[..length]);
+        }
         (-1, 1) => {
             let backwards = source[..=start as usize].iter().rev();
             target[..length].iter_mut().zip(backwards).for_each(|(out, &x)| *out = x);
