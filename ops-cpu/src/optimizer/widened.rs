@@ -51,7 +51,7 @@ fn joined(graph: &Graph, found: &Match) -> Option<Node> {
         .with_attr("addend", layers.iter().any(|layer| layer.addend));
     for (index, id) in found.nodes().enumerate() {
         node.inputs.extend(&graph[id].inputs[index.min(1)..]);
-        if let Some(formula) = graph[id].params::<FormulaParams>()?.formula {
+        if let Some(formula) = graph[id].params::<FormulaParams>().ok()?.formula {
             node = node.with_attr(["first", "second", "third"][index], formula);
         }
     }
