@@ -12,7 +12,7 @@
 # make install PREFIX=dir   the library, its plugins and headers, and a pkg-config file
 # make docs                 write docs/operators.md and docs/shims.md
 # make bench [ARGS=...]     remx beside stock MXNet, PyTorch, ONNX Runtime and OpenVINO
-# make bench-operators      900 single operators beside stock, in all types
+# make bench-operators      710 calls of single operators beside stock, in all types
 # make bench-scaling        the gain from a second thread, and a model of 16 and 64 cores
 # make bench-models         more models, shapes and batch sizes, beside stock
 # make bench-recomputation  memory and time of training with MXNET_BACKWARD_DO_MIRROR=1

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from .kernels import Kernel, Value
 
@@ -17,9 +19,20 @@ def _layer_flops(pixels: Value, weight: Value) -> float:
     return 2 * pixels.size * math.prod(weight.shape[1:])
 
 
+def _attention_flops(program: dict[str, Any]) -> float:
+    """Each product has a narrow matrix, whose width meets every score."""
+    steps = (fields for step in program["steps"] for fields in step.values())
+    narrow = filter(None, (step.get("left") or step.get("out") for step in steps))
+    return float(2 * math.prod(program["shape"]) * sum(matrix["shape"][1] for matrix in narrow))
+
+
 def flops(kernel: Kernel) -> float | None:
     """None if it is no product of dense matrices."""
     inputs, results, name = kernel.inputs, kernel.results, kernel.name
+    if name == "_cpu_attention":
+        return _attention_flops(json.loads(kernel.attrs["program"]))
+    if name == "_cpu_batched_product":
+        return 2.0 * results[0].size * int(json.loads(kernel.attrs["product"])["left"]["shape"][1])
     if len(inputs) < 2 or not results or any(it.storage != "default" for it in inputs):
         return None
     if layer := LAYER.search(name):
