@@ -328,4 +328,4 @@ def test_a_quantized_network_gives_exactly_the_plain_results_from_fused_layers(t
     ran = profiled(lambda: net(data), tmp_path)
     assert (ran["_cpu_int8_convolution"], ran["_cpu_int8_fully_connected"]) == (5, 2)
     # Those of the input and the poolings.
-    assert ran["_expression"] == 4
+    assert (ran["_cpu_rescale"], ran["_expression"]) == (1, 3)

@@ -1,6 +1,6 @@
 //! Products with very few rows or columns, as dot products along a contiguous inner dimension.
 
-use remx_sdk::simd::{Level, Simd, Vector, vectorized};
+use remx_sdk::simd::{Level, Simd, Vector, hint_all, vectorized};
 
 use super::{Gemm, Matrix};
 use crate::scratch::Scratch;
@@ -8,6 +8,8 @@ use crate::tasks::{self, Blocks, Shared, cells};
 
 /// The rows of the large operand that share each load from the small one.
 const GROUP: usize = 4;
+/// The most values of a row that are fetched before their turn.
+const AHEAD: usize = 512;
 
 /// Which side of the product has few rows or columns. The other is contiguous along the depth.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +30,7 @@ pub fn multiply(
         Thin::Right => (product.b.transposed(), product.a),
     };
     let ([few_rows, depth], many_rows) = (few.shape(), many.shape()[0]);
+    let next = many.steps()[0];
     let mut copy;
     if !few.has_contiguous_rows() {
         copy = Scratch::new(few_rows * depth);
@@ -35,16 +38,24 @@ pub fn multiply(
         few = Matrix::row_major(&copy, few.shape(), depth);
     }
     let threads = threads_for(many_rows * depth * (few_rows + 1) / 8);
-    let blocks = Blocks::about(many_rows, if threads > 1 { 4 * threads } else { 1 }, GROUP);
+    let blocks = Blocks::about(many_rows, if threads > 1 { 2 * threads } else { 1 }, GROUP);
     tasks::run(threads, blocks.count(), |task| {
         // SAFETY: a task touches only the results of its own rows of `many`.
         let out = unsafe { out.cells() };
         let block = blocks.get(task);
-        for first in block.clone().step_by(GROUP) {
-            let group = std::array::from_fn(|i| many.row((first + i).min(block.end - 1)));
+        // Rows from distant parts of the block make a few long streams, which memory delivers fastest.
+        let part = block.len().div_ceil(GROUP);
+        for first in block.start..block.start + part {
+            let group = std::array::from_fn(|i| many.row((first + i * part).min(block.end - 1)));
             for f in 0..few_rows {
                 let sums = vectorized!(level, s => dot_products(s, few.row(f), group));
-                for (m, sum) in (first..block.end).zip(sums) {
+                if f == 1 {
+                    // Memory would stand idle while the rows are read again.
+                    group.iter().for_each(|row| {
+                        hint_all(row.as_ptr().wrapping_add(next), depth.min(AHEAD))
+                    });
+                }
+                for (m, sum) in (first..block.end).step_by(part).zip(sums) {
                     let (i, j) = if thin == Thin::Left { (f, m) } else { (m, f) };
                     let cell = &out[i * out_step + j];
                     cell.set(product.alpha * sum + product.addend(cell.get(), j));

@@ -149,6 +149,9 @@ impl Layouts<'_> {
 }
 
 pub fn put_channels_last(graph: &mut Graph) -> Result<()> {
+    if !graph.nodes().iter().any(nhwc_calls::may_start) {
+        return Ok(());
+    }
     let [only_nhwc, restored, copies] = Default::default();
     let mut layouts = Layouts { graph, only_nhwc, restored, copies, shapes: HashSet::new() };
     layouts.graph.ids().for_each(|id| layouts.visit(id));

@@ -42,6 +42,11 @@ pub fn rank(graph: &Graph, id: NodeId) -> Option<usize> {
     Some(graph.shape(if is_reduction { *graph[id].inputs.first()? } else { id.into() })?.len())
 }
 
+/// Whether its call may be one that is [`When::Always`] made. All others follow such a call.
+pub fn may_start(node: &Node) -> bool {
+    node.op == "Deconvolution" || FusedLayer::of(node).is_some_and(|it| it.convolution.is_some())
+}
+
 pub fn of(graph: &Graph, id: NodeId, rank: usize) -> Option<NhwcCall> {
     let old = &graph[id];
     let call = |op: &str| Node::new(op, "").with_inputs(old.inputs.clone());

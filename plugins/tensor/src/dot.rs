@@ -16,7 +16,7 @@ define! {
     "batch_dot" = Dot<true>, aliases(["_npx_batch_dot"]), inputs(["lhs", "rhs"]);
 }
 
-/// With fewer multiplications, three plain loops end before a tuned routine has begun.
+/// In a batch of matrices with fewer multiplications, three plain loops end before a tuned routine has begun.
 const SMALL_PRODUCT: usize = 256;
 
 #[derive(Params)]
@@ -84,7 +84,7 @@ impl<const BATCHED: bool> Operator for Dot<BATCHED> {
         };
         let (size, failure) = (call.size(Out(0)) / a[0].max(1), OnceLock::new());
         let depth = a[if self.0.transpose_a { 1 } else { 2 }];
-        if (1..SMALL_PRODUCT).contains(&(size * depth)) {
+        if a[0] > 1 && (1..SMALL_PRODUCT).contains(&(size * depth)) {
             let (rows, columns) = (a[1] * a[2] / depth, b[1] * b[2] / depth);
             let left = if self.0.transpose_a { [1, rows] } else { [depth, 1] };
             let right = if self.0.transpose_b { [1, depth] } else { [columns, 1] };
