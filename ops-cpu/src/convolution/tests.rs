@@ -233,7 +233,9 @@ fn each_result_of_winograds_method_follows_its_own_terms_beside_hard_values() {
         let conv = Convolution { batch, channels, filters, groups: 1, height, width };
         assert!(is_small || takes_tiles(&conv));
         let lens = lens(&conv);
-        let [mut data, weight, mut out_grad] = lens.map(|len| small_integers(rng, len));
+        let [mut data, mut weight, mut out_grad] = lens.map(|len| small_integers(rng, len));
+        // Rounding follows a window's values, so each of those must be in the bound's terms.
+        weight.iter_mut().filter(|weight| **weight == 0.0).for_each(|weight| *weight = 1.0);
         // The lower rows of every image are masked, and the hard values are just past their reach.
         if trial % 2 == 0 && !is_small {
             let (rows, columns) = (height.output(), width.output());
