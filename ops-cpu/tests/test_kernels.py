@@ -135,6 +135,10 @@ CASES = [
     Case("ones_like", [Rand((700, 701), "float16")], grad=False),
     *(Case("softmax", [np.tile(SPECIAL_LINES, count)], grad=False) for count in (1, 20)),
     *(random_lines() for _ in range(15)),
+    *(
+        Case("LayerNorm", [Rand((40, n), "float64", 5, 9), *[Rand((n,), "float64")] * 2], rtol=1e-9)
+        for n in (1, 37, 1000)
+    ),
     *(random_transpose() for _ in range(8)),
     *(random_convolution() for _ in range(20)),
     *(random_deconvolution() for _ in range(10)),

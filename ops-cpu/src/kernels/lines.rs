@@ -24,8 +24,14 @@ fn line_length(request: &Request, axis: i32) -> Option<usize> {
     let data = request.inputs().first().filter(|data| data.size() > 0)?;
     let axis = axis_index(axis, data.shape().len()).ok()?;
     let [_, length, inner] = spec::split_at_axis(data.shape(), axis);
+    (inner == 1).then_some(length)
+}
+
+/// The [`line_length`], if a softmax's kernel suits. Its lengths may have any type.
+fn softmax_length(request: &Request, axis: i32) -> Option<usize> {
     let is_single = |spec: &Spec| [DType::F32, DType::F16, DType::BF16].contains(&spec.dtype());
-    (inner == 1 && is_single(data) && request.outputs().iter().all(is_single)).then_some(length)
+    let suits = request.inputs().iter().take(1).chain(request.outputs()).all(is_single);
+    line_length(request, axis).filter(|&length| suits && length >= SHORTEST_SOFTMAX)
 }
 
 struct Softmax<const LOG: bool>(lines::Softmax);
@@ -33,7 +39,7 @@ struct Softmax<const LOG: bool>(lines::Softmax);
 impl<const LOG: bool> Kernel for Softmax<LOG> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
         Ok(request.params::<spec::Softmax>().ok().and_then(|params| {
-            let length = line_length(request, params.axis).filter(|&it| it >= SHORTEST_SOFTMAX)?;
+            let length = softmax_length(request, params.axis)?;
             let factor = params.temperature.unwrap_or(1.0).recip() as f32;
             Some(Self(lines::Softmax { length, factor, is_log: LOG }))
         }))
@@ -60,7 +66,7 @@ struct SoftmaxGradient {
 impl Kernel for SoftmaxGradient {
     fn prepare(request: &Request) -> Result<Option<Self>> {
         Ok(request.params::<spec::SoftmaxGradient>().ok().and_then(|params| {
-            let length = line_length(request, params.axis).filter(|&it| it >= SHORTEST_SOFTMAX)?;
+            let length = softmax_length(request, params.axis)?;
             Some(Self { length, factor: params.factor as f32 })
         }))
     }
@@ -80,15 +86,21 @@ struct LayerNorm<const GRADIENT: bool> {
 impl<const GRADIENT: bool> Kernel for LayerNorm<GRADIENT> {
     fn prepare(request: &Request) -> Result<Option<Self>> {
         let params = request.params::<spec::LayerNorm>().ok();
+        let is_double = request.inputs().iter().all(|input| input.dtype() == DType::F64);
         let params = params.filter(|params| {
             !params.statistics.output_mean_var
-                && super::is_single_precision(request)
+                && (super::is_single_precision(request) || is_double && !GRADIENT)
                 && line_length(request, params.axis).is_some()
         });
         Ok(params.map(|params| Self { eps: params.statistics.eps }))
     }
 
     fn run(&self, call: &Call) -> Result<()> {
+        if call.dtype(Port::In(0)) == DType::F64 {
+            let inputs = [0, 1, 2].map(|input| call.input_slice(input));
+            lines::layer_norm_f64(level()?, inputs, self.eps.into(), call.output_slice(0));
+            return Ok(());
+        }
         let (inputs, level) = ([0, 1, 2].map(|input| call.input_slice(input)), level()?);
         match GRADIENT {
             true => lines::layer_norm_gradient(

@@ -1,5 +1,6 @@
 //! Layer normalization and its gradients.
 
+use remx_sdk::parallel;
 use remx_sdk::simd::{Level, Simd, Slices, Vector, hint, interleaved, vectorized};
 
 use super::{AHEAD, in_blocks, mul_no_nan};
@@ -24,6 +25,30 @@ pub fn layer_norm(level: Level, [data, gamma, beta]: [&[f32]; 3], eps: f32, out:
             });
         })
     });
+}
+
+/// [`layer_norm`] in float64, as plain loops.
+pub fn layer_norm_f64(level: Level, [data, gamma, beta]: [&[f64]; 3], eps: f64, out: &mut [f64]) {
+    let length = gamma.len();
+    parallel::rows(out, length, 2 * length, |index, out| {
+        let line = &data[index * length..][..length];
+        vectorized!(level, _s => {
+            let mean = mean_of(line, |x| x);
+            let inverse = (mean_of(line, |x| (x - mean) * (x - mean)) + eps).sqrt().recip();
+            for (((out, x), gamma), beta) in out.iter_mut().zip(line).zip(gamma).zip(beta) {
+                *out = (x - mean) * inverse * gamma + beta;
+            }
+        })
+    });
+}
+
+#[inline(always)]
+fn mean_of(line: &[f64], term: impl Fn(f64) -> f64) -> f64 {
+    let ((blocks, rest), mut sums) = (line.as_chunks::<16>(), [0.0; 16]);
+    for block in blocks {
+        sums.iter_mut().zip(block).for_each(|(sum, &x)| *sum += term(x));
+    }
+    (sums.iter().sum::<f64>() + rest.iter().map(|&x| term(x)).sum::<f64>()) / line.len() as f64
 }
 
 /// The gradients of [`layer_norm`]'s data, gamma and beta. With `y = (x - mean) / deviation` and

@@ -3,7 +3,7 @@
 mod layer_norm;
 mod softmax;
 
-pub use self::layer_norm::{layer_norm, layer_norm_gradient};
+pub use self::layer_norm::{layer_norm, layer_norm_f64, layer_norm_gradient};
 pub use self::softmax::{Softmax, softmax_gradient, softmax_gradient_here};
 use crate::store::Store;
 use crate::tasks::{self, Blocks};
