@@ -55,32 +55,14 @@ def predict_eagerly(name: str, batch: int, size: int) -> Step:
     return lambda: net(data)
 
 
-class Encoder(nn.HybridBlock):
-    """One of BERT's layers, for data as (steps, batch, width)."""
-
-    def __init__(self, width: int = 768, heads: int = 12) -> None:
-        super().__init__()
-        sizes, self.heads = (3 * width, width, 4 * width, width), heads
-        self.project, self.mix, self.widen, self.narrow = (
-            nn.Dense(n, flatten=False) for n in sizes
-        )
-        self.first_norm, self.second_norm = nn.LayerNorm(), nn.LayerNorm()
-
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
-        projected = self.project(x)
-        scores = F.contrib.interleaved_matmul_selfatt_qk(projected, heads=self.heads)
-        mixed = F.contrib.interleaved_matmul_selfatt_valatt(
-            projected, F.softmax(scores), heads=self.heads
-        )
-        x = self.first_norm(x + self.mix(mixed))
-        return self.second_norm(x + self.narrow(F.LeakyReLU(self.widen(x), act_type="gelu")))
-
-
 def model(name: str, batch: int) -> tuple[Any, Any]:
     if name != "bert":
         return zoo(name, batch, 224)
+    sys.path.insert(0, str(ROOT / "benchmarks/engines"))
+    from mxnet_transformers import EncoderLayer
+
     net = nn.HybridSequential()
-    net.add(nn.HybridLambda(lambda F, x: F.swapaxes(x, 0, 1)), *(Encoder() for _ in range(4)))
+    net.add(nn.HybridLambda(lambda F, x: F.swapaxes(x, 0, 1)), *(EncoderLayer() for _ in range(4)))
     return ready(net, batch, 128, 768)
 
 
