@@ -10,6 +10,10 @@
 # make sweep [SEED=n]       spoiled calls, random graphs and programs, and graphs of a million nodes
 # make fuzz                 ten minutes of each parser under cargo-fuzz
 # make install PREFIX=dir   the library, its plugins and headers, and a pkg-config file
+# make wheels [PLATFORMS=]  dist/*.whl for linux-x86_64, linux-aarch64, windows and macos
+# make test-arm             the Rust tests, and the wheel's Python tests, under qemu
+# make test-windows         the same under Wine
+# make test-old-linux       the demo and the wheel's Python tests on the oldest glibc that it names
 # make docs                 write docs/operators.md and docs/shims.md
 # make bench [ARGS=...]     remx beside stock MXNet, PyTorch, ONNX Runtime and OpenVINO
 # make bench-operators      710 calls of single operators beside stock, in all types
@@ -53,10 +57,6 @@ CUDA = 12
 # The start and the end of this SEED's range of seeds.
 seeds = $$((($(SEED) - 1) * $(1))) $$(($(SEED) * $(1)))
 FUZZ_SECONDS ?= 600
-# Optimizing these again for their unit tests takes minutes; pytest tests their optimized builds.
-UNOPTIMIZED := $(foreach plugin,catalog libapi libmxnet nn ops-cuda optimizer random runtime tensor,\
-	--config profile.release.package.remx-$(plugin).opt-level=0) \
-	--config profile.release.package.remx-ops-cpu.opt-level=1
 
 fail = { echo "error: $(1)" >&2; exit 1; }
 
@@ -65,6 +65,7 @@ fail = { echo "error: $(1)" >&2; exit 1; }
 .PHONY: mpi bench-distributed bench bench-models bench-recomputation bench-call soak sweep fuzz
 .PHONY: bench-operators bench-scaling test-tools
 .PHONY: test-sanitized test-simulator test-gpu bench-gpu gpu-bundle
+.PHONY: wheels test-arm test-windows test-old-linux
 .NOTPARALLEL:
 
 demo: .venv/frontend.stamp build
@@ -146,7 +147,7 @@ lint-python: .venv/tests.stamp
 	$(BIN)/mypy
 
 test-rust: build
-	cargo test --release --workspace $(UNOPTIMIZED)
+	cargo test --release --workspace --config .cargo/unit-tests.toml
 
 # Rust's sanitizers are unstable, but each toolchain carries them. Naming the target spares the macros.
 # Tables and pools are never freed, by design, and some tests ask for more memory than there is.
@@ -171,6 +172,12 @@ test-gpu bench-gpu: .venv/cuda$(CUDA).stamp build
 
 gpu-bundle: .venv/frontend.stamp build
 	PYTHONPATH=examples $(BIN)/python tools/gpu_bundle.py "$(RELEASE)" build/remx-gpu.tar.gz
+
+wheels: .venv/cross.stamp
+	$(BIN)/python tools/platforms/wheels.py $(PLATFORMS)
+
+test-arm test-windows test-old-linux: .venv/cross.stamp .venv/tests.stamp
+	$(BIN)/python tools/platforms/emulate.py $(@:test-%=%) $(ARGS)
 
 soak: .venv/tests.stamp libraries
 	$(ON_REMX) tests/reliability/soak.py
@@ -222,6 +229,11 @@ toolchain:
 # NVIDIA's compiler needs no GPU. It is kept apart, so that tests can also do without it.
 .venv/nvrtc.stamp: .venv/frontend.stamp
 	$(PIP) install --no-deps --upgrade --target .venv/nvrtc nvidia-cuda-nvrtc-cu12==12.9.86
+	@touch $@
+
+.venv/cross.stamp: tools/platforms/requirements.txt .venv/frontend.stamp
+	@command -v micromamba >/dev/null || $(call fail,the toolchains come from conda-forge: install micromamba)
+	$(PIP) install -r $<
 	@touch $@
 
 # The libraries take gigabytes, and are of no use without a driver.

@@ -10,13 +10,15 @@ import sys
 import tempfile
 import zipfile
 from pathlib import Path
+from platform import machine
 
 from setuptools import Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
-BESIDE_HOST = r"lib(pyremx|remx_\w+)\.so"
+HOST = r"(lib)?mxnet\.(so|dylib|dll)"
+BESIDE_HOST = r"(lib)?(pyremx|remx_\w+)\.(so|dylib|dll)"
 # Only its Python files are taken, so this one wheel serves every platform.
 FRONTEND = ["mxnet==1.9.1", "--platform=manylinux2014_x86_64", "--only-binary=:all:"]
 FRONTEND_SHA256 = "65d5dac162c87a14d138d888b54494d515036d9047ae804ff51f770bd02197a6"
@@ -42,7 +44,7 @@ def build_libraries() -> list[Path]:
         for message in map(json.loads, report.stdout.splitlines())
         if message["reason"] == "compiler-artifact" and "cdylib" in message["target"]["kind"]
         for file in message["filenames"]
-        if re.fullmatch(rf"libmxnet\.so|{BESIDE_HOST}", Path(file).name)
+        if re.fullmatch(f"{HOST}|{BESIDE_HOST}", Path(file).name)
     ]
 
 
@@ -85,14 +87,16 @@ def newest_glibc(libraries: list[Path]) -> int:
 class BuildWithLibraries(build_py):
     def run(self) -> None:
         libraries = build_libraries()
-        if not any(library.name == "libmxnet.so" for library in libraries):
-            raise SystemExit("the build produced no libmxnet.so")
+        if not any(re.fullmatch(HOST, library.name) for library in libraries):
+            raise SystemExit("the build produced no libmxnet")
         shutil.rmtree(Path(self.build_lib, "remx"), ignore_errors=True)
         super().run()
         folder = Path(self.build_lib, "remx", "lib")
         folder.mkdir(parents=True)
         for library in libraries:
-            shutil.copy(library, folder)
+            # On Windows cargo leaves out the `lib` that MXNet's name has.
+            is_host = re.fullmatch(HOST, library.name)
+            shutil.copy(library, folder / f"libmxnet{library.suffix}" if is_host else folder)
         shutil.copytree(ROOT / "capi/libmxnet/include", folder.with_name("include"))
         copy_sdk(folder.with_name("sdk"))
         fetch_frontend(folder.with_name("carried"))
@@ -111,6 +115,8 @@ class WheelForAnyPython(bdist_wheel):
         libraries = list(Path(self.bdist_dir).glob("remx/lib/*.so"))
         if libraries and platform.startswith("linux_") and (minor := newest_glibc(libraries)):
             platform = platform.replace("linux", f"manylinux_2_{minor}")
+        # Python may serve both of a Mac's architectures, but cargo has built for one.
+        platform = platform.replace("universal2", machine())
         return "py3", "none", platform
 
 

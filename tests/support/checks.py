@@ -34,8 +34,7 @@ def check(case, reference=STOCK, on=None):
     """Compare `case` on remx (here, or in the worker `on`) with `reference` or `case.expect`."""
     __tracebackhide__ = True
     ours = on.call if on else _here
-    call = _call_of(case)
-    call = dataclasses.replace(call, wanted=_wanted(case, call, ours))
+    call = call_with_gradients(case, ours)
     if case.expect:
         expected = expectation.from_numpy(case, call)
     else:
@@ -87,6 +86,11 @@ def _here(function, *args):
 def _call_of(case):
     attrs = dict(case.attrs)
     return observe.Call(case.op, case.arrays(), attrs, case.train, case.np_shape, case.seed)
+
+
+def call_with_gradients(case, ours=_here):
+    call = _call_of(case)
+    return dataclasses.replace(call, wanted=_wanted(case, call, ours))
 
 
 def _moved_statistics(call, reference):

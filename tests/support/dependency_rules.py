@@ -16,6 +16,7 @@ CORE_FOLDERS = {
     "core/passes": "passes",
     "capi/extension": "extension",
     "capi/files": "files",
+    "capi/platform": "platform",
     "capi/recordio": "recordio",
     "capi/runtime": "runtime",
     "capi/libmxnet": "libmxnet",
@@ -23,18 +24,19 @@ CORE_FOLDERS = {
 }
 MAY_DEPEND_ON = {
     "abi": set(),
-    "registry": {"abi"},
-    "runtime": {"abi", "files", "registry"},
-    "libmxnet": {"abi", "recordio", "registry", "runtime"},
+    "platform": set(),
+    "registry": {"abi", "platform"},
+    "runtime": {"abi", "files", "platform", "registry"},
+    "libmxnet": {"abi", "platform", "recordio", "registry", "runtime"},
     "rust": set(),
     "extension": set(),
-    "files": {"abi"},
-    "recordio": {"abi", "files"},
+    "files": {"abi", "platform"},
+    "recordio": {"abi", "files", "platform"},
     "macros": set(),
     "sdk": {"abi", "macros"},
     "passes": {"sdk"},
     "spec": {"abi", "files", "macros", "passes", "sdk", "spec"},
-    "plugin": {"abi", "files", "macros", "passes", "recordio", "sdk", "spec"},
+    "plugin": {"abi", "files", "macros", "passes", "platform", "recordio", "sdk", "spec"},
 }
 BACKENDS = {"ops-cpu", "ops-cuda"}
 # The ways to read one of an operator's attributes without its struct.

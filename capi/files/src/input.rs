@@ -2,43 +2,37 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use remx_abi::{Result, ensure};
+use remx_platform::file::{Temporary, is_pipe};
 
 use crate::foreign::SIGNATURE_BYTES;
-
-/// Reaches the file, even if that has no name.
-pub fn descriptor_path(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-}
 
 pub struct Input {
     pub path: PathBuf,
     /// In bytes, when it was found.
     pub length: u64,
     /// All that a pipe gave.
-    spool: Option<File>,
+    spool: Option<Temporary>,
 }
 
 impl Input {
-    /// A pipe is read to its end, into a temporary file without a name.
+    /// A pipe is read to its end, into a temporary file.
     pub fn new(path: &Path) -> Result<Self> {
         let metadata = path.metadata()?;
-        if !metadata.file_type().is_fifo() {
+        if !is_pipe(&metadata) {
             ensure!(metadata.is_file(), "it is not a regular file or a pipe");
             return Ok(Self { path: path.into(), length: metadata.len(), spool: None });
         }
-        let mut spool = tempfile::tempfile()?;
-        let length = io::copy(&mut File::open(path)?, &mut spool)?;
+        let spool = Temporary::new()?;
+        let length = io::copy(&mut File::open(path)?, &mut spool.file())?;
         Ok(Self { path: path.into(), length, spool: Some(spool) })
     }
 
     /// Each result has a position of its own.
     pub fn open(&self) -> io::Result<File> {
-        File::open(self.spool.as_ref().map_or_else(|| self.path.clone(), descriptor_path))
+        self.spool.as_ref().map_or_else(|| File::open(&self.path), Temporary::reopen)
     }
 
     /// Enough of its start to tell its format.

@@ -55,9 +55,10 @@ struct Work {
 /// `error` must be a C++ `std::exception`.
 unsafe fn what(error: *const c_void) -> Error {
     type What = unsafe extern "C" fn(*const c_void) -> *const c_char;
-    // SAFETY: in the Itanium ABI `what` follows the two destructors in the table of virtuals.
+    let destructors = if cfg!(target_env = "msvc") { 1 } else { 2 };
+    // SAFETY: `what` follows the destructors in the table of virtuals.
     Error::new(
-        unsafe { CStr::from_ptr((*(*error.cast::<*const What>()).add(2))(error)) }
+        unsafe { CStr::from_ptr((*(*error.cast::<*const What>()).add(destructors))(error)) }
             .to_string_lossy(),
     )
 }

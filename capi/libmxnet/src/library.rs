@@ -1,24 +1,24 @@
 //! The library as a whole: its start, features, seeds and devices.
 
-use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::ffi::{c_char, c_int};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
-use remx_abi::{Device, DeviceKind, Result, ensure, error};
+use remx_abi::{Device, DeviceKind, Result, error};
 use remx_runtime::device::gpu;
 use remx_runtime::device::{check_device, release_idle_memory};
 use remx_runtime::engine::{random, threads};
 use remx_runtime::symbol::MXNET_VERSION;
 use remx_runtime::{host, profiler};
 
-use crate::ffi::{Out, Text, c_string, status};
+use crate::ffi::{Out, Text, slot, status};
 
 /// This library's file, with links resolved.
 static OWN_PATH: LazyLock<Result<PathBuf>> = LazyLock::new(own_path);
 
 /// Runs when the library is loaded. Its path may be relative, and the program may change its folder.
+#[cfg(target_os = "linux")]
 #[used]
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
@@ -29,16 +29,9 @@ static ON_LOAD: extern "C" fn() = {
 };
 
 fn own_path() -> Result<PathBuf> {
-    // SAFETY: zeros are a valid `Dl_info`, and `dladdr` fills in a name that lives as long as we do.
-    let name = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        ensure!(
-            libc::dladdr(own_path as *const c_void, &raw mut info) != 0,
-            "cannot find libmxnet.so's own file"
-        );
-        CStr::from_ptr(info.dli_fname)
-    };
-    Ok(Path::new(OsStr::from_bytes(name.to_bytes())).canonicalize()?)
+    let file = remx_platform::library::file_of(own_path as *const ());
+    let file = file.ok_or_else(|| error!("cannot find the library's own file"))?;
+    Ok(remx_platform::file::canonicalize(file)?)
 }
 
 fn start() -> Result<()> {
@@ -169,9 +162,10 @@ extern "C" fn MXStorageEmptyCache(kind: c_int, id: c_int) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn MXGetEnv(name: Text, out: Out<*const c_char>) -> c_int {
     status(|| {
-        let name = c_string(name.get()?);
-        // SAFETY: it is a C string. As with C's `getenv`, no other thread may set a variable meanwhile.
-        out.set(unsafe { libc::getenv(name.as_ptr()) })
+        let terminated =
+            |value: std::ffi::OsString| value.into_encoded_bytes().into_iter().chain([0]);
+        let kept = std::env::var_os(name.get()?).map(|value| slot!().list(terminated(value)));
+        out.set(kept.map_or(std::ptr::null(), |bytes| bytes.cast()))
     })
 }
 

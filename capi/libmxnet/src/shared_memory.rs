@@ -26,32 +26,38 @@ extern "C" fn MXNDArrayGetSharedMemHandle(
     })
 }
 
-fn adopt<D: Copy + Into<i64>>(descriptor: c_int, dims: &[D], dtype: c_int) -> Result<NdArray> {
+fn adopt<D: Copy + Into<i64>>(
+    process: c_int,
+    descriptor: c_int,
+    dims: &[D],
+    dtype: c_int,
+) -> Result<NdArray> {
     // SAFETY: the callers below are given the descriptor.
-    unsafe { foreign::from_shared(descriptor, &read_shape(dims)?, DType(dtype)) }.map(NdArray::from)
+    unsafe { foreign::from_shared(process, descriptor, &read_shape(dims)?, DType(dtype)) }
+        .map(NdArray::from)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayCreateFromSharedMem(
-    _process: c_int,
+    process: c_int,
     descriptor: c_int,
     dims: List<u32>,
     rank: u32,
     dtype: c_int,
     out: New<NdArray>,
 ) -> c_int {
-    status(|| out.hand(adopt(descriptor, dims.get(rank)?, dtype)?))
+    status(|| out.hand(adopt(process, descriptor, dims.get(rank)?, dtype)?))
 }
 
 /// On success the array owns the descriptor.
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayCreateFromSharedMemEx(
-    _process: c_int,
+    process: c_int,
     descriptor: c_int,
     dims: List<c_int>,
     rank: c_int,
     dtype: c_int,
     out: New<NdArray>,
 ) -> c_int {
-    status(|| out.hand(adopt(descriptor, dims.get(rank)?, dtype)?))
+    status(|| out.hand(adopt(process, descriptor, dims.get(rank)?, dtype)?))
 }

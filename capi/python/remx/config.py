@@ -2,8 +2,11 @@
 
 import argparse
 import shlex
+import subprocess
+from collections.abc import Callable
 from typing import Any
 
+from . import system
 from .library import IN_CHECKOUT, PACKAGE, library_path, require_library
 
 HEADERS = PACKAGE.parents[1] / "libmxnet/include" if IN_CHECKOUT else PACKAGE / "include"
@@ -27,9 +30,13 @@ def add_parser(subparsers: Any) -> None:
 def config(args: argparse.Namespace) -> int:
     require_library()
     folder = library_path().parent
+    join: Callable[[list[str]], str]
+    join, libs = shlex.join, [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lmxnet"]
+    if system.NAME == "Windows":
+        join, libs = subprocess.list2cmdline, [str(library_path())]
     answers = {
-        "cflags": shlex.join([f"-I{HEADERS}"]),
-        "libs": shlex.join([f"-L{folder}", f"-Wl,-rpath,{folder}", "-lmxnet"]),
+        "cflags": join([f"-I{HEADERS}"]),
+        "libs": join(libs),
         "includedir": str(HEADERS),
         "libdir": str(folder),
     }

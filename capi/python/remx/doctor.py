@@ -5,7 +5,6 @@ import ctypes
 import os
 import platform
 import shutil
-import signal
 import sys
 import textwrap
 from collections.abc import Callable
@@ -13,13 +12,13 @@ from ctypes.util import find_library
 from pathlib import Path
 from typing import Any
 
-from . import activation, fast_path, frontend, installed, known_packages, switch
+from . import activation, fast_path, frontend, installed, known_packages, switch, system
 from .errors import UserError, last_line
 from .library import library_path, require_library, require_plugins
 from .loading import Plugin, function, register
 from .registry import libraries, operator_handle
 
-CATALOG = "libremx_catalog.so"
+CATALOG = system.library_file("remx_catalog")
 REINSTALL = "reinstall remx or, in a checkout, run `cargo build --release`"
 
 
@@ -51,9 +50,11 @@ def frontend_in_use() -> str:
 
 
 def stock() -> str:
-    file = frontend.folder() / "libmxnet.so"
+    file = frontend.folder() / system.HOST_FILE
     if file.is_file():
         return str(file)
+    if not system.IS_LINUX:
+        return "not installed. Only `remx compare` needs it, on Linux"
     return f"not installed. Only `remx compare` needs it: {frontend.GET_STOCK}"
 
 
@@ -75,7 +76,7 @@ def plugins() -> str:
         raise UserError(" ".join(problems))
     own = library_path().parent
     return ", ".join(
-        it.path.stem.removeprefix("libremx_")
+        system.library_name(it.path).removeprefix("remx_")
         if it.path.parent == own
         else f"{f'{it.name} {it.version}'.strip()} at {it.path}"
         for it in libraries()
@@ -111,7 +112,7 @@ def cpu() -> str:
 def threads() -> str:
     setting = os.environ.get("OMP_NUM_THREADS")
     reason = f"OMP_NUM_THREADS is {setting}" if setting else "OMP_NUM_THREADS changes that"
-    cpus = len(os.sched_getaffinity(0))
+    cpus = system.usable_cpus()
     return f"{backend_setting('remx.thread_count')}, on {cpus} usable CPUs; {reason}"
 
 
@@ -129,6 +130,8 @@ def cuda() -> str:
 
     import mxnet
 
+    if not system.IS_LINUX:
+        return f"not on {system.NAME}. Only mx.gpu() needs it"
     if not mxnet.runtime.Features().is_enabled("CUDA"):
         return "no NVIDIA driver (libcuda.so.1) is in use. Only mx.gpu() needs one"
     packages = {str(package.metadata["Name"]).replace("_", "-") for package in distributions()}
@@ -142,6 +145,8 @@ def cuda() -> str:
 
 
 def mpi() -> str:
+    if not system.IS_LINUX:
+        return f"not on {system.NAME}. Only distributed training needs it"
     launcher = shutil.which("mpirun") or shutil.which("mpiexec")
     chosen = os.environ.get("REMX_MPI_LIBRARY")
     if chosen and os.sep in chosen and not os.path.isfile(chosen):
@@ -181,8 +186,7 @@ def show(topic: str, check: Callable[[], str]) -> bool:
 
 
 def doctor(_: argparse.Namespace) -> int:
-    # Ends quietly when piped into `head`.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    system.end_quietly_in_a_pipe()
     results = [show(topic, check) for topic, check in BASICS.items()]
     if all(results):
         results.append(show("plugins", plugins))

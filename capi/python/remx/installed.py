@@ -14,6 +14,7 @@ from pathlib import Path
 from .errors import last_line
 from .loading import register
 from .registry import libraries
+from .system import LIBRARY_SUFFIX, library_name
 
 FOLDER = "remx_plugins"
 LINK = ".link"
@@ -35,7 +36,8 @@ def files() -> list[Path]:
     """As with modules, the first of each name counts."""
     found: dict[str, Path] = {}
     for folder in _folders():
-        for file in sorted([*folder.glob("*.so"), *folder.glob(f"*.so{LINK}")]):
+        pattern = f"*{LIBRARY_SUFFIX}"
+        for file in sorted([*folder.glob(pattern), *folder.glob(pattern + LINK)]):
             found.setdefault(file.name.removesuffix(LINK), file)
     return list(found.values())
 
@@ -52,7 +54,7 @@ def load_all() -> list[str]:
         try:
             register(os.fsdecode(file.read_bytes()) if file.suffix == LINK else file)
         except (MXNetError, OSError, TypeError, ValueError, IndexError) as error:
-            name = file.name.partition(".")[0].removeprefix("lib")
+            name = library_name(file.name.removesuffix(LINK))
             problems.append(
                 f"the installed plugin {name} is left out: {last_line(error)}. "
                 "Install it again, or uninstall it."

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 from .errors import SetupError, last_line
+from .system import HOST_FILE, library_file
 
 # Installed as links, each file may lead to another place.
 PACKAGE = Path(__file__).parent.resolve()
@@ -22,8 +23,8 @@ def library_path() -> Path:
         return Path(chosen).resolve()
     if IN_CHECKOUT:
         target = PACKAGE.parents[2] / os.environ.get("CARGO_TARGET_DIR", "target")
-        return target / "release" / "libmxnet.so"
-    return PACKAGE / "lib" / "libmxnet.so"
+        return target / "release" / library_file("mxnet")
+    return PACKAGE / "lib" / HOST_FILE
 
 
 def require_library() -> ctypes.CDLL:
@@ -49,7 +50,8 @@ def require_plugins() -> None:
             f"{reason}. Check REMX_PLUGIN_PATH if it is set; otherwise reinstall remx."
         )
     if not count.value:
-        raise SetupError(f"no plugin (libremx_*.so) lies beside {library_path()}. {_CURE}")
+        plugins = library_file("remx_*")
+        raise SetupError(f"no plugin ({plugins}) lies beside {library_path()}. {_CURE}")
 
 
 def require_remx_loaded(mxnet_base: ModuleType, advice: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from .activation import TRAP_NAN, require_ready
 from .errors import UserError
+from .system import become
 
 USAGE = "remx run [--trap-nan] (script.py | -m module | -c code) [args ...]"
 
@@ -43,4 +44,4 @@ def run(args: argparse.Namespace) -> NoReturn:
         require_script(words[0])
     require_ready()
     # Importing this package has prepared the environment.
-    os.execv(sys.executable, [sys.executable, *words])
+    become([sys.executable, *words])

@@ -1,11 +1,11 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use remx_abi::{Error, Result, ensure, error};
 use remx_files::{Input, path_to_read, refuse_foreign};
+use remx_platform::file::{FileExt, is_pipe};
 
 use crate::frame::{self, ALIGNMENT, Frame, MAGIC};
 
@@ -117,7 +117,7 @@ impl Reader {
     pub fn open(location: &Path) -> Result<Self> {
         let blame = |cause| cannot_open(location, cause);
         let path = path_to_read(location).map_err(blame)?;
-        let file = if path.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo()) {
+        let file = if path.metadata().is_ok_and(|metadata| is_pipe(&metadata)) {
             let file = File::open(path).map_err(|cause| blame(cause.into()))?;
             Arc::new(RecordFile { file, path: path.into(), length: u64::MAX, is_pipe: true })
         } else {

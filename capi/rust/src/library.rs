@@ -1,18 +1,17 @@
 //! Finds and opens `libmxnet.so`, and loads plugins into it.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::env::consts::DLL_SUFFIX;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+use bstr::ByteSlice;
 use libloading::Library;
 
 use crate::error::ensure;
 use crate::sys::{Api, c_string, call};
 use crate::{Error, Result};
 
-const FILE: &str = "libmxnet.so";
 /// `remx plugin new` writes the library's path there.
 const RECORD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/library-path");
 
@@ -42,15 +41,16 @@ pub fn open(path: impl AsRef<Path>) -> Result<()> {
 }
 
 fn find() -> Result<PathBuf> {
-    let path = |line: Vec<u8>| PathBuf::from(OsStr::from_bytes(line.trim_ascii_end()));
+    let file = format!("libmxnet{DLL_SUFFIX}");
+    let path = |line: Vec<u8>| line.trim_ascii_end().to_path_lossy().into_owned();
     let recorded = || std::fs::read(RECORD).ok().map(path).filter(|file| file.is_file());
     let of_command = || {
         let done = Command::new("remx").args(["config", "--libdir"]).output().ok()?;
-        done.status.success().then(|| path(done.stdout).join(FILE))
+        done.status.success().then(|| path(done.stdout).join(&file))
     };
     let chosen = std::env::var_os("REMX_LIBRARY").filter(|file| !file.is_empty());
     chosen.map(PathBuf::from).or_else(recorded).or_else(of_command).ok_or_else(|| {
-        Error(format!("cannot find remx's {FILE}: set REMX_LIBRARY, or put `remx` on PATH"))
+        Error(format!("cannot find remx's {file}: set REMX_LIBRARY, or put `remx` on PATH"))
     })
 }
 

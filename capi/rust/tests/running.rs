@@ -6,7 +6,8 @@ use remx::{Element, Model, Result, Runnable, Tensor, op};
 
 fn open() {
     let test = std::env::current_exe().unwrap();
-    remx::open(test.parent().unwrap().with_file_name("libmxnet.so")).unwrap();
+    let host = libloading::library_filename("mxnet");
+    remx::open(test.parent().unwrap().with_file_name(host)).unwrap();
 }
 
 fn message<T>(result: Result<T>) -> String {

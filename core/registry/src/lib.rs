@@ -1,6 +1,7 @@
 //! What the loaded plugins provide. Reading it takes no lock.
 
 mod custom_ops;
+mod format;
 mod loader;
 mod mapping;
 mod names;
@@ -8,8 +9,8 @@ mod plugin;
 mod tables;
 
 pub use custom_ops::{custom_op, register_custom_op};
-pub use loader::{load, load_linked, plugins_in};
-pub use plugin::{Plugin, Source};
+pub use loader::{libraries_in, load, load_linked};
+pub use plugin::{Plugin, Source, is_bundled};
 pub use tables::{
     Kernel, Operator, Slot, Stack, by_role, find, generation, kernels, offers, plugins, slot,
     slots, stacked,

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -12,9 +11,10 @@ use remx_abi::{
     HEADER_SYMBOL, HostRef, LoaderRef, NamedTable, Offer, PluginRef, RVec, Result, bail, ensure,
     error, extends,
 };
+use remx_platform::library;
 
 use crate::Plugin;
-use crate::mapping::{Build, Image, Mapping};
+use crate::mapping::{Build, Image};
 
 struct Loaded {
     plugin: &'static Plugin,
@@ -52,20 +52,21 @@ pub fn load_linked(header: AbiHeaderRef, host: HostRef) -> Result<&'static Plugi
 impl Libraries {
     fn load(&mut self, path: &Path, host: HostRef) -> Result<&'static Plugin> {
         // A full path also keeps the dynamic linker from searching other folders.
-        let path = path.canonicalize()?;
+        let path = remx_platform::file::canonicalize(path)?;
         let image = Image::read(&path)?;
         let is_same = |known: &&Loaded| {
-            let is_hard_link = matches!(image.build, Build::File { .. });
+            let is_hard_link = matches!(image.build, Build::File(_));
             known.build == Some(image.build) && (is_hard_link || known.plugin.source.path == path)
         };
         if let Some(known) = self.loaded.iter().find(is_same) {
             return Ok(known.plugin);
         }
-        let Mapping { library, name, copy } = image.map(&path, self.tried.insert(path.clone()))?;
+        let library::Loaded { library, name, copy } =
+            image.map(&path, self.tried.insert(path.clone()))?;
         // SAFETY: only `export_plugin!` exports this name, and the library stays loaded.
         let header =
             unsafe { library.get::<AbiHeaderRef>(HEADER_SYMBOL.as_bytes()) }.map(|header| *header);
-        library.into_raw();
+        std::mem::forget(library);
         let offers =
             header.map_or_else(|_| ask_loaders(&name), |header| offers_of(header, host))?;
         let plugin = Plugin::open(&path, offers.into())?;
@@ -90,7 +91,8 @@ fn ask_loaders(path: &Path) -> Result<RVec<Offer>> {
     for loader in &loaders {
         let table: LoaderRef = loader.table.open()?;
         // SAFETY: the item belongs to the table.
-        let offers = unsafe { table.load()(loader.item, path.as_os_str().as_bytes().into()) };
+        let offers =
+            unsafe { table.load()(loader.item, path.as_os_str().as_encoded_bytes().into()) };
         if let Some(offers) = offers.into_result()?.into_option() {
             return Ok(offers);
         }
@@ -113,16 +115,13 @@ fn open_root(header: &'static LibHeader) -> Result<PluginRef> {
     unsafe { header.unchecked_layout() }.map_err(|error| error!("{error}"))
 }
 
-/// The files `PREFIX*.so` in a folder, sorted by name.
-pub fn plugins_in(folder: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
+/// Sorted by name.
+pub fn libraries_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let list =
         || folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<PathBuf>>>();
     let mut paths = list()
         .map_err(|e| e.within(format_args!("cannot list the plugins in {}", folder.display())))?;
-    paths.retain(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with(prefix) && name.ends_with(".so")
-    });
+    paths.retain(|path| library::has_extension(path));
     paths.sort();
     Ok(paths)
 }

@@ -13,7 +13,7 @@ use crate::{Kernel, Operator, names};
 /// Where an offer comes from.
 pub struct Source {
     pub path: PathBuf,
-    /// Its package's, or else its file's without `lib` and `.so`.
+    /// Its package's, or else its file's without `lib` and its extension.
     pub name: String,
     /// Empty if the library states none.
     pub version: String,
@@ -29,8 +29,10 @@ pub struct Plugin {
     pub(crate) kernels: Vec<Kernel>,
 }
 
-pub(crate) fn is_bundled(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libremx_"))
+/// Whether a file is named like our own plugins.
+pub fn is_bundled(path: &Path) -> bool {
+    let prefix = format!("{}remx_", std::env::consts::DLL_PREFIX);
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
 /// The offers of one kind, with their tables. Each table is opened once, because the check is slow.
@@ -51,10 +53,7 @@ impl Source {
         let (name, version) = match of_kind::<PackageRef>(offers)?.first() {
             // SAFETY: the item was offered with the table.
             Some((offer, table)) => (offer.name.into(), unsafe { table.version()(offer.item) }),
-            None => {
-                let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-                (stem.strip_prefix("lib").unwrap_or(&stem).replace(' ', "_"), Default::default())
-            }
+            None => (remx_platform::library::name_of(path).replace(' ', "_"), Default::default()),
         };
         Ok(Self { path: path.into(), name, version: version.into(), is_bundled: is_bundled(path) })
     }

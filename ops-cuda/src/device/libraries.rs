@@ -1,9 +1,11 @@
 //! Finds NVIDIA's libraries: in its wheels first, and then wherever the system has them.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use remx_platform::SYSTEM;
+use remx_platform::library::file_of;
 use remx_sdk::{Result, bail, ensure, error};
 
 use super::{DRIVER, Gpu, OLDEST_OF_CUDA_13, started};
@@ -66,15 +68,6 @@ unsafe fn function<T: Copy>(handle: &libloading::Library, name: &str) -> Result<
     unsafe { handle.get(name.as_bytes()) }.map(|found| *found).map_err(|error| error!("{error}"))
 }
 
-fn file_of(address: *const ()) -> Option<PathBuf> {
-    // SAFETY: the struct is plain data, and gets the loader's own name of the file.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address.cast(), &mut info) != 0)
-            .then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned().into())
-    }
-}
-
 /// The newest CUDA whose libraries run here.
 fn newest_cuda() -> usize {
     DRIVER.get().and_then(|driver| driver.as_ref().ok()).map_or(13, |driver| driver.newest_cuda())
@@ -129,6 +122,7 @@ impl Library {
     }
 
     fn find(self) -> Result<Opened> {
+        ensure!(cfg!(target_os = "linux"), "remx uses CUDA only on Linux, and this is {SYSTEM}");
         if self == Self::Cudnn {
             // cuDNN opens these by name when an algorithm needs them, and reports it if it cannot.
             drop([Self::CublasLt, Self::Nvrtc].map(Self::load));

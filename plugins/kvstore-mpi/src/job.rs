@@ -75,11 +75,6 @@ pub struct Job {
 
 static JOB: OnceLock<Result<Job>> = OnceLock::new();
 
-unsafe extern "C" {
-    /// Unlike `atexit`, it tells the status.
-    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-}
-
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     let Some(job) = Job::running() else { return };
     if status != 0 {
@@ -113,6 +108,8 @@ impl Job {
     }
 
     fn join() -> Result<Self> {
+        let system = remx_platform::SYSTEM;
+        ensure!(cfg!(target_os = "linux"), "remx uses MPI only on Linux, and this is {system}");
         let Some(Place { launcher, rank, size }) = environment::place()? else {
             bail!("this process was not started by mpirun or srun. {}", environment::advice());
         };
@@ -143,8 +140,7 @@ impl Job {
             false => Role::Worker(Worker::start(member, peers, Mailbox::new(data))?),
         };
         library.before_finish(at_finalize)?;
-        // SAFETY: a plugin is never unloaded.
-        ensure!(unsafe { on_exit(at_exit, std::ptr::null_mut()) } == 0, "on_exit failed");
+        remx_platform::process::at_exit_with_status(at_exit)?;
         let process = std::process::id();
         Ok(Self { member, role, heartbeat, process, has_started_mpi, has_left: false.into() })
     }

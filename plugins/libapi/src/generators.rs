@@ -4,7 +4,6 @@
 //! So all are seeded only for an operator's largest call so far, and otherwise those that it has
 //! been seen to use.
 
-use std::ffi::c_ulong;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -17,16 +16,22 @@ use crate::entry_points::Object;
 /// `MX_NUM_CPU_RANDOM_STATES`.
 const COUNT: usize = 1024;
 
+/// `uint_fast32_t`.
+#[cfg(target_os = "linux")]
+type Word = u64;
+#[cfg(not(target_os = "linux"))]
+type Word = u32;
+
 /// The layout that libstdc++ and libc++ share. Each word holds 32 bits.
 #[repr(C)]
 struct Twister {
-    words: [c_ulong; 624],
+    words: [Word; 624],
     position: usize,
 }
 
 impl Twister {
     fn new(mut stream: Stream) -> Self {
-        Self { words: std::array::from_fn(|_| stream.next_u32().into()), position: 0 }
+        Self { words: std::array::from_fn(|_| stream.next_u32() as Word), position: 0 }
     }
 }
 

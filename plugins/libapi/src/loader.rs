@@ -34,12 +34,23 @@ impl Loader for LibApi {
     }
 }
 
+fn is_built_by_msvc(path: &Path) -> Result<bool> {
+    // Its name for the type `std::exception`.
+    const MARK: &[u8] = b".?AVexception@std@@";
+    Ok(cfg!(windows) && std::fs::read(path)?.windows(MARK.len()).any(|bytes| bytes == MARK))
+}
+
 /// Returns `None` for a library that was not built against any `lib_api.h`.
 fn open(path: &Path) -> Result<Option<&'static Library>> {
     // SAFETY: the user asked to run this library's code.
     let file = unsafe { libloading::Library::new(path) }?;
     // SAFETY: it has this type in every version.
     let Ok(version) = (unsafe { find::<Count>(&file, "_opVersion") }) else { return Ok(None) };
+    ensure!(
+        !is_built_by_msvc(path)?,
+        "it was built with MSVC, whose exceptions and random generators remx does not support; \
+         build it with MinGW-w64"
+    );
     // SAFETY: it takes nothing.
     let version = catch(|| unsafe { version() })?;
     ensure!(

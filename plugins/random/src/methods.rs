@@ -1,8 +1,6 @@
 //! Gamma and Poisson samples. Each step rounds as in MXNet's `sampler.h`: one other verdict of a
 //! rejection test would change all later samples.
 
-use std::ffi::c_int;
-
 use remx_sdk::Twister;
 use remx_sdk::prelude::*;
 
@@ -64,13 +62,17 @@ pub fn poisson(twister: &mut Twister, rate: f64) -> f64 {
     }
 }
 
-/// The C library's, whose last bits are those that MXNet gets.
+/// glibc's, whose last bits are those that MXNet gets.
+#[cfg(target_os = "linux")]
 fn ln_gamma(x: f32) -> f32 {
     unsafe extern "C" {
-        safe fn lgammaf_r(x: f32, sign: &mut c_int) -> f32;
+        safe fn lgammaf_r(x: f32, sign: &mut std::ffi::c_int) -> f32;
     }
     lgammaf_r(x, &mut 0)
 }
+
+#[cfg(not(target_os = "linux"))]
+use libm::lgammaf as ln_gamma;
 
 /// A Poisson sample, by rejection from a Cauchy distribution around the rate.
 fn under_cauchy<T: Float>(twister: &mut Twister, rate: T, ln_gamma: fn(T) -> T) -> T {

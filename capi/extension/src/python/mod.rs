@@ -18,6 +18,7 @@ pub use errors::{apart_from_error, forget_error, has_error, print_error, raise, 
 pub use gil::{with_gil, without_gil};
 use pyo3_ffi as ffi;
 
+#[cfg_attr(windows, link(name = "python3", kind = "raw-dylib"))]
 unsafe extern "C-unwind" {
     // Before 3.14, a daemon thread that runs Python code at exit is ended by unwinding.
     fn PyObject_Call(
@@ -27,6 +28,7 @@ unsafe extern "C-unwind" {
     ) -> Option<Owned>;
 }
 
+#[cfg_attr(windows, link(name = "python3", kind = "raw-dylib"))]
 unsafe extern "C" {
     // Their successors are in the stable ABI only from 3.11.
     fn PyObject_AsReadBuffer(object: &Object, start: &mut *mut c_void, size: &mut isize) -> c_int;

@@ -3,14 +3,11 @@
 //! The names are numbered, and their files are locked while in use. So the next save finds and
 //! removes those that a kill has left, without listing the folder.
 
-use std::fs::{File, Metadata, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags};
-
-use crate::input::descriptor_path;
+use remx_platform::file::{identity, identity_at, link, lock_domain, open_untrusted};
 
 /// The search for abandoned files ends after so many numbers without one.
 const MAX_GAP: usize = 8;
@@ -24,11 +21,9 @@ impl HiddenName {
         with_free_name(target, create_locked).map(|(file, name)| (file, Self(Some(name))))
     }
 
-    /// Gives a locked file a name beside `target`.
+    /// Gives a name beside `target` to a locked file: one without a name, or `target` itself.
     pub fn link(file: &File, target: &Path) -> io::Result<Self> {
-        let source = descriptor_path(file);
-        let link =
-            |name: &Path| Ok(rustix::fs::linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+        let link = |name: &Path| link(file, target, name);
         with_free_name(target, link).map(|((), name)| Self(Some(name)))
     }
 
@@ -45,25 +40,21 @@ impl Drop for HiddenName {
     }
 }
 
-/// Each running kernel has names of its own, because a lock may be unseen on another machine.
+/// Each machine has names of its own, because a lock may be unseen on another machine.
 fn hidden_names(target: &Path) -> impl Iterator<Item = PathBuf> {
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
-    let owner = boot.map_or(std::process::id().to_string(), |id| id.chars().take(13).collect());
+    let owner = lock_domain().unwrap_or_else(|| std::process::id().to_string());
     (0u64..).map(move |number| target.with_file_name(format!(".remx-{owner}-{number}")))
 }
 
 fn is_named(file: &File, name: &Path) -> bool {
-    let identity = |metadata: Metadata| (metadata.dev(), metadata.ino());
-    name.symlink_metadata()
-        .is_ok_and(|named| file.metadata().ok().map(identity) == Some(identity(named)))
+    identity_at(name).is_ok_and(|named| identity(file).ok() == Some(named))
 }
 
 pub fn remove_abandoned(target: &Path) {
-    let (mut gap, flags) =
-        (0, OFlags::RDWR | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC);
+    let mut gap = 0;
     for name in hidden_names(target) {
         gap += 1;
-        if let Ok(file) = rustix::fs::open(&name, flags, Mode::empty()).map(File::from) {
+        if let Ok(file) = open_untrusted(&name) {
             gap = 0;
             if file.try_lock().is_ok() && is_named(&file, &name) {
                 let _ = std::fs::remove_file(name);

@@ -4,23 +4,23 @@
 //! in a file without a name, which then replaces the former. Where a new file could not stand in for
 //! the former, they are staged in memory and then written over it.
 
-mod attributes;
 mod hidden;
 mod overwrite;
 mod replacement;
-mod sharing;
 
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use overwrite::{InMemory, Overwrite};
 use remx_abi::{Error, Result};
+use remx_platform::file::{FileExt, is_mount_point, lists_descriptors, require_writable};
 use replacement::Replacement;
-use rustix::fs::{Access, AtFlags, CWD};
 
 use crate::location::{create, is_stdout, local_path};
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
 
 /// The whole new contents of a file. Dropping them changes nothing.
 pub struct Staged {
@@ -90,7 +90,7 @@ impl Staged {
     fn install(&mut self) -> io::Result<Option<Overwrite>> {
         let bytes = match &mut self.contents {
             Contents::Replacement(replacement) => match replacement.rename() {
-                // An older kernel does not say beforehand that a file is a mount point.
+                // Linux may not say beforehand that it is a mount point, nor Windows that it is open.
                 Err(_) if self.path.is_file() => replacement.read()?,
                 renamed => return renamed.map(|()| None),
             },
@@ -103,19 +103,18 @@ impl Staged {
 
 impl Contents {
     fn stage(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Self> {
-        let target = sharing::follow_links(path);
+        let target = follow_links(path);
         let replacement = match path.metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                Some(Replacement::new(target.ok_or(error)?, None)?)
+                Some(Replacement::new(target.ok_or(error)?)?)
             }
             Err(error) => return Err(error.into()),
             Ok(former) => {
                 // A file that may not be written is not replaced either.
-                rustix::fs::accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS)?;
+                require_writable(path)?;
                 // An empty file has nothing to lose, and was made to be filled by whoever holds it.
-                let target =
-                    target.filter(|target| former.len() > 0 && !sharing::is_mount_point(target));
-                target.and_then(|target| Replacement::new(target, Some(&former)).ok())
+                let target = target.filter(|target| former.len() > 0 && !is_mount_point(target));
+                target.and_then(|target| Replacement::of_existing(target).ok())
             }
         };
         let Some(replacement) = replacement else {
@@ -126,6 +125,19 @@ impl Contents {
         replacement.file.sync_data()?;
         Ok(Self::Replacement(replacement))
     }
+}
+
+/// The file's own name, which need not exist yet. None for a descriptor's path, such as `/dev/fd/3`.
+fn follow_links(path: &Path) -> Option<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = path.read_link() else { break };
+        if lists_descriptors(&path.parent()?.canonicalize().ok()?) {
+            return None;
+        }
+        path.set_file_name(target);
+    }
+    Some(path)
 }
 
 fn write_buffered(file: &File, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {

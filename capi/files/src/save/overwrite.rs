@@ -3,9 +3,10 @@
 use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
+
+use remx_platform::file::FileExt;
 
 const CHUNK: usize = 1 << 20;
 /// For another save of the same file. The lock may also be the caller's own, which never ends.

@@ -1,62 +1,57 @@
 //! A new file that takes the place of another.
 //!
 //! It has no name while it is written, so a kill leaves nothing. It needs a hidden one just before
-//! the rename, and all along on a file system without `O_TMPFILE`.
+//! the rename, and all along where there is no `O_TMPFILE`.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rustix::fs::{FallocateFlags, OFlags};
-use rustix::io::Errno;
+use remx_platform::file as system;
 
 use super::hidden::{self, HiddenName};
 use super::overwrite::{self, Overwrite};
-use super::{attributes, sharing};
-use crate::input::descriptor_path;
 
 pub struct Replacement {
     hidden_name: Option<HiddenName>,
     pub file: File,
     target: PathBuf,
+    has_former: bool,
     /// Kept open, so that the rename does not spend time on freeing it.
-    former: Option<File>,
+    _former: Option<File>,
     /// A former file that hard links or descriptors lead to. It gets the new contents too, and then
     /// its name back. Meanwhile the replacement stands in, so that the name always has a whole file.
     shared: Option<(HiddenName, File)>,
 }
 
-fn create_unnamed(target: &Path) -> Option<File> {
-    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(target.parent()?, flags, 0o666.into()).ok()?);
-    let _ = file.try_lock();
-    descriptor_path(&file).exists().then_some(file)
-}
-
 impl Replacement {
-    /// Fails if the folder takes no new file, or if that cannot have the `former` one's attributes.
-    pub fn new(target: PathBuf, former: Option<&Metadata>) -> io::Result<Self> {
+    /// Fails if the folder takes no new file.
+    pub fn new(target: PathBuf) -> io::Result<Self> {
         hidden::remove_abandoned(&target);
-        let (file, hidden_name) = match create_unnamed(&target) {
-            Some(file) => (file, None),
+        let (file, hidden_name) = match target.parent().and_then(system::create_unnamed) {
+            Some(file) => {
+                let _ = file.try_lock();
+                (file, None)
+            }
             None => HiddenName::create(&target).map(|(file, name)| (file, Some(name)))?,
         };
-        let mut replacement = Self { hidden_name, file, target, former: None, shared: None };
-        if let Some(metadata) = former {
-            let former = replacement.former.insert(File::open(&replacement.target)?);
-            attributes::copy(former, metadata, &replacement.file)?;
-        }
+        Ok(Self { hidden_name, file, target, has_former: false, _former: None, shared: None })
+    }
+
+    /// Also fails if the new file cannot have the former one's attributes.
+    pub fn of_existing(target: PathBuf) -> io::Result<Self> {
+        let (former, mut replacement) = (File::open(&target)?, Self::new(target)?);
+        system::copy_attributes(&former, &replacement.file)?;
+        replacement.has_former = true;
+        replacement._former = system::REPLACES_OPEN_FILES.then_some(former);
         Ok(replacement)
     }
 
     /// Takes the last steps that need room on the disk.
     pub fn prepare(&mut self) -> io::Result<()> {
-        if self.former.is_some() && sharing::is_shared(&self.target) {
+        if self.has_former && system::is_shared(&self.target) {
             let (file, length) = (overwrite::open(&self.target)?, self.file.metadata()?.len());
-            let reserved = rustix::fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, length);
-            if let Err(error @ (Errno::NOSPC | Errno::DQUOT)) = reserved {
-                return Err(error.into());
-            }
+            system::reserve(&file, length)?;
             self.shared = Some((HiddenName::link(&file, &self.target)?, file));
         }
         if self.hidden_name.is_none() {

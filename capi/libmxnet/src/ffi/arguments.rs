@@ -1,6 +1,5 @@
-use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::marker::PhantomData;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use remx_abi::{Result, ensure, error};
@@ -61,7 +60,7 @@ impl Text {
     }
 
     pub fn path(&self) -> Result<&Path> {
-        Ok(Path::new(OsStr::from_bytes(self.bytes()?)))
+        Ok(remx_platform::file::path_of(self.bytes()?)?)
     }
 }
 

@@ -15,6 +15,7 @@ from typing import Any
 from .. import activation, frontend
 from ..errors import UserError
 from ..pages import add_html_option, require_writable
+from ..system import require_linux
 from .files import locate
 
 USAGE = "remx compare [options] train.py [args ...]\n       remx compare MODEL [options]"
@@ -133,6 +134,7 @@ def _take_own_options(args: argparse.Namespace) -> None:
 
 
 def compare(args: argparse.Namespace) -> int:
+    require_linux("`remx compare`", "it needs the library of stock MXNet 1.9.1")
     _take_own_options(args)
     page = args.html and require_writable(args.html, "--html")
     # So that the runs and their files are cleared away, as after Ctrl-C.

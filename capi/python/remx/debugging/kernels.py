@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..system import library_name
 from . import text
 
 
@@ -102,9 +101,7 @@ def _read_kernel(row: dict[str, Any]) -> Kernel:
     files = filter(None, [row.get("defined_by"), row["library"]])
     return Kernel(
         row["kernel"],
-        " on ".join(
-            dict.fromkeys(re.sub(r"^lib(remx_)?|\.so$", "", Path(it).name) for it in files)
-        ),
+        " on ".join(dict.fromkeys(library_name(it).removeprefix("remx_") for it in files)),
         row["attrs"],
         row["place"],
         row["is_backward"],

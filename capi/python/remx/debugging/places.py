@@ -9,6 +9,8 @@ import threading
 from types import FrameType
 from typing import Any, NamedTuple
 
+from ..system import in_forked_child
+
 # What the frontend's modules do for a program, by the starts of their names.
 JOBS = {
     "mxnet.optimizer": "optimizer",
@@ -54,7 +56,7 @@ class Places:
         self._numbers: dict[Place, int] = {}
         self._places: dict[int | None, Place] = {}
         self._lock = threading.RLock()
-        os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.RLock()))
+        in_forked_child(lambda: setattr(self, "_lock", threading.RLock()))
 
     def __getitem__(self, number: int | None) -> Place:
         return self._places.get(number, Place())

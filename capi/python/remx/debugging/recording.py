@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
+from ..system import in_forked_child
 from .advice import advise
 from .host import TIMES, Observer, peak_bytes
 from .kernels import read_kernels
@@ -32,7 +32,7 @@ class Recording:
         self._profiler.set_state("run")
         self._observer.plan_in_turns(TURNS)
         self._observer.switch(TIMES)
-        os.register_at_fork(after_in_child=lambda: self._observer.switch(0))
+        in_forked_child(lambda: self._observer.switch(0))
 
     def finish(self, program: str) -> Profile:
         self._observer.switch(0)

@@ -15,8 +15,10 @@ from importlib.machinery import ExtensionFileLoader
 from pathlib import Path
 from typing import Any
 
+from ..system import library_file
+
 SWITCH = "REMX_FAST_PATH"
-FILE = "libpyremx.so"
+FILE = library_file("pyremx")
 # As in the extension's lib.rs.
 _INTERFACE = 1
 

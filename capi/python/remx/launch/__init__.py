@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
+from ..system import require_linux
 from . import hosts, member, mpirun
 
 USAGE = "remx launch -n WORKERS [-s SERVERS] [-H HOSTFILE] [options] COMMAND..."
@@ -50,6 +51,7 @@ def _settings(pairs: list[str]) -> dict[str, str]:
 
 
 def launch(args: argparse.Namespace) -> int:
+    require_linux("`remx launch`", "remx uses MPI only there")
     workers, servers = args.num_workers, args.num_servers
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if workers < 1 or servers < 0:

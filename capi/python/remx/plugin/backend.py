@@ -18,11 +18,13 @@ import sysconfig
 import tarfile
 import zipfile
 from pathlib import Path
+from platform import machine
 from typing import Any
 
 # remx looks there: see its installed.py.
 FOLDER = "remx_plugins"
 LINK = ".link"
+SUFFIXES = (".so", ".dylib", ".dll")
 # What every manylinux system has.
 SYSTEM_LIBRARY = r"(ld-linux.*|lib(c|dl|gcc_s|m|pthread|rt|util))\.so\.\d"
 PRE_RELEASES = {"a": "a", "alpha": "a", "b": "b", "beta": "b", "rc": "rc", "dev": ".dev"}
@@ -77,7 +79,7 @@ class Package:
         for message in map(json.loads, re.findall(r"^\{.*", report, re.MULTILINE)):
             if message.get("package_id") == self.crate["id"] and "target" in message:
                 for file in message.get("filenames", []):
-                    if file.endswith(".so") and "cdylib" in message["target"]["kind"]:
+                    if file.endswith(SUFFIXES) and "cdylib" in message["target"]["kind"]:
                         return Path(file)
         raise SystemExit('cargo has built no plugin: Cargo.toml needs crate-type = ["cdylib"]')
 
@@ -135,6 +137,9 @@ class Package:
 def platform_of(library: Path) -> str:
     """manylinux if the library needs only what such a system has, so that an index takes it."""
     platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
+    if not platform.startswith("linux"):
+        # Python may serve both of a Mac's architectures, but cargo has built for one.
+        return platform.replace("universal2", machine())
     command = ["readelf", "--dynamic", "--version-info", str(library)]
     needs = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     minors = [int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", needs)]
@@ -170,7 +175,7 @@ def build_sdist(sdist_directory: str, config_settings: Any = None) -> str:
     with tarfile.open(path, "w:gz", dereference=True) as archive:
         for file in sources:
             if file != Path("PKG-INFO"):
-                archive.add(file, f"{package.stem}/{file}")
+                archive.add(file, f"{package.stem}/{file.as_posix()}")
         metadata, entry = package.metadata(), tarfile.TarInfo(f"{package.stem}/PKG-INFO")
         entry.size = len(metadata)
         archive.addfile(entry, io.BytesIO(metadata))

@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+from ..system import library_file
 from . import sdk
 
 FOLDER = sdk.ROOT / "examples"
@@ -23,7 +24,7 @@ def copy_to(folder: Path, example: str, name: str) -> str:
     )
     library = f"lib{example.replace('-', '_')}.so".encode()
     for file in folder.rglob("*.rs"):
-        file.write_bytes(file.read_bytes().replace(library, f"lib{name}.so".encode()))
-    manifest = (FOLDER / example / "Cargo.toml").read_text()
+        file.write_bytes(file.read_bytes().replace(library, library_file(name).encode()))
+    manifest = (FOLDER / example / "Cargo.toml").read_text("utf-8")
     manifest = re.sub(r'^name = ".*"', f'name = "{name}"', manifest, count=1, flags=re.MULTILINE)
     return manifest.replace('path = "../../', 'path = "remx-sdk/')

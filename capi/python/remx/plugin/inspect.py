@@ -1,12 +1,12 @@
 """`remx plugin inspect`: what a library registers."""
 
 import argparse
-import signal
 import textwrap
 from typing import Any
 
 from .. import registry
 from ..loading import OPERATOR
+from ..system import end_quietly_in_a_pipe
 from .schema import Schema, aliases, describe, open_library
 
 
@@ -18,7 +18,7 @@ def add_parser(subparsers: Any) -> None:
 
 def inspect(args: argparse.Namespace) -> int:
     # Ends quietly when piped into `head`.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    end_quietly_in_a_pipe()
     plugin = open_library(args.library)
     public, other_names, notes = plugin.operators, aliases(), registry.notes()
     print(plugin.path if plugin.offers else f"{plugin.path} registers nothing")

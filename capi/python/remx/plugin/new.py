@@ -10,6 +10,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from ..system import library_file
 from . import examples, sdk
 
 RUST_KEYWORDS = """abstract as async await become box break const continue crate do dyn else enum
@@ -68,7 +69,7 @@ backend-path = ["remx-sdk"]
 """
 
 SOURCE = """\
-//! After `pip install .` or `remx.load("target/release/lib$name.so")` this is `mx.nd.$name`.
+//! After `pip install .` or `remx.load("target/release/$file")` this is `mx.nd.$name`.
 $allow
 use remx_sdk::prelude::*;
 
@@ -101,7 +102,7 @@ Created $name/, with its source in src/. Next:
 
     cd $name
     cargo build --release
-    remx plugin check target/release/lib$name.so
+    remx plugin check target/release/$file
     cargo test --release
     pip install .
 """
@@ -135,7 +136,7 @@ def objection(name: str) -> str | None:
     if name in STANDARD_CRATES | sdk.crate_names():
         return "the plugin depends on a crate of that name"
     if name == "mxnet" or name.startswith("remx_"):
-        return f"lib{name}.so would be taken for one of remx's own libraries"
+        return f"{library_file(name)} would be taken for one of remx's own libraries"
     if name.lower() in PYTHON_PACKAGES:
         return "remx needs the Python package of that name"
     if name in FRONTEND_NAMES.split():
@@ -165,7 +166,7 @@ def new(args: argparse.Namespace) -> int:
     except OSError as error:
         raise SystemExit(f"remx: cannot create {folder.absolute()}: {error}") from None
     steps = NEXT_STEPS if (folder / "pyproject.toml").exists() else NEXT_STEPS_OF_PROGRAM
-    print(Template(steps).substitute(name=name), end="")
+    print(Template(steps).substitute(name=name, file=library_file(name)), end="")
     return 0
 
 
@@ -173,7 +174,8 @@ def write_template(folder: Path, name: str) -> str:
     """Returns its manifest."""
     allow = "" if name.islower() and "__" not in name else "#![allow(non_snake_case)]\n"
     (folder / "src").mkdir()
-    (folder / "src/lib.rs").write_text(Template(SOURCE).substitute(name=name, allow=allow))
+    source = Template(SOURCE).substitute(name=name, file=library_file(name), allow=allow)
+    (folder / "src/lib.rs").write_text(source)
     return Template(MANIFEST).substitute(name=name)
 
 
@@ -186,7 +188,7 @@ def write_crate(folder: Path, name: str, example: str | None) -> None:
         manifest += WORKSPACE + Template(PROFILE).substitute(name=name)
     else:
         manifest += WORKSPACE
-    (folder / "Cargo.toml").write_text(manifest)
+    (folder / "Cargo.toml").write_text(manifest, "utf-8")
     (folder / "Cargo.lock").write_text(sdk.lock_file())
     (folder / ".gitignore").write_text("/target/\n/dist/\n*.whl\n")
     sdk.copy_to(folder / "remx-sdk")

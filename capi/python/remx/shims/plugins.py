@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from .. import installed, loading, publishing
+from ..system import LIBRARY_SUFFIX
 
 
 def is_on_remx() -> bool:
@@ -27,7 +28,8 @@ def reach_every_module(library: Any) -> None:
 
     @functools.wraps(original)
     def load(path: str | os.PathLike[str], verbose: bool = True) -> None:
-        if os.path.isabs(path) and os.path.splitext(path)[1] == ".so" and os.path.exists(path):
+        is_library = os.path.splitext(path)[1] in (".so", LIBRARY_SUFFIX)
+        if is_library and os.path.isabs(path) and os.path.exists(path):
             loading.load(path)
         else:
             # For its error.

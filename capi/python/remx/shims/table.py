@@ -181,6 +181,12 @@ FOR_THE_FRONTEND = [
         "A `DataLoader`'s workers do not repeat one another's `np.random` and `random` numbers.",
     ),
     Shim(
+        "mxnet.gluon.data.dataloader",
+        "workers.send_descriptors",
+        "On macOS, workers send arrays as they do on Linux, so a kill leaves no memory behind.",
+        lambda: sys.platform == "darwin",
+    ),
+    Shim(
         "mxnet.contrib.onnx mxnet.onnx mxnet.contrib.onnx.onnx2mx.import_model "
         "mxnet.contrib.onnx.onnx2mx.import_to_gluon",
         ".onnx.importing.install",

@@ -1,8 +1,9 @@
-"""Worker processes: how they start, and their random numbers."""
+"""Worker processes: how they start, how they send arrays, and their random numbers."""
 
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +28,24 @@ def seed_each(module: Any) -> None:
 
     module._worker_initializer = seeding(module._worker_initializer)
     module.worker_loop_v1 = seeding(module.worker_loop_v1)
+
+
+def _rebuild(wrap: Callable[[Any], Any], descriptor: Any, shape: Any, dtype: Any) -> Any:
+    from mxnet.ndarray.ndarray import _new_from_shared_mem
+
+    return wrap(_new_from_shared_mem(os.getpid(), descriptor.detach(), shape, dtype))
+
+
+def send_descriptors(module: Any) -> None:
+    """On macOS the frontend sends a number that names MXNet's memory. remx's has no name."""
+    from multiprocessing.reduction import DupFd
+
+    def reduce(array: Any) -> Any:
+        _, descriptor, shape, dtype = array._to_shared_mem()
+        return _rebuild, (type(array), DupFd(descriptor), shape, dtype)
+
+    for kind in (module.nd.NDArray, module._mx_np.ndarray):
+        module.ForkingPickler.register(kind, reduce)
 
 
 def fork_by_default(module: Any) -> None:

@@ -1,6 +1,6 @@
 //! Arrays whose memory is shared with another library or process.
 
-use std::os::fd::RawFd;
+use std::ffi::c_int;
 use std::ptr::NonNull;
 
 use remx_abi::{DType, Device, DeviceKind, Result, ensure};
@@ -47,12 +47,12 @@ pub unsafe fn borrow(
     Ok(Array::in_memory(Memory::foreign(start, loan), shape, dtype, device))
 }
 
-/// The descriptor of a segment that starts with the array's elements, and the array that keeps it
+/// The key of a segment that starts with the array's elements, and the array that keeps it
 /// open: the given one, or else a copy.
-pub fn share(array: &Array) -> Result<(RawFd, Array)> {
+pub fn share(array: &Array) -> Result<(c_int, Array)> {
     array.wait()?;
-    if let Some(descriptor) = array.storage.memory.descriptor().filter(|_| array.offset == 0) {
-        return Ok((descriptor, array.clone()));
+    if let Some(segment) = array.storage.memory.segment().filter(|_| array.offset == 0) {
+        return Ok((segment.lend()?, array.clone()));
     }
     let copy = Array::allocate(array.shape(), array.dtype(), SHARED)?;
     super::copy(array, &copy);
@@ -62,10 +62,15 @@ pub fn share(array: &Array) -> Result<(RawFd, Array)> {
 /// An array at the start of a shared segment.
 ///
 /// # Safety
-/// The descriptor must be the caller's to give away, or one that [`share`] has returned in this
-/// process. It stays the caller's if this fails.
-pub unsafe fn from_shared(descriptor: RawFd, shape: &[usize], dtype: DType) -> Result<Array> {
+/// The key must be the caller's to give away, or one that [`share`] has returned in `process`. It stays
+/// the caller's if this fails.
+pub unsafe fn from_shared(
+    process: c_int,
+    key: c_int,
+    shape: &[usize],
+    dtype: DType,
+) -> Result<Array> {
     // SAFETY: the caller's promise.
-    let segment = unsafe { Segment::adopt(descriptor, checked_bytes(shape, dtype)?) }?;
+    let segment = unsafe { Segment::adopt(process, key, checked_bytes(shape, dtype)?) }?;
     Ok(Array::in_memory(Memory::shared(segment), shape, dtype, SHARED))
 }

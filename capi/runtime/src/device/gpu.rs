@@ -24,7 +24,12 @@ pub(crate) fn backend() -> Result<DeviceRef> {
         return Ok(table);
     }
     let offer = remx_registry::find(DeviceRef::NAME, "gpu");
-    let missing = || error!("no loaded plugin provides GPUs; is libremx_ops_cuda.so missing?");
+    let missing = || {
+        error!(
+            "no loaded plugin provides GPUs; is {} missing?",
+            remx_platform::library::file_name("remx_ops_cuda")
+        )
+    };
     offer.ok_or_else(missing)?.table.open()
 }
 

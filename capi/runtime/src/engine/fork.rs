@@ -17,7 +17,6 @@ pub(crate) fn install_fork_handlers() {
         crate::array::backlog::forget_parents_work();
         super::external::abandon_unfinished();
     }
-    // SAFETY: the child's handler takes only locks that `before` has waited for, and the C library
-    // drops the handlers if we are unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(after_fork_in_parent), Some(in_child)) };
+    // SAFETY: the child's handler takes only locks that `before` has waited for.
+    unsafe { remx_platform::process::at_fork(Some(before), Some(after_fork_in_parent), in_child) };
 }

@@ -69,9 +69,10 @@ pub(super) fn run(
         (Handler::Dense, _) => {
             if op.config.operator.schema.role == role::CAST_STORAGE {
                 bail!(
-                    "no loaded plugin converts {} arrays to {}; is libremx_sparse.so missing?",
+                    "no loaded plugin converts {} arrays to {}; is {} missing?",
                     kinds[0],
-                    inferred[0]
+                    inferred[0],
+                    remx_platform::library::file_name("remx_sparse")
                 );
             }
             warn_of_fallback(op, &kinds);

@@ -81,19 +81,20 @@ pub fn load_linked_plugin(header: AbiHeaderRef) -> Result<&'static Plugin> {
     remx_registry::load_linked(header, *HOST)
 }
 
-/// Loads the `libremx_*.so` beside the host, and then each file, or each folder's `*.so`, in
+/// Loads our own plugins beside the host, and then each file, or each folder's libraries, in
 /// `REMX_PLUGIN_PATH`.
 pub fn load_installed_plugins(host: &Path) -> Result<()> {
-    let mut paths = remx_registry::plugins_in(host.parent().unwrap_or(host), "libremx_")?;
+    let mut paths = remx_registry::libraries_in(host.parent().unwrap_or(host))?;
+    paths.retain(|path| remx_registry::is_bundled(path));
     let listed = std::env::var_os("REMX_PLUGIN_PATH").unwrap_or_default();
     // To a shell an empty item means the working directory, which is never searched.
     for path in std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()) {
         match path.is_dir() {
-            true => paths.extend(remx_registry::plugins_in(&path, "")?),
+            true => paths.extend(remx_registry::libraries_in(&path)?),
             false => paths.push(path),
         }
     }
     // A listed folder may be another installation.
-    paths.retain(|path| !path.ends_with("libmxnet.so"));
+    paths.retain(|path| remx_platform::library::name_of(path) != "mxnet");
     paths.iter().try_for_each(|path| load_plugin(path).map(drop))
 }

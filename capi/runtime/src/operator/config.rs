@@ -21,7 +21,8 @@ pub fn by_name(name: &str) -> Result<&'static Slot> {
 pub(crate) fn by_role(role: &str) -> Result<&'static Slot> {
     remx_registry::by_role(role).ok_or_else(|| {
         error!(
-            "no loaded plugin has an operator for the role '{role}'; is libremx_tensor.so missing?"
+            "no loaded plugin has an operator for the role '{role}'; is {} missing?",
+            remx_platform::library::file_name("remx_tensor")
         )
     })
 }

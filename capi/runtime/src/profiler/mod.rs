@@ -101,10 +101,10 @@ fn install_handlers() {
         std::mem::forget(PROFILER.try_lock().map(|mut profiler| profiler.take()));
     }
     static INSTALLED: Once = Once::new();
-    // SAFETY: the library is never unloaded, and `fork` waits until the lock is free.
-    INSTALLED.call_once(|| unsafe {
-        libc::atexit(at_exit);
-        libc::pthread_atfork(None, None, Some(in_child));
+    INSTALLED.call_once(|| {
+        remx_platform::process::at_exit(at_exit);
+        // SAFETY: `fork` waits until the lock is free.
+        unsafe { remx_platform::process::at_fork(None, None, in_child) };
     });
 }
 

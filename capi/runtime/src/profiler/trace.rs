@@ -2,11 +2,12 @@
 
 use std::fmt::{self, Write};
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
 use remx_abi::{Result, error};
+use remx_platform::file::FileExt;
+use remx_platform::process::thread_id;
 use serde_json::Value;
 
 const OPENING: &str = "{\"displayTimeUnit\": \"ms\", \"traceEvents\": [\n";
@@ -46,11 +47,6 @@ impl fmt::Display for Micros {
 pub(super) struct Label<'a> {
     pub category: &'a str,
     pub name: &'a str,
-}
-
-fn thread_id() -> libc::pid_t {
-    // SAFETY: the call has no arguments and cannot fail.
-    unsafe { libc::gettid() }
 }
 
 fn process_name(process: usize, name: &str) -> String {

@@ -1,5 +1,4 @@
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 
 use remx_abi::abi_stable::prefix_type::PrefixTypeTrait;
 use remx_abi::{Item, LoaderTable, Offer, Outcome, ROption, RSlice, RVec, Table, guard, priority};
@@ -9,11 +8,9 @@ use crate::loader::Loader;
 
 extern "C" fn load<L: Loader>(_: Item, path: RSlice<'_, u8>) -> Outcome<ROption<RVec<Offer>>> {
     let mut offers = Offers { priority: priority::USER, list: Vec::new() };
-    guard(|| {
-        Ok(L::load(OsStr::from_bytes(&path).as_ref(), &mut offers)?
-            .then(|| offers.list.into())
-            .into())
-    })
+    // SAFETY: the host passes a path's own bytes.
+    let path = unsafe { OsStr::from_encoded_bytes_unchecked(&path) };
+    guard(|| Ok(L::load(path.as_ref(), &mut offers)?.then(|| offers.list.into()).into()))
 }
 
 pub(crate) fn table<L: Loader>() -> Table {

@@ -6,7 +6,7 @@
 use std::ffi::{c_int, c_void};
 use std::path::PathBuf;
 
-use libloading::os::unix::{Library as File, RTLD_GLOBAL, RTLD_NOW};
+use remx_platform::library::{Library as File, open_globally};
 use remx_sdk::prelude::*;
 
 use crate::environment::{self, Launcher};
@@ -135,7 +135,7 @@ fn candidates(launcher: Launcher) -> Vec<PathBuf> {
 impl Library {
     fn open(path: PathBuf) -> Result<Self> {
         // SAFETY: the user's own MPI is trusted. Its components look for its symbols globally.
-        let file = unsafe { File::open(Some(&path), RTLD_NOW | RTLD_GLOBAL) }?;
+        let file = unsafe { open_globally(&path) }?;
         let file = std::mem::ManuallyDrop::new(file);
         let parts = Constants::find(&file).and_then(|found| Ok((found, Functions::find(&file)?)));
         let (constants, call) = parts.map_err(|error| error.within(path.display()))?;

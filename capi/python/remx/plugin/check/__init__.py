@@ -3,11 +3,15 @@
 import argparse
 import functools
 import math
+from pathlib import Path
 from typing import Any
 
+from ...loading import register
+from ...system import IS_LINUX
 from .. import options
 from ..schema import describe, open_library
-from .isolation import run_isolated
+from .hints import Hints
+from .isolation import Reporter, run_isolated
 from .outcome import Verdict
 from .report import print_operator, print_summary, verdict_of
 
@@ -35,18 +39,24 @@ def seconds(text: str) -> float:
     return min(float(text), 1e6)
 
 
-def check(args: argparse.Namespace) -> int:
-    plugin = open_library(args.library)
-    # Imports the frontend, which the other commands do without.
+def _check_in_child(library: Path, name: str, hints: Hints, reporter: Reporter) -> None:
     from .checks import check_operator
 
+    # A forked child has it already.
+    if not IS_LINUX:
+        register(library)
+    check_operator(describe(name), hints, reporter)
+
+
+def check(args: argparse.Namespace) -> int:
+    plugin = open_library(args.library)
     hints = options.hints_for(options.operators_of(plugin), args)
     options.require_among(hints, args.not_derivative, args)
     for name in args.not_derivative:
         hints[name].not_derivative = "the command line says so"
     verdicts, found = {}, set()
     for name in dict.fromkeys(args.only or hints):
-        work = functools.partial(check_operator, describe(name), hints[name])
+        work = functools.partial(_check_in_child, plugin.path, name, hints[name])
         outcomes = run_isolated(work, args.timeout)
         print_operator(name, outcomes)
         verdicts[name] = verdict_of(outcomes)

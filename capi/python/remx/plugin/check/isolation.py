@@ -1,4 +1,4 @@
-"""Checks each operator in a forked process, so that a crash or a hang ends nothing else."""
+"""Checks each operator in a process of its own, so that a crash or a hang ends nothing else."""
 
 from __future__ import annotations
 
@@ -7,15 +7,17 @@ import os
 import signal
 import tempfile
 from collections.abc import Callable
-from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
 
+from ...system import IS_LINUX
 from .outcome import CHECKS, SHAPES, Outcome, Verdict
 
 
 class Reporter:
     """The child's end of the pipe."""
 
-    def __init__(self, pipe: Connection) -> None:
+    def __init__(self, pipe: Any) -> None:
         self._pipe = pipe
 
     def begin(self, check: str, what: str) -> None:
@@ -25,21 +27,25 @@ class Reporter:
         self._pipe.send((check, outcome))
 
 
+def _child_main(work: Callable[[Reporter], None], pipe: Any, log: Path) -> None:
+    with open(log, "wb") as file:
+        os.dup2(file.fileno(), 2)
+    work(Reporter(pipe))
+    pipe.send(None)
+
+
 def run_isolated(work: Callable[[Reporter], None], timeout: float) -> dict[str, Outcome]:
-    """An outcome for each check. `timeout` is for one check of one call."""
-    context = multiprocessing.get_context("fork")
+    """An outcome for each check. `timeout` is for one check of one call.
+
+    `work` must be one that can be pickled, since only Linux forks safely."""
+    context: Any = multiprocessing.get_context("fork" if IS_LINUX else "spawn")
     pipe, child_end = context.Pipe(duplex=False)
     outcomes: dict[str, Outcome] = {}
     check, what, trouble = SHAPES, "its start", ""
     # Panics are in the report already, so the child's own messages matter only after a crash.
-    with tempfile.TemporaryFile("w+", errors="replace") as log, pipe:
-
-        def child_main() -> None:
-            os.dup2(log.fileno(), 2)
-            work(Reporter(child_end))
-            child_end.send(None)
-
-        child = context.Process(target=child_main, daemon=True)
+    with tempfile.TemporaryDirectory() as folder, pipe:
+        (log := Path(folder, "log")).touch()
+        child = context.Process(target=_child_main, args=(work, child_end, log), daemon=True)
         child.start()
         child_end.close()
         try:
@@ -53,10 +59,10 @@ def run_isolated(work: Callable[[Reporter], None], timeout: float) -> dict[str, 
                     outcomes[check] = news
             else:
                 trouble = f"it hangs: no answer in {timeout:g} s (see --timeout)"
-        except EOFError:
+        except (EOFError, BrokenPipeError):
             child.join(timeout)
-            log.seek(0)
-            trouble = "\n".join([_crash(child.exitcode), *log.read().splitlines()[-5:]])
+            said = log.read_text("utf-8", "replace").splitlines()
+            trouble = "\n".join([_crash(child.exitcode), *said[-5:]])
         finally:
             child.kill()
             child.join()

@@ -6,7 +6,6 @@ mod pool;
 mod segment;
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
-use std::os::fd::RawFd;
 use std::ptr::NonNull;
 
 pub use pool::release_idle_memory;
@@ -97,7 +96,7 @@ impl Memory {
     }
 
     pub(crate) fn shared(segment: Segment) -> Self {
-        Self::new(segment.pages.start, Source::Shared(segment))
+        Self::new(segment.mapping.start(), Source::Shared(segment))
     }
 
     pub(crate) fn foreign(start: NonNull<u8>, owner: Box<dyn Send + Sync>) -> Self {
@@ -122,20 +121,16 @@ impl Memory {
         }
     }
 
-    /// Equal for all mappings of one shared segment.
-    pub(crate) fn segment_id(&self) -> Option<[u64; 2]> {
+    pub(crate) fn segment(&self) -> Option<&Segment> {
         match &self.source {
-            Source::Shared(segment) => Some(segment.id),
+            Source::Shared(segment) => Some(segment),
             _ => None,
         }
     }
 
-    /// The file that other processes can map, if it is shared.
-    pub(crate) fn descriptor(&self) -> Option<RawFd> {
-        match &self.source {
-            Source::Shared(segment) => Some(segment.descriptor()),
-            _ => None,
-        }
+    /// Equal for all mappings of one shared segment.
+    pub(crate) fn segment_id(&self) -> Option<[u64; 2]> {
+        self.segment().map(|segment| segment.id)
     }
 
     pub fn allocate(bytes: usize) -> Result<Self> {
@@ -146,7 +141,7 @@ impl Memory {
     fn try_allocate(bytes: usize) -> Option<Self> {
         if bytes >= SMALLEST_POOLED {
             let pages = pool::obtain(bytes.checked_next_multiple_of(PAGE)?)?;
-            return Some(Self::new(pages.start, Source::Pool(Some(pages))));
+            return Some(Self::new(pages.mapping.start(), Source::Pool(Some(pages))));
         }
         // Asking the allocator for the alignment is slower than a few bytes more.
         let layout = Layout::array::<u8>(bytes + ALIGNMENT).ok()?;

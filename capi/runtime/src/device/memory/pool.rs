@@ -166,14 +166,9 @@ fn reap() {
     }
 }
 
-/// glibc keeps whatever has been freed below the last block in use.
 fn trim_heap() {
     FREED_TO_HEAP.store(0, Relaxed);
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it touches only free memory.
-    unsafe {
-        libc::malloc_trim(0)
-    };
+    remx_platform::memory::trim_heap();
 }
 
 /// Returns the idle blocks to the system.

@@ -1,0 +1,130 @@
+"""Stand-ins for other machines: each has a Python, and runs its platform's programs."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from toolchains import (
+    FOLDER,
+    GCC,
+    PLATFORMS,
+    WINDOWS,
+    Platform,
+    from_conda_forge,
+    once,
+    provide,
+    run,
+)
+
+PYTHON_VERSION = "3.11"
+# Wine 8 lacks functions that NumPy 2 calls.
+PACKAGES = ["numpy==1.26.4", "requests", "pytest==9.2.0", "colorama", "pip"]
+
+
+def require_program(program: str, *packages: str) -> None:
+    if shutil.which(program):
+        return
+    if os.getuid() or not shutil.which("apt-get"):
+        sys.exit(f"error: {program} is missing (Debian: apt-get install {' '.join(packages)})")
+    env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    run("apt-get", "update", "-qq")
+    run("apt-get", "install", "-qq", "--no-install-recommends", *packages, env=env)
+
+
+class Machine:
+    platform: Platform
+    # conda-forge's and pip's names for it.
+    conda_platform: str
+    pip_platform: str
+    # What runs a program, and what runs Python.
+    runner: list[str]
+    python: list[str]
+    site_packages = f"lib/python{PYTHON_VERSION}/site-packages"
+
+    def __init__(self) -> None:
+        self.env = provide(self.platform)
+        self.prefix = FOLDER / f"python-{self.conda_platform}"
+        once(self.prefix.name, self._install_python)
+
+    def _install_python(self) -> None:
+        from_conda_forge(self.prefix, "--platform", self.conda_platform, f"python={PYTHON_VERSION}")
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+        foreign = ["--only-binary=:all:", "--python-version", PYTHON_VERSION]
+        foreign += ["--platform", self.pip_platform, "--upgrade", "--root-user-action=ignore"]
+        run(*pip, *foreign, "--target", self.prefix / self.site_packages, *PACKAGES)
+
+    def path(self, file: Path) -> str:
+        """As its programs spell it."""
+        return str(file)
+
+
+class Linux(Machine):
+    """It has the oldest glibc that the wheel names."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        toolchain = GCC / str(self.platform.gcc)
+        self.sysroot = toolchain / "sysroot"
+        folders = [self.sysroot / "lib64", self.sysroot / "usr/lib64", toolchain / "lib"]
+        self.runner = self.loader(os.pathsep.join(map(str, folders)))
+        # Python starts its children through this script, and so needs no help from the kernel.
+        script = self.prefix / "bin/python-on-old-glibc"
+        command = shlex.join([*self.runner, str(self.prefix / f"bin/python{PYTHON_VERSION}")])
+        script.write_text(f'#!/bin/sh\nPYTHONEXECUTABLE="$0" exec {command} "$@"\n')
+        script.chmod(0o755)
+        self.python = [str(script)]
+
+    def loader(self, library_path: str) -> list[str]:
+        raise NotImplementedError
+
+
+class OldLinux(Linux):
+    platform = PLATFORMS["linux-x86_64"]
+    conda_platform, pip_platform = "linux-64", "manylinux2014_x86_64"
+
+    def loader(self, library_path: str) -> list[str]:
+        loader = self.sysroot / "lib64/ld-linux-x86-64.so.2"
+        return [str(loader), "--inhibit-cache", "--library-path", library_path]
+
+
+class Arm(Linux):
+    platform = PLATFORMS["linux-aarch64"]
+    conda_platform, pip_platform = "linux-aarch64", "manylinux2014_aarch64"
+
+    def loader(self, library_path: str) -> list[str]:
+        require_program("qemu-aarch64", "qemu-user")
+        return ["qemu-aarch64", "-L", str(self.sysroot), "-E", f"LD_LIBRARY_PATH={library_path}"]
+
+
+class Windows(Machine):
+    platform = WINDOWS
+    conda_platform, pip_platform = "win-64", "win_amd64"
+    site_packages = "Lib/site-packages"
+
+    def __init__(self) -> None:
+        super().__init__()
+        require_program("wine", "wine", "wine64")
+        self.env |= {
+            "WINEPREFIX": str(FOLDER / "wine"),
+            "WINEDEBUG": "-all",
+            # Without the first two it offers to download them, and without the third a crash waits.
+            "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=",
+            "WINEPATH": self.path(self.prefix / "Library/bin"),
+        }
+        self.runner, self.python = ["wine"], ["wine", str(self.prefix / "python.exe")]
+        once("wine", self._start_wine)
+
+    def _start_wine(self) -> None:
+        run("wine", "winecfg", "-v", "win10", env=self.env)
+        library = FOLDER / "wine/drive_c/windows/system32/bcryptprimitives.dll"
+        if not library.exists():
+            source = Path(__file__).with_name("process_prng.c")
+            run(f"{self.platform.gcc}-gcc", "-shared", "-o", library, source, env=self.env)
+
+    def path(self, file: Path) -> str:
+        return "Z:" + str(file).replace("/", "\\")
+
+
+MACHINES: dict[str, type[Machine]] = {"arm": Arm, "windows": Windows, "old-linux": OldLinux}
