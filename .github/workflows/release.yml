@@ -29,7 +29,7 @@ jobs:
   macos:
     runs-on: macos-14
     env:
-      CARGO_PROFILE_RELEASE_STRIP: symbols
+      RUSTFLAGS: -Cstrip=symbols
       MACOSX_DEPLOYMENT_TARGET: "13.0"
     steps:
       - uses: actions/checkout@v4

@@ -44,7 +44,8 @@ def test_wheel(machine: Machine, wheel: Path, pytest_options: list[str]) -> None
     release = machine.platform.release
     swish = release / machine.platform.host_library.replace("mxnet", "swish")
     files = {"recorded": record_operators(), "plugin": swish, "cpp": build_cpp_library(machine)}
-    env = {key: value for key, value in machine.env.items() if key != "PYTHONPATH"}
+    # An emulated Python is slow to compile, so it must keep its bytecode.
+    env = machine.env | {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
     pip = ["-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--force-reinstall"]
     pip += ["--no-warn-script-location", "--root-user-action=ignore", "--no-compile"]
     run(*machine.python, *pip, machine.path(wheel), env=env)

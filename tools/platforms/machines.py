@@ -46,6 +46,7 @@ class Machine:
     def __init__(self) -> None:
         self.env = provide(self.platform)
         self.prefix = FOLDER / f"python-{self.conda_platform}"
+        self._interpreter = self.prefix / f"bin/python{PYTHON_VERSION}"
         once(self.prefix.name, self._install_python)
 
     def _install_python(self) -> None:
@@ -60,42 +61,49 @@ class Machine:
         return str(file)
 
 
-class Linux(Machine):
-    """It has the oldest glibc that the wheel names."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        toolchain = GCC / str(self.platform.gcc)
-        self.sysroot = toolchain / "sysroot"
-        folders = [self.sysroot / "lib64", self.sysroot / "usr/lib64", toolchain / "lib"]
-        self.runner = self.loader(os.pathsep.join(map(str, folders)))
-        # Python starts its children through this script, and so needs no help from the kernel.
-        script = self.prefix / "bin/python-on-old-glibc"
-        command = shlex.join([*self.runner, str(self.prefix / f"bin/python{PYTHON_VERSION}")])
-        script.write_text(f'#!/bin/sh\nPYTHONEXECUTABLE="$0" exec {command} "$@"\n')
-        script.chmod(0o755)
-        self.python = [str(script)]
-
-    def loader(self, library_path: str) -> list[str]:
-        raise NotImplementedError
+def _oldest_glibc(platform: Platform) -> tuple[Path, str]:
+    """The sysroot that a Linux wheel is built against, and a search path for its libraries."""
+    toolchain = GCC / str(platform.gcc)
+    folders = [toolchain / it for it in ("sysroot/lib64", "sysroot/usr/lib64", "lib")]
+    return toolchain / "sysroot", os.pathsep.join(map(str, folders))
 
 
-class OldLinux(Linux):
+class OldLinux(Machine):
+    """Its Python is bound to the oldest glibc, and runs natively."""
+
     platform = PLATFORMS["linux-x86_64"]
     conda_platform, pip_platform = "linux-64", "manylinux2014_x86_64"
 
-    def loader(self, library_path: str) -> list[str]:
-        loader = self.sysroot / "lib64/ld-linux-x86-64.so.2"
-        return [str(loader), "--inhibit-cache", "--library-path", library_path]
+    def __init__(self) -> None:
+        super().__init__()
+        self.runner, self.python = [], [str(self._interpreter)]
+
+    def _install_python(self) -> None:
+        super()._install_python()
+        from_conda_forge(FOLDER / "patchelf", "patchelf")
+        sysroot, library_path = _oldest_glibc(self.platform)
+        options = ["--set-interpreter", str(sysroot / "lib64/ld-linux-x86-64.so.2")]
+        options += ["--force-rpath", "--set-rpath", f"{library_path}:{self.prefix}/lib"]
+        run(FOLDER / "patchelf/bin/patchelf", *options, self._interpreter)
 
 
-class Arm(Linux):
+class Arm(Machine):
+    """It has the oldest glibc too."""
+
     platform = PLATFORMS["linux-aarch64"]
     conda_platform, pip_platform = "linux-aarch64", "manylinux2014_aarch64"
 
-    def loader(self, library_path: str) -> list[str]:
+    def __init__(self) -> None:
+        super().__init__()
         require_program("qemu-aarch64", "qemu-user")
-        return ["qemu-aarch64", "-L", str(self.sysroot), "-E", f"LD_LIBRARY_PATH={library_path}"]
+        sysroot, library_path = _oldest_glibc(self.platform)
+        self.runner = ["qemu-aarch64", "-L", str(sysroot), "-E", f"LD_LIBRARY_PATH={library_path}"]
+        # Python starts its children through this script, and so needs no help from the kernel.
+        script = self.prefix / "bin/python-in-qemu"
+        command = shlex.join([*self.runner, str(self._interpreter)])
+        script.write_text(f'#!/bin/sh\nPYTHONEXECUTABLE="$0" exec {command} "$@"\n')
+        script.chmod(0o755)
+        self.python = [str(script)]
 
 
 class Windows(Machine):

@@ -139,4 +139,6 @@ def provide(platform: Platform) -> dict[str, str]:
 def cargo(platform: Platform, verb: str, *words: str, env: Mapping[str, str] = {}) -> None:
     verb = "zigbuild" if verb == "build" and not platform.gcc else verb
     options = ["--release", "--locked", "--target", platform.triple]
+    # A package with a profile of its own does not inherit this.
+    options += ["--config", 'profile.release.package.remx-libmxnet.strip="symbols"']
     run("cargo", verb, *options, *words, env=provide(platform) | dict(env))

@@ -240,14 +240,12 @@ impl Augmentation {
         let scaled = |side: usize, from: usize, to: usize| {
             ((to as f32 / from as f32 * side as f32) as usize).max(side)
         };
-        if let Size { width, height } = canvas.size()
-            && height < size.height
-        {
+        let Size { width, height } = canvas.size();
+        if height < size.height {
             canvas.resize(Size::new(scaled(width, height, size.height), size.height), mode)?;
         }
-        if let Size { width, height } = canvas.size()
-            && width < size.width
-        {
+        let Size { width, height } = canvas.size();
+        if width < size.width {
             canvas.resize(Size::new(size.width, scaled(height, width, size.width)), mode)?;
         }
         Ok(())

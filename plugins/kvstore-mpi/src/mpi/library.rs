@@ -88,7 +88,7 @@ impl Constants {
     fn find(file: &File) -> Result<Self> {
         let address = |name: &str| -> Result<Handle> {
             // SAFETY: only the address is taken.
-            Ok(unsafe { file.get::<Target>(name.as_bytes()) }?.into_raw() as Handle)
+            Ok(*unsafe { file.get::<Target>(name.as_bytes()) }? as Handle)
         };
         if address("MPIR_Dup_fn").is_ok() {
             return Ok(MPICH);
