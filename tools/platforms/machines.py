@@ -121,7 +121,9 @@ class Windows(Machine):
             "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=",
             "WINEPATH": self.path(self.prefix / "Library/bin"),
         }
-        self.runner, self.python = ["wine"], ["wine", str(self.prefix / "python.exe")]
+        # Under Wine, Python cannot start if one of its streams is a file.
+        piped = ["bash", "-o", "pipefail", "-c", 'wine "$@" </dev/null 2>&1 | cat', "wine"]
+        self.runner, self.python = ["wine"], [*piped, str(self.prefix / "python.exe")]
         once("wine", self._start_wine)
 
     def _start_wine(self) -> None:
