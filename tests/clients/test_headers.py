@@ -16,6 +16,12 @@ INCLUDE = ROOT / "capi/libmxnet/include"
 HEADERS = sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.h"))
 # These are not boxes with a tag, or belong to functions that are not implemented.
 UNCHECKED_HANDLES = ("OpHandle", "DLManagedTensorHandle", "RtcHandle")
+# The R package links these, and declares them with dmlc's own headers.
+DMLC_FUNCTIONS = {
+    "_ZN4dmlc6Stream6CreateEPKcS2_b",
+    "_ZN4dmlc10InputSplit6CreateEPKcjjS2_",
+    "_ZN4dmlc14RecordIOWriter11WriteRecordEPKvm",
+}
 
 
 def declared(header):
@@ -38,7 +44,7 @@ def test_headers_are_current():
 
 def test_headers_declare_what_the_library_exports():
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", REMX_LIBRARY], text=True)
-    assert set(FUNCTIONS) == {line.split()[-1] for line in symbols.splitlines()}
+    assert {*FUNCTIONS, *DMLC_FUNCTIONS} == {line.split()[-1] for line in symbols.splitlines()}
 
 
 def test_each_function_of_mxnet_is_in_its_header():

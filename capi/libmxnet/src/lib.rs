@@ -13,6 +13,8 @@ mod custom_function;
 mod data_iter;
 mod describe;
 mod dlpack;
+#[cfg(target_os = "linux")]
+mod dmlc;
 mod engine;
 mod executor;
 mod ffi;

@@ -9,4 +9,4 @@ mod reader;
 mod writer;
 
 pub use reader::{Reader, RecordFile};
-pub use writer::Writer;
+pub use writer::{Framed, Writer};

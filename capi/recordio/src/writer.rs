@@ -31,12 +31,9 @@ impl Writer {
 
     /// After a failure the file still ends with the last whole record.
     pub fn write(&mut self, record: &[u8]) -> Result<()> {
-        let (path, length) = (self.path.display(), record.len());
-        ensure!(
-            length <= MAX_LENGTH,
-            "cannot write {path}: the record has {length} bytes, but the limit is {MAX_LENGTH}"
-        );
-        let bytes = framed(record);
+        let path = self.path.display();
+        let Framed { bytes, .. } =
+            Framed::new(record).map_err(|cause| error!("cannot write {path}: {cause}"))?;
         if let Err(cause) = self.file.write_all(&bytes) {
             // A device or a pipe cannot take anything back.
             let _ = self.file.set_len(self.start + self.position);
@@ -48,17 +45,33 @@ impl Writer {
     }
 }
 
-fn framed(record: &[u8]) -> Vec<u8> {
-    let words = record.as_chunks().0.iter().enumerate();
-    let cuts = words.filter(|(_, word)| **word == MAGIC).map(|(index, _)| index * MAGIC.len());
-    let (mut bytes, mut start) = (Vec::with_capacity(record.len() + 12), 0);
-    for end in cuts.chain([record.len()]) {
-        let frame =
-            Frame { is_first: start == 0, is_last: end == record.len(), length: end - start };
-        frame.write(&mut bytes);
-        bytes.extend_from_slice(&record[start..end]);
-        bytes.resize(bytes.len() + frame.padding(), 0);
-        start = end + MAGIC.len();
+/// A record as it stands in a file.
+pub struct Framed {
+    pub bytes: Vec<u8>,
+    /// How often it is cut, because it holds the magic number.
+    pub cuts: usize,
+}
+
+impl Framed {
+    pub fn new(record: &[u8]) -> Result<Self> {
+        let length = record.len();
+        ensure!(
+            length <= MAX_LENGTH,
+            "the record has {length} bytes, but the limit is {MAX_LENGTH}"
+        );
+        let words = record.as_chunks().0.iter().enumerate();
+        let cuts: Vec<usize> = words
+            .filter(|(_, word)| **word == MAGIC)
+            .map(|(index, _)| index * MAGIC.len())
+            .collect();
+        let (mut bytes, mut start) = (Vec::with_capacity(length + 12), 0);
+        for &end in cuts.iter().chain([&length]) {
+            let frame = Frame { is_first: start == 0, is_last: end == length, length: end - start };
+            frame.write(&mut bytes);
+            bytes.extend_from_slice(&record[start..end]);
+            bytes.resize(bytes.len() + frame.padding(), 0);
+            start = end + MAGIC.len();
+        }
+        Ok(Self { bytes, cuts: cuts.len() })
     }
-    bytes
 }
