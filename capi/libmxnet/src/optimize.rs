@@ -1,16 +1,17 @@
 //! Graph passes and partitioners.
 
 use std::ffi::{c_char, c_int};
+use std::mem::MaybeUninit;
 
-use remx_abi::{Result, ensure};
+use remx_abi::{NamedTable, PassRef, Result, ensure};
 use remx_runtime::array::Array;
 use remx_runtime::autograd::NdArray;
 use remx_runtime::host::passes::PassOptions;
-use remx_runtime::symbol::SymbolCell;
+use remx_runtime::symbol::{Symbol, SymbolCell};
 
 use crate::ffi::{Handle, List, New, NewList, Out, Text, pairs, slot, status};
 use crate::infer::{read_dtypes, read_shapes};
-use crate::subgraph::{operator_names, partition};
+use crate::subgraph::{operator_names, partition, run_without_arrays};
 use crate::symbol::variable_names;
 
 /// The list is empty, or has an array or a null for each name.
@@ -26,6 +27,30 @@ fn named(
     );
     let arrays = names.into_iter().zip(arrays.optional_values(count)?);
     Ok(arrays.filter_map(|(name, array)| Some((name, array?.get()?))).collect())
+}
+
+/// The Deep Java Library passes the 17 arguments of MXNet 1.7. There the two counts are the low
+/// halves of pointers to results, and far too high; what follows the second count is not ours to use.
+fn has_old_arguments(symbol: &Symbol, shape_count: u32, dtype_count: u32) -> bool {
+    /// A caller may name variables that the symbol lacks.
+    const SPARE_NAMES: usize = 1024;
+    shape_count.max(dtype_count) as usize > symbol.variables().len() + SPARE_NAMES
+}
+
+/// What stock does for such a caller: it reads no shapes, returns no arrays, and goes on without a
+/// backend that it does not know.
+fn optimize_for_old_caller(
+    symbol: Symbol,
+    backend: &str,
+    options: Vec<(&str, &str)>,
+) -> Result<Symbol> {
+    if remx_registry::find(PassRef::NAME, backend).is_none() {
+        remx_registry::warn(format_args!(
+            "there is no backend '{backend}'; the graph is unchanged"
+        ));
+        return Ok(symbol.deep_copy());
+    }
+    run_without_arrays(&symbol, backend, options)
 }
 
 #[unsafe(no_mangle)]
@@ -51,7 +76,7 @@ extern "C" fn MXOptimizeForBackend(
     _storage_count: u32,
     _storage_names: List<Text>,
     _storage_types: List<c_int>,
-    skip_inference: bool,
+    skip_inference: MaybeUninit<bool>,
     new_argument_count: Out<c_int>,
     new_arguments: NewList<NdArray>,
     new_argument_names: Out<*const *const c_char>,
@@ -64,6 +89,14 @@ extern "C" fn MXOptimizeForBackend(
         let (names, mut options) =
             (operator_names(backend.get()?), pairs(option_count, &keys, &values)?);
         options.extend(names.as_deref().map(|names| ("op_names", names)));
+        if has_old_arguments(&symbol, shape_count, dtype_count) {
+            ensure!(
+                argument_count == 0 && state_count == 0,
+                "got arrays with the arguments of MXNet 1.7, or far more shapes or types than \
+                 the symbol has variables"
+            );
+            return out.hand(optimize_for_old_caller(symbol, backend.get()?, options)?.into());
+        }
         let options = PassOptions {
             options,
             arguments: named(variable_names(&symbol, Some(false)), argument_count, &arguments)?,
@@ -78,7 +111,8 @@ extern "C" fn MXOptimizeForBackend(
                 .into_iter()
                 .zip(read_dtypes(dtype_count, &dtypes)?)
                 .collect(),
-            skip_inference,
+            // SAFETY: a caller with all the arguments has passed this one.
+            skip_inference: unsafe { skip_inference.assume_init() },
         };
         let optimized = symbol.optimize(backend.get()?, &options)?;
         let slot = slot!();

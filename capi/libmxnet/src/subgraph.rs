@@ -76,9 +76,18 @@ pub fn operator_names(backend: &str) -> Option<String> {
     with_names(|names| names.get(backend).cloned())
 }
 
-/// Runs a pass that is given no arrays, and so may make none.
+/// `names` are the operators to gather.
 pub fn partition(symbol: &Symbol, backend: &str, names: Option<&str>) -> Result<Symbol> {
     let options = names.map(|names| ("op_names", names)).into_iter().collect();
+    run_without_arrays(symbol, backend, options)
+}
+
+/// Runs a pass that is given no arrays, and so may make none.
+pub fn run_without_arrays(
+    symbol: &Symbol,
+    backend: &str,
+    options: Vec<(&str, &str)>,
+) -> Result<Symbol> {
     let optimized = symbol.optimize(
         backend,
         &PassOptions { options, skip_inference: true, ..PassOptions::default() },

@@ -165,7 +165,7 @@ impl CTypes {
         let name = last.ident.to_string();
         Ok(match name.as_str() {
             "Text" => "*const c_char".into(),
-            "Handle" => parameter()?,
+            "Handle" | "MaybeUninit" => parameter()?,
             "List" => list_of(&parameter()?),
             "Out" | "New" => format!("*mut {}", parameter()?),
             "NewList" => format!("*mut *mut {}", parameter()?),
