@@ -145,7 +145,7 @@ static void failures(const char *path) {
   CHECK(!Stream::Create(missing.c_str(), "r", true));
   THROWS(open(missing.c_str(), "r"), missing.c_str());
   THROWS(open(path, "x"), "the mode 'x'");
-  THROWS(open("s3://bucket/a", "w"), "s3://");
+  THROWS(open("s3://bucket/a", "w"), "only for plain paths");
   THROWS(open("/dev/full", "w")->Write("a", 1), "cannot write /dev/full");
   THROWS(InputSplit::Create(missing.c_str(), 0, 1, "text"), missing.c_str());
   THROWS(InputSplit::Create(path, 0, 0, "text"), "no part 0 of 0");

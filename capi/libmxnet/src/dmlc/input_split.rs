@@ -1,13 +1,14 @@
 //! `dmlc::InputSplit`, for the lines of one local text file.
 
 use std::ffi::c_uint;
+use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
 use remx_abi::{Result, ensure, error};
-use remx_files::path_to_read;
 
 use super::itanium::{Destructors, Object, TypeInfo, VTable, or_throw};
+use super::stream::open;
 use crate::ffi::{Out, Text};
 
 fn ends_line(byte: &u8) -> bool {
@@ -121,7 +122,9 @@ extern "C-unwind" fn reset_partition(this: &mut TextSplit, index: c_uint, count:
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    Ok(std::fs::read(path_to_read(path)?)?)
+    let mut text = Vec::new();
+    open(path, "r")?.read_to_end(&mut text)?;
+    Ok(text)
 }
 
 /// `dmlc::InputSplit::Create`

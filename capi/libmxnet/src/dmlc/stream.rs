@@ -4,8 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use remx_abi::{Result, bail, error};
-use remx_files::{create, local_path, path_to_read};
+use remx_abi::{Result, bail, ensure, error};
 
 use super::itanium::{Destructors, Object, TypeInfo, VTable, or_throw};
 use crate::ffi::{List, Out, Text};
@@ -48,13 +47,18 @@ extern "C-unwind" fn write(this: &FileStream, bytes: List<u8>, size: usize) {
     })
 }
 
-fn open(path: &Path, mode: &str) -> Result<File> {
-    match mode {
-        "r" | "rb" => Ok(File::open(path_to_read(path)?)?),
-        "w" | "wb" => create(path),
-        "a" | "ab" => Ok(File::options().append(true).create(true).open(local_path(path)?)?),
+pub fn open(path: &Path, mode: &str) -> Result<File> {
+    let name = path.to_string_lossy();
+    ensure!(
+        !(name.contains("://") || name == "stdin" || name == "stdout"),
+        "remx implements dmlc's streams only for plain paths of local files"
+    );
+    Ok(match mode {
+        "r" | "rb" => File::open(path),
+        "w" | "wb" => File::create(path),
+        "a" | "ab" => File::options().append(true).create(true).open(path),
         _ => bail!("the mode '{mode}' is none of r, w and a"),
-    }
+    }?)
 }
 
 /// `dmlc::Stream::Create`
