@@ -35,11 +35,42 @@ fn in_blocks<A, B>(from: &[A], to: &mut [B], convert: impl Fn(&[A; 8], &mut [B; 
     8 * from.len()
 }
 
+/// Runs `convert` on blocks of eight, and returns how many values that covers. The `half` crate takes
+/// the instructions only where the CPU also has arithmetic on float16, which they do not need.
+#[cfg(target_arch = "aarch64")]
+#[inline(always)]
+fn in_blocks<A, B>(from: &[A], to: &mut [B], convert: impl Fn(&[A; 8], &mut [B; 8])) -> usize {
+    if !matches!(Level::current(), Level::Neon(_)) {
+        return 0;
+    }
+    let (from, to) = (from.as_chunks().0, to.as_chunks_mut().0);
+    from.iter().zip(to).for_each(|(from, to)| convert(from, to));
+    8 * from.len()
+}
+
 impl Half for f16 {
     fn widen(from: &[Self], to: &mut [f32]) {
         assert_eq!(from.len(), to.len());
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let done = 0;
+        #[cfg(target_arch = "aarch64")]
+        let done = in_blocks(from, to, |from, to| {
+            use std::arch::aarch64::*;
+            // SAFETY: the CPU has the instructions, and both blocks have eight values.
+            unsafe {
+                let (low, high): (float32x4_t, float32x4_t);
+                std::arch::asm!(
+                    "fcvtl {low:v}.4s, {halves:v}.4h",
+                    "fcvtl2 {high:v}.4s, {halves:v}.8h",
+                    halves = in(vreg) vld1q_u16(from.as_ptr().cast()),
+                    low = out(vreg) low,
+                    high = lateout(vreg) high,
+                    options(pure, nomem, nostack),
+                );
+                vst1q_f32(to.as_mut_ptr(), low);
+                vst1q_f32(to.as_mut_ptr().add(4), high);
+            }
+        });
         #[cfg(target_arch = "x86_64")]
         let done = in_blocks(from, to, |from, to| {
             use std::arch::x86_64::*;
@@ -56,8 +87,25 @@ impl Half for f16 {
 
     fn narrow(from: &[f32], to: &mut [Self]) {
         assert_eq!(from.len(), to.len());
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let done = 0;
+        #[cfg(target_arch = "aarch64")]
+        let done = in_blocks(from, to, |from, to| {
+            use std::arch::aarch64::*;
+            // SAFETY: the CPU has the instructions, and both blocks have eight values.
+            unsafe {
+                let halves: uint16x8_t;
+                std::arch::asm!(
+                    "fcvtn {halves:v}.4h, {low:v}.4s",
+                    "fcvtn2 {halves:v}.8h, {high:v}.4s",
+                    low = in(vreg) vld1q_f32(from.as_ptr()),
+                    high = in(vreg) vld1q_f32(from.as_ptr().add(4)),
+                    halves = out(vreg) halves,
+                    options(pure, nomem, nostack),
+                );
+                vst1q_u16(to.as_mut_ptr().cast(), halves);
+            }
+        });
         #[cfg(target_arch = "x86_64")]
         let done = in_blocks(from, to, |from, to| {
             use std::arch::x86_64::*;

@@ -4,12 +4,17 @@ use std::mem::discriminant;
 use std::sync::OnceLock;
 
 use super::Simd;
+#[cfg(target_arch = "aarch64")]
+use super::neon::Neon;
 use super::portable::Portable;
 #[cfg(target_arch = "x86_64")]
 use super::{avx2::Avx2, avx512::Avx512};
 
 const VARIABLE: &str = "REMX_CPU";
+#[cfg(not(target_arch = "aarch64"))]
 const NAMES: [&str; 3] = ["avx512", "avx2", "portable"];
+#[cfg(target_arch = "aarch64")]
+const NAMES: [&str; 2] = ["neon", "portable"];
 
 /// An instruction set that this CPU has.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +23,8 @@ pub enum Level {
     Avx512(Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
     Portable(Portable<4>),
     /// Has the tile shapes of AVX-512 on any CPU. It runs only in a crate's unit tests.
     SixteenLanes(Portable<16>),
@@ -41,6 +48,12 @@ macro_rules! vectorized {
             ),
             #[cfg(target_arch = "x86_64")]
             Level::Avx2($simd) => Simd::enter(
+                $simd,
+                #[inline(always)]
+                || $kernel,
+            ),
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon($simd) => Simd::enter(
                 $simd,
                 #[inline(always)]
                 || $kernel,
@@ -98,6 +111,8 @@ impl Level {
             "avx512" => Avx512::detect().map(Self::Avx512),
             #[cfg(target_arch = "x86_64")]
             "avx2" => Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            "neon" => Neon::detect().map(Self::Neon),
             "portable" => Some(Self::Portable(Portable)),
             _ => None,
         }
@@ -152,6 +167,8 @@ impl Level {
             Self::Avx512(simd) => of(simd),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(simd) => of(simd),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(simd) => of(simd),
             Self::Portable(simd) => of(simd),
             Self::SixteenLanes(simd) => of(simd),
         }
@@ -168,8 +185,15 @@ mod tests {
         let only_portable = |name: &str| Level::detect(name).filter(|_| name == "portable");
         assert!(matches!(Level::choose("", only_portable), Ok(Level::Portable(_))));
         assert!(matches!(Level::choose("portable", Level::detect), Ok(Level::Portable(_))));
-        assert!(Level::choose("avx2", only_portable).unwrap_err().contains("this CPU lacks"));
+        assert!(Level::choose(NAMES[0], only_portable).unwrap_err().contains("this CPU lacks"));
         assert!(Level::choose("sse", Level::detect).unwrap_err().contains("REMX_CPU is 'sse'"));
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    #[test]
+    fn neon_is_the_default_and_is_tested() {
+        assert_eq!(Level::choose("", Level::detect).map(Level::name), Ok("neon"));
+        assert!(matches!(Level::all()[0], Level::Neon(_)));
     }
 
     #[test]

@@ -13,10 +13,10 @@
 //! assert!((row[2] - 0.665).abs() < 1e-3);
 //! ```
 //!
-//! [`vectorized!`] compiles its body for AVX-512, for AVX2 and for any CPU, and runs the best that this
-//! one has, or that `REMX_CPU` names. Plain loops in it are vectorised by the compiler. A function that
-//! it calls with vectors is generic over [`Simd`] and `#[inline(always)]`: code that stays out of line
-//! is compiled for the baseline CPU.
+//! [`vectorized!`] compiles its body for AVX-512 and AVX2, or for NEON, and for any CPU. It runs the
+//! best that this one has, or that `REMX_CPU` names. Plain loops in it are vectorised by the compiler. A
+//! function that it calls with vectors is generic over [`Simd`] and `#[inline(always)]`: code that stays
+//! out of line is compiled for the baseline CPU.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -26,8 +26,12 @@ mod half;
 mod hints;
 mod level;
 pub mod math;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 mod slices;
+#[cfg(test)]
+mod tests;
 mod twice;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
@@ -243,6 +247,15 @@ pub trait Vector:
     /// # Safety
     /// The instruction set must be one that [`Level::for_bytes`] gives.
     unsafe fn add_integer_products(self, data: Self, weights: Self) -> Self;
+    /// As [`Vector::add_integer_products`], for data from [`Simd::splat`]. NEON takes that from one lane.
+    ///
+    /// # Safety
+    /// As for that method.
+    #[inline(always)]
+    unsafe fn add_splat_integer_products(self, splat: Self, weights: Self) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { self.add_integer_products(splat, weights) }
+    }
     /// `self * factor + addend` on the bits, as `i32` that wrap around.
     fn mul_add_integers(self, factor: i32, addend: Self) -> Self;
     /// Shifts the bits down, as `i32`.
@@ -254,6 +267,11 @@ pub trait Vector:
 
     /// `self * factor + addend`, rounded once where the CPU can do that.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// As [`Vector::mul_add`], for a `self` from [`Simd::splat`]. NEON takes that from one lane.
+    #[inline(always)]
+    fn splat_mul_add(self, factor: Self, addend: Self) -> Self {
+        self.mul_add(factor, addend)
+    }
     fn sqrt(self) -> Self;
     /// The lesser one, or `other` if either is NaN.
     fn min_or(self, other: Self) -> Self;
@@ -304,8 +322,8 @@ macro_rules! with_numbers {
 }
 use with_numbers;
 
-/// Implements methods of an x86 vector, each as one expression of intrinsics.
-#[cfg(target_arch = "x86_64")]
+/// Implements methods of a native vector, each as one expression of intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
     ($(fn $name:ident($($parameters:tt)*) -> $result:ty = $body:expr;)*) => {$(
         #[inline(always)]
@@ -316,8 +334,8 @@ macro_rules! intrinsics {
     )*};
 }
 
-/// Implements binary operators of an x86 vector, each as one intrinsic.
-#[cfg(target_arch = "x86_64")]
+/// Implements binary operators of a native vector, each as one intrinsic.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! operators {
     ($vector:ty: $($operator:ident $name:ident $intrinsic:ident),*) => {$(
         impl std::ops::$operator for $vector {
@@ -327,5 +345,5 @@ macro_rules! operators {
     )*};
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use {intrinsics, operators};
