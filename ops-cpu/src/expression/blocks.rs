@@ -153,13 +153,15 @@ unsafe fn divide(row: &Row<i64>) {
         let values = unsafe { std::slice::from_raw_parts(operand.values, len) };
         vectorized!(row.level, _s => values.iter().fold(0, |all, x| all | x.unsigned_abs()) < 1 << 31)
     };
+    let quotients = in_blocks!(i64, |a, b, _| quotient(a, b));
+    let remainders = in_blocks!(i64, |a, b, _| {
+        let rest = if b == 0 { 0 } else { a - quotient(a, b) * b };
+        if (rest != 0) & ((rest < 0) != (b < 0)) { rest + b } else { rest }
+    });
     let function = match row.primitive {
         _ if !row.operands[..2].iter().all(is_narrow) => one_by_one,
-        P::DIV => in_blocks!(i64, |a, b, _| quotient(a, b)),
-        _ => in_blocks!(i64, |a, b, _| {
-            let rest = if b == 0 { 0 } else { a - quotient(a, b) * b };
-            if (rest != 0) & ((rest < 0) != (b < 0)) { rest + b } else { rest }
-        }),
+        P::DIV => quotients,
+        _ => remainders,
     };
     // SAFETY: the caller's promise.
     unsafe { function(row) }

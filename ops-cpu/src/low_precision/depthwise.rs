@@ -42,7 +42,8 @@ impl Weights {
             };
             *lane = f32::from_ne_bytes(std::array::from_fn(byte));
         }
-        let mut corrections = scratch::collect(weight.chunks(conv.taps()).map(correction));
+        let filters = weight.chunks(conv.taps());
+        let mut corrections = scratch::collect(filters.map(|it| correction(multiplier, it)));
         corrections.resize(strips.count() * strips.size, 0.0);
         Self { multiplier, lanes, corrections }
     }

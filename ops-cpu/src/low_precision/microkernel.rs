@@ -162,7 +162,7 @@ unsafe fn tile<U: Unit, const ROWS: usize, const WIDTH: usize>(
             for i in 0..ROWS {
                 let lane = s.splat(data.byte_add(i * block.data_step).read_unaligned());
                 for j in 0..WIDTH {
-                    sums[i][j] = u.add_products(sums[i][j], [lane, weights[j]]);
+                    sums[i][j] = u.add_splat_products(sums[i][j], [lane, weights[j]]);
                 }
             }
             (data, panel) = (data.add(1), panel.wrapping_add(block.vectors * lanes));

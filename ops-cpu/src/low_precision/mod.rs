@@ -1,5 +1,5 @@
 //! Layers for instructions that multiply four bytes, or two bfloat16, in each 32-bit lane: VNNI,
-//! AVX-512 BF16 and AMX. A lane's bits travel as an `f32`.
+//! AVX-512 BF16, AMX and NEON's dot product. A lane's bits travel as an `f32`.
 
 pub mod bfloat16;
 pub mod depthwise;
@@ -28,7 +28,7 @@ pub const SIGN: u8 = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
-    /// Unsigned data and signed weights, summed as `i32`.
+    /// Signed weights and, except on NEON, unsigned data, summed as `i32`.
     Bytes,
     /// Summed as `f32`. Subnormal numbers count as zero.
     Bfloat16,
@@ -55,6 +55,11 @@ impl Multiplier {
         self.level
     }
 
+    /// Whether it takes bytes of the other sign than these.
+    pub fn shifts(self, is_signed: bool) -> bool {
+        is_signed != simd::takes_signed_data(self.level)
+    }
+
     fn element_size(self) -> usize {
         if self.kind == Kind::Bytes { 1 } else { 2 }
     }
@@ -69,7 +74,7 @@ impl Multiplier {
 #[derive(Clone, Copy)]
 pub struct Data<'a> {
     pub bytes: &'a [u8],
-    /// They are int8, and are made unsigned on the way.
+    /// They are bytes whose [`SIGN`] is flipped on the way, as [`Multiplier::shifts`] asks.
     pub is_shifted: bool,
 }
 

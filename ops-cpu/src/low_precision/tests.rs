@@ -74,9 +74,9 @@ fn every_multiplier_gives_the_sums_of_random_layers() {
         let groups = if is_depthwise { channels } else { 1 };
         let conv =
             Convolution { batch: pick(rng, &[1, 2]), channels, filters, groups, height, width };
-        let is_shifted = kind == Kind::Bytes && trial % 5 < 2;
+        let is_signed = kind == Kind::Bytes && trial % 5 < 2;
         let mut data = small_integers(rng, conv.batch * conv.input_plane() * channels);
-        data.iter_mut().for_each(|x| *x = if is_shifted { *x * 42.0 } else { x.abs() * 64.0 });
+        data.iter_mut().for_each(|x| *x = if is_signed { *x * 42.0 } else { x.abs() * 64.0 });
         let weight = small_integers(rng, filters * conv.group_channels() * conv.taps());
         let expected = by_definition(&conv, &data, &weight);
         let [data, weight] = [data, weight].map(|values| -> Vec<u8> {
@@ -87,7 +87,7 @@ fn every_multiplier_gives_the_sums_of_random_layers() {
         });
         for multiplier in multipliers(kind) {
             let sums = Sums(multiplier, filters, vec![f32::NAN; expected.len()].into());
-            let data = Data { bytes: &data, is_shifted };
+            let data = Data { bytes: &data, is_shifted: multiplier.shifts(is_signed) };
             // SAFETY: the output checks its own bounds.
             unsafe {
                 if is_depthwise {

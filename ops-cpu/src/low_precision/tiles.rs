@@ -10,6 +10,7 @@ const ROW_BYTES: usize = SIDE * size_of::<f32>();
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Tiles {
+    #[allow(dead_code, reason = "other architectures have no AMX")]
     Amx,
     #[cfg(test)]
     Model,
@@ -36,6 +37,7 @@ pub(super) trait TileUnit {
     );
 }
 
+#[allow(dead_code, reason = "other architectures have no AMX")]
 pub(super) struct Model([[[f32; SIDE]; SIDE]; 8]);
 
 impl TileUnit for Model {
@@ -127,6 +129,7 @@ pub(super) unsafe fn multiply(unit: &mut impl TileUnit, kind: Kind, block: &Bloc
 ///
 /// # Safety
 /// As for [`TileUnit::start`].
+#[allow(dead_code, reason = "other architectures have no AMX")]
 pub(super) unsafe fn sample<U: TileUnit>(kind: Kind) -> Vec<u32> {
     let (rows, vectors, depth) = (3 * SIDE, 3, 2 * SIDE);
     let lane = |index: usize| {

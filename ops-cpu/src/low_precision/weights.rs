@@ -19,10 +19,11 @@ pub struct Weights {
     pub(super) corrections: Vec<f32>,
 }
 
-/// The bits of the `i32` that makes up for shifting signed data.
-pub(super) fn correction(filter: &[u8]) -> f32 {
+/// The bits of the `i32` that makes up for shifting the data.
+pub(super) fn correction(multiplier: Multiplier, filter: &[u8]) -> f32 {
     let total = filter.iter().fold(0i32, |sum, &weight| sum.wrapping_add((weight as i8).into()));
-    f32::from_bits(total.wrapping_mul(-i32::from(SIGN)) as u32)
+    let shift = if multiplier.shifts(true) { i32::from(SIGN) } else { -i32::from(SIGN) };
+    f32::from_bits(total.wrapping_mul(-shift) as u32)
 }
 
 /// From `[channel][tap]` to `[tap][channel]`.
@@ -60,7 +61,7 @@ impl Weights {
         });
         let mut corrections = Vec::new();
         if multiplier.kind == Kind::Bytes {
-            corrections.extend(weight.chunks(window).map(correction));
+            corrections.extend(weight.chunks(window).map(|filter| correction(multiplier, filter)));
             corrections.resize(strips.count() * strips.size, 0.0);
         }
         Self { multiplier, depth, strips, panels, corrections }

@@ -332,8 +332,8 @@ pub unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
             let left = s.splat(*rows[i].add(offset));
             for j in 0..VECTORS {
                 sums[i][j] = match of_integers {
-                    true => sums[i][j].add_integer_products(left, right[j]),
-                    false => left.mul_add(right[j], sums[i][j]),
+                    true => sums[i][j].add_splat_integer_products(left, right[j]),
+                    false => left.splat_mul_add(right[j], sums[i][j]),
                 };
             }
         }

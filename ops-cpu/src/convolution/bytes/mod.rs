@@ -1,5 +1,5 @@
-//! Layers on 8-bit integers, with exact sums. Without VNNI the instruction for bytes saturates, so
-//! they multiply pairs of 16-bit integers, in the routines for `f32`.
+//! Layers on 8-bit integers, with exact sums. Without VNNI or NEON's dot product no instruction for
+//! bytes gives those, so they multiply pairs of 16-bit integers, in the routines for `f32`.
 
 pub mod images;
 mod lanes;
@@ -149,18 +149,24 @@ pub unsafe fn run(
     let limits = requantize.as_ref().map_or([low, high], |steps| steps.limits);
     let limits = limits.map(|limit| limit.clamp(low, high));
     let sink = Integers { out, dtype, requantize, limits, converts: dtype != DType::I32 };
-    let (filters, unsigned) =
-        (conv.filters, Data { bytes: data.bytes, is_shifted: data.is_signed });
+    let filters = conv.filters;
+    let data_for =
+        |it: Multiplier| Data { bytes: data.bytes, is_shifted: it.shifts(data.is_signed) };
     // SAFETY: the caller's promise, and the assertions above.
     unsafe {
         match weights {
             Weights::Bytes(weights) => {
                 let results = Results { multiplier: weights.multiplier(), filters, sink };
-                low_precision::multiply(conv, unsigned, weights, &results)
+                low_precision::multiply(conv, data_for(results.multiplier), weights, &results)
             }
             Weights::DepthwiseBytes(weights) => {
                 let results = Results { multiplier: weights.multiplier(), filters, sink };
-                low_precision::depthwise::multiply(conv, unsigned, weights, &results)
+                low_precision::depthwise::multiply(
+                    conv,
+                    data_for(results.multiplier),
+                    weights,
+                    &results,
+                )
             }
             Weights::Pairs(level, method, panels) => {
                 multiply_pairs(*level, *method, conv, data, panels, &sink)

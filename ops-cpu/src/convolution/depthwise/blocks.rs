@@ -1,6 +1,6 @@
 //! Any kernel, a few neighbours in a row at a time, through all their channels.
 
-use remx_sdk::simd::{Simd, Vector};
+use remx_sdk::simd::{Simd, Twice, Vector};
 use smallvec::SmallVec;
 
 use super::Strip;
@@ -15,6 +15,28 @@ const PIXELS: usize = 7;
 /// As for [`super::row`].
 #[inline(always)]
 pub unsafe fn row<S: Simd, E: Element>(
+    s: S,
+    conv: &Convolution,
+    weights: (&Strip, &[f32]),
+    place: [usize; 2],
+    source: impl Fn(usize) -> *const E,
+    sink: &impl Sink,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        // NEON has the registers for two of its short vectors, which share each check of a column.
+        if const { S::LANES == 4 && S::TILE_VECTORS == 4 } {
+            row_in_vectors(Twice::of(s), conv, weights, place, source, sink)
+        } else {
+            row_in_vectors(s, conv, weights, place, source, sink)
+        }
+    }
+}
+
+/// # Safety
+/// As for [`row`].
+#[inline(always)]
+unsafe fn row_in_vectors<S: Simd, E: Element>(
     s: S,
     conv: &Convolution,
     (strip, weights): (&Strip, &[f32]),

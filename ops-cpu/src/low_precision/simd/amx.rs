@@ -7,7 +7,7 @@ use std::arch::asm;
 use std::arch::x86_64::__cpuid_count;
 use std::sync::LazyLock;
 
-use super::x86::is_allowed;
+use super::extensions::is_allowed;
 use crate::low_precision::Kind;
 use crate::low_precision::tiles::{Model, SIDE, TileUnit, sample};
 

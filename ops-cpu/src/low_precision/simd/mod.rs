@@ -1,17 +1,20 @@
 //! The instructions on vectors, and the choice among them.
 
-#[cfg(target_arch = "x86_64")]
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_amx.rs")]
 mod amx;
+#[cfg(target_arch = "aarch64")]
+pub mod arm;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod extensions;
 pub mod portable;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod registers;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
 use remx_sdk::simd::{Level, Simd};
 
-#[cfg(target_arch = "x86_64")]
 pub(super) use self::amx::Amx;
-#[cfg(not(target_arch = "x86_64"))]
-pub(super) use super::tiles::Model as Amx;
 use super::{Kind, Multiplier, VECTORS};
 
 pub type VectorOf<U> = <<U as Unit>::Simd as Simd>::Vector;
@@ -27,6 +30,16 @@ pub trait Unit: Copy {
 
     /// Adds to each lane of `sums` the products of that lane's numbers in `data` and `weights`.
     fn add_products(self, sums: VectorOf<Self>, operands: [VectorOf<Self>; 2]) -> VectorOf<Self>;
+
+    /// As [`Unit::add_products`], for data that has the same in each lane.
+    #[inline(always)]
+    fn add_splat_products(
+        self,
+        sums: VectorOf<Self>,
+        operands: [VectorOf<Self>; 2],
+    ) -> VectorOf<Self> {
+        self.add_products(sums, operands)
+    }
 }
 
 pub trait ByteUnit: Unit {
@@ -58,15 +71,15 @@ pub trait Bfloat16Unit: Unit {
 
 /// For the two macros below, which name their portable unit and the unit of each level.
 macro_rules! with_unit {
-    ($multiplier:expr, $u:ident => $kernel:expr, $plain:ident $(, $level:ident => $unit:ident)*) => {{
+    ($multiplier:expr, $u:ident => $kernel:expr, $plain:ident $(, $arch:literal $level:ident => $module:ident::$unit:ident)*) => {{
         use remx_sdk::simd::Level;
         use $crate::low_precision::simd::*;
         match $multiplier.level() {
             $(
-                #[cfg(target_arch = "x86_64")]
+                #[cfg(target_arch = $arch)]
                 Level::$level(s) => {
                     // SAFETY: a multiplier has this level only if the CPU has the unit.
-                    let $u = unsafe { x86::$unit::new(s) };
+                    let $u = unsafe { $module::$unit::new(s) };
                     $crate::low_precision::Unit::enter($u, #[inline(always)] || $kernel)
                 }
             )*
@@ -89,7 +102,10 @@ macro_rules! with_unit {
 macro_rules! with_byte_unit {
     ($multiplier:expr, $u:ident => $kernel:expr) => {
         $crate::low_precision::simd::with_unit!(
-            $multiplier, $u => $kernel, Bytes, Avx512 => Avx512Vnni, Avx2 => AvxVnni
+            $multiplier, $u => $kernel, Bytes,
+            "x86_64" Avx512 => x86::Avx512Vnni,
+            "x86_64" Avx2 => x86::AvxVnni,
+            "aarch64" Neon => arm::DotProduct
         )
     };
 }
@@ -98,7 +114,7 @@ macro_rules! with_byte_unit {
 macro_rules! with_bfloat16_unit {
     ($multiplier:expr, $u:ident => $kernel:expr) => {
         $crate::low_precision::simd::with_unit!(
-            $multiplier, $u => $kernel, Bfloat16, Avx512 => Avx512Bf16
+            $multiplier, $u => $kernel, Bfloat16, "x86_64" Avx512 => x86::Avx512Bf16
         )
     };
 }
@@ -112,5 +128,19 @@ pub(super) fn detect(level: Level, kind: Kind) -> Option<Multiplier> {
         let has_tiles = matches!(level, Level::Avx512(_)) && amx::is_usable();
         return Some(Multiplier { level, kind, tiles: has_tiles.then_some(super::Tiles::Amx) });
     }
+    #[cfg(target_arch = "aarch64")]
+    if arm::has_unit(level, kind) {
+        return Some(Multiplier { level, kind, tiles: None });
+    }
     matches!(level, Level::SixteenLanes(_)).then_some(Multiplier { level, kind, tiles: None })
+}
+
+/// Whether the unit for bytes takes int8 data. The others take uint8.
+#[inline(always)]
+pub(super) fn takes_signed_data(level: Level) -> bool {
+    match level {
+        #[cfg(target_arch = "aarch64")]
+        Level::Neon(_) => true,
+        _ => false,
+    }
 }

@@ -1,28 +1,13 @@
 //! AVX-512 VNNI, AVX-VNNI and AVX-512 BF16.
 
 use std::arch::x86_64::*;
-use std::mem::MaybeUninit;
-use std::sync::LazyLock;
 
-use remx_sdk::error;
-use remx_sdk::simd::{Level, Simd, Vector};
+use remx_sdk::simd::{Level, Simd};
 
+use super::extensions::is_allowed;
+use super::registers::{bits, vector};
 use super::{Bfloat16Unit, ByteUnit, Unit};
 use crate::low_precision::{Kind, VECTORS};
-
-const VARIABLE: &str = "REMX_CPU_WITHOUT";
-const EXTENSIONS: [&str; 3] = ["vnni", "bf16", "amx"];
-
-/// False if the user has turned it off. A bad setting fails the running call.
-pub(super) fn is_allowed(extension: &str) -> bool {
-    static SETTING: LazyLock<String> =
-        LazyLock::new(|| std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().into());
-    let mut names = SETTING.split(',').map(str::trim).filter(|name| !name.is_empty());
-    if let Some(name) = names.clone().find(|name| !EXTENSIONS.contains(name)) {
-        error!("{VARIABLE} has '{name}'; expected some of {}", EXTENSIONS.join(", ")).unwind();
-    }
-    names.all(|name| name != extension)
-}
 
 pub(super) fn has_unit(level: Level, kind: Kind) -> bool {
     let has_masks = is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl");
@@ -33,25 +18,6 @@ pub(super) fn has_unit(level: Level, kind: Kind) -> bool {
         _ => false,
     };
     is_allowed(if kind == Kind::Bytes { "vnni" } else { "bf16" }) && is_present
-}
-
-/// The bits of a vector, as a type of the intrinsics.
-#[inline(always)]
-fn bits<R, V: Vector>(vector: V) -> R {
-    assert!(size_of::<R>() == V::Simd::LANES * size_of::<f32>());
-    let mut register = MaybeUninit::<R>::uninit();
-    // SAFETY: it has room for the lanes, and any bits are a register.
-    unsafe {
-        vector.write(register.as_mut_ptr().cast());
-        register.assume_init()
-    }
-}
-
-#[inline(always)]
-fn vector<R, S: Simd>(s: S, register: R) -> S::Vector {
-    assert!(size_of::<R>() == S::LANES * size_of::<f32>());
-    // SAFETY: it has that many lanes.
-    unsafe { s.read((&raw const register).cast()) }
 }
 
 macro_rules! units {
