@@ -1,6 +1,7 @@
 //! Softmax and layer normalization of contiguous lines, each of which is read from memory once.
 
 mod layer_norm;
+mod simd;
 mod softmax;
 
 pub use self::layer_norm::{layer_norm, layer_norm_f64, layer_norm_gradient};

@@ -4,6 +4,7 @@ use remx_sdk::simd::{
     Level, MAX_LANES, Simd, Slices, Twice, Vector, hint, interleaved, math, vectorized,
 };
 
+use super::simd::largest_lane;
 use super::{AHEAD, in_blocks, mul_no_nan};
 use crate::scratch::{LINE, Scratch};
 use crate::store::Store;
@@ -74,12 +75,7 @@ fn largest<S: Simd>(s: S, line: &[f32], factor: S::Vector) -> f32 {
         }
         s.store(tops[0].max_or(tops[1]), &mut lanes);
     }
-    for half in [8, 4, 2, 1] {
-        (0..half).for_each(|i| {
-            lanes[i] = if lanes[i] > lanes[i + half] { lanes[i] } else { lanes[i + half] }
-        });
-    }
-    lanes[0]
+    largest_lane(&mut lanes)
 }
 
 /// Writes `exp(line * factor - top)`, and returns the sum.
