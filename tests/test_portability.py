@@ -4,7 +4,7 @@ import re
 
 from support import ROOT
 
-X86 = re.compile(r"x86|target_feature|\b_mm\d*_")
+X86 = re.compile(r"x86|target_arch|target_feature|\b_mm\d*_")
 ONE_SYSTEM = re.compile(r"std::os::|\brustix\b|\bwindows_sys\b|libloading::os|\"/proc/")
 # Its tests spell the names of platforms.
 NAMES_PLATFORMS = "core/registry/src/format.rs"

@@ -10,7 +10,7 @@ from support.cpu import FLAGS, LEVELS
 from support.profiles import profiled
 
 BFLOAT16 = amp.amp.bfloat16
-SIDES = [remx_with(), remx_with(REMX_CPU_WITHOUT="bf16, vnni,amx")]
+SIDES = [remx_with(), remx_with(REMX_CPU_WITHOUT="bf16, vnni,amx,dotprod")]
 SIDES += [remx_with(REMX_CPU=level) for level in LEVELS if level == "avx2"]
 
 

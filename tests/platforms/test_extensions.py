@@ -59,15 +59,16 @@ class SquareProp(mx.operator.CustomOpProp):
         return Square()
 
 
-def test_a_python_operator_runs_and_its_error_is_raised():
+def test_a_python_operator_runs_and_its_error_is_raised(capsys):
     x = mx.nd.array([1, 3])
     x.attach_grad()
     with mx.autograd.record():
         y = mx.nd.Custom(x, op_type="square_of_positive")
     y.backward()
     assert (y.asnumpy().tolist(), x.grad.asnumpy().tolist()) == ([1, 9], [2, 6])
-    with pytest.raises(Exception, match="not for these"):
+    with pytest.raises(mx.MXNetError, match="square_of_positive: its forward callback failed"):
         mx.nd.Custom(-x, op_type="square_of_positive").wait_to_read()
+    assert "ValueError: not for these" in capsys.readouterr().out
 
 
 def test_calls_take_the_fast_path():

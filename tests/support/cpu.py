@@ -5,6 +5,7 @@ from pathlib import Path
 NEEDED_FLAGS = {
     "avx512": {"avx512f", "avx512dq"},
     "avx2": {"avx2", "fma", "f16c"},
+    "neon": {"asimd"},
     "portable": set(),
 }
 FLAGS = set(Path("/proc/cpuinfo").read_text().split())

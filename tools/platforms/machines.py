@@ -97,6 +97,8 @@ class Arm(Machine):
         super().__init__()
         require_program("qemu-aarch64", "qemu-user")
         sysroot, library_path = _oldest_glibc(self.platform)
+        # It has the dot product, but nothing that is slow to emulate. QEMU_CPU chooses another.
+        self.env.setdefault("QEMU_CPU", "neoverse-n1")
         self.runner = ["qemu-aarch64", "-L", str(sysroot), "-E", f"LD_LIBRARY_PATH={library_path}"]
         # Python starts its children through this script, and so needs no help from the kernel.
         script = self.prefix / "bin/python-in-qemu"
@@ -121,8 +123,10 @@ class Windows(Machine):
             "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=",
             "WINEPATH": self.path(self.prefix / "Library/bin"),
         }
-        # Under Wine, Python cannot start if one of its streams is a file.
-        piped = ["bash", "-o", "pipefail", "-c", 'wine "$@" </dev/null 2>&1 | cat', "wine"]
+        # Under Wine, Python cannot start if one of its streams is a file. And a killed worker may
+        # leave a process behind, which would hold the pipe open.
+        script = 'wine "$@" </dev/null > >(cat) 2>&1; status=$?; wineserver -k; exit $status'
+        piped = ["bash", "-c", script, "wine"]
         self.runner, self.python = ["wine"], [*piped, str(self.prefix / "python.exe")]
         once("wine", self._start_wine)
 
