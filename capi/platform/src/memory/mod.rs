@@ -24,8 +24,11 @@ impl Mapping {
         #[cfg(target_os = "linux")]
         if size >= HUGE_PAGE {
             // Huge pages spare most faults and misses of the TLB, but must be aligned.
-            let whole = map(size.saturating_add(HUGE_PAGE))?;
+            let mut whole = map(size.saturating_add(HUGE_PAGE))?;
             let skipped = whole.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+            // The spare end would count against a limit on the address space.
+            // SAFETY: it shrinks in place, and nothing points into it yet.
+            unsafe { whole.remap(skipped + size, memmap2::RemapOptions::new()) }?;
             let _ = whole.advise_range(memmap2::Advice::HugePage, skipped, size);
             return Ok(Self { whole, skipped });
         }
