@@ -46,10 +46,10 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { system: ubuntu-24.04, plugin: libswish.so, cpp: throwing.so, linking: -fPIC }
-          - { system: ubuntu-24.04-arm, plugin: libswish.so, cpp: throwing.so, linking: -fPIC }
-          - { system: macos-14, plugin: libswish.dylib, cpp: throwing.dylib, linking: -fPIC }
-          - { system: windows-2022, plugin: swish.dll, cpp: throwing.dll, linking: -static }
+          - { system: ubuntu-24.04, plugin: libswish.so, cpp: operators.so, linking: -fPIC }
+          - { system: ubuntu-24.04-arm, plugin: libswish.so, cpp: operators.so, linking: -fPIC }
+          - { system: macos-14, plugin: libswish.dylib, cpp: operators.dylib, linking: -fPIC }
+          - { system: windows-2022, plugin: swish.dll, cpp: operators.dll, linking: -static }
     runs-on: ${{ matrix.system }}
     defaults:
       run: { shell: bash }
@@ -62,7 +62,10 @@ jobs:
       - run: cargo build --release --locked
       - run: cargo test --release --locked --workspace --tests --config .cargo/unit-tests.toml
       - run: cargo build --release --manifest-path examples/Cargo.toml --package swish --target-dir target
-      - run: g++ -shared ${{ matrix.linking }} -o ${{ matrix.cpp }} tests/platforms/throwing.cpp
+      - run: "pip install --no-deps --only-binary=:all: --platform manylinux2014_x86_64 --target stock mxnet==1.9.1"
+      - run: >
+          g++ -std=c++11 -shared ${{ matrix.linking }} -I stock/mxnet/include -o ${{ matrix.cpp }}
+          plugins/libapi/tests/fixtures/operators.cc stock/mxnet/src/lib_api.cc
       - run: pip install numpy requests pytest && pip install --no-index --find-links dist remx
       - run: >
           remx run -m pytest --confcutdir tests/platforms tests/platforms

@@ -10,7 +10,7 @@ import pytest
 FILES = {
     "recorded": "what recording.py has written on x86-64 Linux",
     "plugin": "the library of examples/swish",
-    "cpp": "throwing.cpp, as a library",
+    "cpp": "the library of plugins/libapi/tests/fixtures/operators.cc",
 }
 
 

@@ -37,10 +37,16 @@ def test_a_plugin_for_another_platform_is_refused_with_both_names(tmp_path):
         remx.load(library)
 
 
-def test_an_exception_of_a_cpp_library_is_an_error(request):
-    for _ in range(2):
-        with pytest.raises(mx.MXNetError, match="it threw an exception: out of luck"):
-            remx.load(request.config.getoption("cpp"))
+def test_a_cpp_library_computes_draws_and_throws(request):
+    mx.library.load(str(request.config.getoption("cpp").resolve()))
+    thrown = {"throw": "thrown on purpose", "throw_int": "no std::exception", "workspace": "-8"}
+    for fault, words in thrown.items():
+        with pytest.raises(mx.MXNetError, match=words):
+            mx.nd.cpp_faulty(mx.nd.ones(1), fault=fault).wait_to_read()
+    assert mx.nd.cpp_square(mx.nd.array([2, 3])).asnumpy().tolist() == [4, 9]
+    mx.random.seed(0)
+    counts, _ = np.histogram(mx.nd.cpp_noise(mx.nd.zeros(40_000)).asnumpy(), 4, range=(0, 1))
+    np.testing.assert_allclose(counts, 10_000, rtol=0.05)
 
 
 class Square(mx.operator.CustomOp):

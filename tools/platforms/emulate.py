@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import sysconfig
 from pathlib import Path
 
 import wheels
@@ -32,11 +33,13 @@ def record_operators() -> Path:
 
 
 def build_cpp_library(machine: Machine) -> Path:
-    platform = machine.platform
-    library = platform.release / f"throwing{Path(platform.host_library).suffix}"
-    linking = ["-static"] if library.suffix == ".dll" else ["-fPIC"]
-    source = TESTS / "throwing.cpp"
-    run(f"{platform.gcc}-g++", "-shared", *linking, "-o", library, source, env=machine.env)
+    """As a user does, against the two files that stock's wheel ships."""
+    platform, stock = machine.platform, Path(sysconfig.get_path("purelib"), "mxnet")
+    library = platform.release / f"cpp_operators{Path(platform.host_library).suffix}"
+    options = ["-std=c++11", "-shared", "-static" if library.suffix == ".dll" else "-fPIC"]
+    sources = [ROOT / "plugins/libapi/tests/fixtures/operators.cc", stock / "src/lib_api.cc"]
+    compiler = f"{platform.gcc}-g++"
+    run(compiler, *options, f"-I{stock}/include", "-o", library, *sources, env=machine.env)
     return library
 
 
