@@ -32,7 +32,8 @@ def newer():
     """The folder with the newer libmxnet.so and a libswish.so that was built for it."""
     copy = TARGET / "abi-growth/source"
     shutil.rmtree(copy, ignore_errors=True)
-    for folder in ("core", "capi/files", "capi/recordio", "capi/runtime", "capi/libmxnet"):
+    crates = ("files", "libmxnet", "platform", "recordio", "runtime")
+    for folder in ("core", *(f"capi/{crate}" for crate in crates)):
         shutil.copytree(ROOT / folder, copy / folder)
     shutil.copytree(ROOT / "examples/swish", copy / "plugins/swish")
     for file in ("Cargo.toml", "Cargo.lock"):
