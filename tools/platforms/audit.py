@@ -22,6 +22,10 @@ WINDOWS = (
 MACOS = r"/usr/lib/lib[\w+.]+\.dylib|/System/Library/.*"
 
 
+# It complains of a table that Zig's linker leaves partly unset, and that no check reads.
+lief.logging.disable()
+
+
 def _numbers(version: str) -> list[int]:
     return [int(part) for part in version.split(".")]
 

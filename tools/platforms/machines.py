@@ -19,8 +19,8 @@ from toolchains import (
 )
 
 PYTHON_VERSION = "3.11"
-# Wine 8 lacks functions that NumPy 2 calls.
-PACKAGES = ["numpy==1.26.4", "requests", "pytest==9.2.0", "colorama", "pip"]
+# The last NumPy for glibc 2.17.
+PACKAGES = ["numpy==2.2.6", "requests", "pytest==9.2.0", "colorama", "pip"]
 
 
 def require_program(program: str, *packages: str) -> None:
@@ -63,9 +63,9 @@ class Machine:
 
 def _oldest_glibc(platform: Platform) -> tuple[Path, str]:
     """The sysroot that a Linux wheel is built against, and a search path for its libraries."""
-    toolchain = GCC / str(platform.gcc)
-    folders = [toolchain / it for it in ("sysroot/lib64", "sysroot/usr/lib64", "lib")]
-    return toolchain / "sysroot", os.pathsep.join(map(str, folders))
+    sysroot = GCC / f"{platform.gcc}/sysroot"
+    folders = [sysroot / "lib64", sysroot / "usr/lib64", *GCC.glob(f"lib/gcc/{platform.gcc}/*")]
+    return sysroot, os.pathsep.join(map(str, folders))
 
 
 class OldLinux(Machine):
@@ -120,7 +120,7 @@ class Windows(Machine):
             "WINEPREFIX": str(FOLDER / "wine"),
             "WINEDEBUG": "-all",
             # Without the first two it offers to download them, and without the third a crash waits.
-            "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=",
+            "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=;ucrtbase=n,b",
             "WINEPATH": self.path(self.prefix / "Library/bin"),
         }
         # Under Wine, Python cannot start if one of its streams is a file. And a killed worker may
@@ -132,7 +132,10 @@ class Windows(Machine):
 
     def _start_wine(self) -> None:
         run("wine", "winecfg", "-v", "win10", env=self.env)
-        library = FOLDER / "wine/drive_c/windows/system32/bcryptprimitives.dll"
+        system = FOLDER / "wine/drive_c/windows/system32"
+        # Microsoft's C library, from Python's packages. In Wine's own, log2(-0) is +inf.
+        shutil.copy(self.prefix / "ucrtbase.dll", system)
+        library = system / "bcryptprimitives.dll"
         if not library.exists():
             source = Path(__file__).with_name("process_prng.c")
             run(f"{self.platform.gcc}-gcc", "-shared", "-o", library, source, env=self.env)
