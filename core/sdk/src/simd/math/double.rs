@@ -184,14 +184,15 @@ mod tests {
         patterns.chain(grid).chain(edges).flat_map(|x| [x, -x])
     }
 
-    /// The C library's own error, of up to 2 units, is part of the allowance.
+    /// The reference's own error, of up to 2 units, is part of the allowance.
     #[test]
     fn functions_are_accurate_everywhere() {
         type Function = fn(f64) -> f64;
         let logistic = |x: f64| x.min(0.0).exp() / (1.0 + (-x.abs()).exp());
         let functions: [(&str, Function, Function, u64); 7] = [
             ("exp", exp, f64::exp, 1),
-            ("exp_m1", exp_m1, f64::exp_m1, 2),
+            // The system's differs from one platform to the next.
+            ("exp_m1", exp_m1, libm::expm1, 2),
             ("ln", ln, f64::ln, 1),
             ("ln_1p", ln_1p, f64::ln_1p, 2),
             ("tanh", tanh, f64::tanh, 4),
