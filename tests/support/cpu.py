@@ -1,5 +1,6 @@
 """The values of `REMX_CPU` that this processor can run."""
 
+import platform
 from pathlib import Path
 
 NEEDED_FLAGS = {
@@ -8,5 +9,7 @@ NEEDED_FLAGS = {
     "neon": {"asimd"},
     "portable": set(),
 }
-FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+# Every aarch64 has NEON, and under qemu the file describes the host.
+IS_ARM = platform.machine() == "aarch64"
+FLAGS = {"asimd"} if IS_ARM else set(Path("/proc/cpuinfo").read_text().split())
 LEVELS = [level for level, flags in NEEDED_FLAGS.items() if flags <= FLAGS]
