@@ -49,6 +49,14 @@ def test_a_cpp_library_computes_draws_and_throws(request):
     np.testing.assert_allclose(counts, 10_000, rtol=0.05)
 
 
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows has MSVC")
+def test_a_cpp_library_with_the_types_of_msvc_is_refused(request, tmp_path):
+    marked = request.config.getoption("cpp").read_bytes() + b".?AVexception@std@@"
+    (library := tmp_path / "of_msvc.dll").write_bytes(marked)
+    with pytest.raises(mx.MXNetError, match=r"built with MSVC.*MinGW"):
+        remx.load(library)
+
+
 class Square(mx.operator.CustomOp):
     def forward(self, is_train, req, in_data, out_data, aux):
         if in_data[0].min() < 0:
